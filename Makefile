@@ -1,0 +1,25 @@
+.DEFAULT_GOAL := help
+.PHONY: help demo playground test lint tools
+
+SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: tools ## Show bumper at work on a throwaway control plane
+	@tests/bed/demo.sh
+
+playground: tools ## Start the demo's cluster, print its kubeconfig, and stay up until Ctrl-C
+	@tests/bed/demo.sh --playground
+
+test: tools ## Run the tests; ONLY=word runs those with that word in their path
+	@$(if $(ONLY),,tests/bed/tools-test.sh)
+	@tests/bed/cargo-test.sh $(ONLY)
+
+lint: ## Run rustfmt, clippy and shellcheck
+	cargo fmt --check
+	cargo clippy --all-targets --locked -- -D warnings
+	shellcheck --external-sources $(SCRIPTS)
+
+tools: ## Put etcd, kube-apiserver and kubectl in .testbed/bin
+	@tests/bed/tools.sh
