@@ -1,0 +1,118 @@
+//! The running controller: wiring, and an orderly end.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{
+    bump::{Bumper, layout::Layout},
+    config::Config,
+    context::Context,
+    http,
+    k8s::{
+        Cluster,
+        backoff::Backoff,
+        events,
+        health::Health,
+        lease::{Elector, Leadership},
+    },
+    metrics::Metrics,
+};
+
+/// How long a shutdown waits for writes in flight, and then for Events. With the release of the
+/// Lease, they fit in a pod's default 30 s.
+const WRITES_GRACE: Duration = Duration::from_secs(20);
+const EVENTS_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub namespace: String,
+    pub leader_elect: bool,
+    pub concurrency: u16,
+    pub backoff: Backoff,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
+    Listen(SocketAddr, io::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
+    let Options { listen, namespace, leader_elect, concurrency, backoff } = options;
+    let stop = stop_on_signal().map_err(Error::Signals)?;
+    let listener = TcpListener::bind(listen).await.map_err(|error| Error::Listen(listen, error))?;
+    let rules = config.rules.iter().map(|rule| &*rule.name).collect::<Vec<_>>().join(", ");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), rules, "starting");
+    tracing::info!(address = %listener.local_addr().unwrap_or(listen), "listening");
+
+    let identity = identity();
+    let (mut elector, leadership) = if leader_elect {
+        let (elector, leadership) = Elector::new(cluster.clone(), namespace.clone(), identity.clone());
+        (Some(elector), leadership)
+    } else {
+        (None, Leadership::uncontested())
+    };
+    let gauge = leadership.clone();
+    metrics.on_scrape(move |metrics| metrics.leader.set(gauge.is_held().into()));
+
+    let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
+    let (events, publisher) = events::channel(metrics.events_dropped.clone());
+    let publisher = tokio::spawn(publisher.run(cluster.clone(), identity));
+    let context = Context {
+        cluster,
+        namespace,
+        metrics: metrics.clone(),
+        health: health.clone(),
+        events,
+        leadership,
+        backoff,
+        concurrency,
+    };
+    let work = Bumper::start(context, Layout::new(config), stop.clone());
+    // Only now that every watch is registered can `/readyz` tell the truth.
+    let _server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, metrics, health)));
+
+    tokio::select! {
+        () = work => {}
+        () = async { stop.cancelled().await; tokio::time::sleep(WRITES_GRACE).await } => {
+            tracing::warn!("gave up waiting for the writes in flight; the next run will check them");
+        }
+        Some(()) = async { elector.as_mut()?.run().await; Some(()) } => {}
+    }
+    if let Some(elector) = elector {
+        elector.resign().await;
+    }
+    _ = timeout(EVENTS_GRACE, publisher).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn stop_on_signal() -> io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        trigger.cancel();
+    });
+    Ok(stop)
+}
+
+/// The pod's name, and a suffix that tells this process from the one before it in that pod.
+fn identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bumper".into());
+    format!("{host}_{:08x}", fastrand::u32(..))
+}

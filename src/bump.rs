@@ -1,0 +1,159 @@
+//! The bumping loop.
+//!
+//! ```text
+//! watches ──► index ──► decide ──► queue ──► write ──► Events, metrics
+//! (here)      (pure)    (pure)     (pure)    (I/O)
+//! ```
+//!
+//! The lookup is in [`index`], the decision in [`decide`], the increment in [`patch`], and the
+//! retry in [`write`], which is also the only module that changes a dependent.
+
+pub mod decide;
+pub mod dependent;
+pub mod digest;
+pub mod index;
+pub mod layout;
+mod memory;
+pub mod order;
+mod patch;
+mod queue;
+pub mod record;
+pub mod reference;
+mod report;
+mod source;
+mod store;
+mod verify;
+mod write;
+
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    index::{Feed, Index},
+    layout::{Layout, Target},
+    report::Reporter,
+    verify::Reads,
+};
+use crate::{
+    context::{Context, Slots},
+    k8s::{
+        Query,
+        watch::{Report, Watch},
+    },
+    object::Kind,
+};
+
+pub struct Bumper {
+    context: Context,
+    layout: Arc<Layout>,
+    index: Arc<Mutex<Index>>,
+    /// Signalled whenever the index may have new work.
+    wake: Notify,
+    /// Each kind as discovery reports it. The config's plural is only a guess, for RBAC.
+    served: Mutex<BTreeMap<Target, Kind>>,
+    slots: Slots,
+    reads: Reads,
+    reporter: Reporter,
+}
+
+/// Every watch of a layout.
+pub fn queries(layout: &Layout) -> Vec<(Feed, Query)> {
+    let namespaces =
+        layout.config.namespace_selector.iter().map(|it| (Feed::Namespaces, Query::namespaces().labelled(it)));
+    let dependents = layout.dependents.iter().enumerate().map(|(at, feed)| {
+        (Feed::Dependents(at), Query::new(feed.kind.clone(), feed.scope.clone()).labelled(&feed.selector))
+    });
+    let sources =
+        layout.sources.iter().enumerate().map(|(at, feed)| {
+            (Feed::Sources(at), Query::sources(feed.kind, feed.scope.clone()).labelled(&feed.selector))
+        });
+    namespaces.chain(dependents).chain(sources).collect()
+}
+
+impl Bumper {
+    /// Starts the watches at once. The future serves the queue until `stop`, then waits for the
+    /// writes in flight.
+    pub fn start(context: Context, layout: Layout, stop: CancellationToken) -> impl Future<Output = ()> {
+        let layout = Arc::new(layout);
+        let index = Arc::new(Mutex::new(Index::new(layout.clone())));
+        let bumper = Arc::new(Self {
+            reporter: Reporter::new(&context, &layout, &index),
+            slots: Slots::new(context.concurrency),
+            wake: Notify::new(),
+            served: Mutex::default(),
+            reads: Reads::default(),
+            context,
+            layout,
+            index,
+        });
+
+        let mut tasks = JoinSet::new();
+        for (feed, query) in queries(&bumper.layout) {
+            let (probe, sink) = (bumper.context.health.probe(&query.kind.resource()), bumper.clone());
+            tasks.spawn(
+                Watch::new(&bumper.context.cluster, query, probe, move |report| sink.receive(feed, report)).run(),
+            );
+        }
+        async move {
+            stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
+            bumper.slots.drain().await;
+        }
+    }
+
+    fn receive(&self, feed: Feed, report: Report) {
+        match (report, feed) {
+            (Report::Update(update), _) => self.change(|index, now| index.update(feed, &update, now)),
+            (Report::Served(kind), Feed::Dependents(at)) => {
+                self.served
+                    .lock()
+                    .extend(self.layout.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
+            }
+            (Report::Served(_) | Report::Cause(_), _) => {}
+        }
+    }
+
+    /// Changes the index, and passes on what comes of it.
+    fn change<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
+        let mut index = self.index.lock();
+        let result = change(&mut index, Instant::now());
+        let notices = index.take_notices();
+        drop(index);
+        for notice in notices {
+            self.reporter.notice(notice);
+        }
+        self.wake.notify_one();
+        result
+    }
+
+    /// Starts a task for each job that is due, as write slots come free.
+    async fn dispatch(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
+        let mut leadership = self.context.leadership.clone();
+        loop {
+            if !leadership.is_held() {
+                leadership.held().await;
+                self.change(Index::repeat_problems);
+            }
+            let now = Instant::now();
+            let due = self.index.lock().next_due();
+            let busy = due.is_some_and(|due| due <= now);
+            self.context.events.give_way(busy);
+            if busy {
+                let Some(slot) = self.slots.take().await else { return };
+                if let Some(job) = self.index.lock().claim(Instant::now()) {
+                    tasks.spawn(self.clone().serve(job, slot));
+                }
+            } else if let Some(due) = due {
+                _ = tokio::time::timeout_at(due.into(), self.wake.notified()).await;
+            } else {
+                self.wake.notified().await;
+            }
+            while tasks.try_join_next().is_some() {}
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! A dependent, reduced to what one rule needs to know of it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{
+    digest::Digest,
+    layout::{Layout, Target},
+    record::Stored,
+    reference::{Ask, Pick, Reference},
+};
+use crate::{
+    names::{clip, is_dns_subdomain},
+    object::{Name, Object, Version},
+    rule::{Names, Rule, SourceRule, duration},
+};
+
+pub const MAX_SOURCES: usize = 500;
+
+/// A dependent under one rule.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub target: Target,
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub uid: Name,
+    /// Verbatim, as the precondition of a write.
+    pub resource_version: Name,
+    pub counter: i64,
+    pub record: Stored,
+    /// Sorted by id.
+    pub references: Vec<Reference>,
+    /// Of the pod template, without the counter.
+    pub template: Option<Digest>,
+    /// Whether no controller has acted on it yet.
+    pub unobserved: bool,
+    pub hold: Option<Hold>,
+    pub quiet: Duration,
+    pub max_wait: Duration,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    Paused,
+    /// By its position in the rule's `holdWhile`.
+    While(usize),
+}
+
+/// Something about a dependent that its owner should mend. It becomes one Warning Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    InvalidAnnotation,
+    LimitExceeded,
+    RecordContested,
+    DigestKeyChanged,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidAnnotation => "InvalidAnnotation",
+            Self::LimitExceeded => "LimitExceeded",
+            Self::RecordContested => "RecordContested",
+            Self::DigestKeyChanged => "DigestKeyChanged",
+        }
+    }
+}
+
+impl Problem {
+    pub fn invalid(note: impl Into<String>) -> Self {
+        Self { reason: Reason::InvalidAnnotation, note: note.into() }
+    }
+
+    pub fn limit(note: impl Into<String>) -> Self {
+        Self { reason: Reason::LimitExceeded, note: note.into() }
+    }
+
+    pub fn too_many_sources() -> Self {
+        Self::limit(format!("it is not bumped, as it refers to more than the limit of {MAX_SOURCES} sources"))
+    }
+}
+
+/// Why a rule does not apply to an object of its kind.
+#[derive(Debug, PartialEq)]
+pub enum Outside {
+    Deleting,
+    Selector,
+    /// By its position in the rule's `where`.
+    Where(usize),
+}
+
+impl Key {
+    pub fn of(target: Target, object: &Object) -> Self {
+        Self { target, namespace: object.namespace().into(), name: object.name().into() }
+    }
+}
+
+impl Dependent {
+    pub fn new(layout: &Layout, key: &Key, object: &Object) -> Result<Self, Outside> {
+        let rule = layout.rule(key.target);
+        if object.is_deleting() {
+            return Err(Outside::Deleting);
+        }
+        // The watch applies the selector too, but a GET does not.
+        if !rule.selector.matches(object.labels()) {
+            return Err(Outside::Selector);
+        }
+        if let Some(unmet) = rule.conditions.iter().position(|condition| !condition.holds(&object.0)) {
+            return Err(Outside::Where(unmet));
+        }
+
+        let annotations = object.annotations();
+        let mut dependent = Self {
+            uid: object.uid().into(),
+            resource_version: object.resource_version().into(),
+            counter: counter(rule, object),
+            record: Stored::read(annotations.get(&rule.record_key), object.uid()),
+            references: Vec::new(),
+            template: None,
+            unobserved: object.0["status"]["observedGeneration"].is_null(),
+            hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
+            quiet: rule.quiet,
+            max_wait: rule.max_wait,
+            problems: Vec::new(),
+        };
+        let mut asks = Vec::new();
+        for source in &rule.sources {
+            dependent.read_listed(source, object, &mut asks);
+        }
+        dependent.read_controls(object);
+        dependent.resolve(layout, key, asks);
+        dependent.problems.dedup();
+        dependent.problems.truncate(8);
+        Ok(dependent)
+    }
+
+    pub fn version(&self) -> Version {
+        Version::parse(&self.resource_version)
+    }
+
+    /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
+    pub fn is_bystander(&self) -> bool {
+        self.references.is_empty() && self.record == Stored::Nothing && self.problems.is_empty()
+    }
+
+    fn read_listed(&mut self, source: &SourceRule, object: &Object, asks: &mut Vec<Ask>) {
+        let mut ask = |pick| {
+            asks.push(Ask {
+                selector: source.selector.clone(),
+                namespace: source.namespace.clone(),
+                ..Ask::new(source.kind, pick)
+            });
+        };
+        match &source.names {
+            Names::Fixed(name) => ask(Pick::Name(name.clone())),
+            Names::All => ask(Pick::All),
+            Names::At(path) => {
+                // A path that stops at the list means its elements.
+                let found = path.select(&object.0);
+                for value in found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+                {
+                    match value {
+                        Value::String(name) if is_dns_subdomain(name) => ask(Pick::Name(name.as_str().into())),
+                        Value::Null => {}
+                        Value::String(name) if name.is_empty() => {}
+                        _ => self.problems.push(Problem::invalid(format!(
+                            "{path} holds something that is not the name of a {}, which is not followed",
+                            source.kind.name()
+                        ))),
+                    }
+                }
+            }
+        }
+    }
+
+    fn read_controls(&mut self, object: &Object) {
+        if self.flag(object, "bumper.dev/pause") == Some(true) {
+            self.hold = Some(Hold::Paused);
+        }
+        match object.annotations().get("bumper.dev/quiet").map(duration::parse) {
+            Some(Ok(quiet)) => self.quiet = quiet,
+            Some(Err(why)) => self.problems.push(Problem::invalid(format!("bumper.dev/quiet is ignored: {why}"))),
+            None => {}
+        }
+    }
+
+    /// One of bumper's own switches.
+    pub(super) fn flag(&mut self, object: &Object, key: &str) -> Option<bool> {
+        let value = object.annotations().get(key)?;
+        let flag = value.parse().ok();
+        if flag.is_none() {
+            let note = format!("{key} is ignored: it must be \"true\" or \"false\", not `{}`", clip(value, 40));
+            self.problems.push(Problem::invalid(note));
+        }
+        flag
+    }
+
+    fn resolve(&mut self, layout: &Layout, key: &Key, asks: Vec<Ask>) {
+        let content = layout.rule(key.target).content;
+        for ask in asks {
+            let namespace = ask.namespace.as_ref().unwrap_or(&key.namespace);
+            if namespace.is_empty() {
+                self.problems
+                    .push(Problem::invalid("it has no namespace, so its rule must give each source a `namespace`"));
+                continue;
+            }
+            let feed = layout.feed_of(ask.kind, &ask.selector, namespace);
+            self.references.push(ask.into_reference(content, &key.namespace, feed));
+        }
+        self.references.sort_by(|a, b| a.id.cmp(&b.id));
+        self.references.dedup_by(|a, b| a.id == b.id);
+        // One more than the limit is enough for `decide` to see that it is past it.
+        self.references.truncate(MAX_SOURCES + 1);
+        self.references.shrink_to_fit();
+    }
+}
+
+/// Missing or not a number counts as 0.
+pub fn counter(rule: &Rule, object: &Object) -> i64 {
+    rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}

@@ -1,0 +1,71 @@
+//! What this process remembers of a dependent, beyond what the object itself says.
+//!
+//! Losing it is safe: without memory, bumper is unsure, and when unsure it bumps.
+
+use std::sync::Arc;
+
+use super::{
+    dependent::Dependent,
+    order::{Origin, Tick},
+    record::Record,
+};
+use crate::object::{Name, Version};
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    /// The newest record seen on the dependent, and all that it has been found to have since.
+    /// It outlives a rival's rewinding of the annotation.
+    pub known: Arc<Record>,
+    /// When that record was first seen. A read that began later is no older than the record.
+    pub known_since: Tick,
+    /// A version at or before which someone else changed the pod template.
+    pub restarted: Version,
+    /// The references without which its pods have not been able to start.
+    pub awaited: Vec<Name>,
+    /// Whether the dependent is being decided on in the very event that gave it its state.
+    pub live: bool,
+}
+
+impl Memory {
+    pub fn new(dependent: &Dependent, origin: Origin, now: Tick) -> Self {
+        let stored = dependent.record.record().cloned();
+        let live = origin == Origin::Watch;
+        let created = live && dependent.unobserved && stored.is_none();
+        Self {
+            known: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
+            known_since: now,
+            restarted: Version(0),
+            awaited: if created { required(dependent).cloned().collect() } else { Vec::new() },
+            live,
+        }
+    }
+
+    /// Takes in a record of this dependent. Returns whether it was newer than the known one.
+    pub fn learn(&mut self, record: &Arc<Record>, now: Tick) -> bool {
+        let newer = record.uid == self.known.uid && record.basis > self.known.basis;
+        if newer {
+            self.known = record.clone();
+            self.known_since = now;
+        }
+        newer
+    }
+
+    /// Follows the dependent from one state to the next.
+    pub fn follow(&mut self, old: &Dependent, new: &Dependent, origin: Origin) {
+        self.live = origin == Origin::Watch;
+        self.awaited.retain(|id| required(new).any(|other| other == id));
+        if old.template == new.template {
+            return;
+        }
+        // A read says only that the template changed at some time after the old state.
+        self.restarted = if self.live { new.version() } else { old.version() };
+        if self.live {
+            let added = required(new).filter(|id| old.references.iter().all(|other| other.id != **id));
+            self.awaited.extend(added.cloned());
+        }
+    }
+}
+
+fn required(dependent: &Dependent) -> impl Iterator<Item = &Name> {
+    dependent.references.iter().filter(|reference| reference.required).map(|reference| &reference.id)
+}

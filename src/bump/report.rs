@@ -1,0 +1,162 @@
+//! What the bumping loop says of its work: log lines, Events and metrics.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    dependent::Key,
+    index::{Index, Notice, Write},
+    layout::Layout,
+};
+use crate::{
+    context::Context,
+    k8s::Error,
+    metrics::{Metrics, set},
+    object::{SourceKind, Subject},
+};
+
+/// The failure in a row that earns a Warning. Fewer are everyday contention.
+const PERSISTENT: u32 = 5;
+
+pub struct Reporter {
+    context: Context,
+    layout: Arc<Layout>,
+    retrying: Arc<Mutex<BTreeSet<Key>>>,
+}
+
+impl Reporter {
+    pub fn new(context: &Context, layout: &Arc<Layout>, index: &Arc<Mutex<Index>>) -> Self {
+        let metrics = &context.metrics;
+        for rule in &layout.config.rules {
+            let name = rule.name.as_str();
+            metrics.bumps.with_label_values(&[name]);
+            metrics.conflicts.with_label_values(&[name]);
+            metrics.delivery.with_label_values(&[name]);
+            for reason in Error::REASONS {
+                metrics.errors.with_label_values(&[name, reason]);
+            }
+        }
+
+        let reporter = Self { context: context.clone(), layout: layout.clone(), retrying: Arc::default() };
+        let (layout, index, retrying) = (layout.clone(), index.clone(), reporter.retrying.clone());
+        metrics.on_scrape(move |metrics| count(metrics, &layout, &index.lock(), &retrying.lock()));
+        reporter
+    }
+
+    fn rule(&self, key: &Key) -> &str {
+        &self.layout.rule(key.target).name
+    }
+
+    pub fn notice(&self, notice: Notice) {
+        let Context { metrics, events, leadership, .. } = &self.context;
+        match notice {
+            Notice::Changed { kind, source, dependents } => {
+                metrics.source_changes.with_label_values(&[kind.name()]).inc();
+                tracing::debug!(%source, dependents, "changed");
+                if dependents > 0 && leadership.is_held() {
+                    let users = if dependents == 1 { "dependent refers" } else { "dependents refer" };
+                    events.normal(source, "Changed", &format!("{dependents} {users} to it"));
+                }
+            }
+            Notice::Problem { key, dependent, problem } if leadership.is_held() => {
+                let (rule, reason) = (self.rule(&key), problem.reason.name());
+                tracing::warn!(rule, %dependent, reason, "{}", problem.note);
+                events.warning(dependent, reason, &format!("Rule {rule}: {}", problem.note));
+            }
+            Notice::Problem { .. } => {}
+        }
+    }
+
+    pub fn written(&self, key: &Key, Write { dependent, patch, seen }: &Write) {
+        let (rule, Context { metrics, events, .. }) = (self.rule(key), &self.context);
+        if !patch.is_bump() {
+            tracing::debug!(rule, %dependent, "recorded");
+            return;
+        }
+        let (counter, sources) = (patch.record.count, patch.causes.join(", "));
+        tracing::info!(rule, %dependent, counter, %sources, "bumped");
+        events.normal(
+            dependent.clone(),
+            "Bumped",
+            &format!("Rule {rule} raised the counter to {counter} for {sources}"),
+        );
+        metrics.bumps.with_label_values(&[rule]).inc();
+        if let Some(seen) = seen {
+            metrics.delivery.with_label_values(&[rule]).observe(seen.elapsed().as_secs_f64());
+        }
+    }
+
+    /// `failures` counts this one.
+    pub fn failed(&self, key: &Key, dependent: Option<Subject>, error: &Error, failures: u32) {
+        let (rule, metrics) = (self.rule(key), &self.context.metrics);
+        self.retrying.lock().insert(key.clone());
+        if error.is_conflict() {
+            metrics.conflicts.with_label_values(&[rule]).inc();
+        } else {
+            metrics.errors.with_label_values(&[rule, error.reason()]).inc();
+        }
+        let Some(dependent) = dependent else { return };
+        tracing::debug!(rule, %dependent, failures, cause = %error, "attempt failed");
+        if failures == PERSISTENT {
+            self.warn_failing(key, dependent, error);
+        }
+    }
+
+    pub fn warn_failing(&self, key: &Key, dependent: Subject, error: &Error) {
+        let (rule, cause) = (self.rule(key), format!("{error}{}", error.advice()));
+        tracing::warn!(rule, %dependent, cause, "cannot write");
+        self.context.events.warning(dependent, "BumpFailing", &format!("Rule {rule} cannot write: {cause}"));
+    }
+
+    pub fn finished(&self, key: &Key) {
+        self.retrying.lock().remove(key);
+    }
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    dependents: usize,
+    missing: usize,
+    waiting: usize,
+    held: usize,
+    retrying: usize,
+    oldest: Option<Instant>,
+}
+
+fn count(metrics: &Metrics, layout: &Layout, index: &Index, retrying: &BTreeSet<Key>) {
+    let mut tallies = vec![Tally::default(); layout.config.rules.len()];
+    for standing in index.standings() {
+        let tally = &mut tallies[standing.key.target.rule];
+        let (pending, held) = (standing.pending_since, standing.dependent.hold.is_some());
+        tally.dependents += 1;
+        tally.missing += standing.missing;
+        match pending {
+            _ if retrying.contains(standing.key) => tally.retrying += 1,
+            Some(_) if held => tally.held += 1,
+            Some(_) => tally.waiting += 1,
+            None => {}
+        }
+        tally.oldest = tally.oldest.into_iter().chain(pending.filter(|_| !held)).min();
+    }
+
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    for (rule, tally) in layout.config.rules.iter().zip(tallies) {
+        let rule = rule.name.as_str();
+        set(&metrics.dependents, &[rule], tally.dependents);
+        set(&metrics.missing_sources, &[rule], tally.missing);
+        for (state, count) in [("waiting", tally.waiting), ("held", tally.held), ("retrying", tally.retrying)] {
+            set(&metrics.pending, &[rule, state], count);
+        }
+        let oldest = tally.oldest.map(|seen| now.saturating_sub(seen.elapsed())).unwrap_or_default();
+        metrics.oldest_pending.with_label_values(&[rule]).set(oldest.as_secs_f64());
+    }
+    for kind in SourceKind::ALL.into_iter().filter(|kind| layout.config.follows(*kind)) {
+        set(&metrics.sources, &[kind.name()], index.count_sources(kind));
+        metrics.source_changes.with_label_values(&[kind.name()]);
+    }
+}

@@ -1,0 +1,4 @@
+//! The pure half of the loop, driven by hand against a model of the API server.
+
+mod bed;
+mod stories;

@@ -1,0 +1,138 @@
+//! Serving one dependent: write, and after any failure back off, GET afresh, and decide again.
+
+use std::{sync::Arc, time::Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio_retry::Retry;
+
+use super::{
+    Bumper,
+    dependent::{self, Key},
+    index::{Step, Write},
+    order::Origin,
+    queue::Job,
+};
+use crate::{
+    context::Slot,
+    k8s::{Error, Reply, backoff::fit},
+    object::{Kind, Object},
+};
+
+/// What one attempt leaves for the next.
+#[derive(Default)]
+struct Attempts {
+    /// The slot that the job was claimed with.
+    slot: Option<Slot>,
+    failures: u32,
+    last_error: Option<Error>,
+    /// The last write that failed in a way that leaves open whether it landed.
+    unconfirmed: Option<Write>,
+}
+
+impl Bumper {
+    /// Never gives up: it ends when nothing is left to write, or this replica may no longer write.
+    pub(super) async fn serve(self: Arc<Self>, job: Job, slot: Slot) {
+        let attempts = Mutex::new(Attempts { slot: Some(slot), ..Attempts::default() });
+        let delays = (self.context.backoff.delays())
+            .map(|delay| attempts.lock().last_error.as_ref().map_or(delay, |error| fit(delay, error)));
+
+        _ = Retry::start(delays, || async {
+            let first = attempts.lock().slot.take();
+            let Some(_slot) = (if first.is_some() { first } else { self.slots.take().await }) else { return Ok(()) };
+            self.attempt(&job, &attempts).await.map_err(|error| {
+                let mut attempts = attempts.lock();
+                attempts.failures = attempts.failures.saturating_add(1);
+                let dependent = self.index.lock().subject(&job.key);
+                self.reporter.failed(&job.key, dependent, &error, attempts.failures);
+                attempts.last_error = Some(error);
+            })
+        })
+        .await;
+
+        self.reporter.finished(&job.key);
+        self.change(|index, now| index.release(&job, now));
+    }
+
+    async fn attempt(&self, job: &Job, attempts: &Mutex<Attempts>) -> Result<(), Error> {
+        let key = &job.key;
+        // The first attempt trusts the cache, so an ordinary bump costs one write and no read.
+        if attempts.lock().failures > 0 && self.context.leadership.is_held() {
+            self.refresh(key).await?;
+            let landed = attempts.lock().unconfirmed.take_if(|write| self.index.lock().has_landed(key, write));
+            if let Some(write) = landed {
+                self.reporter.written(key, &write);
+                return Ok(());
+            }
+        }
+
+        while self.context.leadership.is_held() {
+            let step = self.index.lock().step(job, Instant::now(), Timestamp::now());
+            match step {
+                Step::Done => break,
+                Step::Verify(doubt) => self.verify(job, &doubt).await?,
+                Step::Write(write) => {
+                    let result = self.write(key, &write).await;
+                    if matches!(result, Err(Error::Timeout(_) | Error::Network(_) | Error::Refused { code: 500.., .. }))
+                    {
+                        attempts.lock().unconfirmed = Some(write);
+                    }
+                    return result;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn refresh(&self, key: &Key) -> Result<(), Error> {
+        if self.index.lock().subject(key).is_none() {
+            return Ok(());
+        }
+        let began = self.index.lock().begin_read();
+        match self.context.cluster.get(&self.kind(key), &key.namespace, &key.name).await {
+            Ok(object) => self.change(|index, now| index.observe(key, &object, Origin::Read(began), now)),
+            Err(error) if error.is_not_found() => self.change(|index, _| index.not_found(key, began)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    async fn write(&self, key: &Key, write: &Write) -> Result<(), Error> {
+        let counter_in_metadata = self.layout.rule(key.target).counter.fields()[0] == "metadata";
+        let reply = if write.patch.is_bump() && !counter_in_metadata { Reply::Whole } else { Reply::Metadata };
+        let began = self.index.lock().begin_read();
+        match self.context.cluster.patch(&self.kind(key), &key.namespace, &key.name, &write.patch.body, reply).await {
+            Ok(reply) => {
+                self.change(|index, now| index.written(key, write, &reply, began, now));
+                self.check_stored(key, write, &reply)?;
+                self.reporter.written(key, write);
+            }
+            Err(error) if error.is_not_found() => self.change(|index, _| index.not_found(key, began)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// A mutating webhook can drop part of a patch, and the server still answers 200.
+    fn check_stored(&self, key: &Key, write: &Write, reply: &Object) -> Result<(), Error> {
+        let (rule, patch) = (self.layout.rule(key.target), &write.patch);
+        let lacking = if patch.is_bump() {
+            (dependent::counter(rule, reply) != patch.record.count).then(|| format!("the counter {}", rule.counter))
+        } else {
+            (reply.annotations().get(&rule.record_key) != Some(&patch.record.encode())).then(|| rule.record_key.clone())
+        };
+        let Some(lacking) = lacking else { return Ok(()) };
+        let error = Error::Unexpected(format!(
+            "the write was accepted, but {lacking} was not stored; look for a mutating webhook"
+        ));
+        // With the record stored and the counter not, there will be no retry to report it later.
+        if patch.is_bump() && self.index.lock().has_landed(key, write) {
+            self.reporter.warn_failing(key, write.dependent.clone(), &error);
+        }
+        Err(error)
+    }
+
+    fn kind(&self, key: &Key) -> Kind {
+        self.served.lock().get(&key.target).unwrap_or_else(|| self.layout.kind(key.target)).clone()
+    }
+}

@@ -1,0 +1,103 @@
+//! `bumper run`.
+
+use std::{io::IsTerminal, net::SocketAddr, time::Duration};
+
+use clap::{ValueEnum, builder::BoolishValueParser};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use super::{
+    Failure,
+    args::{ClusterArgs, ConfigArg, positive},
+};
+use crate::{app, k8s::backoff::Backoff, metrics::Metrics};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, env = "BUMPER_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Write only while holding the Lease `bumper`, so that several replicas can run
+    #[arg(long, env = "BUMPER_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+
+    /// How many writes may be in flight at once
+    #[arg(long, env = "BUMPER_CONCURRENCY", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    concurrency: u16,
+
+    /// The first wait after a failed write; each further one is twice as long
+    #[arg(long, env = "BUMPER_RETRY_INITIAL", value_name = "DURATION", default_value = "20ms", value_parser = positive)]
+    retry_initial: Duration,
+
+    /// The longest wait after a failed write
+    #[arg(long, env = "BUMPER_RETRY_MAX", value_name = "DURATION", default_value = "2m", value_parser = positive)]
+    retry_max: Duration,
+
+    /// The form of the log, which goes to standard error
+    #[arg(long, env = "BUMPER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+
+    /// error, warn, info, debug or trace
+    #[arg(long, env = "BUMPER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub async fn execute(args: Args) -> Result<(), Failure> {
+    let config = args.config.load()?;
+    if args.retry_initial > args.retry_max {
+        return Err(Failure::usage("--retry-initial must not be longer than --retry-max"));
+    }
+    start_logging(args.log_format, args.log_level);
+    // A replica that has lost a task would look healthy and miss changes. A restart loses nothing.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(1);
+    }));
+
+    let metrics = Metrics::new()?;
+    let cluster = args.cluster.connect(&metrics).await?;
+    let options = app::Options {
+        listen: args.listen,
+        namespace: args.cluster.controller_namespace.unwrap_or_else(|| cluster.namespace().into()),
+        leader_elect: args.leader_elect,
+        concurrency: args.concurrency,
+        backoff: Backoff { initial: args.retry_initial, max: args.retry_max },
+    };
+    Ok(app::run(config, cluster, metrics, options).await?)
+}
+
+fn start_logging(format: LogFormat, level: Level) {
+    // Only our own lines, at any level: kube logs whole bodies, Secrets included.
+    let registry = tracing_subscriber::registry().with(Targets::new().with_target("bumper", level));
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    match format {
+        LogFormat::Text => registry.with(layer.with_ansi(colour)).init(),
+        LogFormat::Json => registry.with(layer.json().flatten_event(true)).init(),
+    }
+}
+
+/// Also takes Go's `:8080`, for every interface, and `localhost:8080`.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let full = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.into(),
+    };
+    full.parse().map_err(|_| "expected an IP address and a port, like 127.0.0.1:8080")
+}

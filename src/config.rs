@@ -1,0 +1,120 @@
+//! The config file: YAML or JSON, read once, and refused with a line and a cause.
+
+mod error;
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+pub use self::error::Error;
+use crate::{
+    names::is_dns_label,
+    object::{Name, SourceKind},
+    rule::{Rule, selector::Selector, spec::RuleSpec},
+};
+
+pub const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub struct Config {
+    pub secrets: bool,
+    /// `None` is all.
+    pub namespaces: Option<BTreeSet<Name>>,
+    pub namespace_selector: Option<Selector>,
+    /// Whether `resourceVersion`s of different kinds can be compared.
+    pub ordered_versions: bool,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    secrets: Option<bool>,
+    namespaces: Option<Vec<Spanned<String>>>,
+    namespace_selector: Option<Selector>,
+    ordered_versions: Option<bool>,
+    rules: Option<Vec<Spanned<RuleSpec>>>,
+}
+
+impl Config {
+    /// An empty file is the default config.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.len() > MAX_BYTES {
+            return Err(Error::new("the config is larger than the limit of 1 MiB"));
+        }
+        let documents: Vec<Option<File>> = serde_saphyr::from_str_multiple(&text(bytes)?)?;
+        let mut documents = documents.into_iter().flatten();
+        let file = documents.next().unwrap_or_default();
+        if documents.next().is_some() {
+            return Err(Error::new("the config has several YAML documents; put all rules in one"));
+        }
+        file.build()
+    }
+
+    pub fn follows(&self, kind: SourceKind) -> bool {
+        kind == SourceKind::ConfigMap || self.secrets
+    }
+
+    /// Where dependents are watched. `None` is the whole cluster.
+    pub fn scopes(&self) -> Vec<Option<Name>> {
+        self.namespaces.as_ref().map_or(vec![None], |names| names.iter().cloned().map(Some).collect())
+    }
+}
+
+/// Decodes UTF-8, or the UTF-16 that PowerShell's `>` writes.
+fn text(bytes: &[u8]) -> Result<String, Error> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| Error::new("the config is not valid UTF-16; save it as UTF-8"))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
+            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            Error::new(format!("line {line} is not valid UTF-8; save the config as UTF-8"))
+        }),
+    }
+}
+
+impl File {
+    fn build(self) -> Result<Config, Error> {
+        let secrets = self.secrets.unwrap_or(false);
+        let namespace_selector = self.namespace_selector.filter(|selector| !selector.is_empty());
+
+        let mut namespaces = BTreeSet::new();
+        for Spanned { value, referenced: at, .. } in self.namespaces.unwrap_or_default() {
+            if !is_dns_label(&value) {
+                return Err(Error::at(at, format!("`{value}` is not the name of a namespace")));
+            }
+            if namespace_selector.is_some() {
+                return Err(Error::at(at, "give `namespaces` or `namespaceSelector`, not both"));
+            }
+            namespaces.insert(value.into());
+        }
+
+        let mut rules: Vec<Rule> = Vec::new();
+        if self.rules.is_none() {
+            rules.push(RuleSpec::fallback().build(secrets).map_err(Error::new)?);
+        }
+        for Spanned { value, referenced: at, .. } in self.rules.unwrap_or_default() {
+            let rule = value.build(secrets).map_err(|why| Error::at(at, why))?;
+            if rules.iter().any(|other| other.name == rule.name) {
+                return Err(Error::at(at, format!("two rules are named `{}`; give each its own `name`", rule.name)));
+            }
+            rules.push(rule);
+        }
+
+        Ok(Config {
+            secrets,
+            namespaces: (!namespaces.is_empty()).then_some(namespaces),
+            namespace_selector,
+            ordered_versions: self.ordered_versions.unwrap_or(true),
+            rules,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,53 @@
+//! What is wrong with a config, and where.
+
+use serde_saphyr::Location;
+
+#[derive(Debug)]
+pub struct Error {
+    /// Line and column.
+    place: Option<(u64, u64)>,
+    cause: String,
+}
+
+impl Error {
+    pub(super) fn new(cause: impl Into<String>) -> Self {
+        Self { place: None, cause: cause.into() }
+    }
+
+    pub(super) fn at(location: Location, cause: impl Into<String>) -> Self {
+        Self { place: Some((location.line(), location.column())), cause: cause.into() }
+    }
+
+    /// `FILE:LINE:COLUMN: cause`, which editors and CI systems turn into a link.
+    pub fn in_file(&self, file: &str) -> String {
+        match self.place {
+            Some((line, column)) => format!("{file}:{line}:{column}: {}", self.cause),
+            None => format!("{file}: {}", self.cause),
+        }
+    }
+}
+
+impl From<serde_saphyr::Error> for Error {
+    fn from(error: serde_saphyr::Error) -> Self {
+        use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
+        let cause = match error.without_snippet() {
+            SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
+            SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
+            other => {
+                let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).to_owned()
+            }
+        };
+        match error.location() {
+            Some(location) => Self::at(location, cause),
+            None => Self::new(cause),
+        }
+    }
+}
+
+fn unknown(what: &str, found: &str, expected: &[&str]) -> String {
+    let found = crate::names::clip(found, 80);
+    let distance = |name: &&&str| strsim::damerau_levenshtein(&found.to_lowercase(), &name.to_lowercase());
+    let nearest = expected.iter().min_by_key(distance).unwrap_or(&"");
+    format!("unknown {what} `{found}`; did you mean `{nearest}`? (valid here: {})", expected.join(", "))
+}

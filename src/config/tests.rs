@@ -1,0 +1,69 @@
+use super::*;
+
+const CLEAN: &str = "namespaces: [a]\nrules:\n  - preset: kubedirector\n    quiet: 5s\n";
+
+fn read(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:?}", Config::parse(bytes.as_ref()).unwrap())
+}
+
+fn refusal(text: &str) -> String {
+    Config::parse(text.as_bytes()).unwrap_err().in_file("f")
+}
+
+#[test]
+fn a_config_as_people_save_it_reads_like_a_clean_one() {
+    let json = "{\n\t\"namespaces\": [\"a\"],\n\t\"rules\": [{\"preset\": \"kubedirector\", \"quiet\": \"5s\"}]\n}";
+    for text in
+        [CLEAN.replace('\n', "\r\n"), format!("\u{feff}{CLEAN}"), format!("# hi\n---\n{CLEAN}---\n"), json.into()]
+    {
+        assert_eq!(read(&text), read(CLEAN), "{text:?}");
+    }
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(utf16), read(CLEAN));
+}
+
+#[test]
+fn an_empty_config_is_the_kubedirector_preset() {
+    for text in ["", "\n", "# nothing\n", "---\n", "{}", "null", "rules:\n"] {
+        assert_eq!(read(text), read("rules: [{preset: kubedirector}]"), "{text:?}");
+    }
+}
+
+#[test]
+fn a_field_replaces_the_presets() {
+    let config = Config::parse(b"rules: [{preset: kubedirector, name: mine, counter: {key: a/b}}]").unwrap();
+    let rule = &config.rules[0];
+    assert_eq!(rule.record_key, "seen.bumper.dev/mine");
+    assert_eq!(rule.counter.to_string(), "metadata.annotations.a/b");
+    assert_eq!(rule.kinds[0].plural, "kubedirectorclusters");
+}
+
+#[test]
+fn a_refusal_gives_the_line_and_the_cause() {
+    for (field, line, cause) in [
+        ("qiet: 1s", 3, "unknown field `qiet`; did you mean `quiet`?"),
+        ("content: al", 3, "did you mean `all`?"),
+        ("quiet: -1s", 3, "`-1s` is not a duration"),
+        ("quiet: 5", 3, "`5` is not a duration"),
+        ("selector: a b", 3, "`a b` is not a label key"),
+        ("counter: {in: '$.spec.a[0]'}", 3, "must be plain fields"),
+        ("where: [{path: $.a}]", 3, "exactly one of"),
+        ("preset: kubedirector", 3, "duplicate"),
+        ("name: Big", 2, "must be a DNS label"),
+        ("kinds: []", 2, "needs `kinds`"),
+        ("kinds: [{apiVersion: v1, kind: Secret}]", 2, "cannot be a dependent"),
+        ("sources: [{kind: Secret}]", 2, "needs `secrets: true`"),
+        ("patch: {metadata: {finalizers: [a]}}", 2, "beyond single labels and annotations"),
+    ] {
+        let refusal = refusal(&format!("rules:\n  - preset: kubedirector\n    {field}\n"));
+        assert!(refusal.starts_with(&format!("f:{line}:")) && refusal.contains(cause), "{field}: {refusal}");
+    }
+}
+
+#[test]
+fn ambiguous_configs_are_refused() {
+    assert!(refusal("rules: [{preset: kubedirector}, {preset: kubedirector}]").contains("two rules are named"));
+    assert!(refusal("namespaces: [a]\nnamespaceSelector: b").contains("not both"));
+    assert!(refusal("secrets: true\n---\nsecrets: false").contains("several YAML documents"));
+    assert!(refusal(&"#".repeat(MAX_BYTES + 1)).contains("1 MiB"));
+}

@@ -1,0 +1,17 @@
+//! Talking to an API server. Nothing here knows of bumping or copying.
+
+pub mod backoff;
+mod client;
+pub mod connect;
+pub mod discovery;
+mod error;
+pub mod events;
+pub mod health;
+pub mod lease;
+mod page;
+pub mod watch;
+
+pub use self::{
+    client::{Cluster, Query, Reply},
+    error::Error,
+};

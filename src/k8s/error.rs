@@ -1,0 +1,164 @@
+//! Why a request failed, in words that are safe to log.
+//!
+//! The API server quotes whole objects in some refusals, and a webhook may quote anything.
+//! This is the one place that reads that text.
+
+use std::time::Duration;
+
+use kube::core::Status;
+
+use crate::names::clip;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{code}: {message}")]
+    Refused {
+        code: u16,
+        message: String,
+        /// Whether it speaks of one object, rather than of a kind or a route.
+        named: bool,
+        retry_after: Option<Duration>,
+    },
+    #[error("the API server did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("cannot reach the API server: {0}; check its address and the network")]
+    Network(String),
+    #[error("{0}")]
+    Unexpected(String),
+}
+
+impl Error {
+    /// The values of the metric label `reason`.
+    pub const REASONS: [&str; 7] = ["forbidden", "throttled", "server", "timeout", "network", "rejected", "other"];
+
+    /// `sent_payload` is whether the request carried the content of a ConfigMap or Secret.
+    pub(super) fn refused(code: u16, body: &[u8], retry_after: Option<u64>, sent_payload: bool) -> Self {
+        let status = serde_json::from_slice(body).unwrap_or_else(|_| Status::default());
+        Self::from_status(&Status { code, ..status }, retry_after, sent_payload)
+    }
+
+    pub(super) fn from_status(status: &Status, retry_after: Option<u64>, sent_payload: bool) -> Self {
+        let details = status.details.as_ref();
+        let asked = details.map(|details| u64::from(details.retry_after_seconds)).max(retry_after);
+        Self::Refused {
+            code: status.code,
+            message: clip(&safe_message(status, sent_payload), 400),
+            named: details.is_some_and(|details| !details.name.is_empty()),
+            retry_after: asked.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.min(600))),
+        }
+    }
+
+    /// Keeps the root cause, which is the part that says what happened.
+    pub(super) fn network(error: &(dyn std::error::Error + 'static)) -> Self {
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Network(clip(&root.to_string(), 200))
+    }
+
+    pub(super) fn undecodable() -> Self {
+        Self::Unexpected("the API server's reply is not the JSON that was expected".into())
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// The object is gone. A 404 from a proxy, or for the whole kind, does not show that.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { code: 404, named: true, .. })
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Refused { code: 401 | 403, .. } => "forbidden",
+            Self::Refused { code: 429, .. } => "throttled",
+            Self::Refused { code: 500.., .. } => "server",
+            Self::Refused { .. } => "rejected",
+            Self::Timeout(_) => "timeout",
+            Self::Network(_) => "network",
+            Self::Unexpected(_) => "other",
+        }
+    }
+
+    /// What to do about it, to follow the error's own text.
+    pub fn advice(&self) -> &'static str {
+        match self {
+            Self::Refused { code: 401, .. } => "; the credentials were not accepted, so renew them",
+            Self::Refused { code: 403, message, .. } if message.contains(RBAC_DENIAL) => {
+                "; grant the rights that `bumper rbac` prints"
+            }
+            _ => "",
+        }
+    }
+}
+
+const RBAC_DENIAL: &str = " is forbidden: User ";
+
+fn safe_message(status: &Status, sent_payload: bool) -> String {
+    let message = status.message.as_str();
+    let denial = message.starts_with("admission webhook ") || message.contains("ValidatingAdmissionPolicy '");
+    let summary =
+        hyper::StatusCode::from_u16(status.code).ok().and_then(|code| code.canonical_reason()).unwrap_or("error");
+    if denial {
+        // Its first words name the webhook or the policy. The rest is its author's.
+        let who = message.split_once(" denied ").map_or(summary, |(who, _)| who);
+        return if sent_payload { format!("{who} denied the request") } else { message.into() };
+    }
+    match status.code {
+        400 | 422 => {
+            if let Some((_, unknown)) = message.rsplit_once("strict decoding error: ").filter(|_| !sent_payload) {
+                return format!("the kind's schema has no place for what was written: {unknown}");
+            }
+            let causes = status.details.iter().flat_map(|details| &details.causes);
+            let fields = causes
+                .filter(|cause| !cause.field.is_empty())
+                .map(|cause| format!("; {}: {}", cause.field, cause.reason));
+            std::iter::once(summary.to_owned()).chain(fields).collect()
+        }
+        500.. if sent_payload => summary.into(),
+        _ if message.is_empty() => summary.into(),
+        _ => message.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn text(code: u16, message: &str, sent_payload: bool) -> String {
+        let causes = json!([{"field": "data", "reason": "FieldValueInvalid", "message": message}]);
+        let body = json!({"message": message, "details": {"causes": causes}}).to_string();
+        Error::refused(code, body.as_bytes(), None, sent_payload).to_string()
+    }
+
+    #[test]
+    fn a_refusal_that_quotes_the_object_is_reduced_to_its_cause() {
+        assert_eq!(
+            text(422, "Invalid value: \"hunter2\"", false),
+            "422: Unprocessable Entity; data: FieldValueInvalid"
+        );
+        let strict = text(422, "Invalid value: \"hunter2\": strict decoding error: unknown field \"spec.x\"", false);
+        assert!(strict.ends_with("unknown field \"spec.x\"") && !strict.contains("hunter2"), "{strict}");
+    }
+
+    #[test]
+    fn a_webhooks_words_are_kept_unless_it_was_shown_a_payload() {
+        let denial = "admission webhook \"w\" denied the request: hunter2";
+        assert_eq!(text(403, denial, false), format!("403: {denial}"));
+        assert_eq!(text(403, denial, true), "403: admission webhook \"w\" denied the request");
+    }
+
+    #[test]
+    fn a_404_without_a_name_does_not_mean_that_the_object_is_gone() {
+        assert!(!Error::refused(404, b"404 page not found", None, false).is_not_found());
+        assert!(Error::refused(404, br#"{"details":{"name":"a"}}"#, None, false).is_not_found());
+    }
+}

@@ -1,0 +1,124 @@
+//! Every metric that bumper serves. They are an interface: docs/metrics.md describes each.
+//!
+//! No label holds an object's name or an error's text, so the number of series is bounded.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector,
+};
+
+type Hook = Box<dyn Fn(&Metrics) + Send>;
+
+pub struct Metrics {
+    registry: Registry,
+    hooks: Mutex<Vec<Hook>>,
+    pub bumps: IntCounterVec,
+    pub conflicts: IntCounterVec,
+    pub errors: IntCounterVec,
+    pub delivery: HistogramVec,
+    pub dependents: IntGaugeVec,
+    pub missing_sources: IntGaugeVec,
+    pub oldest_pending: GaugeVec,
+    pub pending: IntGaugeVec,
+    pub sources: IntGaugeVec,
+    pub source_changes: IntCounterVec,
+    pub watch_up: IntGaugeVec,
+    pub watch_errors: IntCounterVec,
+    pub kind_missing: IntGaugeVec,
+    pub api_requests: IntCounterVec,
+    pub events_dropped: IntCounter,
+    pub leader: IntGauge,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Arc<Self>> {
+        let registry = Registry::new();
+        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        gauge("bumper_build_info", "Always 1; the label holds the version.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let delivery = HistogramOpts::new("bumper_delivery_seconds", "Time from seeing a change to writing its bump.")
+            .buckets(vec![0.01, 0.05, 0.25, 1.0, 2.0, 2.1, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0]);
+        let oldest_pending = Opts::new(
+            "bumper_oldest_pending_timestamp_seconds",
+            "When the oldest undelivered change that is not held was seen, or 0.",
+        );
+
+        let metrics = Self {
+            bumps: counter("bumper_bumps_total", "Counters incremented.", &["rule"])?,
+            conflicts: counter("bumper_conflicts_total", "Writes that another writer got ahead of.", &["rule"])?,
+            errors: counter(
+                "bumper_errors_total",
+                "Failed attempts to serve a dependent, conflicts aside.",
+                &["rule", "reason"],
+            )?,
+            delivery: add(&registry, HistogramVec::new(delivery, &["rule"]))?,
+            dependents: gauge("bumper_dependents", "Objects that refer to at least one source.", &["rule"])?,
+            missing_sources: gauge(
+                "bumper_missing_sources",
+                "References by name to a source that is absent.",
+                &["rule"],
+            )?,
+            oldest_pending: add(&registry, GaugeVec::new(oldest_pending, &["rule"]))?,
+            pending: gauge(
+                "bumper_pending",
+                "Dependents that are owed a bump, or whose write is failing.",
+                &["rule", "state"],
+            )?,
+            sources: gauge("bumper_sources", "Sources that the watches see.", &["kind"])?,
+            source_changes: counter(
+                "bumper_source_changes_total",
+                "Arrivals, changes and departures of sources.",
+                &["kind"],
+            )?,
+            watch_up: gauge("bumper_watch_up", "1 while every watch of the resource is running.", &["resource"])?,
+            watch_errors: counter(
+                "bumper_watch_errors_total",
+                "Lists and watches that failed or went silent.",
+                &["resource"],
+            )?,
+            kind_missing: gauge("bumper_kind_missing", "1 while the resource's kind is not installed.", &["resource"])?,
+            api_requests: counter("bumper_api_requests_total", "Requests to API servers.", &["verb", "code"])?,
+            events_dropped: add(
+                &registry,
+                IntCounter::new("bumper_events_dropped_total", "Events that were not created."),
+            )?,
+            leader: add(&registry, IntGauge::new("bumper_leader", "1 while this replica may write."))?,
+            hooks: Mutex::default(),
+            registry,
+        };
+        for labels in
+            [["get", "200"], ["list", "200"], ["watch", "200"], ["patch", "200"], ["patch", "409"], ["create", "201"]]
+        {
+            metrics.api_requests.with_label_values(&labels);
+        }
+        Ok(Arc::new(metrics))
+    }
+
+    /// Runs `hook` before each scrape. Gauges that are counted then cannot drift.
+    pub fn on_scrape(&self, hook: impl Fn(&Self) + Send + 'static) {
+        self.hooks.lock().push(Box::new(hook));
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        self.hooks.lock().iter().for_each(|hook| hook(self));
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+pub fn set(gauge: &IntGaugeVec, labels: &[&str], count: usize) {
+    gauge.with_label_values(labels).set(count.try_into().unwrap_or(i64::MAX));
+}

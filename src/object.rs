@@ -1,0 +1,233 @@
+//! A Kubernetes object of any kind, as JSON.
+//!
+//! Every accessor tolerates any shape: one odd object must not stop a list or a watch.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// A namespace or an object's name. The namespace of a cluster-scoped object is empty.
+pub type Name = Arc<str>;
+
+/// A `resourceVersion` as a number. One that is not a number is 0, and proves no order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version(pub u64);
+
+impl Version {
+    pub fn parse(text: &str) -> Self {
+        Self(text.parse().unwrap_or(0))
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Object(pub Value);
+
+impl Object {
+    /// Decodes an object. Of one that is nested too deeply to decode, only the identity is kept.
+    pub fn decode(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Shallow {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize, Serialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: String,
+            namespace: String,
+            uid: String,
+            resource_version: String,
+        }
+
+        if let Ok(value) = serde_json::from_slice(json) {
+            return Some(Self(value));
+        }
+        let Shallow { metadata } = serde_json::from_slice(json).ok()?;
+        let object = Self(json!({ "metadata": metadata }));
+        tracing::warn!(?object, "ignoring the content of an object that is nested too deeply");
+        Some(object)
+    }
+
+    fn meta(&self, field: &str) -> &str {
+        self.0["metadata"][field].as_str().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.meta("name")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.meta("namespace")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.meta("uid")
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self.meta("resourceVersion")
+    }
+
+    pub fn version(&self) -> Version {
+        Version::parse(self.resource_version())
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self.meta("deletionTimestamp").is_empty()
+    }
+
+    pub fn labels(&self) -> Strings<'_> {
+        Strings(&self.0["metadata"]["labels"])
+    }
+
+    pub fn annotations(&self) -> Strings<'_> {
+        Strings(&self.0["metadata"]["annotations"])
+    }
+}
+
+/// Shows the identity alone, so that no `{:?}` can leak a payload.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace(), self.name())
+    }
+}
+
+/// What a watch reports. A list sends no deletions: what it lacks at `Synced` has gone.
+#[derive(Clone, Debug)]
+pub enum Update {
+    /// A list is about to be requested. An unfinished one before it counts for nothing.
+    Listing,
+    Listed(Object),
+    Synced,
+    Applied(Object),
+    /// It has gone, or has left the selector.
+    Deleted(Object),
+    /// A request failed, and will be retried.
+    Failed,
+}
+
+/// A JSON value read as a map of strings, such as labels or `data`.
+#[derive(Clone, Copy)]
+pub struct Strings<'a>(pub &'a Value);
+
+impl<'a> Strings<'a> {
+    pub fn get(self, key: &str) -> Option<&'a str> {
+        self.0[key].as_str()
+    }
+
+    pub fn is_true(self, key: &str) -> bool {
+        self.get(key) == Some("true")
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let entries = self.0.as_object().into_iter().flatten();
+        entries.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+    }
+}
+
+/// The elements of a JSON array; none for anything else.
+pub fn elements(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// A kind, and the name under which the API serves it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    pub api_version: String,
+    pub name: String,
+    pub plural: String,
+}
+
+impl Kind {
+    pub fn new(api_version: &str, name: &str, plural: &str) -> Self {
+        Self { api_version: api_version.into(), name: name.into(), plural: plural.into() }
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// As kubectl spells it: `configmaps`, `deployments.apps`.
+    pub fn resource(&self) -> String {
+        match self.group() {
+            "" => self.plural.clone(),
+            group => format!("{}.{group}", self.plural),
+        }
+    }
+}
+
+/// The kinds that hold configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, schemars::JsonSchema)]
+pub enum SourceKind {
+    ConfigMap,
+    Secret,
+}
+
+impl SourceKind {
+    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ConfigMap => "ConfigMap",
+            Self::Secret => "Secret",
+        }
+    }
+
+    pub fn lowercase(self) -> &'static str {
+        match self {
+            Self::ConfigMap => "configmap",
+            Self::Secret => "secret",
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        Kind::new("v1", self.name(), &format!("{}s", self.lowercase()))
+    }
+
+    /// Keeps Helm's release Secrets, which are large and many, on the API server.
+    pub fn field_selector(self) -> &'static str {
+        match self {
+            Self::ConfigMap => "",
+            Self::Secret => "type!=helm.sh/release.v1",
+        }
+    }
+}
+
+/// The identity of one object, enough to attach an Event to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    pub kind: Kind,
+    pub namespace: Name,
+    pub name: Name,
+    pub uid: Name,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "{}/{}", self.kind.name, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind.name, self.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_too_deep_to_decode_keeps_its_identity() {
+        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
+        let json = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"7"}},"spec":{deep}}}"#);
+        let object = Object::decode(json.as_bytes()).unwrap();
+        assert_eq!((object.name(), object.version()), ("a", Version(7)));
+    }
+
+    #[test]
+    fn accessors_tolerate_any_shape() {
+        for value in [json!(null), json!([1]), json!({"metadata": {"name": 1, "labels": [2]}})] {
+            let object = Object(value);
+            assert_eq!((object.name(), object.labels().iter().count()), ("", 0));
+        }
+    }
+}

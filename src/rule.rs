@@ -1,0 +1,85 @@
+//! A rule: which dependents, where their references are, and what to write on them.
+//!
+//! A [`Rule`] is valid by construction. [`spec`] holds the form in which users write it.
+
+pub mod condition;
+pub mod duration;
+pub mod path;
+pub mod selector;
+pub mod spec;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use self::{
+    condition::Condition,
+    duration::Span,
+    path::{Fields, Path},
+    selector::Selector,
+};
+use crate::object::{Kind, Name, SourceKind};
+
+#[derive(Debug)]
+pub struct Rule {
+    pub name: String,
+    /// The annotation that holds this rule's record.
+    pub record_key: String,
+    pub kinds: Vec<Kind>,
+    pub selector: Selector,
+    pub conditions: Vec<Condition>,
+    pub sources: Vec<SourceRule>,
+    /// The full path of the counter, its key included.
+    pub counter: Fields,
+    pub patch: Option<Value>,
+    pub hold_while: Vec<Condition>,
+    pub content: Content,
+    pub on_delete: OnDelete,
+    pub quiet: Duration,
+    pub max_wait: Duration,
+    pub per_minute: u32,
+}
+
+#[derive(Debug)]
+pub struct SourceRule {
+    pub kind: SourceKind,
+    pub selector: Selector,
+    /// `None` is the dependent's own.
+    pub namespace: Option<Name>,
+    pub names: Names,
+}
+
+#[derive(Debug)]
+pub enum Names {
+    Fixed(Name),
+    At(Path),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Content {
+    #[default]
+    Data,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDelete {
+    #[default]
+    Ignore,
+    Bump,
+}
+
+macro_rules! deserialize_from_text {
+    ($($type:ty),*) => {$(
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+deserialize_from_text!(Fields, Path, Selector, Span);

@@ -1,0 +1,188 @@
+//! A rule as users write it. A preset is one of these too, and lends its fields as defaults.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    Content, Names, OnDelete, Rule, SourceRule,
+    condition::Condition,
+    duration::Span,
+    path::{Fields, Path},
+    selector::Selector,
+};
+use crate::{
+    names::{is_dns_label, is_dns_subdomain, is_key},
+    object::{Kind, SourceKind},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RuleSpec {
+    preset: Option<Preset>,
+    name: Option<String>,
+    kinds: Option<Vec<KindSpec>>,
+    selector: Option<Selector>,
+    r#where: Option<Vec<Condition>>,
+    sources: Option<Vec<SourceSpec>>,
+    counter: Option<CounterSpec>,
+    patch: Option<Map<String, Value>>,
+    hold_while: Option<Vec<Condition>>,
+    content: Option<Content>,
+    on_delete: Option<OnDelete>,
+    quiet: Option<Span>,
+    max_wait: Option<Span>,
+    per_minute: Option<u32>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Preset {
+    Kubedirector,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct KindSpec {
+    api_version: String,
+    kind: String,
+    plural: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceSpec {
+    kind: SourceKind,
+    selector: Option<Selector>,
+    namespace: Option<String>,
+    name: Option<String>,
+    names: Option<Path>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CounterSpec {
+    key: Option<String>,
+    r#in: Option<Fields>,
+}
+
+impl Preset {
+    fn spec(self) -> Result<RuleSpec, String> {
+        let text = match self {
+            Self::Kubedirector => include_str!("presets/kubedirector.yaml"),
+        };
+        serde_saphyr::from_str(text).map_err(|error| error.to_string())
+    }
+}
+
+fn ensure(holds: bool, why: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(why()) }
+}
+
+impl RuleSpec {
+    /// The rule of a config that lists none.
+    pub fn fallback() -> Self {
+        Self { preset: Some(Preset::Kubedirector), ..Self::default() }
+    }
+
+    /// `secrets` is whether the config lets bumper read Secrets.
+    pub fn build(self, secrets: bool) -> Result<Rule, String> {
+        // A preset offers Secrets; only a source that the user wrote insists on them.
+        let wants_secrets = self.sources.iter().flatten().any(|source| source.kind == SourceKind::Secret);
+        ensure(secrets || !wants_secrets, || "a source of kind Secret needs `secrets: true` at the top".into())?;
+
+        let preset = self.preset.map(Preset::spec).transpose()?.unwrap_or_default();
+        let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?;
+        ensure(is_dns_label(&name), || {
+            format!("the rule name `{name}` must be a DNS label: up to 63 of a-z, 0-9 and `-`")
+        })?;
+        let kinds = self.kinds.or(preset.kinds).unwrap_or_default();
+        let sources = self.sources.or(preset.sources).unwrap_or_default();
+        let rule = Rule {
+            record_key: format!("seen.bumper.dev/{name}"),
+            name,
+            kinds: kinds.into_iter().map(KindSpec::build).collect::<Result<_, _>>()?,
+            selector: self.selector.or(preset.selector).unwrap_or_default(),
+            conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
+            sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
+            counter: self.counter.or(preset.counter).unwrap_or_default().build(&Fields::root())?,
+            patch: self.patch.or(preset.patch).map(Value::Object),
+            hold_while: self.hold_while.or(preset.hold_while).unwrap_or_default(),
+            content: self.content.or(preset.content).unwrap_or_default(),
+            on_delete: self.on_delete.or(preset.on_delete).unwrap_or_default(),
+            quiet: self.quiet.or(preset.quiet).map_or(Duration::from_secs(2), |span| span.0),
+            max_wait: self.max_wait.or(preset.max_wait).map_or(Duration::from_secs(30), |span| span.0),
+            per_minute: self.per_minute.or(preset.per_minute).unwrap_or(0),
+        };
+        check(&rule).map_err(|why| format!("rule `{}` {why}", rule.name))?;
+        Ok(rule)
+    }
+}
+
+fn check(rule: &Rule) -> Result<(), String> {
+    ensure(!rule.kinds.is_empty(), || "needs `kinds`".into())?;
+    ensure(!rule.sources.is_empty(), || "needs `sources`".into())?;
+    for (at, kind) in rule.kinds.iter().enumerate() {
+        let twice = rule.kinds[..at].iter().any(|other| other.group() == kind.group() && other.name == kind.name);
+        ensure(!twice, || format!("lists the kind {} twice", kind.name))?;
+    }
+    if let Some(patch) = &rule.patch {
+        ensure(patch.get("status").is_none(), || "has a `patch` of `status`, which bumper never writes".into())?;
+        let only_marks = patch.get("metadata").is_none_or(|metadata| {
+            metadata.as_object().is_some_and(|fields| {
+                fields.iter().all(|(field, value)| matches!(&**field, "labels" | "annotations") && value.is_object())
+            })
+        });
+        ensure(only_marks, || "has a `patch` of `metadata` beyond single labels and annotations".into())?;
+    }
+    Ok(())
+}
+
+impl KindSpec {
+    fn build(self) -> Result<Kind, String> {
+        let Self { api_version, kind, plural } = self;
+        let parts: Vec<_> = api_version.split('/').collect();
+        ensure(parts.len() <= 2 && parts.iter().all(|part| is_dns_subdomain(part)), || {
+            format!("`{api_version}` is not an apiVersion, like `apps/v1`")
+        })?;
+        ensure(!api_version.contains('.') || parts.len() == 2, || {
+            format!("the apiVersion `{api_version}` lacks its version, as in `{api_version}/v1`")
+        })?;
+        ensure(is_dns_label(&kind.to_lowercase()), || format!("`{kind}` is not a kind, like `Deployment`"))?;
+        let plural = plural.unwrap_or_else(|| format!("{}s", kind.to_lowercase()));
+        ensure(is_dns_label(&plural), || format!("`{plural}` is not a plural, like `deployments`"))?;
+        let is_source = api_version == "v1" && SourceKind::ALL.iter().any(|source| source.name() == kind);
+        ensure(!is_source, || format!("a {kind} cannot be a dependent, as bumping never writes to a source"))?;
+        Ok(Kind { api_version, name: kind, plural })
+    }
+}
+
+impl SourceSpec {
+    fn build(self) -> Result<SourceRule, String> {
+        if let Some(namespace) = &self.namespace {
+            ensure(is_dns_label(namespace), || format!("`{namespace}` is not the name of a namespace"))?;
+        }
+        let names = match (self.name, self.names) {
+            (Some(_), Some(_)) => return Err("a source takes `name` or `names`, not both".into()),
+            (Some(name), None) if is_dns_subdomain(&name) => Names::Fixed(name.into()),
+            (Some(name), None) => {
+                return Err(format!("`{name}` is not the name of a {}; a path goes in `names`", self.kind.name()));
+            }
+            (None, Some(path)) => Names::At(path),
+            (None, None) => Names::All,
+        };
+        let selector = self.selector.unwrap_or_default();
+        Ok(SourceRule { kind: self.kind, selector, namespace: self.namespace.map(Into::into), names })
+    }
+}
+
+impl CounterSpec {
+    /// By default the counter is among the annotations below `home`.
+    fn build(self, home: &Fields) -> Result<Fields, String> {
+        let key = self.key.as_deref().unwrap_or("bumper.dev/counter");
+        ensure(is_key(key), || format!("the counter's key `{key}` is not an annotation key"))?;
+        ensure(!key.starts_with("seen.bumper.dev/"), || format!("the counter's key `{key}` is kept for records"))?;
+        Ok(self.r#in.unwrap_or_else(|| home.annotations()).join(key))
+    }
+}
