@@ -158,7 +158,7 @@ impl Index {
         match found {
             Ok(object) => self.put_source(feed, object, true, origin, now),
             Err(version) => {
-                _ = self.sources.stores[feed].put(namespace, name, None, version, origin, self.clock.advance())
+                _ = self.sources.stores[feed].put(namespace, name, None, version, origin, self.clock.advance());
             }
         }
         self.decide_all(self.users_of(feed, namespace, name), now);
@@ -197,7 +197,7 @@ impl Index {
                 Update::Listed(object) => self.observe(&Key::of(target, object), object, Origin::Read(began), now),
                 Update::Applied(object) => self.observe(&Key::of(target, object), object, Origin::Watch, now),
                 Update::Deleted(object) => {
-                    self.put_dependent(&Key::of(target, object), None, object.version(), Origin::Watch, now)
+                    self.put_dependent(&Key::of(target, object), None, object.version(), Origin::Watch, now);
                 }
                 Update::Synced => {
                     let unlisted = self.tracked_in(target, feed.scope.as_ref()).filter(|(_, it)| it.stamp.read < began);
@@ -276,7 +276,7 @@ impl Index {
             }
             Update::Deleted(object) => flipped.extend(self.selected.remove_entry(object.name()).map(|(name, _)| name)),
             Update::Synced => {
-                flipped.extend(self.selected.extract_if(.., |_, seen| *seen < began).map(|(name, _)| name))
+                flipped.extend(self.selected.extract_if(.., |_, seen| *seen < began).map(|(name, _)| name));
             }
             Update::Failed | Update::Listing => {}
         }

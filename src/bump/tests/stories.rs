@@ -182,9 +182,13 @@ fn a_persistent_rival_slows_the_restoring_but_not_the_bumps() {
 fn a_selector_remembers_a_bounded_number_of_departed_members() {
     let (mut server, mut replica) = adopted(&rule("sources: [{kind: ConfigMap}]"));
     let names: Vec<_> = (0..=DEPARTED).map(|at| format!("member-{at}")).collect();
-    names.iter().for_each(|name| server.set(name, "1"));
+    for name in &names {
+        server.set(name, "1");
+    }
     replica.settle(&mut server);
-    names.iter().for_each(|name| server.delete(SOURCES, name));
+    for name in &names {
+        server.delete(SOURCES, name);
+    }
     replica.settle(&mut server);
 
     server.set(&names[1], "1");
