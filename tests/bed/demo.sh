@@ -124,6 +124,7 @@ playground() {
   curl $ADDRESS/metrics
 END
   step "bumper's log follows. Ctrl-C stops everything and deletes the cluster."
+  trap 'exit 0' INT # here Ctrl-C is the way out, not a failure
   tail -n +1 -f "$WORK/bumper.log" &
   wait "$BUMPER"
 }
