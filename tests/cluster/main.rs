@@ -1,0 +1,25 @@
+//! Black-box tests: the real binary against a real API server. `make test` runs them.
+//!
+//! Each file covers one behaviour. [`support`] explains the test bed.
+
+#![expect(clippy::needless_pass_by_value, reason = "a call reads better with `json!(..)` than with a reference to it")]
+
+mod adoption;
+mod changes;
+mod config_files;
+mod counter;
+mod events;
+mod hands_off;
+mod http;
+mod kubedirector;
+mod missing_sources;
+mod odd_objects;
+mod outages;
+mod restarts;
+mod retries;
+mod rivals;
+mod rules;
+mod support;
+mod timing;
+mod watches;
+mod writes;

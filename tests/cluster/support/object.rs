@@ -1,0 +1,113 @@
+//! A handle on one object in the cluster. It caches nothing: each call asks the API server, as the administrator.
+
+use hyper::Method;
+use serde_json::{Value, json};
+
+use super::{Filter, Kind, Namespace, unique, wait_for, wait_until};
+
+#[derive(Clone)]
+pub struct Object {
+    pub ns: Namespace,
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl Object {
+    fn path(&self) -> String {
+        format!("{}/{}", self.kind.path(&self.ns.name), self.name)
+    }
+
+    #[track_caller]
+    pub fn get(&self) -> Value {
+        self.ns.plane.admin.get(&self.path())
+    }
+
+    /// Its resourceVersion, which shows whether anyone has written to it.
+    pub fn version(&self) -> Value {
+        self.get()["metadata"]["resourceVersion"].take()
+    }
+
+    #[track_caller]
+    pub fn patch(&self, patch: Value) {
+        self.ns.plane.admin.send(Method::PATCH, &self.path(), Some(&patch));
+    }
+
+    #[track_caller]
+    pub fn delete(&self) {
+        self.ns.plane.admin.send(Method::DELETE, &self.path(), None);
+    }
+
+    /// Sets the key `value` of a ConfigMap, which starts as `first`.
+    pub fn set(&self, value: &str) {
+        self.patch(json!({"data": {"value": value}}));
+    }
+
+    /// Gives a ConfigMap content that it never had.
+    pub fn edit(&self) {
+        self.set(&format!("edit {}", unique()));
+    }
+
+    /// A write that changes nothing of interest but the resourceVersion.
+    pub fn touch(&self) {
+        self.annotate("example.com/touched", unique().to_string());
+    }
+
+    /// Sets an annotation, or removes it if `value` is null.
+    pub fn annotate(&self, key: &str, value: impl Into<Value>) {
+        self.patch(json!({"metadata": {"annotations": {key: value.into()}}}));
+    }
+
+    /// Sets a label, or removes it if `value` is null.
+    pub fn label(&self, key: &str, value: impl Into<Value>) {
+        self.patch(json!({"metadata": {"labels": {key: value.into()}}}));
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        self.get()["metadata"]["annotations"][key].as_str().map(str::to_owned)
+    }
+
+    /// The counter in its default place; 0 if there is none.
+    #[track_caller]
+    pub fn counter(&self) -> i64 {
+        let text = self.annotation(self.kind.counter_key());
+        text.map_or(0, |text| text.parse().expect("a decimal counter"))
+    }
+
+    /// The record of the first rule that has one.
+    pub fn record(&self) -> Option<String> {
+        let object = self.get();
+        let annotations = object["metadata"]["annotations"].as_object()?;
+        let (_, record) = annotations.iter().find(|(key, _)| key.starts_with("seen.bumper.dev/"))?;
+        record.as_str().map(str::to_owned)
+    }
+
+    #[track_caller]
+    pub fn wait_for_record(&self) -> String {
+        wait_for(&format!("a record on {}", self.name), || self.record())
+    }
+
+    /// Waits until the counter is at least `count`. To rule out more, use `Bumper::expect_counters`.
+    #[track_caller]
+    pub fn wait_for_counter(&self, count: i64) {
+        wait_until(&format!("the counter of {} to reach {count}", self.name), || self.counter() >= count);
+    }
+
+    /// The Events with `reason` that are about this object.
+    pub fn events(&self, reason: &str) -> Vec<Value> {
+        let path = format!(
+            "/apis/events.k8s.io/v1/namespaces/{}/events?fieldSelector=reason={reason},regarding.kind={},regarding.name={}",
+            self.ns.name, self.kind.name, self.name
+        );
+        self.ns.plane.admin.get(&path)["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_for_event(&self, reason: &str) -> Value {
+        wait_for(&format!("the Event {reason} on {}", self.name), || self.events(reason).pop())
+    }
+
+    /// Selects bumper's requests for this object with `verb`, or with any if that is `*`.
+    pub fn requests(&self, verb: &'static str) -> Filter {
+        Filter::new(verb, self.kind.plural).named(&self.ns.name, &self.name)
+    }
+}

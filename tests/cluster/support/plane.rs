@@ -1,0 +1,178 @@
+//! A real control plane on loopback: etcd and kube-apiserver, with RBAC on.
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::api::{Api, kubeconfig, write_json};
+use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, scratch_dir, unique, wait_for, wait_until};
+
+/// A handle on a control plane, which stops when the last handle is dropped.
+#[derive(Clone)]
+pub struct Plane {
+    /// The administrator. Only tests use it, never bumper.
+    pub admin: Api,
+    dir: PathBuf,
+    port: u16,
+    processes: Arc<Mutex<Processes>>,
+}
+
+struct Processes {
+    controller_manager: Option<Process>,
+    api_server: Option<Process>,
+    _etcd: Process,
+}
+
+impl Plane {
+    /// The plane that most tests share, as each costs seconds to start. It has the test CRDs.
+    /// Leave everything outside your own namespace as it is.
+    pub(super) fn shared() -> &'static Self {
+        static SHARED: LazyLock<Plane> = LazyLock::new(|| {
+            let plane = Plane::start();
+            for kind in [MODEL, GADGET, KD_CLUSTER] {
+                plane.install(kind);
+            }
+            plane
+        });
+        // Checked out here, so that each test says what is missing, and not only the first.
+        binary("etcd");
+        binary("kube-apiserver");
+        &SHARED
+    }
+
+    /// A private plane without any CRD, for a test that needs a whole cluster to itself.
+    pub fn start() -> Self {
+        let (dir, port) = (scratch_dir(), free_port());
+        let token = format!("{:032x}", fastrand::u128(..));
+        std::fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).expect("a token file");
+        let config = kubeconfig(cluster(&dir, port), json!({"token": token}), "default");
+        write_json(&dir.join("admin.kubeconfig"), &config);
+
+        let etcd = etcd(&dir);
+        let api_server = api_server(&dir, port);
+        let admin = wait_for("the API server to be ready", || {
+            etcd.assert_running();
+            api_server.assert_running();
+            Api::connect(config.clone()).filter(is_ready)
+        });
+        let processes = Processes { controller_manager: None, api_server: Some(api_server), _etcd: etcd };
+        Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)) }
+    }
+
+    pub fn namespace(&self) -> Namespace {
+        Namespace::on(self)
+    }
+
+    /// Creates the CRD of `kind`, and waits until it is served.
+    pub fn install(&self, kind: Kind) {
+        self.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &kind.crd());
+        wait_until("the CRD to be served", || {
+            let discovered = self.admin.try_get(&kind.api_path());
+            discovered.is_some_and(|list| list.to_string().contains(kind.plural)) && self.serves(kind)
+        });
+    }
+
+    pub(super) fn serves(&self, kind: Kind) -> bool {
+        self.admin.try_get(&kind.path("default")).is_some()
+    }
+
+    /// Kills the API server. etcd keeps the objects.
+    pub fn stop_api_server(&self) {
+        self.processes.lock().api_server = None;
+    }
+
+    /// Brings the API server back, on the same port and with the same keys.
+    pub fn start_api_server(&self) {
+        let process = api_server(&self.dir, self.port);
+        wait_until("the API server to be ready again", || {
+            process.assert_running();
+            is_ready(&self.admin)
+        });
+        self.processes.lock().api_server = Some(process);
+    }
+
+    /// Runs the real kube-controller-manager with the named controllers, such as `garbagecollector,deployment`.
+    pub fn start_controller_manager(&self, controllers: &str) {
+        let controllers = format!("--controllers={controllers}");
+        let args = ["--kubeconfig=admin.kubeconfig", "--leader-elect=false", "--secure-port=0", &controllers];
+        let process = Process::spawn(&binary("kube-controller-manager"), &args, &[], &self.dir);
+        self.processes.lock().controller_manager = Some(process);
+    }
+
+    /// A kubeconfig that leads straight to the API server.
+    pub fn kubeconfig(&self, token: &str, namespace: &str) -> Value {
+        kubeconfig(cluster(&self.dir, self.port), json!({"token": token}), namespace)
+    }
+}
+
+fn cluster(dir: &Path, port: u16) -> Value {
+    json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": dir.join("apiserver.crt")})
+}
+
+fn is_ready(api: &Api) -> bool {
+    api.try_get("/readyz").is_some()
+}
+
+/// etcd has no authentication here, so it listens on sockets in the plane's folder and not on a port.
+/// It wants their names to look like `host:port`.
+fn etcd(dir: &Path) -> Process {
+    let etcd = binary("etcd");
+    let mut args = vec![
+        "--data-dir=etcd",
+        "--listen-client-urls=unix://client:0",
+        "--advertise-client-urls=unix://client:0",
+        "--listen-peer-urls=unix://peer:0",
+        "--initial-advertise-peer-urls=unix://peer:0",
+        "--initial-cluster=default=unix://peer:0",
+        // A lone member only waits for itself.
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+    ];
+    // Some versions take this flag without listing it in their help.
+    if Process::spawn(&etcd, &["--unsafe-no-fsync", "--version"], &[], dir).exit_code() == Some(0) {
+        args.push("--unsafe-no-fsync");
+    }
+    Process::spawn(&etcd, &args, &[], dir)
+}
+
+fn api_server(dir: &Path, port: u16) -> Process {
+    let args = [
+        "--etcd-servers=unix://client:0",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        &format!("--secure-port={port}"),
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=10.0.0.0/24",
+        "--authorization-mode=RBAC",
+        "--token-auth-file=tokens.csv",
+        // The key that the server makes for TLS also signs tokens, which spares the tests a key generator.
+        "--cert-dir=.",
+        "--service-account-key-file=apiserver.key",
+        "--service-account-signing-key-file=apiserver.key",
+        "--service-account-issuer=https://bumper.test",
+    ];
+    Process::spawn(&binary("kube-apiserver"), &args, &[], dir)
+}
+
+/// A port below the ephemeral range, where no connection takes it while the API server starts or restarts.
+fn free_port() -> u16 {
+    wait_for("a free port", || {
+        let port = 20_000 + (std::process::id() as usize * 997 + unique()) % 12_000;
+        let port = u16::try_from(port).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
+    })
+}
+
+fn binary(name: &str) -> PathBuf {
+    let assets = std::env::var_os("KUBEBUILDER_ASSETS").filter(|dir| !dir.is_empty());
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(assets.unwrap_or(".testbed/bin".into())).join(name);
+    assert!(
+        file.is_file(),
+        "{} is missing. Run `make test`, which fetches the control plane, or set KUBEBUILDER_ASSETS to its folder.",
+        file.display()
+    );
+    file
+}
