@@ -44,6 +44,7 @@ use crate::{
     context::{Context, Slots},
     k8s::{
         Query,
+        backoff::Budget,
         watch::{Report, Watch},
     },
     object::Kind,
@@ -58,6 +59,8 @@ pub struct Bumper {
     /// Each kind as discovery reports it. The config's plural is only a guess, for RBAC.
     served: Mutex<BTreeMap<Target, Kind>>,
     slots: Slots,
+    /// By rule.
+    budgets: Vec<Budget>,
     reads: Reads,
     reporter: Reporter,
 }
@@ -85,6 +88,7 @@ impl Bumper {
         let bumper = Arc::new(Self {
             reporter: Reporter::new(&context, &layout, &index),
             slots: Slots::new(context.concurrency),
+            budgets: layout.config.rules.iter().map(|_| Budget::default()).collect(),
             wake: Notify::new(),
             served: Mutex::default(),
             reads: Reads::default(),

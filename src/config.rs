@@ -9,9 +9,8 @@ use serde_saphyr::Spanned;
 
 pub use self::error::Error;
 use crate::{
-    names::is_dns_label,
     object::{Name, SourceKind},
-    rule::{Rule, selector::Selector, spec::RuleSpec},
+    rule::{Rule, selector::Selector, spec::RuleSpec, words::Namespace},
 };
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -31,7 +30,7 @@ pub struct Config {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct File {
     secrets: Option<bool>,
-    namespaces: Option<Vec<Spanned<String>>>,
+    namespaces: Option<Vec<Spanned<Namespace>>>,
     namespace_selector: Option<Selector>,
     ordered_versions: Option<bool>,
     rules: Option<Vec<Spanned<RuleSpec>>>,
@@ -85,13 +84,10 @@ impl File {
 
         let mut namespaces = BTreeSet::new();
         for Spanned { value, referenced: at, .. } in self.namespaces.unwrap_or_default() {
-            if !is_dns_label(&value) {
-                return Err(Error::at(at, format!("`{value}` is not the name of a namespace")));
-            }
             if namespace_selector.is_some() {
                 return Err(Error::at(at, "give `namespaces` or `namespaceSelector`, not both"));
             }
-            namespaces.insert(value.into());
+            namespaces.insert(value.0.into());
         }
 
         let mut rules: Vec<Rule> = Vec::new();

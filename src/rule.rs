@@ -7,6 +7,7 @@ pub mod duration;
 pub mod path;
 pub mod selector;
 pub mod spec;
+pub mod words;
 
 use std::time::Duration;
 

@@ -141,6 +141,9 @@ impl Dependent {
         }
         dependent.read_controls(object);
         dependent.resolve(layout, key, asks);
+        if dependent.record == Stored::Corrupt && !dependent.references.is_empty() {
+            dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
+        }
         dependent.problems.dedup();
         dependent.problems.truncate(8);
         Ok(dependent)

@@ -60,8 +60,9 @@ pub struct LastBump {
 /// What a dependent's annotation holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stored {
-    /// Nothing, something corrupt, or another object's record.
+    /// Nothing, or another object's record.
     Nothing,
+    Corrupt,
     /// The work of a later bumper, to be left alone.
     Newer(u64),
     Record(Arc<Record>),
@@ -77,9 +78,10 @@ impl Stored {
         let Some(text) = annotation else { return Self::Nothing };
         match serde_json::from_str::<Record>(text) {
             Ok(record) if record.v == FORMAT && &*record.uid == uid => Self::Record(Arc::new(record)),
+            Ok(record) if record.v == FORMAT => Self::Nothing,
             _ => match serde_json::from_str(text) {
                 Ok(Format { v }) if v > FORMAT => Self::Newer(v),
-                _ => Self::Nothing,
+                _ => Self::Corrupt,
             },
         }
     }
@@ -87,7 +89,7 @@ impl Stored {
     pub fn record(&self) -> Option<&Arc<Record>> {
         match self {
             Self::Record(record) => Some(record),
-            Self::Nothing | Self::Newer(_) => None,
+            Self::Nothing | Self::Corrupt | Self::Newer(_) => None,
         }
     }
 }
@@ -158,7 +160,7 @@ mod tests {
     fn a_corrupt_or_borrowed_record_is_no_record() {
         assert_eq!(Stored::read(Some(GOLDEN), "another"), Stored::Nothing);
         for text in ["", "junk", "{}", r#"{"v":1}"#, r#"{"v":"2"}"#, &GOLDEN.replace("@80", "")] {
-            assert_eq!(Stored::read(Some(text), "u"), Stored::Nothing, "{text}");
+            assert_eq!(Stored::read(Some(text), "u"), Stored::Corrupt, "{text}");
         }
     }
 

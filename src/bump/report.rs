@@ -1,9 +1,9 @@
 //! What the bumping loop says of its work: log lines, Events and metrics.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use parking_lot::Mutex;
@@ -23,10 +23,15 @@ use crate::{
 /// The failure in a row that earns a Warning. Fewer are everyday contention.
 const PERSISTENT: u32 = 5;
 
+/// One cause can fail thousands of dependents. Each gets its Event, but the log gets a line this often.
+const LOG_GAP: Duration = Duration::from_secs(30);
+
 pub struct Reporter {
     context: Context,
     layout: Arc<Layout>,
     retrying: Arc<Mutex<BTreeSet<Key>>>,
+    /// When each rule last logged a failure, by reason.
+    logged: Mutex<BTreeMap<(usize, &'static str), Instant>>,
 }
 
 impl Reporter {
@@ -42,7 +47,12 @@ impl Reporter {
             }
         }
 
-        let reporter = Self { context: context.clone(), layout: layout.clone(), retrying: Arc::default() };
+        let reporter = Self {
+            context: context.clone(),
+            layout: layout.clone(),
+            retrying: Arc::default(),
+            logged: Mutex::default(),
+        };
         let (layout, index, retrying) = (layout.clone(), index.clone(), reporter.retrying.clone());
         metrics.on_scrape(move |metrics| count(metrics, &layout, &index.lock(), &retrying.lock()));
         reporter
@@ -109,7 +119,11 @@ impl Reporter {
 
     pub fn warn_failing(&self, key: &Key, dependent: Subject, error: &Error) {
         let (rule, cause) = (self.rule(key), format!("{error}{}", error.advice()));
-        tracing::warn!(rule, %dependent, cause, "cannot write");
+        let (mut logged, topic) = (self.logged.lock(), (key.target.rule, error.reason()));
+        if logged.get(&topic).is_none_or(|last| last.elapsed() > LOG_GAP) {
+            logged.insert(topic, Instant::now());
+            tracing::warn!(rule, %dependent, cause, retrying = self.retrying.lock().len(), "cannot write");
+        }
         self.context.events.warning(dependent, "BumpFailing", &format!("Rule {rule} cannot write: {cause}"));
     }
 

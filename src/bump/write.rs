@@ -30,6 +30,13 @@ struct Attempts {
     unconfirmed: Option<Write>,
 }
 
+impl Attempts {
+    /// The slot, on the first attempt, and whether the failures are more than contention or a blip.
+    fn begin(&mut self) -> (Option<Slot>, bool) {
+        (self.slot.take(), self.failures > 1 && self.last_error.as_ref().is_some_and(|error| !error.is_conflict()))
+    }
+}
+
 impl Bumper {
     /// Never gives up: it ends when nothing is left to write, or this replica may no longer write.
     pub(super) async fn serve(self: Arc<Self>, job: Job, slot: Slot) {
@@ -38,9 +45,13 @@ impl Bumper {
             .map(|delay| attempts.lock().last_error.as_ref().map_or(delay, |error| fit(delay, error)));
 
         _ = Retry::start(delays, || async {
-            let first = attempts.lock().slot.take();
+            let (first, persistent) = attempts.lock().begin();
+            let ticket = if persistent { Some(self.budgets[job.key.target.rule].ticket().await) } else { None };
             let Some(_slot) = (if first.is_some() { first } else { self.slots.take().await }) else { return Ok(()) };
             self.attempt(&job, &attempts).await.map_err(|error| {
+                if let Some(ticket) = ticket {
+                    ticket.forfeit();
+                }
                 let mut attempts = attempts.lock();
                 attempts.failures = attempts.failures.saturating_add(1);
                 let dependent = self.index.lock().subject(&job.key);

@@ -35,7 +35,14 @@ impl From<serde_saphyr::Error> for Error {
             SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
             other => {
                 let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).to_owned()
+                match text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause) {
+                    "invalid u32" => "expected a whole number, 0 or more".into(),
+                    "expected mapping start" => {
+                        "expected fields, each like `name: value` with a plain space; comments start with `#`".into()
+                    }
+                    "expected sequence start" => "expected a list, like `[a, b]`".into(),
+                    cause => cause.into(),
+                }
             }
         };
         match error.location() {

@@ -1,7 +1,8 @@
 //! How long to wait after a failure.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_retry::strategy::{ExponentialBackoff, jitter};
 
 use super::Error;
@@ -40,6 +41,36 @@ pub fn fit(delay: Duration, error: &Error) -> Duration {
     }
 }
 
+/// Bounds the retries that fail, across many objects: 100 in any 10 s.
+///
+/// Backoff spares the server from one object's retries, but a missing right fails thousands at
+/// once. A retry that succeeds costs nothing, so recovery runs at full speed.
+pub struct Budget(Arc<Semaphore>);
+
+pub struct Ticket(Option<OwnedSemaphorePermit>);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(100)))
+    }
+}
+
+impl Budget {
+    pub async fn ticket(&self) -> Ticket {
+        Ticket(self.0.clone().acquire_owned().await.ok())
+    }
+}
+
+impl Ticket {
+    /// The retry failed, so its ticket stays out of use for a while.
+    pub fn forfeit(self) {
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            drop(self.0);
+        });
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,6 +84,19 @@ mod tests {
             let full = (backoff.initial * (1 << n.min(20))).min(backoff.max);
             assert!((full / 2..=full).contains(&delay), "delay {n} is {delay:?}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_retries_that_fail_use_up_the_budget() {
+        let (budget, start) = (Budget::default(), tokio::time::Instant::now());
+        for _ in 0..1000 {
+            drop(budget.ticket().await);
+        }
+        assert_eq!(start.elapsed().as_secs(), 0);
+        for _ in 0..1000 {
+            budget.ticket().await.forfeit();
+        }
+        assert_eq!(start.elapsed().as_secs(), 90);
     }
 
     #[test]

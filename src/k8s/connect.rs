@@ -30,6 +30,7 @@ impl From<KubeconfigError> for Error {
                     error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default()
                 )
             }
+            KubeconfigError::ReadConfig(error, file) => format!("cannot read {}: {error}", file.display()),
             KubeconfigError::LoadContext(name) => format!("it has no context `{name}`"),
             other => other.to_string(),
         })

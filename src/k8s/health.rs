@@ -98,12 +98,12 @@ impl Probe {
         }
     }
 
-    pub fn missing(&self) {
+    pub fn missing(&self, kind: &str) {
         self.synced();
         if self.set(Condition::Missing) != Condition::Missing {
             tracing::warn!(
                 resource = self.resource,
-                "the kind is not installed; install its CRD, and bumper will follow it"
+                "the kind {kind} is not installed; install its CRD, and bumper will follow it"
             );
         }
     }

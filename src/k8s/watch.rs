@@ -56,7 +56,7 @@ impl Watch {
             let error = match watch.discover().await {
                 Ok(Some(kind)) => Some(watch.follow(kind, &mut pause).await),
                 Ok(None) => {
-                    watch.probe.missing();
+                    watch.probe.missing(&watch.query.kind.name);
                     watch.update(Update::Listing);
                     watch.update(Update::Synced);
                     None

@@ -11,17 +11,15 @@ use super::{
     duration::Span,
     path::{Fields, Path},
     selector::Selector,
+    words::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
-use crate::{
-    names::{is_dns_label, is_dns_subdomain, is_key},
-    object::{Kind, SourceKind},
-};
+use crate::object::{Kind, SourceKind};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RuleSpec {
     preset: Option<Preset>,
-    name: Option<String>,
+    name: Option<RuleName>,
     kinds: Option<Vec<KindSpec>>,
     selector: Option<Selector>,
     r#where: Option<Vec<Condition>>,
@@ -45,9 +43,9 @@ enum Preset {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct KindSpec {
-    api_version: String,
-    kind: String,
-    plural: Option<String>,
+    api_version: ApiVersion,
+    kind: KindName,
+    plural: Option<Plural>,
 }
 
 #[derive(Deserialize)]
@@ -55,15 +53,15 @@ struct KindSpec {
 struct SourceSpec {
     kind: SourceKind,
     selector: Option<Selector>,
-    namespace: Option<String>,
-    name: Option<String>,
+    namespace: Option<Namespace>,
+    name: Option<SourceName>,
     names: Option<Path>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CounterSpec {
-    key: Option<String>,
+    key: Option<CounterKey>,
     r#in: Option<Fields>,
 }
 
@@ -93,20 +91,17 @@ impl RuleSpec {
         ensure(secrets || !wants_secrets, || "a source of kind Secret needs `secrets: true` at the top".into())?;
 
         let preset = self.preset.map(Preset::spec).transpose()?.unwrap_or_default();
-        let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?;
-        ensure(is_dns_label(&name), || {
-            format!("the rule name `{name}` must be a DNS label: up to 63 of a-z, 0-9 and `-`")
-        })?;
+        let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?.0;
         let kinds = self.kinds.or(preset.kinds).unwrap_or_default();
         let sources = self.sources.or(preset.sources).unwrap_or_default();
         let rule = Rule {
             record_key: format!("seen.bumper.dev/{name}"),
             name,
-            kinds: kinds.into_iter().map(KindSpec::build).collect::<Result<_, _>>()?,
+            kinds: kinds.into_iter().map(Kind::from).collect(),
             selector: self.selector.or(preset.selector).unwrap_or_default(),
             conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
             sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
-            counter: self.counter.or(preset.counter).unwrap_or_default().build(&Fields::root())?,
+            counter: self.counter.or(preset.counter).unwrap_or_default().build(&Fields::root()),
             patch: self.patch.or(preset.patch).map(Value::Object),
             hold_while: self.hold_while.or(preset.hold_while).unwrap_or_default(),
             content: self.content.or(preset.content).unwrap_or_default(),
@@ -126,6 +121,10 @@ fn check(rule: &Rule) -> Result<(), String> {
     for (at, kind) in rule.kinds.iter().enumerate() {
         let twice = rule.kinds[..at].iter().any(|other| other.group() == kind.group() && other.name == kind.name);
         ensure(!twice, || format!("lists the kind {} twice", kind.name))?;
+        let is_source = kind.api_version == "v1" && SourceKind::ALL.iter().any(|source| source.name() == kind.name);
+        ensure(!is_source, || {
+            format!("lists {}, which cannot be a dependent: bumping never writes to a source", kind.name)
+        })?;
     }
     if let Some(patch) = &rule.patch {
         ensure(patch.get("status").is_none(), || "has a `patch` of `status`, which bumper never writes".into())?;
@@ -139,50 +138,30 @@ fn check(rule: &Rule) -> Result<(), String> {
     Ok(())
 }
 
-impl KindSpec {
-    fn build(self) -> Result<Kind, String> {
-        let Self { api_version, kind, plural } = self;
-        let parts: Vec<_> = api_version.split('/').collect();
-        ensure(parts.len() <= 2 && parts.iter().all(|part| is_dns_subdomain(part)), || {
-            format!("`{api_version}` is not an apiVersion, like `apps/v1`")
-        })?;
-        ensure(!api_version.contains('.') || parts.len() == 2, || {
-            format!("the apiVersion `{api_version}` lacks its version, as in `{api_version}/v1`")
-        })?;
-        ensure(is_dns_label(&kind.to_lowercase()), || format!("`{kind}` is not a kind, like `Deployment`"))?;
-        let plural = plural.unwrap_or_else(|| format!("{}s", kind.to_lowercase()));
-        ensure(is_dns_label(&plural), || format!("`{plural}` is not a plural, like `deployments`"))?;
-        let is_source = api_version == "v1" && SourceKind::ALL.iter().any(|source| source.name() == kind);
-        ensure(!is_source, || format!("a {kind} cannot be a dependent, as bumping never writes to a source"))?;
-        Ok(Kind { api_version, name: kind, plural })
+impl From<KindSpec> for Kind {
+    fn from(KindSpec { api_version, kind, plural }: KindSpec) -> Self {
+        let plural = plural.map_or_else(|| format!("{}s", kind.0.to_lowercase()), |plural| plural.0);
+        Self { api_version: api_version.0, name: kind.0, plural }
     }
 }
 
 impl SourceSpec {
     fn build(self) -> Result<SourceRule, String> {
-        if let Some(namespace) = &self.namespace {
-            ensure(is_dns_label(namespace), || format!("`{namespace}` is not the name of a namespace"))?;
-        }
         let names = match (self.name, self.names) {
             (Some(_), Some(_)) => return Err("a source takes `name` or `names`, not both".into()),
-            (Some(name), None) if is_dns_subdomain(&name) => Names::Fixed(name.into()),
-            (Some(name), None) => {
-                return Err(format!("`{name}` is not the name of a {}; a path goes in `names`", self.kind.name()));
-            }
+            (Some(name), None) => Names::Fixed(name.0.into()),
             (None, Some(path)) => Names::At(path),
             (None, None) => Names::All,
         };
         let selector = self.selector.unwrap_or_default();
-        Ok(SourceRule { kind: self.kind, selector, namespace: self.namespace.map(Into::into), names })
+        Ok(SourceRule { kind: self.kind, selector, namespace: self.namespace.map(|it| it.0.into()), names })
     }
 }
 
 impl CounterSpec {
     /// By default the counter is among the annotations below `home`.
-    fn build(self, home: &Fields) -> Result<Fields, String> {
-        let key = self.key.as_deref().unwrap_or("bumper.dev/counter");
-        ensure(is_key(key), || format!("the counter's key `{key}` is not an annotation key"))?;
-        ensure(!key.starts_with("seen.bumper.dev/"), || format!("the counter's key `{key}` is kept for records"))?;
-        Ok(self.r#in.unwrap_or_else(|| home.annotations()).join(key))
+    fn build(self, home: &Fields) -> Fields {
+        let key = self.key.as_ref().map_or("bumper.dev/counter", |key| &key.0);
+        self.r#in.unwrap_or_else(|| home.annotations()).join(key)
     }
 }

@@ -7,6 +7,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 export KUBEBUILDER_ASSETS=$PWD/.testbed/bin
+# The cluster tests mostly wait, so more of them can run at once than there are cores.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
 if [[ -x $KUBEBUILDER_ASSETS/kube-controller-manager ]]; then
   exec cargo test --locked -- "$@"
 fi
