@@ -1,10 +1,10 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo playground test lint tools
+.PHONY: help demo playground test test-chart test-monitoring e2e manifests lint tools
 
 SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: tools ## Show bumper at work on a throwaway control plane
 	@tests/bed/demo.sh
@@ -15,6 +15,18 @@ playground: tools ## Start the demo's cluster, print its kubeconfig, and stay up
 test: tools ## Run the tests; ONLY=word runs those with that word in their path
 	@$(if $(ONLY),,tests/bed/tools-test.sh)
 	@tests/bed/cargo-test.sh $(ONLY)
+
+test-chart: tools ## Test the chart and the plain manifests; needs Helm
+	@tests/bed/chart.sh test
+
+test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus
+	@tests/bed/monitoring.sh
+
+e2e: ## Run the image and the chart on a one-node cluster with real pods; needs root
+	@tests/e2e/run.sh
+
+manifests: ## Generate the plain manifests from the chart
+	@tests/bed/chart.sh generate
 
 lint: ## Run rustfmt, clippy and shellcheck
 	cargo fmt --check

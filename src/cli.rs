@@ -1,6 +1,8 @@
 //! The command line. Exit codes: 0, 1 for a failure, 2 for bad usage or a bad config.
 
 mod args;
+mod output;
+mod rbac;
 mod run;
 
 use std::{fmt::Display, io::Write, process::ExitCode};
@@ -19,6 +21,8 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(run::Args),
+    /// Print the least RBAC that a config needs
+    Rbac(rbac::Args),
 }
 
 /// Why a command ended early.
@@ -61,6 +65,7 @@ fn execute(command: Command) -> Result<(), Failure> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(args) => run::execute(args).await,
+            Command::Rbac(args) => rbac::execute(&args),
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -13,6 +13,7 @@ mod k8s;
 mod metrics;
 mod names;
 mod object;
+mod rbac;
 mod rule;
 
 pub use cli::main;

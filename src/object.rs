@@ -143,6 +143,10 @@ impl Kind {
         Self { api_version: api_version.into(), name: name.into(), plural: plural.into() }
     }
 
+    pub fn namespace() -> Self {
+        Self::new("v1", "Namespace", "namespaces")
+    }
+
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -57,7 +57,7 @@ impl Query {
     }
 
     pub fn namespaces() -> Self {
-        Self::new(Kind::new("v1", "Namespace", "namespaces"), None).metadata()
+        Self::new(Kind::namespace(), None).metadata()
     }
 
     pub fn labelled(self, selector: &(impl ToString + ?Sized)) -> Self {

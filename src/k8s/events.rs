@@ -43,6 +43,10 @@ struct Event {
     time: Timestamp,
 }
 
+pub fn kind() -> Kind {
+    Kind::new("events.k8s.io/v1", "Event", "events")
+}
+
 pub fn channel(dropped: IntCounter) -> (Events, Publisher) {
     let (normal, warnings, busy) = (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY), watch::channel(false));
     let events = Events { normal: normal.0, warnings: warnings.0, busy: busy.0, dropped: dropped.clone() };
@@ -125,7 +129,7 @@ async fn publish(cluster: &Cluster, instance: &str, event: Event) -> Result<(), 
         "reportingInstance": clip(instance, 128),
     });
     let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-    cluster.create(&Kind::new("events.k8s.io/v1", "Event", "events"), namespace, &body).await.map(drop)
+    cluster.create(&kind(), namespace, &body).await.map(drop)
 }
 
 fn name_prefix(name: &str) -> &str {

@@ -1,0 +1,40 @@
+//! `bumper rbac`.
+
+use clap::ArgAction;
+
+use super::{
+    Failure,
+    args::{ConfigArg, namespace},
+    output::{self, Format},
+};
+use crate::{bump::layout::Layout, rbac::Rights};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+
+    /// The namespace that the controller runs in
+    #[arg(long, env = "BUMPER_CONTROLLER_NAMESPACE", value_name = "NAME", default_value = "bumper", value_parser = namespace)]
+    controller_namespace: String,
+
+    /// The ServiceAccount that it runs as
+    #[arg(long, value_name = "NAME", default_value = "bumper")]
+    service_account: String,
+
+    /// The name of the roles and their bindings
+    #[arg(long, default_value = "bumper")]
+    name: String,
+
+    /// Whether it runs with --leader-elect
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = ArgAction::Set)]
+    leader_elect: bool,
+
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub fn execute(args: &Args) -> Result<(), Failure> {
+    let rights = Rights::of(&Layout::new(args.config.load()?), &args.controller_namespace, args.leader_elect);
+    output::manifests(&rights.manifests(&args.name, &args.controller_namespace, &args.service_account), args.output)
+}
