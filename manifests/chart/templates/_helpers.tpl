@@ -1,0 +1,36 @@
+{{- define "bumper.name" -}}
+{{- $name := contains "bumper" .Release.Name | ternary .Release.Name (printf "%s-bumper" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name -}}
+{{- end }}
+
+{{/* For objects outside the release's namespace. A namespace holds no dot, so no two installs share one. */}}
+{{- define "bumper.globalName" -}}
+{{ include "bumper.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "bumper.account" -}}
+{{ .Values.serviceAccount.name | default (include "bumper.name" .) }}
+{{- end }}
+
+{{- define "bumper.selector" -}}
+app.kubernetes.io/name: bumper
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "bumper.labels" -}}
+{{ include "bumper.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Ends with the labels, so that a caller can add its own. */}}
+{{- define "bumper.metadata" -}}
+name: {{ include "bumper.name" . | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "bumper.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "bumper.config" -}}
+{{ .Values.config | default dict | toYaml }}
+{{- end }}

@@ -1,0 +1,66 @@
+{{/* The fields of each preset in src/rule/presets that bear on rights. */}}
+{{- define "bumper.presets" -}}
+kubedirector:
+  kinds: [{apiVersion: kubedirector.hpe.com/v1beta1, kind: KubeDirectorCluster}]
+  sources: [{kind: ConfigMap}, {kind: Secret}]
+{{- end }}
+
+{{/*
+What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, group, resource, name, verbs}.
+`in` lists namespaces, and "*" is the whole cluster. Entries may overlap.
+*/}}
+{{- define "bumper.needs" -}}
+{{- $config := .Values.config | default dict }}
+{{- $home := list .Release.Namespace | toJson }}
+{{- $scopes := $config.namespaces | default (list "*") }}
+{{- $presets := include "bumper.presets" . | fromYaml }}
+{{- range hasKey $config "rules" | ternary $config.rules (list (dict "preset" "kubedirector")) }}
+  {{- $preset := get $presets (.preset | default "") | default dict }}
+  {{- if and .preset (not $preset) }}
+    {{- fail (printf "config.rules: this version has no preset `%s`" .preset) }}
+  {{- end }}
+  {{- range .kinds | default $preset.kinds | required "config.rules: a rule needs `kinds` or a `preset`" }}
+    {{- $group := regexReplaceAll "/?[^/]*$" .apiVersion "" }}
+    {{- $plural := .plural | default (printf "%ss" (lower .kind)) }}
+- {in: {{ toJson $scopes }}, group: {{ quote $group }}, resource: {{ quote $plural }}, verbs: [get, list, watch, patch]}
+- {in: {{ toJson $scopes }}, group: events.k8s.io, resource: events, verbs: [create]}
+  {{- end }}
+  {{- range .sources | default $preset.sources | required "config.rules: a rule needs `sources` or a `preset`" }}
+    {{- if or (eq .kind "ConfigMap") $config.secrets }}
+      {{- $in := empty .namespace | ternary $scopes (list .namespace) | toJson }}
+- {in: {{ $in }}, group: "", resource: {{ lower .kind }}s, verbs: [list, watch]}
+- {in: {{ $in }}, group: events.k8s.io, resource: events, verbs: [create]}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if $config.namespaceSelector | default "" | trim }}
+- {in: ["*"], group: "", resource: namespaces, verbs: [list, watch]}
+{{- end }}
+{{- /* RBAC cannot limit `create` to a name. */}}
+- {in: {{ $home }}, group: coordination.k8s.io, resource: leases, verbs: [create]}
+- {in: {{ $home }}, group: coordination.k8s.io, resource: leases, name: bumper, verbs: [get, patch]}
+{{- end }}
+
+{{/* The needs merged, as {namespace: {"group/resource/name": verbs}}, without what a cluster-wide right gives. */}}
+{{- define "bumper.rights" -}}
+{{- $needs := include "bumper.needs" . | fromYamlArray }}
+{{- $everywhere := list }}
+{{- range $need := $needs }}
+  {{- if and (has "*" .in) (not .name) }}
+    {{- range .verbs }}{{ $everywhere = append $everywhere (list $need.group $need.resource .) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- $rights := dict }}
+{{- range $need := $needs }}
+  {{- $key := list .group .resource (.name | default "") | join "/" }}
+  {{- range $namespace := .in }}
+    {{- range $need.verbs }}
+      {{- if or (and (eq $namespace "*") (not $need.name)) (not (has (list $need.group $need.resource .) $everywhere)) }}
+        {{- $role := get $rights $namespace | default dict }}
+        {{- $_ := append (get $role $key | default list) . | uniq | sortAlpha | set $role $key | set $rights $namespace }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $rights }}
+{{- end }}

@@ -1,0 +1,88 @@
+# The config file, as a map. The RBAC is derived from it, and a change rolls the pods.
+# Empty, it runs the kubedirector preset on ConfigMaps in all namespaces.
+config: {}
+
+# No image is published: build one and push it to your own registry.
+image:
+  repository: bumper
+  tag: "" # default: the chart's appVersion
+  digest: "" # sha256:..., which wins over the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 2
+
+logFormat: text
+logLevel: info
+# "[::]" where pods have only IPv6 addresses.
+listenHost: 0.0.0.0
+extraArgs: []
+extraEnv: []
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  # No CPU limit: throttling would delay bumps and the renewal of the Lease.
+  limits:
+    memory: 256Mi
+
+fullnameOverride: ""
+serviceAccount:
+  create: true
+  name: "" # default: the name of the other objects
+  annotations: {}
+rbac:
+  create: true
+
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: [] # default: over nodes, where there are several
+podDisruptionBudget:
+  enabled: true
+
+service:
+  # Turn them off if Prometheus would also find the ServiceMonitor, and count everything twice.
+  scrapeAnnotations: true
+  annotations: {}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  namespace: "" # default: the release's
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the HTTP port. Empty is any.
+  from: []
+  # Egress rules. Empty leaves egress open, as the API server's address differs between clusters.
+  egress: []

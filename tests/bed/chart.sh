@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# chart.sh generate   writes the plain manifests, and the chart's copies of the dashboard and the alerts
+# chart.sh test       lints the chart, fails if those files are stale, and runs the tests that need Helm
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+readonly HELM_VERSION=3.19.0 CHART=manifests/chart
+
+say() { echo "chart: $*" >&2; }
+die() { say "$@"; exit 1; }
+
+# Prints the path of helm, which it installs if PATH has none.
+find_helm() {
+  local prefix=$PWD/.testbed/helm-$HELM_VERSION log=.testbed/helm.log conda
+  type -P helm && return
+  for conda in micromamba mamba conda; do
+    [[ -e $prefix/.complete ]] && break
+    type -P "$conda" >/dev/null || continue
+    say "installing Helm $HELM_VERSION with $conda"
+    rm -rf "$prefix"
+    mkdir -p .testbed
+    if "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "kubernetes-helm=$HELM_VERSION" >"$log" 2>&1; then
+      # A prefix cannot be moved into place, so a mark tells it from an interrupted one.
+      touch "$prefix/.complete"
+    else
+      say "$conda failed; its output is in $log"
+    fi
+  done
+  [[ -e $prefix/.complete ]] || die "this needs helm on PATH, or micromamba, mamba or conda to install it"
+  echo "$prefix/bin/helm"
+}
+
+# generate FOLDER: writes the generated files of `manifests` there.
+generate() {
+  local rendered
+  rendered=$("$HELM" template bumper "$CHART" --namespace bumper)
+  mkdir -p "$1/chart/files"
+  {
+    echo "# Generated from the chart by \`make manifests\`. Do not edit."
+    # Helm does not manage these objects, and its versions differ in their blank lines.
+    sed -e '/^# Source: /d' -e '/^ *app.kubernetes.io\/managed-by: Helm$/d' -e '/^$/d' <<<"$rendered"
+  } >"$1/bumper.yaml"
+  # A chart cannot read files outside its folder.
+  cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
+}
+
+check_fresh() {
+  local file
+  SCRATCH=$(mktemp -d)
+  trap 'rm -rf "$SCRATCH"' EXIT
+  generate "$SCRATCH"
+  for file in bumper.yaml chart/files; do
+    diff -ru "manifests/$file" "$SCRATCH/$file" || die "manifests/$file is stale; run \`make manifests\`"
+  done
+}
+
+[[ $# == 1 && $1 =~ ^(test|generate)$ ]] || { say "usage: $0 test|generate"; exit 2; }
+HELM=$(find_helm)
+if [[ $1 == generate ]]; then
+  generate manifests
+else
+  "$HELM" lint --strict "$CHART"
+  check_fresh
+  HELM=$HELM KUBEBUILDER_ASSETS=$PWD/.testbed/bin cargo test --locked --test cluster -- --ignored with_helm::
+fi
