@@ -1,0 +1,121 @@
+# Unit tests of alerts.yaml, for `promtool test rules`. `1x9 0x9` is ten minutes of 1, then ten of 0.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a failover is quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x4 0x20}
+      - {series: 'bumper_leader{job="bumper", instance="b"}', values: 0x6 1x18}
+    alert_rule_test:
+      - {alertname: BumperNoLeader, eval_time: 6m, exp_alerts: []}
+      - {alertname: BumperNoLeader, eval_time: 20m, exp_alerts: []}
+
+  - name: only standbys are left
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x4 0x20}
+      - {series: 'bumper_leader{job="bumper", instance="b"}', values: 0x25}
+    alert_rule_test:
+      - {alertname: BumperNoLeader, eval_time: 9m, exp_alerts: []}
+      - alertname: BumperNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bumper}
+            exp_annotations:
+              summary: No replica of bumper is leading.
+              description: Changes are not delivered until one leads. See BumperNoLeader in docs/runbook.md.
+
+  - name: no replica is scraped
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x4 stale}
+    alert_rule_test:
+      - {alertname: BumperNoLeader, eval_time: 9m, exp_alerts: []}
+      - alertname: BumperNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of bumper is leading.
+              description: Changes are not delivered until one leads. See BumperNoLeader in docs/runbook.md.
+
+  - name: a watch fails on one replica, and recovers
+    interval: 1m
+    input_series:
+      - {series: 'bumper_watch_up{job="bumper", instance="a", resource="models"}', values: 1x20}
+      - {series: 'bumper_kind_missing{job="bumper", instance="a", resource="models"}', values: 0x20}
+      - {series: 'bumper_watch_up{job="bumper", instance="b", resource="models"}', values: 0x9 1x10}
+      - {series: 'bumper_kind_missing{job="bumper", instance="b", resource="models"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: BumperWatchDown, eval_time: 4m, exp_alerts: []}
+      - alertname: BumperWatchDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, resource: models}
+            exp_annotations:
+              summary: bumper cannot watch models.
+              description: A replica does not see their changes. See BumperWatchDown in docs/runbook.md.
+      - {alertname: BumperWatchDown, eval_time: 10m, exp_alerts: []}
+
+  - name: a kind that is not installed is quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_watch_up{job="bumper", instance="a", resource="models"}', values: 0x20}
+      - {series: 'bumper_kind_missing{job="bumper", instance="a", resource="models"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: BumperWatchDown, eval_time: 20m, exp_alerts: []}
+
+  - name: a change waits, and is delivered
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x30}
+      - {series: 'bumper_leader{job="bumper", instance="b"}', values: 0x30}
+      - {series: 'bumper_oldest_pending_timestamp_seconds{job="bumper", instance="a", rule="web"}', values: 0 60x14 0x14}
+      - {series: 'bumper_oldest_pending_timestamp_seconds{job="bumper", instance="b", rule="web"}', values: 0 60x14 0x14}
+    alert_rule_test:
+      - {alertname: BumperBumpOverdue, eval_time: 11m, exp_alerts: []}
+      - alertname: BumperBumpOverdue
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, rule: web}
+            exp_annotations:
+              summary: A change has waited over 10 minutes for rule web.
+              description: An app may be running with old config. See BumperBumpOverdue in docs/runbook.md.
+      - {alertname: BumperBumpOverdue, eval_time: 20m, exp_alerts: []}
+
+  - name: a standby that lags is quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x30}
+      - {series: 'bumper_leader{job="bumper", instance="b"}', values: 0x30}
+      - {series: 'bumper_oldest_pending_timestamp_seconds{job="bumper", instance="a", rule="web"}', values: 0x30}
+      - {series: 'bumper_oldest_pending_timestamp_seconds{job="bumper", instance="b", rule="web"}', values: 60x30}
+    alert_rule_test:
+      - {alertname: BumperBumpOverdue, eval_time: 30m, exp_alerts: []}
+
+  - name: a write fails every five minutes, and then succeeds
+    interval: 1m
+    input_series:
+      - {series: 'bumper_errors_total{job="bumper", instance="a", rule="web", reason="server"}', values: 0 1x4 2x4 3x4 4x4 5x9}
+      - {series: 'bumper_pending{job="bumper", instance="a", rule="web", state="retrying"}', values: 0 1x23 0x5}
+      - {series: 'bumper_errors_total{job="bumper", instance="b", rule="web", reason="server"}', values: 0x30}
+      - {series: 'bumper_pending{job="bumper", instance="b", rule="web", state="retrying"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: BumperPersistentErrors, eval_time: 15m, exp_alerts: []}
+      - alertname: BumperPersistentErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, rule: web, reason: server}
+            exp_annotations:
+              summary: Writes of rule web keep failing (server).
+              description: bumper goes on retrying. See BumperPersistentErrors in docs/runbook.md.
+      - {alertname: BumperPersistentErrors, eval_time: 25m, exp_alerts: []}
+
+  - name: errors that a retry gets past are quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_errors_total{job="bumper", instance="a", rule="web", reason="server"}', values: 0+1x30}
+      - {series: 'bumper_pending{job="bumper", instance="a", rule="web", state="retrying"}', values: 0x9 1x2 0x17}
+    alert_rule_test:
+      - {alertname: BumperPersistentErrors, eval_time: 30m, exp_alerts: []}
