@@ -1,5 +1,5 @@
-# The watcher's image: busybox, whose wget cannot send a PATCH, plus kubectl. Put a static kubectl in bin/ first.
+# The watcher's image: busybox, whose wget cannot send a PATCH, plus kubectl. Put kubectl in root/bin/ first.
 ARG BASE=busybox:1.37
 FROM $BASE
-COPY bin/ /bin/
+COPY root/ /
 ENV PATH=/bin
