@@ -1,0 +1,50 @@
+# Prometheus rules for bumper. They assume no job name: `job` and `namespace` tell installations apart.
+groups:
+  - name: bumper
+    rules:
+      # With no replica scraped there is no series to compare with 0, hence `absent`.
+      - alert: BumperNoLeader
+        expr: |
+          max by (job, namespace) (bumper_leader) == 0 or absent(bumper_leader)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of bumper is leading.
+          description: Changes are not delivered until one leads. See BumperNoLeader in docs/runbook.md.
+
+      # A standby counts, as it may lead at any moment. A rule may name a kind whose CRD is yet to come.
+      - alert: BumperWatchDown
+        expr: |
+          max by (job, namespace, resource) (bumper_watch_up == 0 unless bumper_kind_missing == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: bumper cannot watch {{ $labels.resource }}.
+          description: A replica does not see their changes. See BumperWatchDown in docs/runbook.md.
+
+      # 0 means that nothing is pending. A standby that lags may list a change that has been delivered.
+      - alert: BumperBumpOverdue
+        expr: |
+          time() - min by (job, namespace, rule) (
+            bumper_oldest_pending_timestamp_seconds > 0 and on (job, namespace, instance) bumper_leader == 1
+          ) > 600
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A change has waited over 10 minutes for rule {{ $labels.rule }}.
+          description: An app may be running with old config. See BumperBumpOverdue in docs/runbook.md.
+
+      # The window must span the longest wait between retries. The gauge ends the alert once the writes succeed.
+      - alert: BumperPersistentErrors
+        expr: |
+          sum by (job, namespace, rule, reason) (rate(bumper_errors_total[10m])) > 0
+          and on (job, namespace, rule) bumper_pending{state="retrying"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Writes of rule {{ $labels.rule }} keep failing ({{ $labels.reason }}).
+          description: bumper goes on retrying. See BumperPersistentErrors in docs/runbook.md.
