@@ -104,3 +104,19 @@ fn a_list_that_hangs_is_given_up_and_retried() {
     app.edit();
     bumper.expect_counters(&[(&web, 1)]);
 }
+
+#[test]
+fn a_silent_watch_is_replaced_and_counted() {
+    let ns = Namespace::new();
+    let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
+    let bumper = ns.bumper().start();
+    bumper.proxy.hold_watches(CONFIGMAP);
+    bumper.proxy.forget();
+    app.edit();
+
+    bumper.proxy.wait_for_requests(Filter::new("watch", "configmaps"), 1);
+    assert_eq!(bumper.metric(r#"bumper_watch_errors_total{resource="configmaps"}"#), 1);
+    assert_mentions(&bumper.process.stderr(), &["went silent"]);
+    bumper.proxy.release_watches(CONFIGMAP);
+    bumper.expect_counters(&[(&web, 1)]);
+}

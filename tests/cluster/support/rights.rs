@@ -1,10 +1,10 @@
-//! bumper's identity and rights. It never runs as an administrator, so each test also proves that these suffice.
+//! bumper's identity and rights. It runs under exactly what `bumper rbac` prints, so each test also proves
+//! that those rights suffice.
 
 use serde_json::{Value, json};
 
-use super::{Kind, Namespace, With, unique, wait_until};
-
-const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+use super::api::write_json;
+use super::{Namespace, command, scratch_dir, unique, wait_until};
 
 /// A ServiceAccount, at first without any right.
 #[derive(Clone)]
@@ -26,52 +26,51 @@ impl Account {
 
     /// Grants what `config` needs, apart from the verb `withheld`. This is the only place that grants anything.
     pub fn grant(&self, config: &Value, withheld: Option<&str>) {
-        let allow = |group: &str, resource: &str, verbs: &[&str]| {
-            let verbs: Vec<_> = verbs.iter().filter(|verb| Some(**verb) != withheld).collect();
-            json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
-        };
-        let mut rules =
-            vec![allow("", "configmaps", &["list", "watch"]), allow("events.k8s.io", "events", &["create"])];
-        for kind in Kind::followed_by(config) {
-            rules.push(allow(kind.group, kind.plural, &["get", "list", "watch", "patch"]));
-        }
-        rules.retain(|rule| rule["verbs"] != json!([]));
-        match config["namespaces"].as_array() {
-            Some(namespaces) => namespaces.iter().for_each(|namespace| self.bind(namespace.as_str(), &rules)),
-            None => self.bind(None, &rules),
+        let manifests = self.rbac(config);
+        for [role, binding] in manifests["items"].as_array().expect("a list").as_chunks().0 {
+            let mut role = role.clone();
+            let rules = role["rules"].as_array_mut().expect("rules");
+            for rule in rules.iter_mut() {
+                rule["verbs"].as_array_mut().expect("verbs").retain(|verb| verb.as_str() != withheld);
+            }
+            rules.retain(|rule| rule["verbs"] != json!([]));
+            self.bind(&role, binding);
         }
     }
 
-    /// Binds `rules` in one namespace, or in all.
-    fn bind(&self, namespace: Option<&str>, rules: &[Value]) {
-        let admin = &self.ns.plane.admin;
-        let (kind, role_path, binding_path) = match namespace {
-            Some(ns) => {
-                ("Role", format!("{RBAC}/namespaces/{ns}/roles"), format!("{RBAC}/namespaces/{ns}/rolebindings"))
-            }
-            None => ("ClusterRole", format!("{RBAC}/clusterroles"), format!("{RBAC}/clusterrolebindings")),
-        };
-        let name = format!("{}-{}", self.name, unique());
-        let named = json!({"metadata": {"name": name}});
-        admin.post(&role_path, &named.clone().with(json!({"rules": rules})));
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": self.ns.name, "name": self.name}],
-        });
-        admin.post(&binding_path, &named.with(binding));
+    fn rbac(&self, config: &Value) -> Value {
+        let (dir, roles) = (scratch_dir(), format!("{}-{}", self.name, unique()));
+        write_json(&dir.join("config.yaml"), config);
+        let identity = ["--controller-namespace", &self.ns.name, "--service-account", &self.name, "--name", &roles];
+        let rbac = command(&[&["rbac", "--config", "config.yaml", "-o", "json"], &identity[..]].concat(), &[], &dir);
+        assert_eq!(rbac.exit_code(), Some(0), "{}", rbac.stderr());
+        serde_json::from_str(&rbac.stdout()).expect("JSON")
+    }
+
+    fn bind(&self, role: &Value, binding: &Value) {
+        let (admin, namespace) = (&self.ns.plane.admin, role["metadata"]["namespace"].as_str());
+        for object in [role, binding] {
+            let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+            let kind = object["kind"].as_str().expect("a kind").to_lowercase();
+            admin.post(&format!("/apis/rbac.authorization.k8s.io/v1/{scope}{kind}s"), object);
+        }
 
         // The authorizer learns of roles through a watch, so they apply a moment after they are written.
+        let rule = &role["rules"][0];
         let review = json!({"spec": {
             "user": format!("system:serviceaccount:{}:{}", self.ns.name, self.name),
             "resourceAttributes": {
                 "namespace": namespace,
-                "group": rules[0]["apiGroups"][0],
-                "resource": rules[0]["resources"][0],
-                "verb": rules[0]["verbs"][0],
+                "group": rule["apiGroups"][0],
+                "resource": rule["resources"][0],
+                "name": rule["resourceNames"][0],
+                "verb": rule["verbs"][0],
             },
         }});
         wait_until("the rights to apply", || {
-            admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"] == true
+            rule.is_null()
+                || admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+                    == true
         });
     }
 }

@@ -47,6 +47,13 @@ impl Setup {
         }
     }
 
+    /// The same again, with a proxy of its own, so that each replica can meet its own faults.
+    pub fn replica(&self) -> Self {
+        let ns = &self.account.ns;
+        let upstream = Api::connect(ns.plane.kubeconfig(&self.account.token, &ns.name)).expect("a client");
+        Self { proxy: Proxy::start(upstream), ..self.clone() }
+    }
+
     /// Merges `patch` into the config.
     pub fn config(mut self, patch: Value) -> Self {
         self.config = self.config.with(patch);
