@@ -9,6 +9,8 @@ pub const CM_TYPE: &str = "kubedirector.hpe.com/cmType";
 
 pub const CONFIGMAP: Kind = Kind { group: "", version: "v1", name: "ConfigMap", plural: "configmaps" };
 
+pub const SECRET: Kind = Kind { name: "Secret", plural: "secrets", ..CONFIGMAP };
+
 /// Any custom resource. It lists its sources in `spec.configMaps`, and keeps whatever else it is given.
 pub const MODEL: Kind = Kind { group: "example.com", version: "v1", name: "Model", plural: "models" };
 
@@ -38,7 +40,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 4] = [CONFIGMAP, MODEL, GADGET, KD_CLUSTER];
+    const ALL: [Self; 5] = [CONFIGMAP, SECRET, MODEL, GADGET, KD_CLUSTER];
 
     /// The kind of an object, or of an entry in a rule's `kinds`.
     pub(super) fn of(object: &Value) -> Self {

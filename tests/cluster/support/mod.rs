@@ -29,7 +29,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use bumper::{Bumper, command};
-pub use kinds::{CM_TYPE, CONFIGMAP, GADGET, KD_CLUSTER, Kind, MODEL, configmap};
+pub use kinds::{CM_TYPE, CONFIGMAP, GADGET, KD_CLUSTER, Kind, MODEL, SECRET, configmap};
 pub use namespace::Namespace;
 pub use object::Object;
 pub use plane::Plane;
