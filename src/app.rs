@@ -54,6 +54,10 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
     tracing::info!(version = env!("CARGO_PKG_VERSION"), rules, "starting");
     tracing::info!(address = %listener.local_addr().unwrap_or(listen), "listening");
 
+    if !config.secrets && config.rules.iter().any(|rule| rule.workload.is_some()) {
+        tracing::info!("Secrets are not followed; set `secrets: true` to follow those that workloads use");
+    }
+
     let identity = identity();
     let (mut elector, leadership) = if leader_elect {
         let (elector, leadership) = Elector::new(cluster.clone(), namespace.clone(), identity.clone());

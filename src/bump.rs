@@ -12,6 +12,7 @@ pub mod decide;
 pub mod dependent;
 pub mod digest;
 pub mod index;
+pub mod key;
 pub mod layout;
 mod memory;
 pub mod order;
@@ -23,6 +24,7 @@ mod report;
 mod source;
 mod store;
 mod verify;
+mod workload;
 mod write;
 
 #[cfg(test)]
@@ -103,6 +105,10 @@ impl Bumper {
             tasks.spawn(
                 Watch::new(&bumper.context.cluster, query, probe, move |report| sink.receive(feed, report)).run(),
             );
+        }
+        if bumper.layout.needs_key() {
+            let (probe, bumper) = (bumper.context.health.probe("secrets"), bumper.clone());
+            tasks.spawn(async move { bumper.load_key(&probe).await });
         }
         async move {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;

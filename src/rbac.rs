@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    bump::layout::Layout,
+    bump::{key, layout::Layout},
     k8s::{events, lease},
-    object::{Kind, Name},
+    object::{Kind, Name, SourceKind},
 };
 
 /// The verbs that are needed on each resource.
@@ -39,8 +39,12 @@ impl Rights {
         if layout.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
+        // RBAC cannot limit `create` to a name.
+        if layout.needs_key() {
+            rights.grant(home.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
+            rights.grant(home.as_ref(), &SourceKind::Secret.kind(), Some(key::SECRET), &["get"]);
+        }
         if leader_elect {
-            // RBAC cannot limit `create` to a name.
             rights.grant(home.as_ref(), &lease::kind(), None, &["create"]);
             rights.grant(home.as_ref(), &lease::kind(), Some(lease::NAME), &["get", "patch"]);
         }

@@ -9,7 +9,7 @@ pub mod selector;
 pub mod spec;
 pub mod words;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
@@ -31,6 +31,7 @@ pub struct Rule {
     pub selector: Selector,
     pub conditions: Vec<Condition>,
     pub sources: Vec<SourceRule>,
+    pub workload: Option<Workload>,
     /// The full path of the counter, its key included.
     pub counter: Fields,
     pub patch: Option<Value>,
@@ -49,6 +50,24 @@ pub struct SourceRule {
     /// `None` is the dependent's own.
     pub namespace: Option<Name>,
     pub names: Names,
+}
+
+/// How to read the references of a dependent that has a pod template.
+#[derive(Debug)]
+pub struct Workload {
+    pub template: Fields,
+    pub dialects: BTreeSet<Dialect>,
+    /// Whether it is in unless it opts out.
+    pub auto: bool,
+}
+
+/// Whose opt-in annotations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Bumper,
+    Reloader,
+    Wave,
 }
 
 #[derive(Debug)]

@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    digest::Digest,
     layout::{Layout, Target},
     record::Stored,
     reference::{Ask, Pick, Reference},
+    workload::{Wants, template::Revision},
 };
 use crate::{
     names::{clip, is_dns_subdomain},
-    object::{Name, Object, Version},
-    rule::{Names, Rule, SourceRule, duration},
+    object::{Name, Object, Strings, Version},
+    rule::{Names, Rule, SourceRule, Workload, duration},
 };
 
 pub const MAX_SOURCES: usize = 500;
@@ -35,8 +35,7 @@ pub struct Dependent {
     pub record: Stored,
     /// Sorted by id.
     pub references: Vec<Reference>,
-    /// Of the pod template, without the counter.
-    pub template: Option<Digest>,
+    pub template: Option<Revision>,
     /// Whether no controller has acted on it yet.
     pub unobserved: bool,
     pub hold: Option<Hold>,
@@ -139,7 +138,13 @@ impl Dependent {
         for source in &rule.sources {
             dependent.read_listed(source, object, &mut asks);
         }
-        dependent.read_controls(object);
+        if let Some(workload) = &rule.workload {
+            dependent.template = Revision::of(object, &workload.template, &rule.counter);
+            dependent.read_workload(workload, object, layout.config.secrets, &mut asks);
+        }
+        if !asks.is_empty() {
+            dependent.read_controls(object.annotations());
+        }
         dependent.resolve(layout, key, asks);
         if dependent.record == Stored::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
@@ -188,26 +193,30 @@ impl Dependent {
         }
     }
 
-    fn read_controls(&mut self, object: &Object) {
-        if self.flag(object, "bumper.dev/pause") == Some(true) {
+    fn read_workload(&mut self, workload: &Workload, object: &Object, secrets: bool, asks: &mut Vec<Ask>) {
+        let mut wants = Wants::read(workload, object, secrets);
+        if self.template.is_none() && (wants.has_opted_in() || !asks.is_empty()) {
+            let note = format!("it is not followed, as it has no pod template at {}", workload.template);
+            self.problems.push(Problem::invalid(note));
+            asks.clear();
+            return;
+        }
+        asks.extend(wants.asks(workload));
+        self.problems.append(&mut wants.problems);
+        if let Some(period) = wants.period {
+            (self.quiet, self.max_wait) = (period, period);
+        }
+    }
+
+    fn read_controls(&mut self, annotations: Strings<'_>) {
+        if flag(annotations, "bumper.dev/pause", &mut self.problems) == Some(true) {
             self.hold = Some(Hold::Paused);
         }
-        match object.annotations().get("bumper.dev/quiet").map(duration::parse) {
+        match annotations.get("bumper.dev/quiet").map(duration::parse) {
             Some(Ok(quiet)) => self.quiet = quiet,
             Some(Err(why)) => self.problems.push(Problem::invalid(format!("bumper.dev/quiet is ignored: {why}"))),
             None => {}
         }
-    }
-
-    /// One of bumper's own switches.
-    pub(super) fn flag(&mut self, object: &Object, key: &str) -> Option<bool> {
-        let value = object.annotations().get(key)?;
-        let flag = value.parse().ok();
-        if flag.is_none() {
-            let note = format!("{key} is ignored: it must be \"true\" or \"false\", not `{}`", clip(value, 40));
-            self.problems.push(Problem::invalid(note));
-        }
-        flag
     }
 
     fn resolve(&mut self, layout: &Layout, key: &Key, asks: Vec<Ask>) {
@@ -233,4 +242,15 @@ impl Dependent {
 /// Missing or not a number counts as 0.
 pub fn counter(rule: &Rule, object: &Object) -> i64 {
     rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// Reads one of bumper's own switches.
+pub(super) fn flag(annotations: Strings<'_>, key: &str, problems: &mut Vec<Problem>) -> Option<bool> {
+    let value = annotations.get(key)?;
+    let flag = value.parse().ok();
+    if flag.is_none() {
+        let note = format!("{key} is ignored: it must be \"true\" or \"false\", not `{}`", clip(value, 40));
+        problems.push(Problem::invalid(note));
+    }
+    flag
 }

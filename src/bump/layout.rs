@@ -53,6 +53,11 @@ impl Layout {
         &self.rule(target).kinds[target.kind]
     }
 
+    /// Whether any Secrets are watched, which takes the digest key.
+    pub fn needs_key(&self) -> bool {
+        self.sources.iter().any(|feed| feed.kind == SourceKind::Secret)
+    }
+
     /// The position of the feed that carries these sources, if they are followed.
     pub fn feed_of(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
         self.sources.iter().position(|feed| {
@@ -67,7 +72,8 @@ fn source_feeds(config: &Config) -> Vec<SourceFeed> {
     let mut wanted = BTreeMap::<_, BTreeMap<Option<Name>, Content>>::new();
     for rule in &config.rules {
         let listed = rule.sources.iter().map(|source| (source.kind, source.selector.clone(), source.namespace.clone()));
-        for (kind, selector, namespace) in listed.filter(|(kind, ..)| config.follows(*kind)) {
+        let used = rule.workload.iter().flat_map(|_| SourceKind::ALL).map(|kind| (kind, Selector::default(), None));
+        for (kind, selector, namespace) in listed.chain(used).filter(|(kind, ..)| config.follows(*kind)) {
             let scopes = wanted.entry((kind, selector)).or_default();
             for scope in namespace.map_or_else(|| config.scopes(), |namespace| vec![Some(namespace)]) {
                 let content = scopes.entry(scope).or_default();

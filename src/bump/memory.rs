@@ -54,7 +54,7 @@ impl Memory {
     pub fn follow(&mut self, old: &Dependent, new: &Dependent, origin: Origin) {
         self.live = origin == Origin::Watch;
         self.awaited.retain(|id| required(new).any(|other| other == id));
-        if old.template == new.template {
+        if !new.template.zip(old.template).is_some_and(|(new, old)| new.restarts(old)) {
             return;
         }
         // A read says only that the template changed at some time after the old state.

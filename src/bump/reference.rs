@@ -38,6 +38,8 @@ pub struct Reference {
     pub kind: SourceKind,
     pub namespace: Name,
     pub pick: Pick,
+    /// The names that a pattern leaves out.
+    pub except: BTreeSet<Name>,
     /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
     pub keys: Option<Box<[Digest]>>,
     /// Whether pods cannot start without it.
@@ -52,6 +54,7 @@ pub struct Ask {
     /// `None` is the dependent's own.
     pub namespace: Option<Name>,
     pub pick: Pick,
+    pub except: BTreeSet<Name>,
     pub keys: Option<BTreeSet<String>>,
     pub required: bool,
     pub heed: Heed,
@@ -65,6 +68,7 @@ impl Ask {
             selector: Selector::default(),
             namespace: None,
             pick,
+            except: BTreeSet::new(),
             keys: None,
             required: false,
             heed: Heed::default(),
@@ -79,7 +83,9 @@ impl Ask {
         };
         let selector = self.selector.to_string();
         let keys = self.keys.iter().flatten().map(String::as_str);
-        let fingerprint = Digest::of([content, &selector].into_iter().chain(keys)).short();
+        // A reference has keys or exceptions, never both.
+        let narrowing = keys.chain(self.except.iter().map(|name| &**name));
+        let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
         let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
             id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.pick.text(), home)).into(),
@@ -87,6 +93,7 @@ impl Ask {
             kind: self.kind,
             namespace,
             pick: self.pick,
+            except: self.except,
             keys: keys.map(|keys| keys.into_iter().collect()),
             required: self.required,
             heed: self.heed,
@@ -124,7 +131,7 @@ impl Reference {
     pub fn covers(&self, name: &str) -> bool {
         match &self.pick {
             Pick::Name(own) => **own == *name,
-            Pick::Pattern(_, regex) => regex.is_match(name.as_bytes()),
+            Pick::Pattern(_, regex) => regex.is_match(name.as_bytes()) && !self.except.contains(name),
             Pick::All => true,
         }
     }

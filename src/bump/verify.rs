@@ -33,7 +33,7 @@ impl Bumper {
         }
         match doubt {
             Doubt::Source { feed, namespace, name } => self.read_source(*feed, namespace, name).await,
-            Doubt::DigestKey => Ok(()),
+            Doubt::DigestKey => self.read_key().await.map(drop),
         }
     }
 

@@ -1,12 +1,12 @@
 //! A rule as users write it. A preset is one of these too, and lends its fields as defaults.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    Content, Names, OnDelete, Rule, SourceRule,
+    Content, Dialect, Names, OnDelete, Rule, SourceRule, Workload,
     condition::Condition,
     duration::Span,
     path::{Fields, Path},
@@ -24,6 +24,9 @@ pub struct RuleSpec {
     selector: Option<Selector>,
     r#where: Option<Vec<Condition>>,
     sources: Option<Vec<SourceSpec>>,
+    pod_template: Option<Fields>,
+    annotations: Option<BTreeSet<Dialect>>,
+    auto: Option<bool>,
     counter: Option<CounterSpec>,
     patch: Option<Map<String, Value>>,
     hold_while: Option<Vec<Condition>>,
@@ -38,6 +41,7 @@ pub struct RuleSpec {
 #[serde(rename_all = "lowercase")]
 enum Preset {
     Kubedirector,
+    Workloads,
 }
 
 #[derive(Deserialize)]
@@ -69,6 +73,7 @@ impl Preset {
     fn spec(self) -> Result<RuleSpec, String> {
         let text = match self {
             Self::Kubedirector => include_str!("presets/kubedirector.yaml"),
+            Self::Workloads => include_str!("presets/workloads.yaml"),
         };
         serde_saphyr::from_str(text).map_err(|error| error.to_string())
     }
@@ -94,14 +99,25 @@ impl RuleSpec {
         let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?.0;
         let kinds = self.kinds.or(preset.kinds).unwrap_or_default();
         let sources = self.sources.or(preset.sources).unwrap_or_default();
+        let workload = match (self.pod_template.or(preset.pod_template), self.annotations, self.auto) {
+            (Some(template), dialects, auto) => Some(Workload {
+                template,
+                dialects: dialects.unwrap_or([Dialect::Bumper].into()),
+                auto: auto.unwrap_or(false),
+            }),
+            (None, None, None) => None,
+            (None, ..) => return Err(format!("rule `{name}` has `annotations` or `auto`, which need a `podTemplate`")),
+        };
+        let counter_home = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
         let rule = Rule {
+            workload,
             record_key: format!("seen.bumper.dev/{name}"),
             name,
             kinds: kinds.into_iter().map(Kind::from).collect(),
             selector: self.selector.or(preset.selector).unwrap_or_default(),
             conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
             sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
-            counter: self.counter.or(preset.counter).unwrap_or_default().build(&Fields::root()),
+            counter: self.counter.or(preset.counter).unwrap_or_default().build(&counter_home),
             patch: self.patch.or(preset.patch).map(Value::Object),
             hold_while: self.hold_while.or(preset.hold_while).unwrap_or_default(),
             content: self.content.or(preset.content).unwrap_or_default(),
@@ -117,7 +133,7 @@ impl RuleSpec {
 
 fn check(rule: &Rule) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), || "needs `kinds`".into())?;
-    ensure(!rule.sources.is_empty(), || "needs `sources`".into())?;
+    ensure(!rule.sources.is_empty() || rule.workload.is_some(), || "needs `sources` or a `podTemplate`".into())?;
     for (at, kind) in rule.kinds.iter().enumerate() {
         let twice = rule.kinds[..at].iter().any(|other| other.group() == kind.group() && other.name == kind.name);
         ensure(!twice, || format!("lists the kind {} twice", kind.name))?;

@@ -126,3 +126,17 @@ fn a_lagging_writer_reads_live_rather_than_bump_back_or_report_a_deletion() {
         assert_eq!(outline(&lagging.proxy.requests(dependent.requests("patch"))), [""; 0]);
     }
 }
+
+#[test]
+fn a_standby_is_ready_without_the_digest_key_and_makes_it_when_it_leads() {
+    let ns = Namespace::new();
+    let old = ns.bumper().flags(&["--leader-elect"]).start();
+    let secrets = json!({"sources": [{"kind": "Secret", "names": "$.spec.secrets[*]"}]});
+    let new = ns.bumper().config(json!({"secrets": true})).rule(secrets).flags(&["--leader-elect"]).spawn();
+    new.wait_until_ready();
+    assert_eq!(outline(&new.proxy.writes()), [""; 0]);
+
+    old.stop();
+    let key = format!("/api/v1/namespaces/{}/secrets/bumper-digest-key", ns.name);
+    wait_for("the digest key", || ns.plane.admin.try_get(&key));
+}
