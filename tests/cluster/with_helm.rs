@@ -23,6 +23,13 @@ fn the_rights_equal_those_of_bumper_rbac() {
         {"apiVersion": "v1", "kind": "Service"},
         {"apiVersion": "example.com/v1", "kind": "Policy", "plural": "policies"},
     ]);
+    let workloads = json!({"preset": "workloads"});
+    let rollouts = json!({
+        "name": "rollouts",
+        "kinds": [{"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}],
+        "podTemplate": "$.spec.template",
+    });
+    let vault = json!({"sources": [{"kind": "Secret", "namespace": "vault", "name": "ca"}]});
     let configs = [
         json!({}),
         json!({"rules": []}),
@@ -40,6 +47,17 @@ fn the_rights_equal_those_of_bumper_rbac() {
         json!({"rules": [{"preset": "kubedirector", "kinds": kinds}]}),
         json!({"rules": [{"preset": "kubedirector", "sources": [{"kind": "ConfigMap"}]}], "secrets": true}),
         json!({"rules": [{"preset": "kubedirector", "kinds": [{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}]}]}),
+        json!({"rules": [model], "secrets": true}),
+        json!({"rules": [workloads]}),
+        json!({"rules": [workloads], "secrets": true}),
+        json!({"rules": [workloads], "secrets": true, "namespaces": ["a", "home"]}),
+        json!({"rules": [workloads, {"preset": "kubedirector"}], "namespaceSelector": "env=prod"}),
+        json!({"rules": [{"preset": "workloads", "annotations": ["bumper", "reloader", "wave"], "auto": true}]}),
+        json!({"rules": [{"preset": "workloads", "kinds": [{"apiVersion": "apps/v1", "kind": "Deployment"}]}]}),
+        json!({"rules": [workloads.clone().with(vault)], "secrets": true, "namespaces": ["a"]}),
+        json!({"rules": [{"preset": "kubedirector", "podTemplate": "$.spec.template", "sources": []}]}),
+        json!({"rules": [rollouts]}),
+        json!({"rules": [rollouts], "secrets": true, "namespaces": ["a"]}),
         json!({"orderedVersions": false, "rules": [model.clone().with(json!({
             "selector": "tier=serving",
             "where": [{"path": "$.spec.type", "in": ["gpu", "yes", 1, true]}],
@@ -163,6 +181,9 @@ fn bad_values_are_refused_by_name() {
         (json!({"config": {"rules": [{"preset": "kubedirektor"}]}}), "preset"),
         (json!({"config": {"rules": [{"preset": "kubedirector", "qiet": "1s"}]}}), "qiet"),
         (json!({"config": {"rules": [{"name": "bare"}]}}), "needs `kinds`"),
+        (json!({"config": {"rules": [{"preset": "kubedirector", "sources": []}]}}), "needs `sources`"),
+        (json!({"config": {"rules": [{"preset": "workloads", "annotations": ["relaoder"]}]}}), "annotations"),
+        (json!({"config": {"rules": [{"preset": "workloads", "podTemplate": ""}]}}), "podTemplate"),
     ] {
         assert_mentions(&template("home", &values).unwrap_err(), &[word]);
     }

@@ -3,6 +3,12 @@
 kubedirector:
   kinds: [{apiVersion: kubedirector.hpe.com/v1beta1, kind: KubeDirectorCluster}]
   sources: [{kind: ConfigMap}, {kind: Secret}]
+workloads:
+  kinds:
+    - {apiVersion: apps/v1, kind: Deployment}
+    - {apiVersion: apps/v1, kind: StatefulSet}
+    - {apiVersion: apps/v1, kind: DaemonSet}
+  podTemplate: $.spec.template
 {{- end }}
 
 {{/*
@@ -25,11 +31,23 @@ What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, gro
 - {in: {{ toJson $scopes }}, group: {{ quote $group }}, resource: {{ quote $plural }}, verbs: [get, list, watch, patch]}
 - {in: {{ toJson $scopes }}, group: events.k8s.io, resource: events, verbs: [create]}
   {{- end }}
-  {{- range .sources | default $preset.sources | required "config.rules: a rule needs `sources` or a `preset`" }}
+  {{- $sources := hasKey . "sources" | ternary .sources $preset.sources | default list }}
+  {{- if or .podTemplate $preset.podTemplate }}
+    {{- /* A pod template may use any source of its namespace. */}}
+    {{- $sources = concat $sources (list (dict "kind" "ConfigMap") (dict "kind" "Secret")) }}
+  {{- end }}
+  {{- if not $sources }}
+    {{- fail "config.rules: a rule needs `sources` or a `podTemplate`" }}
+  {{- end }}
+  {{- range $sources }}
     {{- if or (eq .kind "ConfigMap") $config.secrets }}
       {{- $in := empty .namespace | ternary $scopes (list .namespace) | toJson }}
 - {in: {{ $in }}, group: "", resource: {{ lower .kind }}s, verbs: [list, watch]}
 - {in: {{ $in }}, group: events.k8s.io, resource: events, verbs: [create]}
+      {{- if eq .kind "Secret" }}
+- {in: {{ $home }}, group: "", resource: secrets, verbs: [create]}
+- {in: {{ $home }}, group: "", resource: secrets, name: bumper-digest-key, verbs: [get]}
+      {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}
