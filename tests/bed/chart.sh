@@ -3,8 +3,10 @@
 # chart.sh test       lints the chart, fails if those files are stale, and runs the tests that need Helm
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+# shellcheck source=tests/bed/helm-version.sh
+source tests/bed/helm-version.sh
 
-readonly HELM_VERSION=3.19.0 CHART=manifests/chart
+readonly CHART=manifests/chart
 
 say() { echo "chart: $*" >&2; }
 die() { say "$@"; exit 1; }

@@ -7,6 +7,7 @@ cd "$(dirname "$0")/../.."
 source tests/bed/control-plane.sh
 
 readonly COUNTER='kubedirector\.hpe\.com/connUpdateCounter' RECORD='seen\.bumper\.dev/kubedirector'
+readonly CONFIG=tests/bed/demo-config.yaml TEMPLATE_COUNTER='.spec.template.metadata.annotations.bumper\.dev/counter'
 
 BOLD='' CYAN='' GREEN='' PLAIN=''
 if [[ -t 1 && -z ${NO_COLOR:-} ]]; then
@@ -32,6 +33,8 @@ http() { curl --fail --silent --max-time 10 "http://$ADDRESS$1"; }
 ready() { http /readyz >/dev/null; }
 installed() { kubectl get kdcluster >/dev/null 2>&1; }
 adopted() { local records; records=$(annotations "$RECORD") && [[ $records != *'= '* ]]; }
+web() { kubectl get deployment web -o "jsonpath={$1}"; }
+web_adopted() { [[ $(web '.metadata.annotations.seen\.bumper\.dev/workloads') ]]; }
 idle() { http /metrics | awk '/^bumper_pending\{/ { seen = 1; n += $NF } END { exit !seen || n }'; }
 bumped() { (($(grep -c bumped "$WORK/bumper.log") >= $1)); }
 announced() { (($(kubectl get events --field-selector reason=Bumped -o name | wc -l) >= $1)); }
@@ -46,6 +49,15 @@ expect_counters() {
   [[ $actual == "$expected" ]] || die "expected the counters [$expected], found [$actual]"
 }
 
+# expect_web COUNTER
+expect_web() {
+  local actual
+  wait_for "bumper to be idle" idle
+  show "kubectl get deployment web -o 'custom-columns=NAME:metadata.name,COUNTER:$TEMPLATE_COUNTER'"
+  actual=$(web "$TEMPLATE_COUNTER")
+  [[ $actual == "$1" ]] || die "expected the Deployment's counter [$1], found [$actual]"
+}
+
 build_bumper() {
   # Asks cargo where the binary is, as the target folder can be configured.
   BINARY=$(cargo build --locked --bin bumper --message-format json-render-diagnostics |
@@ -56,7 +68,7 @@ start_bumper() {
   local log=$WORK/bumper.log
   : >"$log"
   # An empty environment, so that the user's BUMPER_* and RUST_LOG do not change the demo.
-  env -i "$BINARY" run --kubeconfig "$KUBECONFIG" --listen 127.0.0.1:0 2>>"$log" &
+  env -i "$BINARY" run --config "$CONFIG" --kubeconfig "$KUBECONFIG" --listen 127.0.0.1:0 2>>"$log" &
   BUMPER=$!
   wait_for "bumper to listen" logged_or_dead "$BUMPER" "$log" listening
   alive "$BUMPER" || die "bumper did not start"
@@ -70,17 +82,19 @@ stop_bumper() {
 }
 
 set_the_scene() {
-  step "Start etcd and kube-apiserver, with two ConfigMaps and three KubeDirectorClusters"
+  step "Start etcd and kube-apiserver, with three ConfigMaps, three KubeDirectorClusters and a Deployment"
   start_control_plane
   kubectl apply -f tests/bed/demo-crd.yaml >/dev/null
   wait_for "the CRD" installed
   show 'kubectl apply -f tests/bed/demo-objects.yaml'
 
-  step "Start bumper, with no config"
+  step "Start bumper, with two presets"
+  show "cat $CONFIG"
   start_bumper
   wait_for "bumper to adopt the clusters" adopted
+  wait_for "bumper to adopt the Deployment" web_adopted
   expect_counters '' '' ''
-  good "bumper has noted what each cluster uses, and bumped none"
+  good "bumper has noted what each dependent uses, and bumped none"
 }
 
 demo() {
@@ -107,6 +121,15 @@ demo() {
   expect_counters '' 2 2
   good "the edits that it missed arrived as one bump"
 
+  step "Edit the ConfigMap 'web', of which the Deployment uses only the key 'greeting'"
+  show "kubectl patch configmap web -p 'data: {unused: \"2\"}'"
+  expect_web ''
+  good "a key that it does not use changed nothing"
+  show "kubectl patch configmap web -p 'data: {greeting: bonjour}'"
+  wait_for "the Deployment's bump" bumped 3
+  expect_web 1
+  good "the counter rose in its pod template, which is what rolls its pods"
+
   stop_bumper
   step "Done. To try it yourself: make playground"
 }
@@ -121,6 +144,8 @@ playground() {
 
   kubectl patch configmap model -p 'data: {version: "2"}'
   kubectl get kdcluster --watch
+  kubectl patch configmap web -p 'data: {greeting: bonjour}'
+  kubectl describe deployment web
   curl $ADDRESS/metrics
 END
   step "bumper's log follows. Ctrl-C stops everything and deletes the cluster."

@@ -5,9 +5,11 @@
 # BUMPER_BINARY names a static binary to test in place of a fresh build.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+# shellcheck source=tests/bed/helm-version.sh
+source tests/bed/helm-version.sh
 
-readonly SCENARIOS=(watcher)
-readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0
+readonly SCENARIOS=(watcher workload)
+readonly KUBERNETES=1.34.3 ETCD=3.4.16
 readonly SYSTEM=bumper-system BUMPER_PODS=app.kubernetes.io/name=bumper
 readonly EXAMPLE=manifests/examples/watcher
 readonly PATIENCE=90 # seconds; a busy CI machine starts pods slowly
@@ -70,16 +72,16 @@ install_system_packages() {
 
 install_kubernetes() {
   local programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm)
-  local prefix=$PWD/.testbed/e2e-$KUBERNETES-$ETCD-$HELM conda
+  local prefix=$PWD/.testbed/e2e-$KUBERNETES-$ETCD-$HELM_VERSION conda
   type -P "${programs[@]}" >/dev/null && return
   if [[ ! -e $prefix/.complete ]]; then
     conda=$(type -P micromamba || type -P mamba || type -P conda) ||
       die "needs micromamba, mamba or conda, or these on PATH: ${programs[*]}"
-    say "installing Kubernetes $KUBERNETES, etcd $ETCD and Helm $HELM"
+    say "installing Kubernetes $KUBERNETES, etcd $ETCD and Helm $HELM_VERSION"
     rm -rf "$prefix"
     mkdir -p .testbed
     "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "kubernetes-"{server,node,client}"=$KUBERNETES" "etcd=$ETCD" "kubernetes-helm=$HELM"
+      "kubernetes-"{server,node,client}"=$KUBERNETES" "etcd=$ETCD" "kubernetes-helm=$HELM_VERSION"
     touch "$prefix/.complete" # tells a finished prefix from an interrupted one
   fi
   PATH=$prefix/bin:$PATH
@@ -141,7 +143,10 @@ create_restricted_namespace() {
   kubectl label namespace "$1" pod-security.kubernetes.io/enforce=restricted
 }
 
-bumper_config() { cat "$EXAMPLE/config.yaml"; }
+bumper_config() {
+  cat "$EXAMPLE/config.yaml" # ends in its list of rules
+  echo '  - preset: workloads'
+}
 
 install_bumper() {
   local account
@@ -222,6 +227,13 @@ expect_bumps() {
   expect "the app's revision" "$(($3 + 1))" "$(annotation deployment/greeter deployment.kubernetes.io/revision)"
 }
 
+# expect_rollouts COUNTER ROLLOUTS: for a Deployment that is itself the dependent.
+expect_rollouts() {
+  expect "the counter in the pod template" "$1" \
+    "$(kubectl -n "$NS" get deployment/greeter -o 'jsonpath={.spec.template.metadata.annotations.bumper\.dev/counter}')"
+  expect "the number of ReplicaSets" "$(($2 + 1))" "$(kubectl -n "$NS" get replicasets -o name | wc -l)"
+}
+
 # --- Scenarios ----------------------------------------------------------------
 
 scenario_watcher() {
@@ -253,6 +265,24 @@ END
   kubectl -n "$SYSTEM" wait --for delete "pod/$old_leader" --timeout "${PATIENCE}s"
   wait_for_bumper
   expect_bumps "$app" 2 2
+}
+
+scenario_workload() {
+  local pod
+  kubectl -n "$NS" apply -f tests/e2e/workload.yaml
+  wait_for "the first pod to print 'hello'" only_pod_prints hello
+  wait_for "bumper to adopt the Deployment" has_annotation deployment/greeter seen.bumper.dev/workloads
+  expect_rollouts "" 0
+
+  pod=$(greeter_pods)
+  kubectl -n "$NS" patch configmap greeter --patch '{"data":{"UNUSED":"2"}}'
+  sleep 5 # well past the rule's quiet time, or a wrong bump would merge with the next one
+  expect_rollouts "" 0
+  expect "the pod after an edit of an unused key" "$pod" "$(greeter_pods)"
+  say "an unused key rolled nothing"
+
+  change_greeting bonjour
+  expect_rollouts 1 1
 }
 
 # --- The run ------------------------------------------------------------------

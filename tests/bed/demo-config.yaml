@@ -1,0 +1,3 @@
+rules:
+  - preset: kubedirector
+  - preset: workloads
