@@ -1,0 +1,206 @@
+//! The configs that ship as examples, run unedited against look-alike CRDs, and those in the docs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use hyper::Method;
+
+use crate::support::*;
+
+const EXTENSION: Kind =
+    Kind { group: "extensions.gardener.cloud", version: "v1alpha1", name: "Extension", plural: "extensions" };
+const ROLLOUT: Kind = Kind { group: "argoproj.io", version: "v1alpha1", name: "Rollout", plural: "rollouts" };
+const PROMETHEUS: Kind =
+    Kind { group: "monitoring.coreos.com", version: "v1", name: "Prometheus", plural: "prometheuses" };
+const ALERTMANAGER: Kind = Kind { name: "Alertmanager", plural: "alertmanagers", ..PROMETHEUS };
+
+const OPERATION: &str = "gardener.cloud/operation";
+
+/// The examples watch all namespaces, so they keep off the shared plane. Each has kinds of its own.
+static PLANE: LazyLock<Plane> = LazyLock::new(Plane::start);
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn start(ns: &Namespace, example: &str, dependents: &[&Object]) -> Bumper {
+    let text = fs::read_to_string(repository().join("manifests/examples").join(example)).unwrap();
+    let config = serde_saphyr::from_str(&text).unwrap();
+    let bumper = ns.bumper().without_config().config(config).spelled(&text).spawn();
+    for dependent in dependents {
+        dependent.wait_for_record();
+    }
+    bumper.wait_until_ready();
+    bumper
+}
+
+fn collection(ns: &Namespace, kind: Kind) -> String {
+    format!("/apis/{}/{}/namespaces/{}/{}", kind.group, kind.version, ns.name, kind.plural)
+}
+
+fn create(ns: &Namespace, kind: Kind, name: &str, body: Value) -> Object {
+    let object = kind.reference().with(json!({"metadata": {"name": name}})).with(body);
+    ns.plane.admin.post(&collection(ns, kind), &object);
+    Object { ns: ns.clone(), kind, name: name.into() }
+}
+
+fn set_state(extension: &Object, state: &str) {
+    let path = format!("{}/{}/status", collection(&extension.ns, EXTENSION), extension.name);
+    let operation = json!({
+        "type": "Reconcile",
+        "state": state,
+        "progress": 1,
+        "description": "a test",
+        "lastUpdateTime": "2026-01-01T00:00:00Z",
+    });
+    extension.ns.plane.admin.send(Method::PATCH, &path, Some(&json!({"status": {"lastOperation": operation}})));
+}
+
+#[test]
+fn gardener_extensions_reconcile_when_new_and_once_no_longer_busy() {
+    PLANE.install(EXTENSION);
+    let (shoot, other_shoot) = (PLANE.namespace(), PLANE.namespace());
+    let home = Namespace { name: "extension-cri-resmgr".into(), ..shoot.clone() };
+    PLANE.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": home.name}}));
+    let labels = json!({
+        "app.kubernetes.io/name": "gardener-extension-cri-resmgr",
+        "resources.gardener.cloud/managed-by": "gardener",
+    });
+    let configs = configmap("gardener-extension-cri-resmgr-configs").with(json!({"metadata": {"labels": labels}}));
+    let (source, namesake) = (home.create(configs.clone()), shoot.create(configs));
+    let extension = |ns, name, of_type| create(ns, EXTENSION, name, json!({"spec": {"type": of_type}}));
+    let unrelated = extension(&shoot, "unrelated", "dns");
+    let [new, busy, moving] = ["new", "busy", "moving"].map(|name| extension(&shoot, name, "cri-resmgr-extension"));
+    let idle = extension(&other_shoot, "idle", "cri-resmgr-extension");
+    set_state(&idle, "Succeeded");
+    set_state(&busy, "Processing");
+    moving.annotate(OPERATION, "migrate");
+    let all = [&new, &idle, &busy, &moving];
+    let bumper = start(&shoot, "gardener.yaml", &all);
+
+    namesake.edit();
+    source.edit();
+    new.wait_for_counter(1);
+    idle.wait_for_counter(1);
+    bumper.wait_for_metric(r#"bumper_pending{state="held"}"#, 2);
+    assert_eq!(all.map(Object::counter), [1, 1, 0, 0]);
+    assert_eq!(busy.annotation(OPERATION), None);
+    assert_eq!(moving.annotation(OPERATION).unwrap(), "migrate");
+
+    set_state(&busy, "Succeeded");
+    moving.annotate(OPERATION, Value::Null);
+    for extension in all {
+        extension.wait_for_counter(1);
+        assert_eq!(extension.annotation(OPERATION).unwrap(), "reconcile");
+        extension.annotate(OPERATION, Value::Null);
+    }
+
+    source.delete();
+    for extension in all {
+        extension.wait_for_counter(2);
+        assert_eq!(extension.annotation(OPERATION).unwrap(), "reconcile");
+    }
+    bumper.wait_until_idle();
+    assert_eq!(all.map(Object::counter), [2; 4]);
+    assert_eq!(unrelated.record(), None);
+    for request in bumper.proxy.requests(Filter::new("*", "configmaps")) {
+        assert_eq!(request.namespace, home.name, "{request:?}");
+    }
+    assert_eq!(bumper.complaints(), [Value::Null; 0]);
+}
+
+#[test]
+fn an_argo_rollout_restarts_without_a_new_revision() {
+    PLANE.install(ROLLOUT);
+    let ns = PLANE.namespace();
+    let app = ns.configmap("app");
+    let template = json!({"spec": {"containers": [{"name": "web", "envFrom": [{"configMapRef": {"name": "app"}}]}]}});
+    let body = json!({"spec": {"template": template}});
+    let outsider = create(&ns, ROLLOUT, "outsider", body.clone());
+    let web = create(&ns, ROLLOUT, "web", body.with(json!({"metadata": {"annotations": {"bumper.dev/auto": "true"}}})));
+    let bumper = start(&ns, "argo-rollout.yaml", &[&web]);
+    assert_eq!(web.get()["spec"], json!({"template": template}));
+
+    app.edit();
+    web.wait_for_counter(1);
+
+    bumper.wait_until_idle();
+    let spec = &web.get()["spec"];
+    assert!(spec["restartAt"].as_str().unwrap().parse::<k8s_openapi::jiff::Timestamp>().is_ok(), "{spec}");
+    assert_eq!(spec["template"], template);
+    assert_eq!((web.counter(), outsider.record()), (1, None));
+}
+
+#[test]
+fn the_prometheus_operator_finds_the_counter_in_pod_metadata() {
+    PLANE.install(PROMETHEUS);
+    PLANE.install(ALERTMANAGER);
+    let ns = PLANE.namespace();
+    let targets = ns.configmap("targets");
+    let token = ns.create(SECRET.reference().with(json!({"metadata": {"name": "token"}})));
+    let spec = json!({"configMaps": ["targets"], "podMetadata": {"annotations": {"team": "a"}}});
+    let prometheus = create(&ns, PROMETHEUS, "main", json!({"spec": spec}));
+    let alertmanager = create(&ns, ALERTMANAGER, "main", json!({"spec": {"secrets": ["token"]}}));
+    let bumper = start(&ns, "prometheus-operator.yaml", &[&prometheus, &alertmanager]);
+
+    targets.edit();
+    token.patch(json!({"stringData": {"value": "second"}}));
+
+    bumper.wait_for_metric("bumper_bumps_total", 2);
+    let annotations = |object: &Object| object.get()["spec"]["podMetadata"]["annotations"].take();
+    assert_eq!(annotations(&prometheus), json!({"team": "a", "bumper.dev/counter": "1"}));
+    assert_eq!(annotations(&alertmanager), json!({"bumper.dev/counter": "1"}));
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(repository().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|it| it == extension)).collect()
+}
+
+/// The YAML blocks of a page that have a field of the config at their top level.
+fn configs_in(page: &str) -> Vec<String> {
+    const FIELDS: [&str; 6] =
+        ["rules:", "secrets:", "namespaces:", "namespaceSelector:", "orderedVersions:", "copies:"];
+    let mut lines = page.lines();
+    let mut configs = Vec::new();
+    while let Some(fence) = lines.find(|line| ["```yaml", "```yml"].contains(&line.trim())) {
+        let indent = fence.len() - fence.trim_start().len();
+        let block = lines.by_ref().take_while(|line| line.trim() != "```");
+        let block: Vec<_> = block.map(|line| line.get(indent..).unwrap_or_default()).collect();
+        let has = |field: &str| block.iter().any(|line| line.starts_with(field));
+        // A Role has `rules` too.
+        if FIELDS.into_iter().any(has) && !has("apiVersion:") {
+            configs.push(block.join("\n"));
+        }
+    }
+    configs
+}
+
+/// What bumper has against a config, if anything.
+fn objection(config: &str) -> Option<String> {
+    let dir = scratch_dir();
+    fs::write(dir.join("config.yaml"), config).unwrap();
+    let rbac = command(&["rbac", "--config", "config.yaml"], &[], &dir);
+    (rbac.exit_code() != Some(0)).then(|| rbac.stderr())
+}
+
+#[test]
+fn every_example_and_every_config_in_the_docs_loads() {
+    assert!(objection("rules: [{name: incomplete}]").is_some());
+
+    let examples = files("manifests/examples", "yaml");
+    assert!(examples.len() >= 3, "{examples:?}");
+    for example in examples {
+        assert_eq!(objection(&fs::read_to_string(&example).unwrap()), None, "{}", example.display());
+    }
+
+    let mut found = 0;
+    for page in files("docs", "md").into_iter().chain([repository().join("README.md")]) {
+        for config in configs_in(&fs::read_to_string(&page).unwrap()) {
+            assert_eq!(objection(&config), None, "in {}:\n{config}", page.display());
+            found += 1;
+        }
+    }
+    assert!(found > 0, "the docs show no config");
+}
