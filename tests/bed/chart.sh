@@ -64,5 +64,5 @@ if [[ $1 == generate ]]; then
 else
   "$HELM" lint --strict "$CHART"
   check_fresh
-  HELM=$HELM KUBEBUILDER_ASSETS=$PWD/.testbed/bin cargo test --locked --test cluster -- --ignored with_helm::
+  HELM=$HELM KUBEBUILDER_ASSETS=$PWD/.testbed/bin cargo test --locked --test cluster -- --ignored with_helm
 fi

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::proxy::Proxy;
 use super::setup::Setup;
-use super::{Filter, Kind, Object, PATIENCE, Process, Signal, unique, wait_for, wait_until};
+use super::{Filter, Kind, Object, PATIENCE, Process, Signal, unique, wait_for, wait_until, workload};
 
 /// Runs the binary in `dir`. Unless `args` say otherwise, it listens on a port of the kernel's choice.
 pub fn command(args: &[&str], env: &[(&str, &str)], dir: &Path) -> Process {
@@ -130,15 +130,22 @@ impl Bumper {
     ///
     /// Watches deliver in order. So when a new dependent, the sentinel, has been adopted and then bumped,
     /// both watches are past everything earlier. Sentinels count in the metrics and the log like any dependent.
+    /// Only those of the `workloads` preset also cover the watch of Secrets.
     #[track_caller]
     pub fn settle(&self) {
         for kind in self.served_kinds() {
             let name = format!("sentinel-{}", unique());
-            let source = self.setup.account.ns.configmap(&name);
+            let ns = &self.setup.account.ns;
+            let mut sources = vec![ns.configmap(&name)];
+            if self.setup.config["secrets"] == true && self.workload_rule(kind).is_some() {
+                sources.push(ns.create(workload::secret(&name)));
+            }
             let sentinel = self.adopt_sentinel(kind, &name);
-            let adopted = sentinel.version();
-            source.edit();
-            wait_until("the sentinel's bump", || sentinel.version() != adopted);
+            for source in sources {
+                let before = sentinel.record();
+                source.edit();
+                wait_until("the sentinel's bump", || sentinel.record() != before);
+            }
             sentinel.delete();
         }
         self.wait_until_idle();
@@ -155,10 +162,18 @@ impl Bumper {
     /// `bumper_pending` does not count adoptions, but they are served in order.
     #[track_caller]
     fn adopt_sentinel(&self, kind: Kind, name: &str) -> Object {
-        let sentinel = self.setup.account.ns.create(kind.dependent(name, &[name]));
+        let object = match self.workload_rule(kind) {
+            Some(rule) => workload::sentinel(kind, name, rule),
+            None => kind.dependent(name, &[name]),
+        };
+        let sentinel = self.setup.account.ns.create(object);
         sentinel.wait_for_record();
         self.wait_until_idle();
         sentinel
+    }
+
+    fn workload_rule(&self, kind: Kind) -> Option<&Value> {
+        self.setup.config["rules"].as_array()?.iter().find(|rule| rule["preset"] == "workloads" && kind.is_in(rule))
     }
 
     fn served_kinds(&self) -> Vec<Kind> {

@@ -11,6 +11,15 @@ pub const CONFIGMAP: Kind = Kind { group: "", version: "v1", name: "ConfigMap", 
 
 pub const SECRET: Kind = Kind { name: "Secret", plural: "secrets", ..CONFIGMAP };
 
+pub const DEPLOYMENT: Kind = Kind { group: "apps", version: "v1", name: "Deployment", plural: "deployments" };
+
+pub const STATEFUL_SET: Kind = Kind { name: "StatefulSet", plural: "statefulsets", ..DEPLOYMENT };
+
+pub const DAEMON_SET: Kind = Kind { name: "DaemonSet", plural: "daemonsets", ..DEPLOYMENT };
+
+/// The kinds of the `workloads` preset.
+pub const WORKLOADS: [Kind; 3] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET];
+
 /// Any custom resource. It lists its sources in `spec.configMaps`, and keeps whatever else it is given.
 pub const MODEL: Kind = Kind { group: "example.com", version: "v1", name: "Model", plural: "models" };
 
@@ -40,7 +49,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [CONFIGMAP, SECRET, MODEL, GADGET, KD_CLUSTER];
+    const ALL: [Self; 8] = [CONFIGMAP, SECRET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, MODEL, GADGET, KD_CLUSTER];
 
     /// The kind of an object, or of an entry in a rule's `kinds`.
     pub(super) fn of(object: &Value) -> Self {
@@ -53,11 +62,15 @@ impl Kind {
         let Some(rules) = config["rules"].as_array() else {
             return vec![KD_CLUSTER];
         };
-        let follows = |rule: &Value, kind: Self| match rule["kinds"].as_array() {
-            Some(kinds) => kinds.iter().any(|entry| Self::of(entry) == kind),
-            None => kind == KD_CLUSTER,
-        };
-        Self::ALL.into_iter().filter(|kind| rules.iter().any(|rule| follows(rule, *kind))).collect()
+        Self::ALL.into_iter().filter(|kind| rules.iter().any(|rule| kind.is_in(rule))).collect()
+    }
+
+    pub(super) fn is_in(self, rule: &Value) -> bool {
+        match rule["kinds"].as_array() {
+            Some(kinds) => kinds.iter().any(|entry| Self::of(entry) == self),
+            None if rule["preset"] == "workloads" => WORKLOADS.contains(&self),
+            None => self == KD_CLUSTER,
+        }
     }
 
     /// As an entry of a rule's `kinds`.
@@ -66,7 +79,7 @@ impl Kind {
         json!({"apiVersion": api_version.trim_start_matches('/'), "kind": self.name})
     }
 
-    fn object(self, name: &str) -> Value {
+    pub(super) fn object(self, name: &str) -> Value {
         self.reference().with(json!({"metadata": {"name": name}}))
     }
 

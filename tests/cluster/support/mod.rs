@@ -24,12 +24,13 @@ mod proxy;
 mod request;
 mod rights;
 mod setup;
+pub mod workload;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use bumper::{Bumper, command};
-pub use kinds::{CM_TYPE, CONFIGMAP, GADGET, KD_CLUSTER, Kind, MODEL, SECRET, configmap};
+pub use kinds::{CM_TYPE, CONFIGMAP, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MODEL, SECRET, WORKLOADS, configmap};
 pub use namespace::Namespace;
 pub use object::Object;
 pub use plane::Plane;

@@ -1,9 +1,12 @@
 //! A namespace that belongs to one test.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
+use super::plane::binary;
 use super::setup::Setup;
-use super::{KD_CLUSTER, Kind, MODEL, Object, Plane, configmap, unique};
+use super::{KD_CLUSTER, Kind, MODEL, Object, Plane, Process, configmap, scratch_dir, unique};
 
 #[derive(Clone)]
 pub struct Namespace {
@@ -41,6 +44,21 @@ impl Namespace {
 
     pub fn kd_cluster(&self, name: &str, sources: &[&str]) -> Object {
         self.create(KD_CLUSTER.dependent(name, sources))
+    }
+
+    /// Runs kubectl in this namespace, as the administrator. It must succeed.
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) {
+        self.run(&binary("kubectl"), args);
+    }
+
+    /// Like [`Self::kubectl`], for any program that takes `--kubeconfig` and `--namespace`.
+    #[track_caller]
+    pub fn run(&self, program: &Path, args: &[&str]) {
+        let kubeconfig = self.plane.admin_kubeconfig();
+        let target = ["--kubeconfig", kubeconfig.to_str().expect("a UTF-8 path"), "--namespace", &self.name];
+        let process = Process::spawn(program, &[args, &target].concat(), &[], &scratch_dir());
+        assert_eq!(process.exit_code(), Some(0), "{args:?}: {}", process.stderr());
     }
 
     /// A bumper that is confined to this namespace and has one rule, [`rule`](super::rule).

@@ -3,7 +3,7 @@
 use hyper::Method;
 use serde_json::{Value, json};
 
-use super::{Filter, Kind, Namespace, unique, wait_for, wait_until};
+use super::{Filter, Kind, Namespace, SECRET, WORKLOADS, unique, wait_for, wait_until};
 
 #[derive(Clone)]
 pub struct Object {
@@ -32,17 +32,28 @@ impl Object {
         self.ns.plane.admin.send(Method::PATCH, &self.path(), Some(&patch));
     }
 
+    /// Overwrites the whole object, as `kubectl replace` does.
+    #[track_caller]
+    pub fn replace(&self, object: &Value) {
+        self.ns.plane.admin.send(Method::PUT, &self.path(), Some(object));
+    }
+
     #[track_caller]
     pub fn delete(&self) {
         self.ns.plane.admin.send(Method::DELETE, &self.path(), None);
     }
 
-    /// Sets the key `value` of a ConfigMap, which starts as `first`.
+    /// Sets the key `value` of a ConfigMap or Secret, which starts as `first`.
     pub fn set(&self, value: &str) {
-        self.patch(json!({"data": {"value": value}}));
+        self.set_key("value", value);
     }
 
-    /// Gives a ConfigMap content that it never had.
+    pub fn set_key(&self, key: &str, value: &str) {
+        let field = if self.kind == SECRET { "stringData" } else { "data" };
+        self.patch(json!({field: {key: value}}));
+    }
+
+    /// Gives a source content that it never had.
     pub fn edit(&self) {
         self.set(&format!("edit {}", unique()));
     }
@@ -69,7 +80,9 @@ impl Object {
     /// The counter in its default place; 0 if there is none.
     #[track_caller]
     pub fn counter(&self) -> i64 {
-        let text = self.annotation(self.kind.counter_key());
+        let object = self.get();
+        let holder = if WORKLOADS.contains(&self.kind) { &object["spec"]["template"] } else { &object };
+        let text = holder["metadata"]["annotations"][self.kind.counter_key()].as_str();
         text.map_or(0, |text| text.parse().expect("a decimal counter"))
     }
 

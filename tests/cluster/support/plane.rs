@@ -43,6 +43,20 @@ impl Plane {
         &SHARED
     }
 
+    /// A second shared plane, on which the real Deployment controller makes ReplicaSets.
+    pub fn with_deployment_controller() -> &'static Self {
+        static SHARED: LazyLock<Plane> = LazyLock::new(|| {
+            let plane = Plane::start();
+            plane.start_controller_manager("deployment");
+            plane
+        });
+        &SHARED
+    }
+
+    pub(super) fn admin_kubeconfig(&self) -> PathBuf {
+        self.dir.join("admin.kubeconfig")
+    }
+
     /// A private plane without any CRD, for a test that needs a whole cluster to itself.
     pub fn start() -> Self {
         let (dir, port) = (scratch_dir(), free_port());
@@ -166,7 +180,7 @@ fn free_port() -> u16 {
     })
 }
 
-fn binary(name: &str) -> PathBuf {
+pub(super) fn binary(name: &str) -> PathBuf {
     let assets = std::env::var_os("KUBEBUILDER_ASSETS").filter(|dir| !dir.is_empty());
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(assets.unwrap_or(".testbed/bin".into())).join(name);
     assert!(
