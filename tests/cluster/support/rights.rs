@@ -56,19 +56,19 @@ impl Account {
         }
 
         // The authorizer learns of roles through a watch, so they apply a moment after they are written.
-        let rule = &role["rules"][0];
+        let first = &role["rules"][0];
         let review = json!({"spec": {
             "user": format!("system:serviceaccount:{}:{}", self.ns.name, self.name),
             "resourceAttributes": {
                 "namespace": namespace,
-                "group": rule["apiGroups"][0],
-                "resource": rule["resources"][0],
-                "name": rule["resourceNames"][0],
-                "verb": rule["verbs"][0],
+                "group": first["apiGroups"][0],
+                "resource": first["resources"][0],
+                "name": first["resourceNames"][0],
+                "verb": first["verbs"][0],
             },
         }});
         wait_until("the rights to apply", || {
-            rule.is_null()
+            first.is_null()
                 || admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
                     == true
         });
