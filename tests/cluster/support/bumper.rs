@@ -21,7 +21,7 @@ pub fn command(args: &[&str], env: &[(&str, &str)], dir: &Path) -> Process {
 pub struct Bumper {
     pub process: Process,
     pub proxy: Proxy,
-    setup: Setup,
+    pub(super) setup: Setup,
     address: OnceLock<SocketAddr>,
 }
 

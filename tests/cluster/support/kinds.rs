@@ -34,12 +34,16 @@ pub const KD_CLUSTER: Kind = Kind {
     plural: "kubedirectorclusters",
 };
 
+/// The only kind here that has no namespace.
+pub const MIRROR: Kind = Kind { group: "bumper.dev", version: "v1alpha1", name: "Mirror", plural: "mirrors" };
+
+pub const PROPAGATION: Kind = Kind { name: "ConfigMapPropagation", plural: "configmappropagations", ..MIRROR };
+
 /// A ConfigMap with one key, `value`.
 pub fn configmap(name: &str) -> Value {
     CONFIGMAP.object(name).with(json!({"metadata": {"labels": {CM_TYPE: "test"}}, "data": {"value": "first"}}))
 }
 
-/// A namespaced kind.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Kind {
     pub group: &'static str,
@@ -49,7 +53,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [CONFIGMAP, SECRET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, MODEL, GADGET, KD_CLUSTER];
+    const ALL: [Self; 10] =
+        [CONFIGMAP, SECRET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, MODEL, GADGET, KD_CLUSTER, MIRROR, PROPAGATION];
 
     /// The kind of an object, or of an entry in a rule's `kinds`.
     pub(super) fn of(object: &Value) -> Self {
@@ -79,7 +84,7 @@ impl Kind {
         json!({"apiVersion": api_version.trim_start_matches('/'), "kind": self.name})
     }
 
-    pub(super) fn object(self, name: &str) -> Value {
+    pub fn object(self, name: &str) -> Value {
         self.reference().with(json!({"metadata": {"name": name}}))
     }
 
@@ -107,8 +112,11 @@ impl Kind {
         }
     }
 
-    pub(super) fn path(self, namespace: &str) -> String {
-        format!("{}/namespaces/{namespace}/{}", self.api_path(), self.plural)
+    pub fn path(self, namespace: &str) -> String {
+        match self {
+            MIRROR => format!("{}/{}", self.api_path(), self.plural),
+            _ => format!("{}/namespaces/{namespace}/{}", self.api_path(), self.plural),
+        }
     }
 
     pub(super) fn crd(self) -> Value {

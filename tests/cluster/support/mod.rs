@@ -15,6 +15,7 @@
 
 mod api;
 mod bumper;
+pub mod copying;
 mod kinds;
 mod namespace;
 mod object;
@@ -30,7 +31,9 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use bumper::{Bumper, command};
-pub use kinds::{CM_TYPE, CONFIGMAP, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MODEL, SECRET, WORKLOADS, configmap};
+pub use kinds::{
+    CM_TYPE, CONFIGMAP, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MIRROR, MODEL, PROPAGATION, SECRET, WORKLOADS, configmap,
+};
 pub use namespace::Namespace;
 pub use object::Object;
 pub use plane::Plane;

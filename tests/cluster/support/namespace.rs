@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hyper::Method;
 use serde_json::{Value, json};
 
 use super::plane::binary;
@@ -21,9 +22,25 @@ impl Namespace {
     }
 
     pub(super) fn on(plane: &Plane) -> Self {
-        let name = format!("test-{}", unique());
-        plane.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
-        Self { plane: plane.clone(), name }
+        plane.namespace_named(&format!("test-{}", unique()))
+    }
+
+    /// Sets a label on the namespace itself, or removes it if `value` is null.
+    pub fn label(&self, key: &str, value: impl Into<Value>) {
+        let patch = json!({"metadata": {"labels": {key: value.into()}}});
+        self.plane.admin.send(Method::PATCH, &format!("/api/v1/namespaces/{}", self.name), Some(&patch));
+    }
+
+    /// A handle on an object that may not exist.
+    pub fn object(&self, kind: Kind, name: &str) -> Object {
+        Object { ns: self.clone(), kind, name: name.to_owned() }
+    }
+
+    /// The names of all its objects of `kind`, sorted.
+    pub fn names(&self, kind: Kind) -> Vec<String> {
+        let list = self.plane.admin.get(&kind.path(&self.name));
+        let items = list["items"].as_array().expect("a list").iter();
+        items.map(|item| item["metadata"]["name"].as_str().expect("a name").to_owned()).collect()
     }
 
     #[track_caller]

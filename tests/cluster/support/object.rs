@@ -1,6 +1,7 @@
 //! A handle on one object in the cluster. It caches nothing: each call asks the API server, as the administrator.
 
 use hyper::Method;
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::{Filter, Kind, Namespace, SECRET, WORKLOADS, unique, wait_for, wait_until};
@@ -20,6 +21,37 @@ impl Object {
     #[track_caller]
     pub fn get(&self) -> Value {
         self.ns.plane.admin.get(&self.path())
+    }
+
+    /// Nothing if it is absent. Any other failure panics.
+    #[track_caller]
+    pub fn try_get(&self) -> Option<Value> {
+        match self.ns.plane.admin.try_send(Method::GET, &self.path(), None) {
+            Err(error) if error.contains("404 Not Found") => None,
+            reply => Some(reply.expect("the request to succeed")),
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.try_get().is_some()
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self) {
+        wait_until(&format!("{}/{} to go", self.ns.name, self.name), || !self.exists());
+    }
+
+    /// Waits until it exists and `holds`, and returns it.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        wait_for(&format!("{}/{} to {what}", self.ns.name, self.name), || self.try_get().filter(&holds))
+    }
+
+    /// Waits until a ConfigMap or Secret exists with this text under the key `value`, and returns it.
+    #[track_caller]
+    pub fn wait_for_value(&self, value: &str) -> Value {
+        let stored = if self.kind == SECRET { json!(ByteString(value.into())) } else { json!(value) };
+        self.wait_until(&format!("hold {value:?}"), |object| object["data"]["value"] == stored)
     }
 
     /// Its resourceVersion, which shows whether anyone has written to it.
@@ -108,7 +140,7 @@ impl Object {
     /// The Events with `reason` that are about this object.
     pub fn events(&self, reason: &str) -> Vec<Value> {
         let path = format!(
-            "/apis/events.k8s.io/v1/namespaces/{}/events?fieldSelector=reason={reason},regarding.kind={},regarding.name={}",
+            "/apis/events.k8s.io/v1/events?fieldSelector=reason={reason},regarding.namespace={},regarding.kind={},regarding.name={}",
             self.ns.name, self.kind.name, self.name
         );
         self.ns.plane.admin.get(&path)["items"].as_array().cloned().unwrap_or_default()

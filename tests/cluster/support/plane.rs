@@ -80,9 +80,19 @@ impl Plane {
         Namespace::on(self)
     }
 
+    /// A new namespace with a fixed name, which takes a private plane.
+    pub fn namespace_named(&self, name: &str) -> Namespace {
+        self.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+        Namespace { plane: self.clone(), name: name.to_owned() }
+    }
+
     /// Creates the CRD of `kind`, and waits until it is served.
     pub fn install(&self, kind: Kind) {
         self.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &kind.crd());
+        self.wait_until_served(kind);
+    }
+
+    pub(super) fn wait_until_served(&self, kind: Kind) {
         wait_until("the CRD to be served", || {
             let discovered = self.admin.try_get(&kind.api_path());
             discovered.is_some_and(|list| list.to_string().contains(kind.plural)) && self.serves(kind)

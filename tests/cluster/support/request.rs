@@ -15,7 +15,7 @@ pub struct Request {
     /// The plural. It is empty for discovery.
     pub resource: String,
     pub namespace: String,
-    /// From the path, or from a field selector.
+    /// From the path, a field selector, or the body of a new ConfigMap or Secret.
     pub name: String,
     pub method: Method,
     pub path: String,
@@ -55,15 +55,18 @@ impl Request {
         };
         let selected = query.split_once("metadata.name=").and_then(|(_, rest)| rest.split(['&', ',']).next());
         let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok());
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let is_new_source = verb == "create" && ["configmaps", "secrets"].contains(&resource);
+        let created = body["metadata"]["name"].as_str().filter(|_| is_new_source);
         Self {
             verb,
             resource: resource.to_owned(),
             namespace: namespace.to_owned(),
-            name: selected.unwrap_or(name).to_owned(),
+            name: selected.or(created).unwrap_or(name).to_owned(),
             method: head.method.clone(),
             path: path.to_owned(),
             content_type: content_type.unwrap_or_default().to_owned(),
-            body: serde_json::from_slice(body).unwrap_or_default(),
+            body,
             status: None,
             at: Instant::now(),
             query,
