@@ -13,6 +13,7 @@ use crate::{
     bump::{Bumper, layout::Layout},
     config::Config,
     context::Context,
+    copy::Copier,
     http,
     k8s::{
         Cluster,
@@ -81,12 +82,13 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
         backoff,
         concurrency,
     };
-    let work = Bumper::start(context, Layout::new(config), stop.clone());
+    let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
+    let bumping = Bumper::start(context, Layout::new(config), stop.clone());
     // Only now that every watch is registered can `/readyz` tell the truth.
     let _server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, metrics, health)));
 
     tokio::select! {
-        () = work => {}
+        _ = futures::future::join(bumping, copying) => {}
         () = async { stop.cancelled().await; tokio::time::sleep(WRITES_GRACE).await } => {
             tracing::warn!("gave up waiting for the writes in flight; the next run will check them");
         }

@@ -10,7 +10,7 @@
 
 pub mod decide;
 pub mod dependent;
-pub mod digest;
+
 pub mod index;
 pub mod key;
 pub mod layout;
@@ -37,10 +37,10 @@ use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::{
+    decide::Doubt,
     index::{Feed, Index},
     layout::{Layout, Target},
     report::Reporter,
-    verify::Reads,
 };
 use crate::{
     context::{Context, Slots},
@@ -50,6 +50,7 @@ use crate::{
         watch::{Report, Watch},
     },
     object::Kind,
+    shared::Shared,
 };
 
 pub struct Bumper {
@@ -63,7 +64,8 @@ pub struct Bumper {
     slots: Slots,
     /// By rule.
     budgets: Vec<Budget>,
-    reads: Reads,
+    /// A turn for each doubt, so that one read serves all the dependents that share it.
+    reads: Shared<Doubt, tokio::sync::Mutex<()>>,
     reporter: Reporter,
 }
 
@@ -93,7 +95,7 @@ impl Bumper {
             budgets: layout.config.rules.iter().map(|_| Budget::default()).collect(),
             wake: Notify::new(),
             served: Mutex::default(),
-            reads: Reads::default(),
+            reads: Shared::default(),
             context,
             layout,
             index,
@@ -124,7 +126,7 @@ impl Bumper {
                     .lock()
                     .extend(self.layout.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
             }
-            (Report::Served(_) | Report::Cause(_), _) => {}
+            (Report::Served(_) | Report::Up | Report::Down(_), _) => {}
         }
     }
 

@@ -1,6 +1,7 @@
 //! The command line. Exit codes: 0, 1 for a failure, 2 for bad usage or a bad config.
 
 mod args;
+mod crds;
 mod output;
 mod rbac;
 mod run;
@@ -23,6 +24,8 @@ enum Command {
     Run(run::Args),
     /// Print the least RBAC that a config needs
     Rbac(rbac::Args),
+    /// Print the CRDs that copying needs
+    Crds(crds::Args),
 }
 
 /// Why a command ended early.
@@ -66,6 +69,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         match command {
             Command::Run(args) => run::execute(args).await,
             Command::Rbac(args) => rbac::execute(&args),
+            Command::Crds(args) => crds::execute(&args),
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -9,8 +9,13 @@ use serde_saphyr::Spanned;
 
 pub use self::error::Error;
 use crate::{
-    object::{Name, SourceKind},
-    rule::{Rule, selector::Selector, spec::RuleSpec, words::Namespace},
+    object::{Kind, Name, SourceKind},
+    rule::{
+        Rule,
+        selector::Selector,
+        spec::{KindSpec, RuleSpec},
+        words::Namespace,
+    },
 };
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -24,6 +29,25 @@ pub struct Config {
     /// Whether `resourceVersion`s of different kinds can be compared.
     pub ordered_versions: bool,
     pub rules: Vec<Rule>,
+    pub copies: Copies,
+}
+
+/// What may be copied. By default, nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Copies {
+    pub propagations: bool,
+    pub mirrors: BTreeSet<SourceKind>,
+    /// The kinds that Mirrors name in `to.owner`, for RBAC.
+    pub owners: Vec<Kind>,
+}
+
+impl Copies {
+    /// The kinds of the copies.
+    pub fn kinds(&self) -> impl Iterator<Item = SourceKind> {
+        SourceKind::ALL
+            .into_iter()
+            .filter(|kind| self.mirrors.contains(kind) || (self.propagations && *kind == SourceKind::ConfigMap))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -34,6 +58,15 @@ struct File {
     namespace_selector: Option<Selector>,
     ordered_versions: Option<bool>,
     rules: Option<Vec<Spanned<RuleSpec>>>,
+    copies: Option<CopiesSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CopiesSpec {
+    propagations: Option<bool>,
+    mirrors: Option<BTreeSet<SourceKind>>,
+    owners: Option<Vec<KindSpec>>,
 }
 
 impl Config {
@@ -102,7 +135,14 @@ impl File {
             rules.push(rule);
         }
 
+        let CopiesSpec { propagations, mirrors, owners } = self.copies.unwrap_or_default();
+        let owners = owners.into_iter().flatten().map(Kind::from).collect();
         Ok(Config {
+            copies: Copies {
+                propagations: propagations.unwrap_or(false),
+                mirrors: mirrors.unwrap_or_default(),
+                owners,
+            },
             secrets,
             namespaces: (!namespaces.is_empty()).then_some(namespaces),
             namespace_selector,

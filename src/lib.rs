@@ -8,6 +8,8 @@ mod bump;
 mod cli;
 mod config;
 mod context;
+mod copy;
+mod digest;
 mod http;
 mod k8s;
 mod metrics;
@@ -15,5 +17,6 @@ mod names;
 mod object;
 mod rbac;
 mod rule;
+mod shared;
 
 pub use cli::main;

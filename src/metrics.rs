@@ -30,6 +30,9 @@ pub struct Metrics {
     pub kind_missing: IntGaugeVec,
     pub api_requests: IntCounterVec,
     pub events_dropped: IntCounter,
+    pub copies: IntGaugeVec,
+    pub copy_owners: IntGaugeVec,
+    pub copy_writes: IntCounterVec,
     pub leader: IntGauge,
 }
 
@@ -90,6 +93,9 @@ impl Metrics {
                 &registry,
                 IntCounter::new("bumper_events_dropped_total", "Events that were not created."),
             )?,
+            copies: gauge("bumper_copies", "Copies that are wanted, or have yet to be removed.", &["kind", "state"])?,
+            copy_owners: gauge("bumper_copy_owners", "Mirrors and ConfigMapPropagations.", &["kind", "state"])?,
+            copy_writes: counter("bumper_copy_writes_total", "Writes to copies.", &["kind", "operation"])?,
             leader: add(&registry, IntGauge::new("bumper_leader", "1 while this replica may write."))?,
             hooks: Mutex::default(),
             registry,

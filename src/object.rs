@@ -76,6 +76,10 @@ impl Object {
         !self.meta("deletionTimestamp").is_empty()
     }
 
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        elements(&self.0["metadata"]["finalizers"]).filter_map(Value::as_str)
+    }
+
     pub fn labels(&self) -> Strings<'_> {
         Strings(&self.0["metadata"]["labels"])
     }
@@ -143,6 +147,11 @@ impl Kind {
         Self { api_version: api_version.into(), name: name.into(), plural: plural.into() }
     }
 
+    /// With the usual plural, until discovery gives the real one.
+    pub fn guess(api_version: &str, name: &str) -> Self {
+        Self::new(api_version, name, &format!("{}s", name.to_lowercase()))
+    }
+
     pub fn namespace() -> Self {
         Self::new("v1", "Namespace", "namespaces")
     }
@@ -161,7 +170,7 @@ impl Kind {
 }
 
 /// The kinds that hold configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum SourceKind {
     ConfigMap,
     Secret,
@@ -185,7 +194,7 @@ impl SourceKind {
     }
 
     pub fn kind(self) -> Kind {
-        Kind::new("v1", self.name(), &format!("{}s", self.lowercase()))
+        Kind::guess("v1", self.name())
     }
 
     /// Keeps Helm's release Secrets, which are large and many, on the API server.
@@ -204,6 +213,12 @@ pub struct Subject {
     pub namespace: Name,
     pub name: Name,
     pub uid: Name,
+}
+
+impl Subject {
+    pub fn of(kind: Kind, object: &Object) -> Self {
+        Self { kind, namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() }
+    }
 }
 
 impl fmt::Display for Subject {

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     bump::{key, layout::Layout},
+    config::Copies,
+    copy::api::Api,
     k8s::{events, lease},
     object::{Kind, Name, SourceKind},
 };
@@ -39,6 +41,7 @@ impl Rights {
         if layout.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
+        rights.grant_copying(&layout.config.copies, home.as_ref());
         // RBAC cannot limit `create` to a name.
         if layout.needs_key() {
             rights.grant(home.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
@@ -49,6 +52,26 @@ impl Rights {
             rights.grant(home.as_ref(), &lease::kind(), Some(lease::NAME), &["get", "patch"]);
         }
         rights
+    }
+
+    fn grant_copying(&mut self, copies: &Copies, home: Option<&Name>) {
+        for api in Api::enabled(copies) {
+            let kind = api.kind();
+            self.grant(None, &kind, None, &["list", "watch"]);
+            self.grant(None, &Kind { plural: format!("{}/status", kind.plural), ..kind }, None, &["patch"]);
+            self.grant(None, &events::kind(), None, &["create"]);
+        }
+        for kind in copies.kinds() {
+            self.grant(None, &kind.kind(), None, &["get", "list", "watch", "create", "patch", "delete"]);
+        }
+        if !copies.mirrors.is_empty() {
+            // For its finalizer, and for the kubeconfigs of other clusters.
+            self.grant(None, &Api::Mirror.kind(), None, &["patch"]);
+            self.grant(home, &SourceKind::Secret.kind(), None, &["get", "list", "watch"]);
+            for kind in copies.owners.iter().chain([&Kind::namespace()]) {
+                self.grant(None, kind, None, &["list", "watch"]);
+            }
+        }
     }
 
     fn grant(&mut self, namespace: Option<&Name>, kind: &Kind, name: Option<&'static str>, verbs: &[&'static str]) {

@@ -113,7 +113,7 @@ impl Dependent {
             return Err(Outside::Deleting);
         }
         // The watch applies the selector too, but a GET does not.
-        if !rule.selector.matches(object.labels()) {
+        if !rule.selector.matches(|key| object.labels().get(key)) {
             return Err(Outside::Selector);
         }
         if let Some(unmet) = rule.conditions.iter().position(|condition| !condition.holds(&object.0)) {

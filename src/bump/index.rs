@@ -18,14 +18,16 @@ use self::{tracked::Tracked, users::Users};
 use super::{
     decide::decide,
     dependent::{Dependent, Key, Problem},
-    digest::DigestKey,
     layout::{Layout, Target},
     order::{Origin, Tick},
     queue::Queue,
     source::Source,
     store::{KeyState, Phase, Sources, Store},
 };
-use crate::object::{Name, Object, SourceKind, Subject, Update, Version};
+use crate::{
+    digest::DigestKey,
+    object::{Name, Object, SourceKind, Subject, Update, Version},
+};
 
 pub struct Index {
     layout: Arc<Layout>,
@@ -137,8 +139,7 @@ impl Index {
         if digest(store) != before && !reported {
             let users = twins().flat_map(|feed| self.users_of(feed, namespace, name));
             let dependents = users.map(|key| &self.dependents[&key].dependent.uid).collect::<BTreeSet<_>>().len();
-            let source =
-                Subject { kind: kind.kind(), namespace: namespace.into(), name: name.into(), uid: object.uid().into() };
+            let source = Subject::of(kind.kind(), object);
             self.notices.push(Notice::Changed { kind, source, dependents });
         }
         self.decide_all(self.users_of(feed, namespace, name), now);

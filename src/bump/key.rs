@@ -4,8 +4,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Bumper, digest::DigestKey};
+use super::Bumper;
 use crate::{
+    digest::DigestKey,
     k8s::{
         Cluster, Error,
         backoff::{Backoff, fit},

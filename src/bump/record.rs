@@ -7,8 +7,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::digest::Digest;
-use crate::object::{Name, Version};
+use crate::{
+    digest::Digest,
+    object::{Name, Version},
+};
 
 const FORMAT: u64 = 1;
 pub const MAX_BYTES: usize = 64 << 10;

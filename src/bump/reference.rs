@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use regex::bytes::Regex;
 
-use super::{
-    digest::Digest,
-    source::{Marks, Source},
-};
+use super::source::{Marks, Source};
 use crate::{
+    digest::Digest,
     object::{Name, SourceKind},
     rule::{Content, selector::Selector},
 };

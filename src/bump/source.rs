@@ -1,7 +1,7 @@
 //! A ConfigMap or Secret, reduced to digests. The payload is dropped as soon as it is hashed.
 
-use super::digest::Digest;
 use crate::{
+    digest::Digest,
     names::is_ours,
     object::{Object, Strings},
     rule::Content,
@@ -74,7 +74,8 @@ impl Source {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{super::digest::DigestKey, *};
+    use super::*;
+    use crate::digest::DigestKey;
 
     fn digest(object: Value, content: Content) -> Digest {
         Source::new(&Object(object)).digest(content, None)

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    digest::DigestKey,
     order::{Origin, Stamp, Tick},
     source::Source,
 };
-use crate::object::{Name, Version};
+use crate::{
+    digest::DigestKey,
+    object::{Name, Version},
+};
 
 /// How many departures may pile up before the older ones are forgotten.
 const TOMBSTONES: usize = 1024;

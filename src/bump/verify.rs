@@ -1,33 +1,13 @@
 //! Live reads, which settle whether our view of a source is older than a record's.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::Instant,
-};
-
-use parking_lot::Mutex;
+use std::time::Instant;
 
 use super::{Bumper, decide::Doubt, queue::Job};
 use crate::k8s::{Error, Query};
 
-/// A turn for each doubt, so that one read serves all the dependents that share it.
-#[derive(Default)]
-pub struct Reads(Mutex<BTreeMap<Doubt, Weak<tokio::sync::Mutex<()>>>>);
-
-impl Reads {
-    fn turn(&self, doubt: &Doubt) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.0.lock();
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(doubt).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(doubt.clone(), Arc::downgrade(&turn));
-        turn
-    }
-}
-
 impl Bumper {
     pub(super) async fn verify(&self, job: &Job, doubt: &Doubt) -> Result<(), Error> {
-        let _turn = self.reads.turn(doubt).lock_owned().await;
+        let _turn = self.reads.get(doubt, tokio::sync::Mutex::default).lock_owned().await;
         if !self.index.lock().doubts(job, doubt, Instant::now()) {
             return Ok(());
         }

@@ -8,14 +8,14 @@ use hyper::{
     header::{ACCEPT, HeaderValue, RETRY_AFTER},
 };
 use kube::{
-    api::{GetParams, ListParams, Patch, PatchParams, PostParams, ValidationDirective},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective},
     client::Body,
     core::request,
 };
 use prometheus::IntCounterVec;
 use serde_json::Value;
 
-use super::{Error, page::Splitter};
+use super::{Error, connect, page::Splitter};
 use crate::object::{Kind, Name, Object, SourceKind, Version};
 
 const MANAGER: &str = "bumper";
@@ -95,6 +95,11 @@ impl Cluster {
         Self { client, timeout, requests }
     }
 
+    /// Another cluster, with the same time limit and counted in the same metric.
+    pub fn another(&self, config: kube::Config) -> Result<Self, connect::Error> {
+        connect::cluster(config, self.timeout, self.requests.clone())
+    }
+
     /// The pod's, or the context's.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
@@ -128,6 +133,26 @@ impl Cluster {
             Reply::Metadata => collection.patch_metadata(name, &params, &patch),
         };
         self.call("patch", request).await
+    }
+
+    pub async fn patch_status(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<Object, Error> {
+        let request =
+            collection(kind, namespace).patch_subresource("status", name, &Self::patch_params(), &Patch::Merge(patch));
+        self.call("patch", request).await
+    }
+
+    /// Deletes exactly this version of this object. Returns it if finalizers keep it, else a Status.
+    pub async fn delete(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+        version: &str,
+    ) -> Result<Object, Error> {
+        let params = DeleteParams::default()
+            .preconditions(Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) });
+        self.call("delete", collection(kind, namespace).delete(name, &params)).await
     }
 
     fn patch_params() -> PatchParams {

@@ -38,8 +38,10 @@ pub enum Report {
     /// Discovery's word on the kind, before any of its objects.
     Served(Kind),
     Update(Update),
-    /// Comes before the [`Update::Failed`] that it explains.
-    Cause(Error),
+    /// The server has accepted a watch.
+    Up,
+    /// It is not running, and why.
+    Down(String),
 }
 
 impl Watch {
@@ -57,6 +59,7 @@ impl Watch {
                 Ok(Some(kind)) => Some(watch.follow(kind, &mut pause).await),
                 Ok(None) => {
                     watch.probe.missing(&watch.query.kind.name);
+                    (watch.sink)(Report::Down("the kind is not installed".into()));
                     watch.update(Update::Listing);
                     watch.update(Update::Synced);
                     None
@@ -132,7 +135,7 @@ impl Watch {
 
     fn fail(&self, error: &Error) {
         self.probe.failing(&format!("{error}{}", error.advice()));
-        (self.sink)(Report::Cause(error.clone()));
+        (self.sink)(Report::Down(error.to_string()));
         self.update(Update::Failed);
     }
 }

@@ -4,10 +4,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use crate::{
-    names::{clip, is_key, is_label_value},
-    object::Strings,
-};
+use crate::names::{clip, is_key, is_label_value};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector(BTreeSet<(String, Test)>);
@@ -25,9 +22,9 @@ impl Selector {
         self.0.is_empty()
     }
 
-    pub fn matches(&self, labels: Strings<'_>) -> bool {
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(key, test)| {
-            let value = labels.get(key);
+            let value = label(key);
             match test {
                 Test::Exists => value.is_some(),
                 Test::Absent => value.is_none(),
@@ -126,7 +123,7 @@ mod tests {
     #[test]
     fn a_missing_label_satisfies_only_the_negative_tests() {
         let labels = json!({"a": "1"});
-        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(Strings(&labels));
+        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(|key| labels[key].as_str());
         assert!(["", "a", "a=1", "a in (1,2)", "b!=1", "!b", "b notin (1)"].into_iter().all(matches));
         assert!(!["b", "a=2", "a!=1", "!a", "b=", "a,b"].into_iter().any(matches));
     }

@@ -46,7 +46,7 @@ enum Preset {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct KindSpec {
+pub struct KindSpec {
     api_version: ApiVersion,
     kind: KindName,
     plural: Option<Plural>,
@@ -156,8 +156,8 @@ fn check(rule: &Rule) -> Result<(), String> {
 
 impl From<KindSpec> for Kind {
     fn from(KindSpec { api_version, kind, plural }: KindSpec) -> Self {
-        let plural = plural.map_or_else(|| format!("{}s", kind.0.to_lowercase()), |plural| plural.0);
-        Self { api_version: api_version.0, name: kind.0, plural }
+        let guess = Self::guess(&api_version.0, &kind.0);
+        Self { plural: plural.map_or(guess.plural, |plural| plural.0), ..guess }
     }
 }
 

@@ -9,7 +9,6 @@ use crate::{
     bump::{
         decide::{Case, Decision, Verdict},
         dependent::{Dependent, Key, Problem, Reason},
-        digest::Digest,
         layout::Layout,
         memory::Memory,
         order::{Origin, Stamp},
@@ -17,6 +16,7 @@ use crate::{
         record::Record,
         store::Sources,
     },
+    digest::Digest,
     object::Subject,
 };
 

@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use crate::{
     bump::{
         decide::Doubt,
-        digest::DigestKey,
         index::{Feed, Index, Notice, Step},
         layout::Layout,
         order::Origin,
         queue::Job,
     },
     config::Config,
+    digest::DigestKey,
     object::{Object, Update, Version},
 };
 

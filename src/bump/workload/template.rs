@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    bump::digest::Digest,
+    digest::Digest,
     names::is_dns_subdomain,
     object::{Object, SourceKind, Strings, elements},
     rule::path::Fields,

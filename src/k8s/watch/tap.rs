@@ -13,7 +13,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{LIFETIME, Watch};
+use super::{LIFETIME, Report, Watch};
 use crate::{k8s::Error, object::Update};
 
 /// So that a proxy which closes every watch at once does not cause a flood of new ones.
@@ -39,6 +39,7 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
             sleep_until(start).await;
             let body = cluster.open(request, query.reply).await?;
             probe.up();
+            (watch.sink)(Report::Up);
 
             let deadline = Instant::now() + Duration::from_secs(LIFETIME.into()) + GRACE;
             let frames = stream::try_unfold(body, move |mut body| async move {

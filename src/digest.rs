@@ -1,6 +1,6 @@
 //! Fingerprints of content.
 //!
-//! Records store these, so how they are computed must never change: it would restart every app.
+//! Records and copies store these, so how they are computed must never change: it would restart every app.
 
 use std::{fmt, str::FromStr};
 

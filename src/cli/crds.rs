@@ -1,0 +1,26 @@
+//! `bumper crds`.
+
+use serde_json::Value;
+
+use super::{
+    Failure,
+    output::{self, Format},
+};
+use crate::copy::api::Api;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub fn execute(args: &Args) -> Result<(), Failure> {
+    let crds = Api::ALL.map(Api::crd);
+    match args.output {
+        Format::Yaml => output::print(&crds.map(|crd| format!("---\n{crd}")).concat()),
+        Format::Json => {
+            let crds: Vec<Value> = crds.into_iter().map(serde_saphyr::from_str).collect::<Result<_, _>>()?;
+            output::manifests(&crds, Format::Json)
+        }
+    }
+}

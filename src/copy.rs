@@ -1,0 +1,143 @@
+//! The copying loop. It shares nothing with bumping: a copy is just another source.
+//!
+//! ```text
+//! custom resource ──► policy ──► plan ◄── shelves ◄── watches
+//!                     (pure)    (pure) ──► runner ──► apply, status
+//! ```
+//!
+//! Each custom resource has a [`worker`], on the leader only. A new leader starts from fresh
+//! lists, so it never deletes on the strength of an older view than its predecessor's.
+
+pub mod api;
+mod apply;
+pub mod item;
+mod kubeconfig;
+mod links;
+mod naming;
+mod plan;
+pub mod policy;
+mod reach;
+mod report;
+mod runner;
+mod shelf;
+mod site;
+mod status;
+mod template;
+mod worker;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, RwLock, RwLockReadGuard, watch},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{api::Api, report::Tallies, site::Site, worker::Worker};
+use crate::{
+    config::Copies,
+    context::Context,
+    digest::Digest,
+    k8s::{
+        Query,
+        watch::{Report, Watch},
+    },
+    object::{Name, Object, Update},
+    shared::Shared,
+};
+
+pub struct Copier {
+    context: Context,
+    config: Copies,
+    local: Arc<Site>,
+    /// By the digest of their kubeconfig.
+    remotes: Shared<Digest, Site>,
+    /// By uid.
+    owners: Mutex<BTreeMap<Name, Owner>>,
+    /// Signalled when an owner appears.
+    wake: Notify,
+    /// Every write holds this for reading, so that a shutdown can wait for them.
+    writing: RwLock<()>,
+    tallies: Tallies,
+}
+
+/// A custom resource. Its worker ends when this is dropped.
+struct Owner {
+    api: Api,
+    latest: watch::Sender<Object>,
+    /// Whether the list under way has shown it.
+    listed: bool,
+}
+
+impl Copier {
+    /// Starts the watches of the custom resources at once. The future serves them until `stop`.
+    pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
+        let local = Arc::new(Site::new(&context, None));
+        let (remotes, owners, wake, writing, tallies) = Default::default();
+        let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, tallies });
+        let (config, tallies) = (copier.config.clone(), copier.tallies.clone());
+        copier.context.metrics.on_scrape(move |metrics| report::publish(metrics, &config, &tallies.lock()));
+
+        let mut watches = JoinSet::new();
+        for api in Api::enabled(&copier.config) {
+            let (probe, sink) = (copier.context.health.probe(&api.kind().resource()), copier.clone());
+            let query = Query::new(api.kind(), None);
+            watches.spawn(
+                Watch::new(&copier.context.cluster, query, probe, move |report| sink.receive(api, report)).run(),
+            );
+        }
+        async move {
+            let mut workers = JoinSet::new();
+            if !watches.is_empty() {
+                stop.run_until_cancelled(copier.supervise(&mut workers)).await;
+            }
+            let _idle = copier.writing.write().await;
+            workers.shutdown().await;
+        }
+    }
+
+    fn receive(&self, api: Api, report: Report) {
+        let Report::Update(update) = report else { return };
+        let mut owners = self.owners.lock();
+        match update {
+            Update::Listing => {
+                owners.values_mut().filter(|owner| owner.api == api).for_each(|owner| owner.listed = false)
+            }
+            Update::Listed(object) | Update::Applied(object) => {
+                let owner = owners.entry(object.uid().into()).or_insert_with(|| {
+                    self.wake.notify_one();
+                    Owner { api, latest: watch::Sender::default(), listed: true }
+                });
+                owner.listed = true;
+                owner.latest.send_replace(object);
+            }
+            Update::Deleted(object) => _ = owners.remove(object.uid()),
+            Update::Synced => owners.retain(|_, owner| owner.api != api || owner.listed),
+            Update::Failed => {}
+        }
+    }
+
+    /// Keeps a worker running for each owner, for as long as this replica leads.
+    async fn supervise(self: &Arc<Self>, workers: &mut JoinSet<()>) {
+        let mut leadership = self.context.leadership.clone();
+        loop {
+            if !leadership.is_held() {
+                workers.shutdown().await;
+                leadership.held().await;
+            }
+            for owner in self.owners.lock().values().filter(|owner| owner.latest.receiver_count() == 0) {
+                let worker = Worker::new(self.clone(), owner.api, owner.latest.borrow().clone());
+                workers.spawn(worker.run(owner.latest.subscribe()));
+            }
+            while workers.try_join_next().is_some() {}
+            // A term can run out without a signal.
+            _ = tokio::time::timeout(Duration::from_secs(1), self.wake.notified()).await;
+        }
+    }
+
+    /// To be held during a write. `None` if this replica does not lead.
+    async fn may_write(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        Some(self.writing.read().await).filter(|_| self.context.leadership.is_held())
+    }
+}

@@ -1,0 +1,168 @@
+//! Carrying out one action of a plan.
+//!
+//! A copy is created by POST, and changed or deleted only with its uid and version as
+//! preconditions, so an object that appears in between is never harmed.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{
+    Copier,
+    item::{Item, Place, SOURCE_FINALIZER},
+    plan::Action,
+    site::{Cache, Payload},
+    template::{Wanted, precondition, releasing},
+};
+use crate::{
+    k8s::{Error, Reply},
+    object::Name,
+};
+
+/// An action, with all that it needs.
+pub struct Task {
+    pub action: Action,
+    /// The uid of the custom resource.
+    pub owner: Name,
+    /// The watch of the object that is written.
+    pub cache: Arc<Cache>,
+    /// For a [`Action::Put`]: the watch of its source, and the source.
+    pub source: Option<(Arc<Cache>, Arc<Payload>)>,
+}
+
+/// The values of the metric label `operation`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Release,
+}
+
+impl Operation {
+    pub const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Delete, Self::Release];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+            Self::Release => "release",
+        }
+    }
+}
+
+impl Action {
+    /// The object that it writes.
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Put(wanted, _) => &wanted.place,
+            Self::Delete(item) | Self::Release(item) | Self::Detach(item) | Self::Finalize(item, _) => &item.place,
+        }
+    }
+
+    pub fn writes_source(&self) -> bool {
+        matches!(self, Self::Finalize(..))
+    }
+}
+
+impl Task {
+    /// Returns what was done to a copy, if anything. Each reply goes into the cache at once, so
+    /// the next plan does not repeat the write.
+    pub async fn run(&self, copier: &Copier) -> Result<Option<Operation>, Error> {
+        // Before taking a slot, so that a slow source holds up no other writes to the destination.
+        if !self.read_source().await? {
+            return Ok(None);
+        }
+        let _slot = self.cache.site.slots.take().await;
+        let Some(_writing) = copier.may_write().await else { return Ok(None) };
+
+        let done = match &self.action {
+            Action::Put(wanted, existing) => self.put(wanted, existing.as_deref()).await,
+            Action::Delete(copy) => self.delete(copy).await.map(|()| Some(Operation::Delete)),
+            Action::Release(copy) => self.patch(copy, &releasing(copy, true)).await.map(|_| Some(Operation::Release)),
+            Action::Detach(copy) => self.patch(copy, &releasing(copy, false)).await.map(|_| Some(Operation::Release)),
+            Action::Finalize(source, wanted) => {
+                let ours = format!("{SOURCE_FINALIZER}{}", self.owner);
+                let others = source.finalizers.iter().filter(|finalizer| **finalizer != ours);
+                let mut metadata = precondition(source);
+                metadata["finalizers"] = others.chain(wanted.then_some(&ours)).cloned().collect();
+                self.patch(source, &json!({"metadata": metadata})).await.map(|_| None)
+            }
+        }?;
+        if let Some(operation) = done {
+            copier
+                .context
+                .metrics
+                .copy_writes
+                .with_label_values(&[&self.cache.query.kind.name, operation.name()])
+                .inc();
+        }
+        Ok(done)
+    }
+
+    /// False if the source is no longer what the plan saw, and so may no longer consent.
+    async fn read_source(&self) -> Result<bool, Error> {
+        let (Action::Put(wanted, _), Some((cache, payload))) = (&self.action, &self.source) else { return Ok(true) };
+        let planned = &wanted.template.source;
+        let read = || cache.site.cluster.get(&cache.query.kind, &planned.place.namespace, &planned.place.name);
+        match payload.get_or_try_init(read).await {
+            Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(true),
+            Ok(source) => _ = cache.shelf().write().put(Item::new(source)),
+            Err(error) if error.is_not_found() => {
+                cache.shelf().write().remove_if(&planned.place, |it| it.uid == planned.uid)
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(false)
+    }
+
+    async fn put(&self, wanted: &Wanted, existing: Option<&Item>) -> Result<Option<Operation>, Error> {
+        let Some(source) = self.source.as_ref().and_then(|(_, payload)| payload.get()) else { return Ok(None) };
+        let stored = match existing {
+            Some(copy) if !wanted.must_replace(copy) => self.patch(copy, &wanted.body(source, existing)).await?,
+            _ => {
+                if let Some(copy) = existing {
+                    self.delete(copy).await?;
+                }
+                let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+                let created = cluster.create(kind, &wanted.place.namespace, &wanted.body(source, None)).await?;
+                Some(self.cache.shelf().write().put(Item::new(&created)))
+            }
+        };
+        match stored {
+            Some(stored) if !wanted.is_met_by(&stored) => {
+                Err(Error::Unexpected("the copy was stored with changes; look for a mutating webhook".into()))
+            }
+            stored => Ok(stored.map(|_| if existing.is_some() { Operation::Update } else { Operation::Create })),
+        }
+    }
+
+    /// `None` if the object has gone.
+    async fn patch(&self, item: &Item, patch: &Value) -> Result<Option<Arc<Item>>, Error> {
+        let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+        match cluster.patch(kind, &item.place.namespace, &item.place.name, patch, Reply::Whole).await {
+            // Removing the last finalizer deletes an object, yet returns it.
+            Ok(reply) if !reply.is_deleting() || patch["metadata"]["finalizers"] != json!([]) => {
+                return Ok(Some(self.cache.shelf().write().put(Item::new(&reply))));
+            }
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => self.forget(item),
+        }
+        Ok(None)
+    }
+
+    async fn delete(&self, copy: &Item) -> Result<(), Error> {
+        let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+        match cluster.delete(kind, &copy.place.namespace, &copy.place.name, &copy.uid, &copy.resource_version).await {
+            Ok(reply) if reply.is_deleting() => _ = self.cache.shelf().write().put(Item::new(&reply)),
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => self.forget(copy),
+        }
+        Ok(())
+    }
+
+    fn forget(&self, item: &Item) {
+        self.cache.shelf().write().remove_if(&item.place, |cached| cached.uid == item.uid);
+    }
+}
