@@ -39,7 +39,7 @@ fn a_dependent_that_is_being_deleted_is_skipped() {
 }
 
 #[test]
-fn a_namespace_can_be_deleted_while_bumper_is_down() {
+fn with_controllers_a_namespace_can_be_deleted_while_bumper_is_down() {
     let plane = Plane::start();
     plane.install(MODEL);
     plane.start_controller_manager("namespace");

@@ -63,6 +63,18 @@ impl Namespace {
         self.create(KD_CLUSTER.dependent(name, sources))
     }
 
+    /// Creates the objects of a file in `manifests/examples`: here, unless they name a namespace.
+    #[track_caller]
+    pub fn apply_example(&self, file: &str) {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/examples").join(file);
+        let text = std::fs::read_to_string(file).expect("an example");
+        for document in text.split("\n---\n") {
+            let object: Value = serde_saphyr::from_str(document).expect("YAML");
+            let path = Kind::of(&object).path(object["metadata"]["namespace"].as_str().unwrap_or(&self.name));
+            self.plane.admin.post(&format!("{path}?fieldValidation=Strict"), &object);
+        }
+    }
+
     /// Runs kubectl in this namespace, as the administrator. It must succeed.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) {

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::api::write_json;
+use super::api::{Api, write_json};
 use super::{Namespace, command, scratch_dir, unique, wait_until};
 
 /// A ServiceAccount, at first without any right.
@@ -12,6 +12,27 @@ pub struct Account {
     pub ns: Namespace,
     pub token: String,
     name: String,
+}
+
+impl Namespace {
+    /// A user who may do anything to the ConfigMaps and propagations of this namespace, and nothing elsewhere.
+    pub fn tenant(&self) -> Api {
+        let account = Account::create(self);
+        let metadata = json!({"name": account.name, "namespace": self.name});
+        let role = json!({"kind": "Role", "metadata": metadata, "rules": [{
+            "apiGroups": ["", "bumper.dev"],
+            "resources": ["configmaps", "configmappropagations"],
+            "verbs": ["*"],
+        }]});
+        let binding = json!({
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": {"kind": "Role", "name": account.name},
+            "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": self.name}],
+        });
+        account.bind(&role, &binding);
+        Api::connect(self.plane.kubeconfig(&account.token, &self.name)).expect("a client")
+    }
 }
 
 impl Account {
@@ -24,7 +45,7 @@ impl Account {
         Self { ns: ns.clone(), token, name }
     }
 
-    /// Grants what `config` needs, apart from the verb `withheld`. This is the only place that grants anything.
+    /// Grants what `config` needs, apart from the verb `withheld`. Nothing else grants bumper anything.
     pub fn grant(&self, config: &Value, withheld: Option<&str>) {
         let manifests = self.rbac(config);
         for [role, binding] in manifests["items"].as_array().expect("a list").as_chunks().0 {
