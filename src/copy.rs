@@ -102,7 +102,7 @@ impl Copier {
         let mut owners = self.owners.lock();
         match update {
             Update::Listing => {
-                owners.values_mut().filter(|owner| owner.api == api).for_each(|owner| owner.listed = false)
+                owners.values_mut().filter(|owner| owner.api == api).for_each(|owner| owner.listed = false);
             }
             Update::Listed(object) | Update::Applied(object) => {
                 let owner = owners.entry(object.uid().into()).or_insert_with(|| {

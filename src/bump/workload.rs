@@ -65,7 +65,7 @@ impl<'a> Wants<'a> {
             match dialect {
                 Dialect::Bumper => wants.read_own(object.annotations()),
                 Dialect::Reloader => {
-                    reloader::read(&mut wants, object.annotations(), Strings(&template["metadata"]["annotations"]))
+                    reloader::read(&mut wants, object.annotations(), Strings(&template["metadata"]["annotations"]));
                 }
                 Dialect::Wave => wave::read(&mut wants, object),
             }

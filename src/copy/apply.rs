@@ -110,7 +110,7 @@ impl Task {
             Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(true),
             Ok(source) => _ = cache.shelf().write().put(Item::new(source)),
             Err(error) if error.is_not_found() => {
-                cache.shelf().write().remove_if(&planned.place, |it| it.uid == planned.uid)
+                cache.shelf().write().remove_if(&planned.place, |it| it.uid == planned.uid);
             }
             Err(error) => return Err(error),
         }

@@ -142,9 +142,8 @@ impl Links {
 
     pub fn with_world<T>(&self, home: &str, look: impl FnOnce(&World<'_>) -> T) -> T {
         // One watch can be both the sources and the copies, so its lock is taken twice.
-        let guards = self
-            .all()
-            .map(|caches| caches.0.iter().map(|(part, it)| (part, it.shelf().read())).collect::<Vec<_>>());
+        let guards =
+            self.all().map(|caches| caches.0.iter().map(|(part, it)| (part, it.shelf().read())).collect::<Vec<_>>());
         let [sources, copies, namespaces, own_namespaces, anchors] = guards
             .each_ref()
             .map(|guards| View(guards.iter().map(|(part, shelf)| (Name::clone(part), &**shelf)).collect()));

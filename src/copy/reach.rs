@@ -20,7 +20,8 @@ pub fn needs(policy: &Policy, world: &World<'_>, plan: &Plan, before: &Reach) ->
     let uid = &policy.owner.uid;
     let (copies, guarded): (Vec<_>, Vec<_>) =
         (world.copies.copies_of(uid).collect(), world.sources.waiting_for(uid).collect());
-    let engaged = !policy.is_pull() && !(plan.actions.is_empty() && copies.is_empty() && guarded.is_empty());
+    let idle = plan.actions.is_empty() && copies.is_empty() && guarded.is_empty();
+    let engaged = !idle && !policy.is_pull();
 
     let active =
         |scope: Scope, needed: bool| if needed && policy.phase != Phase::Ending { scope } else { Scope::default() };

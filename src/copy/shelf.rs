@@ -79,7 +79,9 @@ impl Shelf {
             Update::Synced => {
                 let listed = self.listed.take().unwrap_or_default();
                 let gone: Vec<_> = self.items.keys().filter(|place| !listed.contains(place)).cloned().collect();
-                gone.iter().for_each(|place| self.remove(place));
+                for place in &gone {
+                    self.remove(place);
+                }
                 self.synced = true;
             }
             Update::Failed => {}

@@ -85,7 +85,7 @@ impl Site {
         let contents = Arc::<Contents>::default();
         let resource = format!("{}{}", if self.is_remote { "remote:" } else { "" }, query.kind.resource());
         let (probe, sink) = (self.health.probe(&resource).optional(), contents.clone());
-        let watch = Watch::new(&self.cluster, query.clone(), probe, move |report| sink.receive(report));
+        let watch = Watch::new(&self.cluster, query.clone(), probe, move |report| sink.receive(&report));
         let watch = AbortOnDropHandle::new(tokio::spawn(watch.run()));
         Cache { site: self.clone(), query: query.clone(), contents, payloads: Shared::default(), _watch: watch }
     }
@@ -102,9 +102,9 @@ impl Cache {
 }
 
 impl Contents {
-    fn receive(&self, report: Report) {
+    fn receive(&self, report: &Report) {
         let mut shelf = self.shelf.write();
-        let namespace = match &report {
+        let namespace = match report {
             Report::Served(_) => return,
             Report::Update(update) => {
                 shelf.update(update);

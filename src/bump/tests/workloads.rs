@@ -97,9 +97,9 @@ fn config_then_image_needs_no_bump_and_image_then_config_does_whichever_watch_is
 
         for config_now in [config_first, !config_first] {
             if config_now {
-                server.set("cm", "2")
+                server.set("cm", "2");
             } else {
-                _ = server.apply(DEPENDENTS, "app", workload("v2", "cm", false))
+                _ = server.apply(DEPENDENTS, "app", workload("v2", "cm", false));
             }
         }
         replica.watch(faster, &server, usize::MAX);
