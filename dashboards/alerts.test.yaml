@@ -119,3 +119,28 @@ tests:
       - {series: 'bumper_pending{job="bumper", instance="a", rule="web", state="retrying"}', values: 0x9 1x2 0x17}
     alert_rule_test:
       - {alertname: BumperPersistentErrors, eval_time: 30m, exp_alerts: []}
+
+  - name: two Mirrors stay unready through a failover, and then heal
+    interval: 1m
+    input_series:
+      - {series: 'bumper_copy_owners{job="bumper", instance="a", kind="Mirror", state="unready"}', values: 0 2x8 0x20}
+      - {series: 'bumper_copy_owners{job="bumper", instance="b", kind="Mirror", state="unready"}', values: 0x9 2x10 0x9}
+    alert_rule_test:
+      - {alertname: BumperMirrorUnready, eval_time: 15m, exp_alerts: []}
+      - alertname: BumperMirrorUnready
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper}
+            exp_annotations:
+              summary: Mirrors are not ready (2).
+              description: Copies may be missing or stale. See BumperMirrorUnready in docs/runbook.md.
+      - {alertname: BumperMirrorUnready, eval_time: 22m, exp_alerts: []}
+
+  - name: an unready propagation and a suspended Mirror are quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_copy_owners{job="bumper", instance="a", kind="ConfigMapPropagation", state="unready"}', values: 3x30}
+      - {series: 'bumper_copy_owners{job="bumper", instance="a", kind="Mirror", state="suspended"}', values: 1x30}
+      - {series: 'bumper_copy_owners{job="bumper", instance="a", kind="Mirror", state="unready"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: BumperMirrorUnready, eval_time: 30m, exp_alerts: []}

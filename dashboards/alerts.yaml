@@ -48,3 +48,14 @@ groups:
         annotations:
           summary: Writes of rule {{ $labels.rule }} keep failing ({{ $labels.reason }}).
           description: bumper goes on retrying. See BumperPersistentErrors in docs/runbook.md.
+
+      # Only the leader counts. A ConfigMapPropagation is a tenant's, who must not be able to page anyone.
+      - alert: BumperMirrorUnready
+        expr: |
+          max by (job, namespace) (bumper_copy_owners{kind="Mirror", state="unready"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Mirrors are not ready ({{ $value }}).
+          description: Copies may be missing or stale. See BumperMirrorUnready in docs/runbook.md.

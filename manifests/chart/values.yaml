@@ -35,6 +35,14 @@ serviceAccount:
   annotations: {}
 rbac:
   create: true
+  # With `config.copies.propagations`: the built-in roles admin and edit manage ConfigMapPropagations, view reads them.
+  aggregate: true
+
+# The CRD of each feature that `config.copies` turns on.
+crds:
+  install: true
+  # Leave it when the feature or the release goes. Deleting a CRD deletes its objects, and so their copies.
+  keep: true
 
 podLabels: {}
 podAnnotations: {}

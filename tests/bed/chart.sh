@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# chart.sh generate   writes the plain manifests, and the chart's copies of the dashboard and the alerts
+# chart.sh generate   writes the plain manifests, and the chart's copies of the CRDs, the dashboard and the alerts
 # chart.sh test       lints the chart, fails if those files are stale, and runs the tests that need Helm
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -37,7 +37,7 @@ find_helm() {
 generate() {
   local rendered
   rendered=$("$HELM" template bumper "$CHART" --namespace bumper)
-  mkdir -p "$1/chart/files"
+  mkdir -p "$1/chart/files/crds"
   {
     echo "# Generated from the chart by \`make manifests\`. Do not edit."
     # Helm does not manage these objects, and its versions differ in their blank lines.
@@ -45,6 +45,7 @@ generate() {
   } >"$1/bumper.yaml"
   # A chart cannot read files outside its folder.
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
+  cp src/copy/crds/*.yaml "$1/chart/files/crds/"
 }
 
 check_fresh() {

@@ -56,7 +56,9 @@ fn documented() -> BTreeMap<String, (String, Names)> {
 
 #[test]
 fn the_served_metrics_are_those_declared_with_the_documented_types_and_labels() {
-    let bumper = Namespace::new().bumper().start();
+    let plane = copying::plane();
+    plane.install(MODEL);
+    let bumper = copying::setup_with_rules(&plane.namespace(), json!([rule()])).start();
     let text = bumper.http("/metrics").1;
 
     let mut served = BTreeMap::new();
@@ -68,6 +70,14 @@ fn the_served_metrics_are_those_declared_with_the_documented_types_and_labels() 
 
     assert_eq!(served.keys().cloned().collect::<Names>(), declared());
     assert_eq!(served, documented());
+}
+
+#[test]
+fn only_the_metrics_of_copying_are_absent_while_it_is_off() {
+    let bumper = Namespace::new().bumper().start();
+    let served = find(r"(?m)^# TYPE (bumper_\w+)", &bumper.http("/metrics").1);
+    let absent = Vec::from_iter(&declared() - &served);
+    assert_eq!(absent, ["bumper_copies", "bumper_copy_owners", "bumper_copy_writes_total"]);
 }
 
 #[test]

@@ -67,8 +67,9 @@ fn the_rights_equal_those_of_bumper_rbac() {
             "content": "all", "onDelete": "bump", "quiet": "0s", "maxWait": "1m", "perMinute": 1_000_000,
         }))]}),
     ];
-    for config in configs {
-        let objects = render("home", json!({"config": config}));
+    for config in configs.into_iter().chain(copying_configs()) {
+        // The aggregated roles are for users, not for bumper.
+        let objects = render("home", json!({"config": config, "rbac": {"aggregate": false}}));
         // The file that the pods would read, so that this also proves that bumper accepts it.
         let text = one(&objects, "ConfigMap")["data"]["config.yaml"].as_str().unwrap();
         assert_eq!(yaml(text), config);
@@ -77,6 +78,97 @@ fn the_rights_equal_those_of_bumper_rbac() {
         let args = ["rbac", "--config=config.yaml", "--controller-namespace=home", "--output=json"];
         let printed: Value = serde_json::from_str(&output(command(&args, &[], &dir)).unwrap()).unwrap();
         assert_eq!(rights(&objects), rights(printed["items"].as_array().unwrap()), "for {config}");
+    }
+}
+
+fn copying_configs() -> Vec<Value> {
+    let owners = json!([
+        {"apiVersion": "k3k.io/v1beta1", "kind": "Cluster"},
+        {"apiVersion": "example.com/v1", "kind": "Policy", "plural": "policies"},
+        {"apiVersion": "v1", "kind": "Service"},
+    ]);
+    let copies = [
+        json!({}),
+        json!({"propagations": false, "mirrors": []}),
+        json!({"propagations": true}),
+        json!({"mirrors": ["ConfigMap"]}),
+        json!({"mirrors": ["Secret"]}),
+        json!({"propagations": true, "mirrors": ["ConfigMap", "Secret"], "owners": owners}),
+    ];
+    let bumping = [json!({"rules": []}), json!({"namespaces": ["a", "home"], "secrets": true})];
+    copies.iter().flat_map(|copies| bumping.clone().map(|config| config.with(json!({"copies": copies})))).collect()
+}
+
+#[test]
+#[ignore = "needs Helm: make test-chart"]
+fn each_feature_brings_its_crd_as_bumper_crds_prints_it() {
+    let printed: Vec<Value> =
+        serde_saphyr::from_str_multiple(&output(command(&["crds"], &[], &scratch_dir())).unwrap()).unwrap();
+    let crds = |copies: Value, crds: Value| -> Vec<Value> {
+        let objects = render("home", json!({"config": {"copies": copies}, "crds": crds}));
+        objects.into_iter().filter(|object| object["kind"] == "CustomResourceDefinition").collect()
+    };
+    let policy = |crd: &Value| crd["metadata"]["annotations"]["helm.sh/resource-policy"].clone();
+
+    for (copies, name) in [
+        (json!({"propagations": true}), "configmappropagations.bumper.dev"),
+        (json!({"mirrors": ["Secret"]}), "mirrors.bumper.dev"),
+    ] {
+        let only = |values| one(&crds(copies.clone(), values), "CustomResourceDefinition").clone();
+        let crd = only(json!({}));
+        assert_eq!(crd["spec"], printed.iter().find(|it| it["metadata"]["name"] == name).unwrap()["spec"]);
+        assert_eq!(policy(&crd), "keep");
+        assert_eq!(policy(&only(json!({"keep": false}))), Value::Null);
+        assert!(crds(copies, json!({"install": false})).is_empty());
+    }
+    assert!(crds(json!({"propagations": false, "mirrors": []}), json!({})).is_empty());
+}
+
+#[test]
+#[ignore = "needs Helm: make test-chart"]
+fn the_crds_outlive_their_feature_and_the_release_unless_told_not_to() {
+    let cluster = Cluster::start();
+    let helm = |args: &[&str]| helm(&[args, &["-n", "home"]].concat(), &[("KUBECONFIG", &cluster.kubeconfig)]).unwrap();
+    let install = |values| helm(&["upgrade", "--install", "bumper", CHART, "--create-namespace", "-f", &file(&values)]);
+    let crds = || cluster.kubectl(&["get", "crds", "-o", "name"]).unwrap().matches(".bumper.dev").count();
+    let copying = json!({"config": {"copies": {"propagations": true, "mirrors": ["ConfigMap"]}}});
+
+    install(copying.clone());
+    assert_eq!(crds(), 2);
+    install(json!({"config": {"copies": {"propagations": true}}}));
+    helm(&["uninstall", "bumper"]);
+    assert_eq!(crds(), 2);
+
+    install(copying.clone());
+    install(copying.with(json!({"crds": {"keep": false}})));
+    helm(&["uninstall", "bumper"]);
+    wait_until("the CRDs to go", || crds() == 0);
+}
+
+#[test]
+#[ignore = "needs Helm: make test-chart"]
+fn the_built_in_roles_gain_propagations_but_neither_their_status_nor_mirrors() {
+    let gained = |values: &Value, role: &str| {
+        let label = format!("rbac.authorization.k8s.io/aggregate-to-{role}");
+        let mut objects = render("home", values.clone());
+        objects.retain(|object| object["metadata"]["labels"][&label] == "true");
+        rights(&objects)
+    };
+    let may = |verbs: &str| -> BTreeSet<_> {
+        verbs.split(' ').map(|verb| ["*", "bumper.dev", "configmappropagations", "*", verb].map(String::from)).collect()
+    };
+    let on = json!({"config": {"copies": {"propagations": true, "mirrors": ["ConfigMap"]}}});
+
+    assert_eq!(gained(&on, "view"), may("get list watch"));
+    for role in ["edit", "admin"] {
+        assert_eq!(gained(&on, role), may("get list watch create update patch delete deletecollection"));
+    }
+    for off in [
+        json!({"config": {"copies": {"propagations": false}}}),
+        json!({"rbac": {"aggregate": false}}),
+        json!({"rbac": {"create": false}}),
+    ] {
+        assert!(gained(&on.clone().with(off), "edit").is_empty());
     }
 }
 
@@ -178,6 +270,9 @@ fn bad_values_are_refused_by_name() {
         (json!({"config": {"namespace": ["a"]}}), "namespace"),
         (json!({"config": {"namespaces": ["*"]}}), "namespaces"),
         (json!({"config": {"secrets": "false"}}), "secrets"),
+        (json!({"config": {"copies": {"mirrors": ["Pod"]}}}), "mirrors"),
+        (json!({"config": {"copies": {"owners": [{"kind": "Cluster"}]}}}), "apiVersion"),
+        (json!({"crds": {"kep": false}}), "kep"),
         (json!({"config": {"rules": [{"preset": "kubedirektor"}]}}), "preset"),
         (json!({"config": {"rules": [{"preset": "kubedirector", "qiet": "1s"}]}}), "qiet"),
         (json!({"config": {"rules": [{"name": "bare"}]}}), "needs `kinds`"),

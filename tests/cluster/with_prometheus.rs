@@ -70,9 +70,11 @@ impl Prometheus {
 #[test]
 #[ignore = "needs Prometheus: make test-monitoring"]
 fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
-    let ns = Namespace::new();
+    let plane = copying::plane();
+    plane.install(MODEL);
+    let (home, ns, to) = (plane.namespace(), plane.namespace(), plane.namespace());
     let (app, web) = (ns.configmap("app"), ns.model("web", &["app", "absent"]));
-    let setup = ns.bumper().flags(&["--leader-elect"]);
+    let setup = copying::setup_with_rules(&home, json!([rule()])).flags(&["--leader-elect"]);
     let leader = setup.clone().spawn();
     web.wait_for_record();
     let standby = setup.spawn();
@@ -92,17 +94,40 @@ fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
         });
     }
 
-    // Both replicas report these, so a panel that added them up would show 2.
-    for gauge in ["bumper_dependents", "bumper_sources", "bumper_missing_sources"] {
+    // Both replicas report these, so a panel that added them up would show double.
+    for gauge in ["bumper_dependents", "bumper_missing_sources"] {
         prometheus.wait_for(gauge, &["1", "1"]);
     }
-    for title in ["Leaders", "Dependents", "Sources", "Missing sources"] {
+    for title in ["Leaders", "Dependents", "Missing sources"] {
         prometheus.expect_panel(title, &["1"]);
     }
+    // The API server has ConfigMaps of its own.
+    let sources = plane.admin.get("/api/v1/configmaps")["items"].as_array().unwrap().len().to_string();
+    prometheus.wait_for("bumper_sources", &[&sources, &sources]);
+    prometheus.expect_panel("Sources", &[&sources]);
     prometheus.expect_panel("Replicas", &["2"]);
     prometheus.expect_panel("Watches down", &["0"]);
     prometheus.expect_panel("Oldest undelivered change", &["0"]);
     prometheus.wait_for("ALERTS", &[]);
+
+    let mirror = plane.mirror("app", copying::spec(CONFIGMAP, &ns, &to));
+    mirror.wait_for_copies(1);
+    prometheus.wait_for(r#"sum(bumper_copies{kind="ConfigMap", state="ready"})"#, &["1"]);
+    prometheus.wait_for(r#"sum(bumper_copy_owners{kind="Mirror", state="ready"})"#, &["1"]);
+    prometheus.wait_for("sum(bumper_copy_writes_total)", &["1"]);
+
+    // The same fault, a name that is taken, first for a tenant and then for an administrator.
+    let unready = r#"ALERTS{alertname="BumperMirrorUnready", alertstate="pending"}"#;
+    let (platform, tenant) = (plane.namespace(), plane.namespace());
+    platform.create(copying::original("shared"));
+    tenant.configmap("pull-shared");
+    tenant.propagation("pull", json!({"originalNamespace": platform.name})).wait_for_reason("Collision");
+    prometheus.wait_for(r#"sum(bumper_copy_owners{kind="ConfigMapPropagation", state="unready"})"#, &["1"]);
+    prometheus.wait_for(r#"sum(bumper_copy_owners{kind="Mirror", state="unready"})"#, &["0"]);
+    to.configmap("taken");
+    ns.configmap("taken");
+    mirror.wait_for_reason("Collision");
+    prometheus.wait_for(unready, &["1"]);
 
     drop((leader, standby));
     prometheus.expect_panel("Leaders", &["0"]);
@@ -112,7 +137,9 @@ fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
 #[test]
 #[ignore = "needs Prometheus: make test-monitoring"]
 fn promtool_finds_no_fault_in_the_metrics() {
-    let bumper = Namespace::new().bumper().start();
+    let plane = copying::plane();
+    plane.install(MODEL);
+    let bumper = copying::setup_with_rules(&plane.namespace(), json!([rule()])).start();
     let file = scratch_dir().join("metrics");
     fs::write(&file, bumper.http("/metrics").1).unwrap();
 

@@ -11,6 +11,12 @@ workloads:
   podTemplate: $.spec.template
 {{- end }}
 
+{{/* The `group` and `resource` of an {apiVersion, kind, plural}. */}}
+{{- define "bumper.resource" -}}
+{{- $group := regexReplaceAll "/?[^/]*$" .apiVersion "" -}}
+group: {{ quote $group }}, resource: {{ .plural | default (printf "%ss" (lower .kind)) | quote }}
+{{- end }}
+
 {{/*
 What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, group, resource, name, verbs}.
 `in` lists namespaces, and "*" is the whole cluster. Entries may overlap.
@@ -26,9 +32,7 @@ What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, gro
     {{- fail (printf "config.rules: this version has no preset `%s`" .preset) }}
   {{- end }}
   {{- range .kinds | default $preset.kinds | required "config.rules: a rule needs `kinds` or a `preset`" }}
-    {{- $group := regexReplaceAll "/?[^/]*$" .apiVersion "" }}
-    {{- $plural := .plural | default (printf "%ss" (lower .kind)) }}
-- {in: {{ toJson $scopes }}, group: {{ quote $group }}, resource: {{ quote $plural }}, verbs: [get, list, watch, patch]}
+- {in: {{ toJson $scopes }}, {{ include "bumper.resource" . }}, verbs: [get, list, watch, patch]}
 - {in: {{ toJson $scopes }}, group: events.k8s.io, resource: events, verbs: [create]}
   {{- end }}
   {{- $sources := hasKey . "sources" | ternary .sources $preset.sources | default list }}
@@ -53,6 +57,28 @@ What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, gro
 {{- end }}
 {{- if $config.namespaceSelector | default "" | trim }}
 - {in: ["*"], group: "", resource: namespaces, verbs: [list, watch]}
+{{- end }}
+{{- /* Copying is cluster-wide, whatever `namespaces` says. */}}
+{{- $copies := $config.copies | default dict }}
+{{- if or $copies.propagations $copies.mirrors }}
+- {in: ["*"], group: events.k8s.io, resource: events, verbs: [create]}
+{{- end }}
+{{- if $copies.propagations }}
+- {in: ["*"], group: bumper.dev, resource: configmappropagations, verbs: [list, watch]}
+- {in: ["*"], group: bumper.dev, resource: configmappropagations/status, verbs: [patch]}
+- {in: ["*"], group: "", resource: configmaps, verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+{{- if $copies.mirrors }}
+- {in: ["*"], group: bumper.dev, resource: mirrors, verbs: [list, watch, patch]}
+- {in: ["*"], group: bumper.dev, resource: mirrors/status, verbs: [patch]}
+- {in: ["*"], group: "", resource: namespaces, verbs: [list, watch]}
+- {in: {{ $home }}, group: "", resource: secrets, verbs: [get, list, watch]}
+  {{- range $copies.mirrors }}
+- {in: ["*"], group: "", resource: {{ lower . }}s, verbs: [get, list, watch, create, patch, delete]}
+  {{- end }}
+  {{- range $copies.owners }}
+- {in: ["*"], {{ include "bumper.resource" . }}, verbs: [list, watch]}
+  {{- end }}
 {{- end }}
 {{- /* RBAC cannot limit `create` to a name. */}}
 - {in: {{ $home }}, group: coordination.k8s.io, resource: leases, verbs: [create]}

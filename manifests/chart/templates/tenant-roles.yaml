@@ -1,0 +1,28 @@
+{{- /* Rights for users, not for bumper. Nothing for Mirrors: they reach every namespace. */}}
+{{- $copies := (.Values.config | default dict).copies | default dict }}
+{{- if and .Values.rbac.create .Values.rbac.aggregate $copies.propagations }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "bumper.globalName" . }}:edit
+  labels:
+    {{- include "bumper.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [bumper.dev]
+    resources: [configmappropagations]
+    verbs: [create, delete, deletecollection, get, list, patch, update, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "bumper.globalName" . }}:view
+  labels:
+    {{- include "bumper.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [bumper.dev]
+    resources: [configmappropagations]
+    verbs: [get, list, watch]
+{{- end }}
