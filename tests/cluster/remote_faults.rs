@@ -16,7 +16,7 @@ fn wait_for_cause(mirror: &Object, reasons: &[&str], causes: &[&str]) {
 
 const FAILING: &[&str] = &["Unreadable", "WriteFailed"];
 const FORBIDDEN: &[&str] = &["forbidden", "403"];
-const SLOW: &[&str] = &["timed out", "timeout", "no reply", "no answer"];
+const SLOW: &[&str] = &["did not answer"];
 
 fn uid(object: &Object) -> Value {
     object.get()["metadata"]["uid"].take()
