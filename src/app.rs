@@ -34,6 +34,7 @@ pub struct Options {
     pub listen: SocketAddr,
     pub namespace: String,
     pub leader_elect: bool,
+    pub dry_run: bool,
     pub concurrency: u16,
     pub backoff: Backoff,
 }
@@ -48,7 +49,7 @@ pub enum Error {
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
-    let Options { listen, namespace, leader_elect, concurrency, backoff } = options;
+    let Options { listen, namespace, leader_elect, dry_run, concurrency, backoff } = options;
     let stop = stop_on_signal().map_err(Error::Signals)?;
     let listener = TcpListener::bind(listen).await.map_err(|error| Error::Listen(listen, error))?;
     let rules = config.rules.iter().map(|rule| &*rule.name).collect::<Vec<_>>().join(", ");
@@ -59,19 +60,24 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
         tracing::info!("Secrets are not followed; set `secrets: true` to follow those that workloads use");
     }
 
+    if dry_run {
+        tracing::info!("dry run: writes are logged, and none is sent, not even a Lease or an Event");
+    }
+    let cluster = if dry_run { cluster.read_only() } else { cluster };
+
     let identity = identity();
-    let (mut elector, leadership) = if leader_elect {
+    let (mut elector, leadership) = if leader_elect && !dry_run {
         let (elector, leadership) = Elector::new(cluster.clone(), namespace.clone(), identity.clone());
         (Some(elector), leadership)
     } else {
         (None, Leadership::uncontested())
     };
     let gauge = leadership.clone();
-    metrics.on_scrape(move |metrics| metrics.leader.set(gauge.is_held().into()));
+    metrics.on_scrape(move |metrics| metrics.leader.set((gauge.is_held() && !dry_run).into()));
 
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
     let (events, publisher) = events::channel(metrics.events_dropped.clone());
-    let publisher = tokio::spawn(publisher.run(cluster.clone(), identity));
+    let publisher = (!dry_run).then(|| tokio::spawn(publisher.run(cluster.clone(), identity)));
     let context = Context {
         cluster,
         namespace,
@@ -81,6 +87,7 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
         leadership,
         backoff,
         concurrency,
+        dry_run,
     };
     let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
     let bumping = Bumper::start(context, Layout::new(config), stop.clone());
@@ -97,7 +104,9 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
     if let Some(elector) = elector {
         elector.resign().await;
     }
-    _ = timeout(EVENTS_GRACE, publisher).await;
+    if let Some(publisher) = publisher {
+        _ = timeout(EVENTS_GRACE, publisher).await;
+    }
     tracing::info!("stopped");
     Ok(())
 }

@@ -10,7 +10,6 @@
 
 pub mod decide;
 pub mod dependent;
-
 pub mod index;
 pub mod key;
 pub mod layout;
@@ -21,10 +20,10 @@ mod queue;
 pub mod record;
 pub mod reference;
 mod report;
-mod source;
+pub mod source;
 mod store;
 mod verify;
-mod workload;
+pub mod workload;
 mod write;
 
 #[cfg(test)]

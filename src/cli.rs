@@ -1,14 +1,21 @@
 //! The command line. Exit codes: 0, 1 for a failure, 2 for bad usage or a bad config.
 
 mod args;
+mod check;
+mod completions;
 mod crds;
+mod explain;
+mod forget;
 mod output;
 mod rbac;
+mod render;
 mod run;
+mod scene;
+mod status;
 
-use std::{fmt::Display, io::Write, process::ExitCode};
+use std::{ffi::OsString, fmt::Display, path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Increments a counter on whatever depends on a changed ConfigMap or Secret.
 #[derive(Parser)]
@@ -22,10 +29,20 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(run::Args),
+    /// List the dependents, with their state and last bump
+    Status(status::Args),
+    /// Say why a dependent was or was not bumped, or what a change to a source would reach
+    Explain(explain::Args),
+    /// Validate a config, and with a cluster, its kinds and rights
+    Check(check::Args),
     /// Print the least RBAC that a config needs
     Rbac(rbac::Args),
     /// Print the CRDs that copying needs
     Crds(crds::Args),
+    /// Remove bumper's records and finalizers, for uninstalling; nothing restarts
+    Forget(forget::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// Why a command ended early.
@@ -42,6 +59,11 @@ impl Failure {
     fn usage(message: impl Display) -> Self {
         Self { code: 2, message: message.to_string() }
     }
+
+    /// Adds a way round a failure. Bad usage has none.
+    fn advising(self, advice: &str) -> Self {
+        if self.code == 1 { Self::new(format!("{}; {advice}", self.message)) } else { self }
+    }
 }
 
 impl<E: std::error::Error> From<E> for Failure {
@@ -53,13 +75,31 @@ impl<E: std::error::Error> From<E> for Failure {
 /// Runs the `bumper` command with the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    match execute(parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit()).command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { code, message }) => {
-            _ = writeln!(std::io::stderr(), "error: {message}");
+            output::note(&format!("error: {message}"));
             code.into()
         }
     }
+}
+
+fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
+    // As with kubectl, `-n team status` is `status -n team`.
+    let mut at = 1;
+    while let Some(arg) = args.get(at).and_then(|arg| arg.to_str()) {
+        at += match arg {
+            "-n" | "--namespace" | "--context" | "--kubeconfig" | "--config" | "--controller-namespace" => 2,
+            _ if arg.starts_with('-') => 1,
+            _ => {
+                args[1..=at].rotate_right(1);
+                break;
+            }
+        };
+    }
+    let is_plugin = args.first().and_then(|name| Path::new(name).file_stem()).is_some_and(|it| it == "kubectl-bumper");
+    let command = Cli::command().bin_name(if is_plugin { "kubectl bumper" } else { "bumper" });
+    Cli::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
 fn execute(command: Command) -> Result<(), Failure> {
@@ -68,8 +108,13 @@ fn execute(command: Command) -> Result<(), Failure> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(args) => run::execute(args).await,
+            Command::Status(args) => status::execute(&args).await,
+            Command::Explain(args) => explain::execute(&args).await,
+            Command::Check(args) => check::execute(&args).await,
             Command::Rbac(args) => rbac::execute(&args),
             Command::Crds(args) => crds::execute(&args),
+            Command::Forget(args) => forget::execute(&args).await,
+            Command::Completions(args) => completions::execute(&args),
         }
     });
     // A name lookup that hangs must not hold up the exit.

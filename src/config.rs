@@ -20,7 +20,7 @@ use crate::{
 
 pub const MAX_BYTES: usize = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     pub secrets: bool,
     /// `None` is all.

@@ -21,6 +21,8 @@ pub struct Context {
     pub backoff: Backoff,
     /// How many writes may be in flight to one destination.
     pub concurrency: u16,
+    /// Whether writes are logged instead of sent.
+    pub dry_run: bool,
 }
 
 /// Bounds the writes in flight, and lets a shutdown wait for them.

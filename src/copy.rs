@@ -13,7 +13,7 @@ mod apply;
 pub mod item;
 mod kubeconfig;
 mod links;
-mod naming;
+pub mod naming;
 mod plan;
 pub mod policy;
 mod reach;

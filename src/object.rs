@@ -160,6 +160,11 @@ impl Kind {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// Whether the two are versions of one kind.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.group() == other.group() && self.name == other.name
+    }
+
     /// As kubectl spells it: `configmaps`, `deployments.apps`.
     pub fn resource(&self) -> String {
         match self.group() {

@@ -1,6 +1,9 @@
 //! The least rights that a config needs. The chart derives the same, and a test keeps them equal.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde_json::{Value, json};
 
@@ -24,6 +27,15 @@ pub struct Resource {
     pub plural: String,
     /// `None` is every object.
     pub name: Option<&'static str>,
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespace, group, plural, name } = self;
+        let dot = if group.is_empty() { "" } else { "." };
+        let name = name.map(|name| format!(" named {name}")).unwrap_or_default();
+        write!(f, "{plural}{dot}{group}{name} in {}", namespace.as_deref().unwrap_or("all namespaces"))
+    }
 }
 
 impl Rights {

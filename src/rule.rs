@@ -22,7 +22,10 @@ use self::{
 };
 use crate::object::{Kind, Name, SourceKind};
 
-#[derive(Debug)]
+/// Followed by a rule's name, the annotation that holds its record.
+pub const RECORD_PREFIX: &str = "seen.bumper.dev/";
+
+#[derive(Clone, Debug)]
 pub struct Rule {
     pub name: String,
     /// The annotation that holds this rule's record.
@@ -43,7 +46,7 @@ pub struct Rule {
     pub per_minute: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SourceRule {
     pub kind: SourceKind,
     pub selector: Selector,
@@ -53,7 +56,7 @@ pub struct SourceRule {
 }
 
 /// How to read the references of a dependent that has a pod template.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Workload {
     pub template: Fields,
     pub dialects: BTreeSet<Dialect>,
@@ -70,7 +73,19 @@ pub enum Dialect {
     Wave,
 }
 
-#[derive(Debug)]
+impl Dialect {
+    pub const ALL: [Self; 3] = [Self::Bumper, Self::Reloader, Self::Wave];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bumper => "bumper",
+            Self::Reloader => "reloader",
+            Self::Wave => "wave",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Names {
     Fixed(Name),
     At(Path),

@@ -158,6 +158,11 @@ impl Dependent {
         Version::parse(&self.resource_version)
     }
 
+    /// Whether any of its references is watched.
+    pub fn is_followed(&self) -> bool {
+        self.references.iter().any(|reference| reference.feed.is_some())
+    }
+
     /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
     pub fn is_bystander(&self) -> bool {
         self.references.is_empty() && self.record == Stored::Nothing && self.problems.is_empty()

@@ -38,7 +38,11 @@ fn decode(secret: &Object) -> Result<DigestKey, Error> {
 fn random() -> Result<Object, Error> {
     let mut bytes = [0; DigestKey::BYTES];
     getrandom::fill(&mut bytes).map_err(|error| Error::Unexpected(format!("cannot get random bytes: {error}")))?;
-    Ok(Object(json!({"metadata": {"name": SECRET}, "immutable": true, "data": {"key": STANDARD.encode(bytes)}})))
+    Ok(secret(bytes))
+}
+
+fn secret(key: [u8; DigestKey::BYTES]) -> Object {
+    Object(json!({"metadata": {"name": SECRET}, "immutable": true, "data": {"key": STANDARD.encode(key)}}))
 }
 
 impl Bumper {
@@ -74,6 +78,11 @@ impl Bumper {
         let began = self.index.lock().begin_read();
         let key = match read(cluster, namespace).await? {
             Some(key) => key,
+            None if self.context.dry_run => {
+                tracing::info!(namespace, name = SECRET, "would create the digest key");
+                // Nothing that it seals is stored.
+                decode(&secret([0; DigestKey::BYTES]))?
+            }
             None if !self.context.leadership.is_held() => return Ok(false),
             None => match cluster.create(&SourceKind::Secret.kind(), namespace, &random()?.0).await {
                 Err(error) if error.is_conflict() => read(cluster, namespace).await?.ok_or(error)?,

@@ -101,6 +101,15 @@ impl Reporter {
         }
     }
 
+    pub fn would_write(&self, key: &Key, Write { dependent, patch, .. }: &Write) {
+        let (rule, counter, sources) = (self.rule(key), patch.record.count, patch.causes.join(", "));
+        if patch.is_bump() {
+            tracing::info!(rule, %dependent, counter, %sources, "would bump");
+        } else {
+            tracing::info!(rule, %dependent, "would record");
+        }
+    }
+
     /// `failures` counts this one.
     pub fn failed(&self, key: &Key, dependent: Option<Subject>, error: &Error, failures: u32) {
         let (rule, metrics) = (self.rule(key), &self.context.metrics);

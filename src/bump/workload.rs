@@ -23,6 +23,17 @@ use crate::{
     rule::{Dialect, Workload},
 };
 
+impl Dialect {
+    /// The annotation that follows all that a workload uses.
+    pub fn opt_in(self) -> &'static str {
+        match self {
+            Self::Bumper => "bumper.dev/auto",
+            Self::Reloader => reloader::AUTO,
+            Self::Wave => wave::OPT_IN,
+        }
+    }
+}
+
 /// What a workload's annotations ask for.
 pub struct Wants<'a> {
     usages: Vec<Usage<'a>>,
@@ -110,7 +121,7 @@ impl<'a> Wants<'a> {
     }
 
     fn read_own(&mut self, annotations: Strings<'a>) {
-        match flag(annotations, "bumper.dev/auto", &mut self.problems) {
+        match flag(annotations, Dialect::Bumper.opt_in(), &mut self.problems) {
             Some(true) => self.follow_used(|usage| Some(usage.want())),
             Some(false) => self.declined = true,
             None => {}

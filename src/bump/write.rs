@@ -82,6 +82,11 @@ impl Bumper {
             match step {
                 Step::Done => break,
                 Step::Verify(doubt) => self.verify(job, &doubt).await?,
+                Step::Write(write) if self.context.dry_run => {
+                    self.reporter.would_write(key, &write);
+                    self.change(|index, _| index.pretend(key, &write));
+                    break;
+                }
                 Step::Write(write) => {
                     let result = self.write(key, &write).await;
                     if matches!(result, Err(Error::Timeout(_) | Error::Network(_) | Error::Refused { code: 500.., .. }))

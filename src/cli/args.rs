@@ -54,7 +54,7 @@ pub struct ClusterArgs {
     #[arg(long, env = "BUMPER_CONTEXT", value_name = "NAME")]
     pub context: Option<String>,
 
-    /// The namespace that the controller runs in [default: the pod's or the context's]
+    /// The namespace that the controller runs in [default: an installed bumper's; for `run`, the pod's or the context's]
     #[arg(long, env = "BUMPER_CONTROLLER_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     pub controller_namespace: Option<String>,
 

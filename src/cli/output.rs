@@ -1,4 +1,4 @@
-//! Writing to standard output.
+//! Writing to standard output and standard error.
 
 use std::io::{self, Write};
 
@@ -24,11 +24,21 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+/// A remark for the user, on standard error, so that it stays out of a pipe.
+pub fn note(text: &str) {
+    _ = writeln!(io::stderr(), "{}", inert(text));
+}
+
 pub fn data(value: &impl Serialize, format: Format) -> Result<(), Failure> {
-    match format {
-        Format::Json => print(&(serde_json::to_string_pretty(value)? + "\n")),
-        Format::Yaml => print(&serde_saphyr::to_string(value)?),
-    }
+    print(&inert(&match format {
+        Format::Json => serde_json::to_string_pretty(value)? + "\n",
+        Format::Yaml => serde_saphyr::to_string(value)?,
+    }))
+}
+
+/// JSON escapes only some of the control characters that a terminal obeys.
+fn inert(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
 /// In the form that `kubectl apply -f -` takes.

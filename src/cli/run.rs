@@ -28,6 +28,10 @@ pub struct Args {
     #[arg(long, env = "BUMPER_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     leader_elect: bool,
 
+    /// Log what would be written, and write nothing, not even a Lease or an Event
+    #[arg(long, env = "BUMPER_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+
     /// How many writes may be in flight at once
     #[arg(long, env = "BUMPER_CONCURRENCY", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: u16,
@@ -74,6 +78,7 @@ pub async fn execute(args: Args) -> Result<(), Failure> {
         listen: args.listen,
         namespace: args.cluster.controller_namespace.unwrap_or_else(|| cluster.namespace().into()),
         leader_elect: args.leader_elect,
+        dry_run: args.dry_run,
         concurrency: args.concurrency,
         backoff: Backoff { initial: args.retry_initial, max: args.retry_max },
     };

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     item::{Item, MARK, OWNER_LABEL, Place},
-    policy::{Anchor, Namespaces, PROPAGATION_LABEL, Phase, Policy},
+    policy::{Anchor, Namespaces, Phase, Policy},
     shelf::{ALL, Shelf, View},
     template::{Template, Wanted},
 };
@@ -222,7 +222,7 @@ impl Planner<'_> {
             Some(copy) if !self.owns(copy) => {
                 return blocked("Collision", "an object of that name exists, and is not this one's copy");
             }
-            Some(copy) if self.is_detached(copy) => return self.detach(copy),
+            Some(copy) if policy.is_detached(copy) => return self.detach(copy),
             Some(copy) if copy.deleting => {
                 return blocked("Terminating", "the copy is being deleted, and waits for a finalizer");
             }
@@ -269,7 +269,7 @@ impl Planner<'_> {
             if policy.phase != Phase::Ending && (self.is_unreadable(&source) || anchor_unknown) {
                 continue;
             }
-            let state = if self.is_detached(copy) {
+            let state = if policy.is_detached(copy) {
                 self.detach(copy);
                 continue;
             } else if copy.deleting {
@@ -313,10 +313,6 @@ impl Planner<'_> {
     fn owns(&self, copy: &Item) -> bool {
         let uid = &*self.policy.owner.uid;
         copy.mark_of(uid).is_some() || (copy.annotation(MARK).is_none() && copy.label(OWNER_LABEL) == Some(uid))
-    }
-
-    fn is_detached(&self, copy: &Item) -> bool {
-        self.policy.is_pull() && copy.label(PROPAGATION_LABEL) != Some("copy")
     }
 
     fn detach(&mut self, copy: &Arc<Item>) -> State {

@@ -89,6 +89,10 @@ impl Policy {
         !self.owner.namespace.is_empty()
     }
 
+    pub fn is_detached(&self, copy: &Item) -> bool {
+        self.is_pull() && copy.label(PROPAGATION_LABEL) != Some("copy")
+    }
+
     /// `home` is bumper's namespace.
     pub fn selects(&self, source: &Item, home: &str) -> bool {
         let (From { namespaces, names, selector, .. }, place) = (&self.from, &source.place);

@@ -1,22 +1,26 @@
 //! What copying says of its work: log lines, Events and metrics.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::{
     Copier,
     api::Api,
     apply::Operation,
     item::Place,
-    plan::State,
+    plan::{Action, State},
     status::{Summary, ready_condition},
 };
 use crate::{
     config::Copies,
     k8s::Error,
     metrics::{Metrics, set},
-    object::{Name, Object, SourceKind, Subject},
+    object::{Name, Object, SourceKind, Subject, Version},
 };
 
 const COPY_STATES: [&str; 4] = ["ready", "detached", "pending", "blocked"];
@@ -40,11 +44,13 @@ pub struct Reporter {
     /// By an Event's reason: the first copy and the count, since the last announcement.
     done: BTreeMap<&'static str, (Place, usize)>,
     last_error: Option<Error>,
+    /// In a dry run: the writes that have been logged, each with the version of its source.
+    foretold: BTreeSet<(&'static str, Place, Option<Version>)>,
 }
 
 impl Reporter {
     pub fn new(copier: Arc<Copier>, api: Api, owner: Subject) -> Self {
-        Self { copier, api, owner, done: BTreeMap::new(), last_error: None }
+        Self { copier, api, owner, done: BTreeMap::new(), last_error: None, foretold: BTreeSet::new() }
     }
 
     pub fn did(&mut self, done: Option<(Operation, Place)>) {
@@ -56,6 +62,28 @@ impl Reporter {
             Operation::Release => "CopyReleased",
         };
         self.done.entry(reason).or_insert((copy, 0)).1 += 1;
+    }
+
+    /// Logs each write that the last plan did not have.
+    pub fn would_do(&mut self, actions: &[Action]) {
+        let described = actions.iter().map(|action| {
+            let (verb, version) = match action {
+                Action::Put(wanted, _) => ("write a copy", Some(wanted.template.source.version())),
+                Action::Delete(_) => ("delete a copy", None),
+                Action::Release(_) | Action::Detach(_) => ("release a copy", None),
+                Action::Finalize(_, true) => ("add a finalizer to a source, and then copy it", None),
+                Action::Finalize(_, false) => ("remove a finalizer from a source", None),
+            };
+            (verb, action.place().clone(), version)
+        });
+        let before = std::mem::replace(&mut self.foretold, described.collect());
+        for (verb, object, _) in self.foretold.difference(&before) {
+            tracing::info!(owner = %self.owner, %object, "would {verb}");
+        }
+    }
+
+    pub fn would_report(&self, status: &Value) {
+        tracing::info!(owner = %self.owner, reason = status["conditions"][0]["reason"].as_str(), "would write the status");
     }
 
     /// One Event for each kind of write, however many copies there are, and one for a new obstacle.

@@ -141,6 +141,13 @@ impl Worker {
         });
         let (planning, gap) = (began.elapsed(), self.links.gap(&policy));
 
+        if copier.context.dry_run {
+            self.reporter.would_do(&plan.actions);
+            return self
+                .report(Some(&policy), Summary { entries: plan.entries, problem: None }, gap)
+                .await
+                .map(|()| planning);
+        }
         // What clean-up will depend on is stored before the first copy is written.
         if needs.finalizer && !self.has_finalizer() && policy.phase == Phase::Active {
             self.set_finalizer(true).await?;
@@ -246,6 +253,11 @@ impl Worker {
     }
 
     async fn patch_status(&mut self, status: Value) -> Result<(), Error> {
+        if self.copier.context.dry_run {
+            self.reporter.would_report(&status);
+            self.owner.0["status"] = status;
+            return Ok(());
+        }
         let (copier, patch) = (self.copier.clone(), json!({"metadata": {"uid": self.owner.uid()}, "status": status}));
         let _writing = copier.may_write().await.ok_or_else(stood_down)?;
         let reply = copier

@@ -1,6 +1,6 @@
 //! Requests to one cluster: each bounded in time, counted, and never retried behind the caller's back.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use http_body_util::BodyExt;
 use hyper::{
@@ -27,6 +27,7 @@ pub struct Cluster {
     timeout: Duration,
     /// By verb and code.
     requests: IntCounterVec,
+    read_only: bool,
 }
 
 /// How much of an object a reply should carry.
@@ -74,6 +75,12 @@ impl Query {
     }
 }
 
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.kind.resource(), self.namespace.as_deref().unwrap_or("all namespaces"))
+    }
+}
+
 /// The URL of an API group's version.
 pub(super) fn group_url(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
@@ -92,12 +99,17 @@ fn built(request: Built) -> Result<Request<Body>, Error> {
 
 impl Cluster {
     pub(super) fn new(client: kube::Client, timeout: Duration, requests: IntCounterVec) -> Self {
-        Self { client, timeout, requests }
+        Self { client, timeout, requests, read_only: false }
+    }
+
+    /// Refuses to send any write, so that a dry run does not rest on each caller's care.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
     }
 
     /// Another cluster, with the same time limit and counted in the same metric.
     pub fn another(&self, config: kube::Config) -> Result<Self, connect::Error> {
-        connect::cluster(config, self.timeout, self.requests.clone())
+        Ok(Self { read_only: self.read_only, ..connect::cluster(config, self.timeout, self.requests.clone())? })
     }
 
     /// The pod's, or the context's.
@@ -174,6 +186,13 @@ impl Cluster {
         }
     }
 
+    /// For lists that are known to be short.
+    pub async fn collect(&self, query: &Query) -> Result<Vec<Object>, Error> {
+        let mut objects = Vec::new();
+        self.list(query, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
     /// Hands each object of one page to `each`, and returns the page without them.
     pub(super) async fn page(
         &self,
@@ -209,6 +228,9 @@ impl Cluster {
     }
 
     async fn send(&self, verb: &str, request: Request<Body>, patience: Duration) -> Result<Response<Body>, Error> {
+        if self.read_only && request.method() != Method::GET {
+            return Err(Error::Unexpected("a dry run sends no writes".into()));
+        }
         let to_sources =
             |path: &str| path.starts_with("/api/") && (path.contains("/secrets") || path.contains("/configmaps"));
         let sent_payload = request.method() != Method::GET && to_sources(request.uri().path());

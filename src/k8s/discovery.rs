@@ -1,12 +1,24 @@
 //! Asking the API server how it serves a kind.
 
 use super::{Cluster, Error, client::group_url};
-use crate::object::{Kind, elements};
+use crate::object::{Kind, Object, elements};
 
 #[derive(Clone, Debug)]
 pub struct Served {
     pub kind: Kind,
     pub namespaced: bool,
+    short_names: Vec<String>,
+}
+
+impl Served {
+    /// Whether kubectl would take `typed` to mean this kind: `cm`, `Deployment`, `deployments.v1.apps`.
+    pub fn answers_to(&self, typed: &str) -> bool {
+        let (kind, typed) = (&self.kind, typed.to_lowercase());
+        let (name, group) = typed.split_once('.').unwrap_or((&typed, ""));
+        let version = kind.api_version.rsplit('/').next().unwrap_or_default();
+        [&kind.name, &kind.plural].into_iter().chain(&self.short_names).any(|own| own.eq_ignore_ascii_case(name))
+            && ["", kind.group(), &format!("{version}.{}", kind.group())].contains(&group)
+    }
 }
 
 /// `None` where the kind is not installed.
@@ -24,7 +36,22 @@ pub async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Serve
         Some(Served {
             kind: Kind::new(api_version, resource["kind"].as_str()?, plural),
             namespaced: resource["namespaced"] == true,
+            short_names: (elements(&resource["shortNames"]).chain([&resource["singularName"]]))
+                .filter_map(|name| name.as_str().map(Into::into))
+                .collect(),
         })
     });
     Ok(served.collect())
+}
+
+/// The preferred version of each API group.
+pub async fn versions(cluster: &Cluster) -> Result<Vec<String>, Error> {
+    let groups = cluster.get_url("/apis").await?;
+    let preferred = elements(&groups.0["groups"]).filter_map(|it| it["preferredVersion"]["groupVersion"].as_str());
+    Ok(preferred.map(Into::into).collect())
+}
+
+/// The OpenAPI v3 document of one version of a group.
+pub async fn openapi(cluster: &Cluster, api_version: &str) -> Result<Object, Error> {
+    cluster.get_url(&format!("/openapi/v3{}", group_url(api_version))).await
 }

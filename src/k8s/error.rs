@@ -65,6 +65,10 @@ impl Error {
         }
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }

@@ -77,7 +77,8 @@ impl Events {
     ) {
         // The API refuses a longer note.
         let event = Event { subject, severity, reason, note: clip(note, 1024), time: Timestamp::now() };
-        if queue.try_send(event).is_err() {
+        // A dry run has no publisher, so its queue is closed.
+        if let Err(mpsc::error::TrySendError::Full(_)) = queue.try_send(event) {
             self.dropped.inc();
         }
     }

@@ -21,7 +21,7 @@ pub const NAME: &str = "bumper";
 const DURATION: Duration = Duration::from_secs(15);
 /// How long a renewal lets the leader write. The margin to `DURATION` covers writes in flight.
 const TERM: Duration = Duration::from_secs(10);
-const RENEW: Duration = Duration::from_secs(2);
+pub const RENEW: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_secs(1);
 /// Short enough for several tries within a term.
 const PATIENCE: Duration = Duration::from_secs(3);

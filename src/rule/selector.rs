@@ -34,6 +34,16 @@ impl Selector {
         })
     }
 
+    /// Arguments with which `kubectl label` would make an object match.
+    pub fn example(&self) -> String {
+        let changes = self.0.iter().map(|(key, test)| match test {
+            Test::Exists => format!("{key}=VALUE"),
+            Test::In(values) => format!("{key}={}", values.first().map_or("", String::as_str)),
+            Test::Absent | Test::NotIn(_) => format!("{key}-"),
+        });
+        changes.chain(["--overwrite".into()]).collect::<Vec<_>>().join(" ")
+    }
+
     /// Narrows the selector, refusing what the API server would refuse.
     pub fn require(&mut self, key: &str, test: Test) -> Result<(), String> {
         if !is_key(key) {

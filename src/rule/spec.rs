@@ -111,7 +111,7 @@ impl RuleSpec {
         let counter_home = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
         let rule = Rule {
             workload,
-            record_key: format!("seen.bumper.dev/{name}"),
+            record_key: format!("{}{name}", super::RECORD_PREFIX),
             name,
             kinds: kinds.into_iter().map(Kind::from).collect(),
             selector: self.selector.or(preset.selector).unwrap_or_default(),
@@ -135,7 +135,7 @@ fn check(rule: &Rule) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), || "needs `kinds`".into())?;
     ensure(!rule.sources.is_empty() || rule.workload.is_some(), || "needs `sources` or a `podTemplate`".into())?;
     for (at, kind) in rule.kinds.iter().enumerate() {
-        let twice = rule.kinds[..at].iter().any(|other| other.group() == kind.group() && other.name == kind.name);
+        let twice = rule.kinds[..at].iter().any(|other| other.is_same_as(kind));
         ensure(!twice, || format!("lists the kind {} twice", kind.name))?;
         let is_source = kind.api_version == "v1" && SourceKind::ALL.iter().any(|source| source.name() == kind.name);
         ensure(!is_source, || {

@@ -29,6 +29,9 @@ annotations() {
   kubectl get kdcluster -o "jsonpath={range .items[*]}{.metadata.name}={.metadata.annotations.$1} {end}"
 }
 
+# The config is not installed in this cluster, so the commands are told where it is.
+bumper() { env -i KUBECONFIG="$KUBECONFIG" BUMPER_CONFIG="$CONFIG" "$BINARY" "$@" 2>&1; }
+
 http() { curl --fail --silent --max-time 10 "http://$ADDRESS$1"; }
 ready() { http /readyz >/dev/null; }
 installed() { kubectl get kdcluster >/dev/null 2>&1; }
@@ -68,7 +71,7 @@ start_bumper() {
   local log=$WORK/bumper.log
   : >"$log"
   # An empty environment, so that the user's BUMPER_* and RUST_LOG do not change the demo.
-  env -i "$BINARY" run --config "$CONFIG" --kubeconfig "$KUBECONFIG" --listen 127.0.0.1:0 2>>"$log" &
+  env -i "$BINARY" run --config "$CONFIG" --kubeconfig "$KUBECONFIG" --listen 127.0.0.1:0 --leader-elect 2>>"$log" &
   BUMPER=$!
   wait_for "bumper to listen" logged_or_dead "$BUMPER" "$log" listening
   alive "$BUMPER" || die "bumper did not start"
@@ -130,6 +133,15 @@ demo() {
   expect_web 1
   good "the counter rose in its pod template, which is what rolls its pods"
 
+  step "Ask why, and why not"
+  show 'kubectl label configmap model kubedirector.hpe.com/cmType-'
+  show 'bumper status'
+  show 'bumper explain kdcluster/notebook'
+  show 'bumper explain cm/web'
+  bumper explain kdcluster/notebook | grep -F 'exists, but lacks the label' >/dev/null ||
+    die "expected explain to name the missing label"
+  good "explain found the label that was taken away, and says how to put it back"
+
   stop_bumper
   step "Done. To try it yourself: make playground"
 }
@@ -140,12 +152,15 @@ playground() {
 
   export KUBECONFIG=$(printf %q "$KUBECONFIG")
   export KUBECACHEDIR=$(printf %q "$KUBECACHEDIR")
-  export PATH=$(printf %q "$BIN"):"\$PATH"
+  export PATH=$(printf %q "$BIN"):$(printf %q "${BINARY%/*}"):"\$PATH"
+  export BUMPER_CONFIG=$(printf %q "$PWD/$CONFIG")
 
   kubectl patch configmap model -p 'data: {version: "2"}'
   kubectl get kdcluster --watch
   kubectl patch configmap web -p 'data: {greeting: bonjour}'
   kubectl describe deployment web
+  bumper status
+  bumper explain deploy/web
   curl $ADDRESS/metrics
 END
   step "bumper's log follows. Ctrl-C stops everything and deletes the cluster."

@@ -11,9 +11,10 @@ use crate::{
         dependent::{Dependent, Key, Problem, Reason},
         layout::Layout,
         memory::Memory,
-        order::{Origin, Stamp},
+        order::{Origin, Stamp, Tick},
+        patch::Patch,
         queue::Lane,
-        record::Record,
+        record::{Record, Stored},
         store::Sources,
     },
     digest::Digest,
@@ -34,6 +35,8 @@ pub struct Tracked {
     pub missing: usize,
     contest: Option<Contest>,
     reported: Vec<Problem>,
+    /// Whether its record is one that a dry run has only imagined.
+    imagined: bool,
 }
 
 /// Changes that have been seen and not yet delivered.
@@ -79,23 +82,41 @@ impl From<Verdict<'_>> for Summary {
 impl Tracked {
     pub fn new(dependent: Dependent, stamp: Stamp, origin: Origin) -> Self {
         let memory = Memory::new(&dependent, origin, stamp.stored);
-        Self { dependent, memory, stamp, pending: None, missing: 0, contest: None, reported: Vec::new() }
+        Self {
+            dependent,
+            memory,
+            stamp,
+            pending: None,
+            missing: 0,
+            contest: None,
+            reported: Vec::new(),
+            imagined: false,
+        }
     }
 
     /// Moves on to a later state of the same object.
-    pub fn follow(&mut self, new: Dependent, stamp: Stamp, origin: Origin, now: Instant) {
+    pub fn follow(&mut self, mut new: Dependent, stamp: Stamp, origin: Origin, now: Instant) {
         let record = new.record.record();
         if record.is_some_and(|record| self.memory.learn(record, stamp.stored)) {
             // Whoever wrote it delivered what was pending. Anything left starts its wait anew.
             if record.map(|it| it.count) != self.dependent.record.record().map(|it| it.count) {
                 self.pending = None;
             }
+        } else if self.imagined {
+            new.record = self.dependent.record.clone();
         } else if new.record != self.dependent.record && record.is_none_or(|it| it.basis < self.memory.known.basis) {
             self.contest = Some(Contest::after(self.contest, now));
         }
         self.memory.follow(&self.dependent, &new, origin);
         self.dependent = new;
         self.stamp = stamp;
+    }
+
+    pub fn pretend(&mut self, patch: &Patch, now: Tick) {
+        self.memory.learn(&patch.record, now);
+        self.dependent.record = Stored::Record(patch.record.clone());
+        self.pending.take_if(|_| patch.is_bump());
+        self.imagined = true;
     }
 
     pub fn case<'a>(&'a self, layout: &'a Layout, key: &Key, sources: &'a Sources, now: Instant) -> Case<'a> {

@@ -13,6 +13,8 @@ use crate::{
         patch::Patch,
         queue::{Job, Lane},
         record::Stored,
+        reference::Reference,
+        source::Marks,
     },
     object::{Object, SourceKind, Subject},
 };
@@ -56,6 +58,19 @@ impl Index {
     pub fn verdict(&self, key: &Key, now: Instant) -> Option<Verdict<'_>> {
         let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace))?;
         Some(decide(&tracked.case(&self.layout, key, &self.sources, now)))
+    }
+
+    pub fn dependent(&self, key: &Key) -> Option<&Dependent> {
+        Some(&self.dependents.get(key)?.dependent)
+    }
+
+    pub fn dependents(&self) -> impl Iterator<Item = (&Key, &Dependent)> {
+        self.dependents.iter().map(|(key, tracked)| (key, &tracked.dependent))
+    }
+
+    /// Of one of a reference's sources, if it exists.
+    pub fn marks(&self, reference: &Reference, name: &str) -> Option<Marks> {
+        Some(self.sources.stores[reference.feed?].source(&reference.namespace, name)?.marks)
     }
 
     pub fn subject(&self, key: &Key) -> Option<Subject> {
@@ -105,6 +120,13 @@ impl Index {
             self.dependents.get_mut(key).filter(|_| write.patch.is_bump() && counter == write.patch.record.count)
         {
             tracked.memory.learn(&write.patch.record, self.clock.advance());
+        }
+    }
+
+    /// Goes on as if a write had been made, so that a dry run reports each change once.
+    pub fn pretend(&mut self, key: &Key, write: &Write) {
+        if let Some(tracked) = self.dependents.get_mut(key) {
+            tracked.pretend(&write.patch, self.clock.advance());
         }
     }
 

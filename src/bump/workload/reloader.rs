@@ -13,7 +13,7 @@ use crate::{
     rule::duration,
 };
 
-const AUTO: &str = "reloader.stakater.com/auto";
+pub const AUTO: &str = "reloader.stakater.com/auto";
 const SEARCH: &str = "reloader.stakater.com/search";
 const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
 

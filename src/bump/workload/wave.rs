@@ -3,7 +3,7 @@
 use super::{Wants, items};
 use crate::object::{Object, SourceKind};
 
-const OPT_IN: &str = "wave.pusher.com/update-on-config-change";
+pub const OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 const EXTRAS: [(SourceKind, &str); 2] = [
     (SourceKind::ConfigMap, "wave.pusher.com/extra-configmaps"),
     (SourceKind::Secret, "wave.pusher.com/extra-secrets"),

@@ -1,0 +1,87 @@
+//! `bumper check`.
+
+use serde::Serialize;
+
+use super::{
+    Failure,
+    output::{self, Format},
+    render,
+    scene::SceneArgs,
+};
+use crate::{
+    inspect::{
+        checks,
+        install::Origin,
+        tree::{Node, State},
+    },
+    k8s::connect,
+    metrics::Metrics,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only the config, even if there is a cluster
+    #[arg(long)]
+    offline: bool,
+
+    /// Whose rights to check, in the controller's namespace [default: the installed bumper's, or else your own]
+    #[arg(long, value_name = "NAME", conflicts_with = "offline")]
+    service_account: Option<String>,
+
+    /// Print data instead of text
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    scene: SceneArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    config: String,
+    checks: Vec<Node>,
+}
+
+pub async fn execute(args: &Args) -> Result<(), Failure> {
+    let report = match connect(args).await? {
+        Some(cluster) => {
+            let scene = args.scene.open_in(cluster).await.map_err(|failure| failure.advising(ADVICE))?;
+            let mut checks = checks::offline(&scene.config);
+            checks.extend(checks::online(&scene, args.service_account.clone()).await);
+            Report { config: scene.origin.to_string(), checks }
+        }
+        None => offline(args)?,
+    };
+    render::either(args.output, &report, |page| {
+        for check in &report.checks {
+            page.tree(check);
+        }
+    })?;
+    match report.checks.iter().filter(|check| check.state == Some(State::Failed)).count() {
+        0 => Ok(()),
+        1 => Err(Failure::new("a check failed")),
+        count => Err(Failure::new(format!("{count} checks failed"))),
+    }
+}
+
+const ADVICE: &str = "to check only the config, pass --offline";
+
+/// `None` where no cluster is configured, as in most pipelines.
+async fn connect(args: &Args) -> Result<Option<crate::k8s::Cluster>, Failure> {
+    args.scene.config.load()?;
+    if args.offline {
+        return Ok(None);
+    }
+    match args.scene.cluster.connect(&*Metrics::new()?).await {
+        Err(connect::Error::NotFound) if args.service_account.is_none() => Ok(None),
+        cluster => Ok(Some(cluster.map_err(|error| Failure::new(error).advising(ADVICE))?)),
+    }
+}
+
+fn offline(args: &Args) -> Result<Report, Failure> {
+    let file = args.scene.config.config.as_ref();
+    let config =
+        file.map_or_else(|| "the default config".into(), |it| Origin::File(it.display().to_string()).to_string());
+    output::note(&format!("Using {config}, and no cluster: kinds and rights are not checked."));
+    Ok(Report { config, checks: checks::offline(&args.scene.config.load()?) })
+}

@@ -1,0 +1,89 @@
+//! `bumper explain`.
+
+use serde::Serialize;
+
+use super::{
+    Failure,
+    output::Format,
+    render,
+    scene::{NamespaceArg, SceneArgs},
+};
+use crate::{
+    inspect::{
+        Scene, dependent, source,
+        tree::{Node, cannot},
+    },
+    k8s::discovery::{self, Served},
+    object::SourceKind,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A dependent or a source, as kubectl would name it: deploy/web, cm/app
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    object: Vec<String>,
+
+    #[command(flatten)]
+    namespace: NamespaceArg,
+
+    /// Print data instead of a tree
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    scene: SceneArgs,
+}
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    config: String,
+    #[serde(flatten)]
+    tree: &'a Node,
+}
+
+pub async fn execute(args: &Args) -> Result<(), Failure> {
+    let text = args.object.join("/");
+    let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '%', '?', '#', ' ']);
+    let (kind, name) = (text.split_once('/').filter(|(kind, name)| !kind.is_empty() && is_name(name)))
+        .ok_or_else(|| Failure::usage(format!("expected KIND/NAME, like deploy/web or cm/app, and not `{text}`")))?;
+    let scene = args.scene.open().await?;
+    let Served { kind, namespaced, .. } = resolve(&scene, kind).await?;
+
+    let namespace = if namespaced { args.namespace.or_default(&scene) } else { "" };
+    let object = scene.cluster.get(&kind, namespace, name).await.map_err(|error| {
+        let within = if namespaced { format!(" in the namespace {namespace}") } else { String::new() };
+        if error.is_not_found() {
+            Failure::new(format!("the {} {name} was not found{within}", kind.name))
+        } else {
+            Failure::new(cannot(&format!("get the {} {name}{within}", kind.name), &error))
+        }
+    })?;
+    let tree = match SourceKind::ALL.into_iter().find(|source| source.kind() == kind) {
+        Some(kind) => source::explain(&scene, kind, &object).await,
+        None => dependent::explain(&scene, &kind, &object).await?,
+    };
+    render::either(args.output, &Explanation { config: scene.origin.to_string(), tree: &tree }, |page| {
+        page.tree(&tree);
+    })
+}
+
+/// The config's own kinds come first: they cost the fewest requests, and win where a name is ambiguous.
+async fn resolve(scene: &Scene, typed: &str) -> Result<Served, Failure> {
+    let ruled = scene.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
+    let mut likely: Vec<_> = ["v1".into()].into_iter().chain(ruled).collect();
+    likely.dedup();
+    for version in &likely {
+        let mut served = discovery::served_in(&scene.cluster, version).await?.into_iter();
+        if let Some(found) = served.find(|served| served.answers_to(typed)) {
+            return Ok(found);
+        }
+    }
+    for version in discovery::versions(&scene.cluster).await? {
+        // An aggregated API that is down must not hide the others.
+        let mut served = discovery::served_in(&scene.cluster, &version).await.into_iter().flatten();
+        if let Some(found) = served.find(|served| served.answers_to(typed)) {
+            return Ok(found);
+        }
+    }
+    Err(Failure::new(format!("the server has no kind called `{typed}`; `kubectl api-resources` lists them")))
+}

@@ -1,0 +1,155 @@
+//! `bumper forget`.
+
+use std::io::{IsTerminal, Write, stderr, stdin};
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+
+use super::{
+    Failure,
+    output::{self, Format},
+    render::{self, Cell},
+    scene::{SceneArgs, ScopeArgs},
+};
+use crate::{
+    forget::{Leftover, Search, search},
+    inspect::{
+        Scene, controller,
+        survey::Survey,
+        tree::{State, cannot},
+    },
+};
+
+const CONCURRENCY: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+
+    /// Only show what would be removed
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Show that as data instead of a table
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    scene: SceneArgs,
+}
+
+#[derive(Serialize)]
+struct Preview<'a> {
+    config: String,
+    items: &'a [Leftover],
+}
+
+pub async fn execute(args: &Args) -> Result<(), Failure> {
+    let scene = args.scene.open().await?;
+    let namespace = args.scope.namespace(&scene);
+    let Search { leftovers, failures } = search(&scene.cluster, &scene.config, namespace).await?;
+    for (query, error, expected) in &failures {
+        let why = cannot(&format!("list {query}"), error);
+        if *expected {
+            return Err(Failure::new(format!("nothing was removed: {why}")));
+        }
+        output::note(&format!("Finalizers from an earlier config could remain: {why}."));
+    }
+
+    render::either(args.output, &Preview { config: scene.origin.to_string(), items: &leftovers }, |page| {
+        if !leftovers.is_empty() {
+            page.table(table(&leftovers));
+        }
+    })?;
+    if let Some(namespace) = namespace {
+        output::note(&format!("Only the namespace {namespace} was searched; -A searches the cluster."));
+    }
+    if leftovers.is_empty() {
+        output::note("There is nothing to forget.");
+        return Ok(());
+    }
+    warn_of_losses(&scene, namespace, &leftovers).await;
+    if args.dry_run {
+        return Ok(());
+    }
+    refuse_if_running(&scene, namespace).await?;
+    if !args.yes {
+        confirm(leftovers.len())?;
+    }
+    remove(&scene, &leftovers).await
+}
+
+fn table(leftovers: &[Leftover]) -> Vec<Vec<Cell>> {
+    let rows = leftovers.iter().map(|it| {
+        let namespace = if it.namespace.is_empty() { "<none>" } else { &it.namespace };
+        let name = format!("{}/{}", it.kind.name.to_lowercase(), it.name);
+        vec![namespace.into(), name.into(), [&it.records[..], &it.finalizers].concat().join(",").into()]
+    });
+    std::iter::once(["NAMESPACE", "NAME", "TO-REMOVE"].map(Cell::from).into()).chain(rows).collect()
+}
+
+async fn warn_of_losses(scene: &Scene, namespace: Option<&str>, leftovers: &[Leftover]) {
+    let survey = Survey::take(scene, namespace).await;
+    let owed = survey.dependents().filter(|(key, it)| matches!(survey.state(key, it), State::Pending | State::Held));
+    if let count @ 1.. = owed.count() {
+        output::note(&format!(
+            "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
+        ));
+    }
+    if leftovers.iter().any(|it| !it.finalizers.is_empty()) {
+        output::note("Warning: without the finalizers, copies stay when their Mirror or source is deleted.");
+    }
+}
+
+/// A controller would put it all back, unless it has stopped serving that namespace.
+async fn refuse_if_running(scene: &Scene, namespace: Option<&str>) -> Result<(), Failure> {
+    if let Some(namespace) = namespace {
+        let mut survey = Survey::new(scene, Some(namespace));
+        survey.read_coverage([namespace.into()].into()).await;
+        if survey.covers(namespace) == Ok(false) {
+            return Ok(());
+        }
+    }
+    match (controller::explain(scene).await.state, &scene.home) {
+        (Some(State::Running), Some(home)) => Err(Failure::new(format!(
+            "a controller is running, and would put it all back; stop it first, as with \
+             `kubectl -n {home} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn confirm(count: usize) -> Result<(), Failure> {
+    let objects = if count == 1 { "object" } else { "objects" };
+    _ = write!(stderr(), "Remove these from {count} {objects}? Counters stay, so nothing restarts. [y/N] ");
+    let mut answer = String::new();
+    if stdin().read_line(&mut answer)? == 0 || !stdin().is_terminal() {
+        output::note("");
+    }
+    match &*answer.trim().to_lowercase() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Failure::new("nothing was removed; answer yes, or pass --yes")),
+    }
+}
+
+async fn remove(scene: &Scene, leftovers: &[Leftover]) -> Result<(), Failure> {
+    let (total, mut done, mut failed) = (leftovers.len(), 0, 0);
+    let removals = stream::iter(leftovers).map(|it| async move { (it, it.remove(&scene.cluster).await) });
+    let mut results = removals.buffer_unordered(CONCURRENCY);
+    while let Some((Leftover { kind, namespace, name, .. }, result)) = results.next().await {
+        done += 1;
+        if let Err(error) = result {
+            failed += 1;
+            output::note(&format!("{}: {}", [&*kind.name, namespace, name].join("/"), cannot("patch it", &error)));
+        }
+        if done % total.div_ceil(10).max(CONCURRENCY) == 0 || done == total {
+            output::note(&format!("Forgot {} of {total}.", done - failed));
+        }
+    }
+    if failed == 0 { Ok(()) } else { Err(Failure::new(format!("{failed} could not be changed; run it again"))) }
+}

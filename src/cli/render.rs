@@ -1,0 +1,140 @@
+//! Tables and trees, as text for a person.
+
+use std::{fmt::Write, io::IsTerminal};
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use super::{
+    Failure,
+    output::{self, Format},
+};
+use crate::{
+    inspect::tree::{Node, State},
+    names::clip,
+};
+
+/// Text to print. All that goes in loses its control characters, so the only ones are our own.
+pub struct Page {
+    text: String,
+    colour: bool,
+}
+
+pub struct Cell(String, Style);
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self(clip(&text, 2048), Style::new())
+    }
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<State> for Cell {
+    fn from(state: State) -> Self {
+        let colour = match (state.is_good(), state.is_bad()) {
+            (true, _) => AnsiColor::Green,
+            (_, true) => AnsiColor::Red,
+            _ => AnsiColor::Yellow,
+        };
+        Self(state.word().into(), colour.on_default())
+    }
+}
+
+impl Page {
+    pub fn new() -> Self {
+        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self { text: String::new(), colour: std::io::stdout().is_terminal() && !unwanted }
+    }
+
+    pub fn print(&self) -> Result<(), Failure> {
+        output::print(&self.text)
+    }
+
+    fn put(&mut self, cell: impl Into<Cell>) -> &mut Self {
+        let Cell(text, style) = cell.into();
+        let style = if self.colour { style } else { Style::new() };
+        _ = write!(self.text, "{style}{text}{style:#}");
+        self
+    }
+
+    /// The first row is the header.
+    pub fn table(&mut self, rows: Vec<Vec<Cell>>) -> &mut Self {
+        let width = |cell: &Cell| cell.0.chars().count();
+        let widest = |at| rows.iter().filter_map(|row| row.get(at)).map(width).max().unwrap_or_default();
+        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
+        for row in rows {
+            let mut gap = 0;
+            for (cell, widest) in row.into_iter().zip(&widths) {
+                self.put(" ".repeat(std::mem::replace(&mut gap, widest - width(&cell) + 3))).put(cell);
+            }
+            self.text.push('\n');
+        }
+        self
+    }
+
+    pub fn tree(&mut self, node: &Node) -> &mut Self {
+        self.branch(node, "", "");
+        self
+    }
+
+    /// `lead` starts the node's own line, and `indent` those below it.
+    fn branch(&mut self, node: &Node, lead: &str, indent: &str) {
+        self.put(lead).put(&*node.subject);
+        match (node.state, &node.detail) {
+            (Some(state), Some(detail)) => self.put(": ").put(state).put(" (").put(&**detail).put(")"),
+            (Some(state), None) => self.put(": ").put(state),
+            (None, Some(detail)) => self.put(": ").put(&**detail),
+            (None, None) => self,
+        };
+        self.text.push('\n');
+        if let Some(remedy) = &node.remedy {
+            self.put(indent).put(if node.children.is_empty() { "   " } else { "│  " });
+            self.put(Cell("fix: ".into(), Style::new().bold())).put(&**remedy).text.push('\n');
+        }
+        for (at, child) in node.children.iter().enumerate() {
+            let (joint, rail) = if at + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            self.branch(child, &format!("{indent}{joint}"), &format!("{indent}{rail}"));
+        }
+    }
+}
+
+/// Prints `data` in the format that was asked for, or else what `draw` makes.
+pub fn either(
+    format: Option<Format>,
+    data: &impl serde::Serialize,
+    draw: impl FnOnce(&mut Page),
+) -> Result<(), Failure> {
+    if let Some(format) = format {
+        return output::data(data, format);
+    }
+    let mut page = Page::new();
+    draw(&mut page);
+    page.print()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn page(colour: bool) -> Page {
+        Page { text: String::new(), colour }
+    }
+
+    #[test]
+    fn columns_line_up_and_colour_takes_no_room() {
+        let rows = || vec![vec!["STATE".into(), "B".into()], vec![State::Ok.into(), "é\x1b[2J\n".into()]];
+        assert_eq!(page(false).table(rows()).text, "STATE   B\nok      é [2J \n");
+        assert_eq!(page(true).table(rows()).text, "STATE   B\n\x1b[32mok\x1b[0m      é [2J \n");
+    }
+
+    #[test]
+    fn a_tree_hangs_each_remedy_below_its_node() {
+        let leaf = Node::new("c").is(State::Missing).detail("why").remedy("do");
+        let tree = Node::new("a").with([Node::new("b").with([leaf]), Node::new("d").detail("note")]);
+        assert_eq!(page(false).tree(&tree).text, "a\n├─ b\n│  └─ c: missing (why)\n│        fix: do\n└─ d: note\n");
+    }
+}

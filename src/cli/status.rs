@@ -1,0 +1,104 @@
+//! `bumper status`.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    Failure,
+    output::{self, Format},
+    render::{self, Cell},
+    scene::{SceneArgs, ScopeArgs},
+};
+use crate::{
+    bump::record::LastBump,
+    inspect::{age, survey::Survey, tree::State},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// Print data instead of a table
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    scene: SceneArgs,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    config: String,
+    items: &'a [Row<'a>],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    rule: &'a str,
+    counter: i64,
+    state: State,
+    last_bump: Option<&'a LastBump>,
+}
+
+pub async fn execute(args: &Args) -> Result<(), Failure> {
+    let scene = args.scene.open().await?;
+    let namespace = args.scope.namespace(&scene);
+    let survey = Survey::take(&scene, namespace).await;
+    let rows = rows(&survey);
+
+    render::either(args.output, &Status { config: scene.origin.to_string(), items: &rows }, |page| {
+        if !rows.is_empty() {
+            page.table(table(&rows, namespace.is_none()));
+        }
+    })?;
+    for why in survey.unknowns() {
+        output::note(&format!("Some states may be unknown: {why}."));
+    }
+    if !survey.gaps.is_empty() {
+        return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(survey.gaps).join("; "))));
+    }
+    if rows.is_empty() && args.output.is_none() {
+        output::note(&format!("No dependents found{}.", namespace.map(|it| format!(" in {it}")).unwrap_or_default()));
+    }
+    Ok(())
+}
+
+fn rows<'a>(survey: &'a Survey<'_>) -> Vec<Row<'a>> {
+    let rows = survey.dependents().map(|(key, dependent)| Row {
+        api_version: &survey.layout.kind(key.target).api_version,
+        kind: &survey.layout.kind(key.target).name,
+        namespace: &key.namespace,
+        name: &key.name,
+        rule: &survey.layout.rule(key.target).name,
+        counter: dependent.counter,
+        state: survey.state(key, dependent),
+        last_bump: dependent.record.record().and_then(|record| record.last.as_ref()),
+    });
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort_by_key(|row| (row.namespace, row.kind, row.name, row.rule));
+    rows
+}
+
+fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
+    let now = Timestamp::now();
+    let header = ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE"].map(Cell::from);
+    let lines = rows.iter().map(|row| {
+        [
+            if row.namespace.is_empty() { "<none>" } else { row.namespace }.into(),
+            format!("{}/{}", row.kind.to_lowercase(), row.name).into(),
+            row.rule.into(),
+            row.counter.to_string().into(),
+            row.state.into(),
+            row.last_bump.map_or_else(|| "<none>".into(), |last| age(last.at, now).into()),
+            row.last_bump.map_or_else(|| "<none>".into(), |last| last.by.join(",").into()),
+        ]
+    });
+    let columns = |line: [Cell; 7]| line.into_iter().skip((!with_namespace).into()).collect();
+    std::iter::once(header).chain(lines).map(columns).collect()
+}

@@ -1,0 +1,112 @@
+//! An answer: what was looked at, how it stands, and what to do about it.
+
+use serde::{Serialize, Serializer};
+
+use crate::k8s::Error;
+
+/// The words are an interface: scripts read them from `-o json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    UpToDate,
+    Pending,
+    Held,
+    MissingSource,
+    NotAdopted,
+    NotFollowed,
+    Unknown,
+    Changed,
+    Missing,
+    Ignored,
+    WouldBump,
+    Running,
+    NotRunning,
+    NotFound,
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::UpToDate => "up to date",
+            Self::Pending => "pending",
+            Self::Held => "held",
+            Self::MissingSource => "missing source",
+            Self::NotAdopted => "not adopted",
+            Self::NotFollowed => "not followed",
+            Self::Unknown => "unknown",
+            Self::Changed => "changed",
+            Self::Missing => "missing",
+            Self::Ignored => "ignored",
+            Self::WouldBump => "would bump",
+            Self::Running => "running",
+            Self::NotRunning => "not running",
+            Self::NotFound => "not found",
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::UpToDate | Self::WouldBump | Self::Running | Self::Ok)
+    }
+
+    pub fn is_bad(self) -> bool {
+        matches!(self, Self::MissingSource | Self::Missing | Self::NotRunning | Self::Failed)
+    }
+}
+
+impl Serialize for State {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.word())
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Node {
+    pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<Self>,
+}
+
+impl Node {
+    pub fn new(subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ..Self::default() }
+    }
+
+    pub fn is(self, state: State) -> Self {
+        Self { state: Some(state), ..self }
+    }
+
+    /// Adds to what has been said.
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        let detail = detail.into();
+        Self { detail: Some(self.detail.map_or_else(|| detail.clone(), |said| format!("{said}; {detail}"))), ..self }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+        self.children.extend(children);
+        self
+    }
+
+    pub fn unknown(self, why: impl Into<String>) -> Self {
+        self.is(State::Unknown).detail(why)
+    }
+}
+
+/// `action` is like "list configmaps".
+pub fn cannot(action: &str, error: &Error) -> String {
+    if error.is_forbidden() { format!("you may not {action}") } else { format!("cannot {action}: {error}") }
+}
