@@ -6,9 +6,15 @@
 
 mod adoption;
 mod changes;
+mod cli_check;
+mod cli_explain;
+mod cli_forget;
+mod cli_habits;
+mod cli_status;
 mod config_files;
 mod copy_costs;
 mod counter;
+mod dry_run;
 mod events;
 mod examples;
 mod hands_off;

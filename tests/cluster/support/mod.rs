@@ -15,6 +15,7 @@
 
 mod api;
 mod bumper;
+pub mod cli;
 pub mod copying;
 mod kinds;
 mod namespace;

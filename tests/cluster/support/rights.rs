@@ -11,26 +11,14 @@ use super::{Namespace, command, scratch_dir, unique, wait_until};
 pub struct Account {
     pub ns: Namespace,
     pub token: String,
-    name: String,
+    pub name: String,
 }
 
 impl Namespace {
     /// A user who may do anything to the ConfigMaps and propagations of this namespace, and nothing elsewhere.
     pub fn tenant(&self) -> Api {
         let account = Account::create(self);
-        let metadata = json!({"name": account.name, "namespace": self.name});
-        let role = json!({"kind": "Role", "metadata": metadata, "rules": [{
-            "apiGroups": ["", "bumper.dev"],
-            "resources": ["configmaps", "configmappropagations"],
-            "verbs": ["*"],
-        }]});
-        let binding = json!({
-            "kind": "RoleBinding",
-            "metadata": metadata,
-            "roleRef": {"kind": "Role", "name": account.name},
-            "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": self.name}],
-        });
-        account.bind(&role, &binding);
+        account.allow(&["configmaps", "configmappropagations"], &["*"]);
         Api::connect(self.plane.kubeconfig(&account.token, &self.name)).expect("a client")
     }
 }
@@ -57,6 +45,20 @@ impl Account {
             rules.retain(|rule| rule["verbs"] != json!([]));
             self.bind(&role, binding);
         }
+    }
+
+    /// Lets a user, who is not bumper, do this in the account's namespace.
+    pub fn allow(&self, resources: &[&str], verbs: &[&str]) {
+        let name = format!("{}-{}", self.name, unique());
+        let metadata = json!({"name": name, "namespace": self.ns.name});
+        let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]);
+        let binding = json!({
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": {"kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.ns.name}],
+        });
+        self.bind(&json!({"kind": "Role", "metadata": metadata, "rules": rules}), &binding);
     }
 
     fn rbac(&self, config: &Value) -> Value {
