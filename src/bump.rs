@@ -63,6 +63,8 @@ pub struct Bumper {
     slots: Slots,
     /// By rule.
     budgets: Vec<Budget>,
+    /// By rule: the one turn of the retries that `perMinute` paces.
+    turns: Vec<Budget>,
     /// A turn for each doubt, so that one read serves all the dependents that share it.
     reads: Shared<Doubt, tokio::sync::Mutex<()>>,
     reporter: Reporter,
@@ -92,6 +94,7 @@ impl Bumper {
             reporter: Reporter::new(&context, &layout, &index),
             slots: Slots::new(context.concurrency),
             budgets: layout.config.rules.iter().map(|_| Budget::default()).collect(),
+            turns: layout.config.rules.iter().map(|_| Budget::new(1)).collect(),
             wake: Notify::new(),
             served: Mutex::default(),
             reads: Shared::default(),

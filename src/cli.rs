@@ -15,7 +15,7 @@ mod status;
 
 use std::{ffi::OsString, fmt::Display, path::Path, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Increments a counter on whatever depends on a changed ConfigMap or Secret.
 #[derive(Parser)]
@@ -89,7 +89,7 @@ fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
     let mut at = 1;
     while let Some(arg) = args.get(at).and_then(|arg| arg.to_str()) {
         at += match arg {
-            "-n" | "--namespace" | "--context" | "--kubeconfig" | "--config" | "--controller-namespace" => 2,
+            _ if takes_value(arg) => 2,
             _ if arg.starts_with('-') => 1,
             _ => {
                 args[1..=at].rotate_right(1);
@@ -100,6 +100,16 @@ fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
     let is_plugin = args.first().and_then(|name| Path::new(name).file_stem()).is_some_and(|it| it == "kubectl-bumper");
     let command = Cli::command().bin_name(if is_plugin { "kubectl bumper" } else { "bumper" });
     Cli::from_arg_matches(&command.try_get_matches_from(args)?)
+}
+
+fn takes_value(flag: &str) -> bool {
+    let is_named = |arg: &Arg| match flag.strip_prefix("--") {
+        Some(long) => arg.get_long() == Some(long),
+        None => arg.get_short().is_some_and(|short| flag == format!("-{short}")),
+    };
+    let command = Cli::command();
+    let mut args = command.get_subcommands().flat_map(clap::Command::get_arguments);
+    args.find(|arg| is_named(arg)).is_some_and(|arg| arg.get_action().takes_values())
 }
 
 fn execute(command: Command) -> Result<(), Failure> {
@@ -120,4 +130,17 @@ fn execute(command: Command) -> Result<(), Failure> {
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_may_come_before_the_command() {
+        for line in ["-o json status", "-A --request-timeout 1s -n status status", "--context=a -nb status -o yaml"] {
+            let args = format!("bumper {line}").split(' ').map(Into::into).collect();
+            assert!(matches!(parse(args), Ok(Cli { command: Command::Status(_) })), "{line}");
+        }
+    }
 }

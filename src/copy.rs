@@ -79,22 +79,25 @@ impl Copier {
         let (config, tallies) = (copier.config.clone(), copier.tallies.clone());
         copier.context.metrics.on_scrape(move |metrics| report::publish(metrics, &config, &tallies.lock()));
 
-        let mut watches = JoinSet::new();
-        for api in Api::enabled(&copier.config) {
-            let (probe, sink) = (copier.context.health.probe(&api.kind().resource()), copier.clone());
-            let query = Query::new(api.kind(), None);
-            watches.spawn(
-                Watch::new(&copier.context.cluster, query, probe, move |report| sink.receive(api, report)).run(),
-            );
-        }
+        let watches = copier.watch_owners(false);
         async move {
             let mut workers = JoinSet::new();
             if !watches.is_empty() {
-                stop.run_until_cancelled(copier.supervise(&mut workers)).await;
+                stop.run_until_cancelled(copier.supervise(watches, &mut workers)).await;
             }
             let _idle = copier.writing.write().await;
             workers.shutdown().await;
         }
+    }
+
+    /// `was_ready` is whether readiness need not wait for them again.
+    fn watch_owners(self: &Arc<Self>, was_ready: bool) -> JoinSet<()> {
+        let watch = |api: Api| {
+            let (probe, sink) = (self.context.health.probe(&api.kind().resource()), self.clone());
+            let (probe, query) = (if was_ready { probe.optional() } else { probe }, Query::new(api.kind(), None));
+            Watch::new(&self.context.cluster, query, probe, move |report| sink.receive(api, report)).run()
+        };
+        Api::enabled(&self.config).map(watch).collect()
     }
 
     fn receive(&self, api: Api, report: Report) {
@@ -119,12 +122,16 @@ impl Copier {
     }
 
     /// Keeps a worker running for each owner, for as long as this replica leads.
-    async fn supervise(self: &Arc<Self>, workers: &mut JoinSet<()>) {
+    async fn supervise(self: &Arc<Self>, mut watches: JoinSet<()>, workers: &mut JoinSet<()>) {
         let mut leadership = self.context.leadership.clone();
         loop {
             if !leadership.is_held() {
                 workers.shutdown().await;
                 leadership.held().await;
+                // A standby's watch may have lagged, and an old spec would delete the new one's copies.
+                watches.abort_all();
+                watches = self.watch_owners(self.context.health.readiness().is_ok());
+                self.owners.lock().clear();
             }
             for owner in self.owners.lock().values().filter(|owner| owner.latest.receiver_count() == 0) {
                 let worker = Worker::new(self.clone(), owner.api, owner.latest.borrow().clone());

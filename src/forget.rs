@@ -15,7 +15,7 @@ use crate::{
         item::SOURCE_FINALIZER,
     },
     k8s::{Cluster, Error, Query, Reply, backoff::Backoff, discovery},
-    object::{Kind, Name, Object, SourceKind},
+    object::{Kind, Name, Object},
     rule::RECORD_PREFIX,
 };
 
@@ -39,40 +39,44 @@ fn name_of<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S:
     serializer.serialize_str(&kind.name)
 }
 
-#[derive(Default)]
-pub struct Search {
-    pub leftovers: Vec<Leftover>,
-    /// The lists that failed, and whether the config says that they could hold anything.
-    pub failures: Vec<(Query, Error, bool)>,
-}
-
-/// Looks past selectors and rule names, since an earlier config may have had others.
-pub async fn search(cluster: &Cluster, config: &Config, namespace: Option<&str>) -> Result<Search, Error> {
-    let mut queries = BTreeSet::new();
+/// Without a `namespace`, it keeps to those of the config: the rest may be another install's.
+/// It looks past the rules' selectors and names, since an earlier config may have had others.
+pub async fn search(cluster: &Cluster, config: &Config, namespace: Option<&str>) -> Result<Vec<Leftover>, Error> {
     let scope = namespace.map(Name::from);
+    let scopes = if scope.is_some() { vec![scope.clone()] } else { config.scopes() };
+    let mut queries = Vec::<Query>::new();
     for kind in config.rules.iter().flat_map(|rule| &rule.kinds) {
         let served = discovery::find(cluster, &kind.api_version, &kind.name).await?;
-        // One namespace's clean-up must not reach what belongs to none.
-        let Some(served) = served.filter(|served| served.namespaced || scope.is_none()) else { continue };
-        if queries.iter().all(|(query, _): &(Query, _)| !query.kind.is_same_as(kind)) {
-            queries.insert((Query::new(served.kind, scope.clone()), true));
+        if let Some(served) = served.filter(|_| queries.iter().all(|query| !query.kind.is_same_as(kind))) {
+            let scopes = scopes.iter().filter(|scope| served.namespaced || scope.is_none());
+            queries.extend(scopes.map(|scope| Query::new(served.kind.clone(), scope.clone())));
         }
     }
-    for kind in SourceKind::ALL {
-        queries.insert((Query::sources(kind, scope.clone()), config.copies.mirrors.contains(&kind)));
-    }
-    let mirror = Api::Mirror.kind();
-    if scope.is_none() && discovery::find(cluster, &mirror.api_version, &mirror.name).await?.is_some() {
-        queries.insert((Query::new(mirror, None), !config.copies.mirrors.is_empty()));
+    let mut leftovers = find(cluster, queries).await?;
+    if let Some(selector) = config.namespace_selector.as_ref().filter(|_| scope.is_none()) {
+        let selected = cluster.collect(&Query::namespaces().labelled(selector)).await?;
+        let selected: BTreeSet<_> = selected.iter().map(Object::name).chain([""]).collect();
+        leftovers.retain(|leftover| selected.contains(&*leftover.namespace));
     }
 
-    let mut search = Search::default();
-    for (query, expected) in queries {
-        let query = query.metadata();
-        let listed = cluster.list(&query, |object| search.leftovers.extend(Leftover::on(&query.kind, &object))).await;
-        search.failures.extend(listed.err().map(|error| (query, error, expected)));
+    let mut queries: Vec<_> = config.copies.mirrors.iter().map(|kind| Query::sources(*kind, scope.clone())).collect();
+    let mirror = Api::Mirror.kind();
+    if !queries.is_empty()
+        && scope.is_none()
+        && discovery::find(cluster, &mirror.api_version, &mirror.name).await?.is_some()
+    {
+        queries.push(Query::new(mirror, None));
     }
-    Ok(search)
+    leftovers.extend(find(cluster, queries).await?);
+    Ok(leftovers)
+}
+
+async fn find(cluster: &Cluster, queries: Vec<Query>) -> Result<Vec<Leftover>, Error> {
+    let mut leftovers = Vec::new();
+    for query in queries.into_iter().map(Query::metadata) {
+        cluster.list(&query, |object| leftovers.extend(Leftover::on(&query.kind, &object))).await?;
+    }
+    Ok(leftovers)
 }
 
 impl Leftover {

@@ -288,6 +288,7 @@ impl<'a> Comparison<'_, 'a> {
         }
         let awaited = self.case.ordered
             && told.is_none()
+            && self.reference.pick.spells(&finding.name)
             && memory.awaited.contains(&self.reference.id)
             && slot.is_some_and(|slot| slot.before == Before::Absent);
         let had = ignored_departure || awaited || changed_before(entry.since) || changed_before(memory.restarted);

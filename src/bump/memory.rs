@@ -42,7 +42,9 @@ impl Memory {
 
     /// Takes in a record of this dependent. Returns whether it was newer than the known one.
     pub fn learn(&mut self, record: &Arc<Record>, now: Tick) -> bool {
-        let newer = record.uid == self.known.uid && record.basis > self.known.basis;
+        // Past a forged basis that cannot grow, not even our own writes would count.
+        let stuck = record.basis == Version(u64::MAX) && *record != self.known;
+        let newer = record.uid == self.known.uid && (record.basis > self.known.basis || stuck);
         if newer {
             self.known = record.clone();
             self.known_since = now;

@@ -83,10 +83,16 @@ impl Queue {
         self.place(&key, None);
         self.claimed.insert(key.clone());
         if lane == Lane::Bump {
-            let pace = &mut self.paces[key.target.rule];
-            pace.next = (!pace.gap.is_zero()).then(|| now + pace.gap);
+            self.charge(key.target.rule, now);
         }
         Some(Job { key, lane })
+    }
+
+    /// Counts a bump against its rule's pace. Returns the gap before the next.
+    pub fn charge(&mut self, rule: usize, now: Instant) -> Duration {
+        let pace = &mut self.paces[rule];
+        pace.next = (!pace.gap.is_zero()).then(|| now + pace.gap);
+        pace.gap
     }
 
     pub fn release(&mut self, key: &Key) {

@@ -116,6 +116,11 @@ impl Pick {
         }
     }
 
+    /// Whether it is written as just this name.
+    pub fn spells(&self, name: &str) -> bool {
+        matches!(self, Self::Name(text) | Self::Pattern(text, _) if **text == *name)
+    }
+
     pub fn text(&self) -> String {
         match self {
             Self::Name(name) => name.to_string(),

@@ -115,6 +115,8 @@ impl<'a> Wants<'a> {
                 .map(|(_, name)| (*name).into())
                 .collect(),
             heed: Heed { reloader_ignore, reloader_match: false },
+            // A name with a dot is a pattern too.
+            required: matches!(&ask.pick, Pick::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
             ..ask
         });
         named.chain(patterns).collect()

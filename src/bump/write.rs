@@ -11,7 +11,7 @@ use super::{
     dependent::{self, Key},
     index::{Step, Write},
     order::Origin,
-    queue::Job,
+    queue::{Job, Lane},
 };
 use crate::{
     context::Slot,
@@ -47,8 +47,16 @@ impl Bumper {
         _ = Retry::start(delays, || async {
             let (first, persistent) = attempts.lock().begin();
             let ticket = if persistent { Some(self.budgets[job.key.target.rule].ticket().await) } else { None };
+            // Bumps that have piled up behind a failure must not all land when it ends.
+            let is_paced = job.lane == Lane::Bump && self.layout.rule(job.key.target).per_minute > 0;
+            let turn =
+                if is_paced && first.is_none() { Some(self.turns[job.key.target.rule].ticket().await) } else { None };
             let Some(_slot) = (if first.is_some() { first } else { self.slots.take().await }) else { return Ok(()) };
-            self.attempt(&job, &attempts).await.map_err(|error| {
+            let result = self.attempt(&job, &attempts).await;
+            if let (Some(turn), Ok(())) = (turn, &result) {
+                turn.keep_for(self.index.lock().charge(&job, Instant::now()));
+            }
+            result.map_err(|error| {
                 if let Some(ticket) = ticket {
                     ticket.forfeit();
                 }

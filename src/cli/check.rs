@@ -6,7 +6,7 @@ use super::{
     Failure,
     output::{self, Format},
     render,
-    scene::SceneArgs,
+    scene::{self, SceneArgs},
 };
 use crate::{
     inspect::{
@@ -14,7 +14,7 @@ use crate::{
         install::Origin,
         tree::{Node, State},
     },
-    k8s::connect,
+    k8s::{Cluster, connect},
     metrics::Metrics,
 };
 
@@ -46,6 +46,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let report = match connect(args).await? {
         Some(cluster) => {
             let scene = args.scene.open_in(cluster).await.map_err(|failure| failure.advising(ADVICE))?;
+            scene::require_config(&scene)?;
             let mut checks = checks::offline(&scene.config);
             checks.extend(checks::online(&scene, args.service_account.clone()).await);
             Report { config: scene.origin.to_string(), checks }
@@ -67,7 +68,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 const ADVICE: &str = "to check only the config, pass --offline";
 
 /// `None` where no cluster is configured, as in most pipelines.
-async fn connect(args: &Args) -> Result<Option<crate::k8s::Cluster>, Failure> {
+async fn connect(args: &Args) -> Result<Option<Cluster>, Failure> {
     args.scene.config.load()?;
     if args.offline {
         return Ok(None);

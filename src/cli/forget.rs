@@ -9,10 +9,10 @@ use super::{
     Failure,
     output::{self, Format},
     render::{self, Cell},
-    scene::{SceneArgs, ScopeArgs},
+    scene::{self, SceneArgs, ScopeArgs},
 };
 use crate::{
-    forget::{Leftover, Search, search},
+    forget::{Leftover, search},
     inspect::{
         Scene, controller,
         survey::Survey,
@@ -51,15 +51,11 @@ struct Preview<'a> {
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let scene = args.scene.open().await?;
+    scene::require_config(&scene)?;
     let namespace = args.scope.namespace(&scene);
-    let Search { leftovers, failures } = search(&scene.cluster, &scene.config, namespace).await?;
-    for (query, error, expected) in &failures {
-        let why = cannot(&format!("list {query}"), error);
-        if *expected {
-            return Err(Failure::new(format!("nothing was removed: {why}")));
-        }
-        output::note(&format!("Finalizers from an earlier config could remain: {why}."));
-    }
+    let leftovers = search(&scene.cluster, &scene.config, namespace).await;
+    let leftovers =
+        leftovers.map_err(|error| Failure::new(format!("nothing was removed, as the search failed: {error}")))?;
 
     render::either(args.output, &Preview { config: scene.origin.to_string(), items: &leftovers }, |page| {
         if !leftovers.is_empty() {
@@ -67,7 +63,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         }
     })?;
     if let Some(namespace) = namespace {
-        output::note(&format!("Only the namespace {namespace} was searched; -A searches the cluster."));
+        output::note(&format!("Only the namespace {namespace} was searched; -A searches all that the config covers."));
     }
     if leftovers.is_empty() {
         output::note("There is nothing to forget.");
@@ -77,7 +73,8 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     if args.dry_run {
         return Ok(());
     }
-    refuse_if_running(&scene, namespace).await?;
+    // Copying, which sets the finalizers, serves every namespace.
+    refuse_if_running(&scene, namespace.filter(|_| leftovers.iter().all(|it| it.finalizers.is_empty()))).await?;
     if !args.yes {
         confirm(leftovers.len())?;
     }
@@ -115,7 +112,12 @@ async fn refuse_if_running(scene: &Scene, namespace: Option<&str>) -> Result<(),
             return Ok(());
         }
     }
-    match (controller::explain(scene).await.state, &scene.home) {
+    let controller = controller::explain(scene).await;
+    if controller.state == Some(State::Unknown) {
+        let why = controller.detail.unwrap_or_default();
+        output::note(&format!("Warning: a controller may be running, and would put it all back: {why}."));
+    }
+    match (controller.state, &scene.home) {
         (Some(State::Running), Some(home)) => Err(Failure::new(format!(
             "a controller is running, and would put it all back; stop it first, as with \
              `kubectl -n {home} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"

@@ -63,6 +63,17 @@ impl SceneArgs {
     }
 }
 
+/// For an answer that could only mislead if the config is not the controller's.
+pub fn require_config(scene: &Scene) -> Result<(), Failure> {
+    match scene.origin {
+        Origin::Hidden => Err(Failure::new(
+            "the installed config is unknown, as you may not list its ConfigMap; \
+             pass its namespace with --controller-namespace, or its text with --config",
+        )),
+        _ => Ok(()),
+    }
+}
+
 #[derive(clap::Args)]
 pub struct NamespaceArg {
     /// The namespace [default: the context's]

@@ -7,7 +7,7 @@ use super::{
     Failure,
     output::{self, Format},
     render::{self, Cell},
-    scene::{SceneArgs, ScopeArgs},
+    scene::{self, SceneArgs, ScopeArgs},
 };
 use crate::{
     bump::record::LastBump,
@@ -60,9 +60,16 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     for why in survey.unknowns() {
         output::note(&format!("Some states may be unknown: {why}."));
     }
+    if let Some(namespace) = namespace.filter(|namespace| survey.covers(namespace) == Ok(false)) {
+        output::note(&format!("The config does not cover the namespace {namespace}."));
+    }
+    if rows.is_empty() {
+        scene::require_config(&scene)?;
+    }
     if !survey.gaps.is_empty() {
         return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(survey.gaps).join("; "))));
     }
+
     if rows.is_empty() && args.output.is_none() {
         output::note(&format!("No dependents found{}.", namespace.map(|it| format!(" in {it}")).unwrap_or_default()));
     }

@@ -182,7 +182,10 @@ async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Site>), St
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     // These errors can quote the credentials.
     let config = config.map_err(|_| "its current context, its server or its CA is missing or malformed")?;
-    let cluster = context.cluster.another(config).map_err(|_| "its token, certificate or key is malformed")?;
+    let cluster = context.cluster.another(config).map_err(|error| match error {
+        crate::k8s::connect::Error::Malformed(why) => why,
+        _ => "its token, certificate or key is malformed",
+    })?;
     let digest = Digest::of([encoded]);
     Ok((digest, copier.remotes.get(&digest, || Site::new(context, Some(cluster)))))
 }

@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::item::{Item, Place};
-use crate::object::{Name, Update};
+use crate::object::{Name, Update, Version};
 
 /// In a [`Scope`], every namespace.
 pub const ALL: &str = "*";
@@ -58,6 +58,8 @@ pub struct Shelf {
     synced: bool,
     /// During a list: what it, or a write, has shown to exist.
     listed: Option<BTreeSet<Place>>,
+    /// The version of the watch's latest event. An earlier reply is old news.
+    watched: Version,
     /// Why the watch is down.
     pub failure: Option<String>,
 }
@@ -65,7 +67,7 @@ pub struct Shelf {
 impl Shelf {
     pub fn update(&mut self, update: &Update) {
         match update {
-            Update::Listing => self.listed = Some(BTreeSet::new()),
+            Update::Listing => (self.listed, self.watched) = (Some(BTreeSet::new()), Version(0)),
             Update::Listed(object) => {
                 // A list overrules what came before it, even with a lower version: etcd was restored.
                 let place = Place::of(object);
@@ -86,11 +88,18 @@ impl Shelf {
             }
             Update::Failed => {}
         }
+        if let Update::Applied(object) | Update::Deleted(object) = update {
+            self.watched = object.version();
+        }
     }
 
     /// Keeps the later of this and what is there.
     pub fn put(&mut self, item: Item) -> Arc<Item> {
         let item = Arc::new(item);
+        // It may have been deleted since, and must not come back.
+        if item.version() < self.watched {
+            return item;
+        }
         if let Some(listed) = &mut self.listed {
             listed.insert(item.place.clone());
         }
@@ -165,5 +174,25 @@ impl<'a> View<'a> {
 
     fn claimed_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
         self.0.values().copied().filter(|shelf| shelf.is_current()).flat_map(move |shelf| shelf.claimed_by(owner))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::Object;
+
+    #[test]
+    fn a_reply_that_comes_after_the_deletion_brings_nothing_back() {
+        let at = |version: &str| Object(json!({"metadata": {"name": "a", "resourceVersion": version}}));
+        let mut shelf = Shelf::default();
+        shelf.update(&Update::Applied(at("5")));
+        shelf.update(&Update::Deleted(at("6")));
+        shelf.put(Item::new(&at("5")));
+        assert_eq!(shelf.within(ALL).count(), 0);
+        shelf.put(Item::new(&at("7")));
+        assert_eq!(shelf.within(ALL).count(), 1);
     }
 }

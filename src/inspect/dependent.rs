@@ -163,13 +163,15 @@ impl Ruling<'_> {
     fn progress(&self, mut node: Node, dependent: &Dependent) -> Node {
         let last = dependent.record.record().and_then(|record| record.last.as_ref());
         let history = last.map_or_else(
-            || "never bumped".into(),
+            || "no bump on record".into(),
             |last| format!("last bumped {} ago for {}", age(last.at, Timestamp::now()), last.by.join(", ")),
         );
         node = node.detail(format!("counter {}, {history}", dependent.counter));
         match (dependent.hold, node.state) {
             (Some(Hold::Paused), _) => node.detail("it is paused").remedy(self.annotate("bumper.dev/pause-")),
-            (Some(Hold::While(at)), _) => node.detail(format!("bumps wait while {}", self.rule.hold_while[at])),
+            (Some(Hold::While(at)), _) => {
+                node.detail(format!("`holdWhile` defers bumps while {}", self.rule.hold_while[at]))
+            }
             (None, Some(State::NotAdopted)) => node.detail("a running controller adopts it at once, without a bump"),
             (None, Some(State::Pending)) => {
                 let pace = Some(self.rule.per_minute).filter(|rate| *rate > 0);

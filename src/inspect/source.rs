@@ -46,7 +46,7 @@ pub async fn explain(scene: &Scene, kind: SourceKind, object: &Object) -> Node {
 
     let mut root = reach.tree(object, 0);
     if let Some(mark) = Item::new(object).mark {
-        root = root.detail(format!("a copy of {} by {}, which undoes any edit", mark.origin.source, mark.origin.owner));
+        root = root.detail(format!("copied from {} by {}", mark.origin.source, mark.origin.owner));
     }
     if root.children.is_empty() && gaps.is_empty() {
         root = root.detail("nothing refers to it");
@@ -173,6 +173,8 @@ impl Reach<'_> {
                 Node::new(Subject::of(self.kind.kind(), copy).to_string())
                     .is(State::NotFollowed)
                     .detail("it is detached")
+            } else if policy.phase == Phase::Suspended {
+                held(self.tree(copy, depth + 1))
             } else {
                 self.tree(copy, depth + 1)
             }
@@ -221,6 +223,12 @@ impl Reach<'_> {
             }
         })
     }
+}
+
+/// Nothing below a suspended Mirror hears of a change until it resumes.
+fn held(node: Node) -> Node {
+    let state = node.state.map(|state| if state == State::WouldBump { State::Held } else { state });
+    Node { state, children: node.children.into_iter().map(held).collect(), ..node }
 }
 
 /// A reference keeps only the digests of its keys, so their names come from the source, if at all.

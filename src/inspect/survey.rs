@@ -60,6 +60,7 @@ impl<'a> Survey<'a> {
             }
         }
         survey.read_sources().await;
+        survey.read_coverage(namespace.map(Name::from).into_iter().collect()).await;
         survey
     }
 

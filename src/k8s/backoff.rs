@@ -51,11 +51,15 @@ pub struct Ticket(Option<OwnedSemaphorePermit>);
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(100)))
+        Self::new(100)
     }
 }
 
 impl Budget {
+    pub fn new(tickets: usize) -> Self {
+        Self(Arc::new(Semaphore::new(tickets)))
+    }
+
     pub async fn ticket(&self) -> Ticket {
         Ticket(self.0.clone().acquire_owned().await.ok())
     }
@@ -64,8 +68,12 @@ impl Budget {
 impl Ticket {
     /// The retry failed, so its ticket stays out of use for a while.
     pub fn forfeit(self) {
+        self.keep_for(Duration::from_secs(10));
+    }
+
+    pub fn keep_for(self, time: Duration) {
         tokio::spawn(async move {
-            tokio::time::sleep(Duration::from_secs(10)).await;
+            tokio::time::sleep(time).await;
             drop(self.0);
         });
     }

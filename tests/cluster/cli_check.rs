@@ -41,7 +41,7 @@ fn a_kind_must_be_installed_under_its_plural_unless_the_check_is_offline() {
 fn a_path_that_the_schema_would_prune_fails() {
     let cli = Namespace::new().cli();
     let gadgets = cli.rule(json!({"kinds": [GADGET.reference()]}));
-    gadgets.run("check").expect(0);
+    wait_until("the schema to be published", || !gadgets.run("check").expect(0).both().contains("unknown"));
 
     for (fields, path) in [
         (json!({"counter": {"in": "$.spec.annotations"}}), "spec.annotations"),

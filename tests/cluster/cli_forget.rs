@@ -31,6 +31,8 @@ fn nothing_is_removed_without_consent() {
 #[test]
 fn every_record_in_the_namespace_goes_and_nothing_else() {
     let (ns, other) = (Namespace::new(), Namespace::new());
+    let uncovered = Namespace::new().model("uncovered", &[]);
+    uncovered.annotate("seen.bumper.dev/models", "another install's");
     let (app, web, far) = (ns.configmap("app"), ns.model("web", &["app"]), other.model("far", &["app"]));
     let bumper = ns.bumper().config(json!({"namespaces": [ns.name, other.name]})).start();
     app.edit();
@@ -52,6 +54,7 @@ fn every_record_in_the_namespace_goes_and_nothing_else() {
 
     cli.run("forget -A --yes").expect(0);
     assert_eq!((far.record(), web.get()), (None, after));
+    assert!(uncovered.record().is_some());
     cli.run("forget -A").expect(0);
 }
 
@@ -153,4 +156,20 @@ fn the_documented_uninstall_leaves_nothing_of_bumper_and_nothing_hanging() {
     }
     password.delete();
     assert!(!password.exists());
+}
+
+#[test]
+fn a_tenant_is_told_what_cannot_be_known() {
+    let ns = Namespace::new();
+    let web = ns.model("web", &["app"]);
+    ns.bumper().start().stop();
+    let tenant = crate::support::cli::Account::create(&ns);
+    tenant.allow(&["models", "configmaps"], &["get", "list", "patch"]);
+    let cli = ns.cli().as_user(&tenant);
+
+    for command in ["status", "check", "forget --yes"] {
+        assert_mentions(&cli.without_config().run(command).expect(1).stderr, &["unknown", "--config"]);
+    }
+    assert_mentions(&cli.run("forget --yes").expect(0).stderr, &["a controller may be running"]);
+    assert_eq!(web.record(), None);
 }

@@ -96,3 +96,23 @@ fn the_quiet_annotation_overrides_the_rule_and_a_bad_one_is_reported() {
     typo.annotate("bumper.dev/quiet", Value::Null);
     bumper.expect_counters(&[(&plain, 1), (&patient, 1), (&typo, 1)]);
 }
+
+#[test]
+fn bumps_that_piled_up_behind_a_failure_keep_to_the_pace() {
+    let ns = Namespace::new();
+    let app = ns.configmap("app");
+    let models = ["a", "b", "c", "d"].map(|name| ns.model(name, &["app"]));
+    let bumper = ns.bumper().rule(json!({"perMinute": 60})).flags(&["--retry-max", "100ms"]).start();
+    bumper.proxy.inject(Filter::new("patch", "models"), ALWAYS, Fault::Status(500));
+    app.edit();
+    bumper.wait_for_metric(r#"bumper_pending{state="retrying"}"#, 4);
+    bumper.proxy.heal();
+
+    bumper.expect_counters(&models.each_ref().map(|model| (model, 1)));
+    let mut landed = bumper.proxy.requests(Filter::new("patch", "models"));
+    landed.retain(|patch| patch.status == Some(200));
+    assert!(
+        landed[landed.len() - 1].at - landed[landed.len() - 4].at >= Duration::from_secs(3),
+        "they came in a burst"
+    );
+}

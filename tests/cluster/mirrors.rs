@@ -271,3 +271,47 @@ fn what_happened_while_bumper_was_down_is_caught_up_and_retained_copies_are_rele
     assert_eq!(retained.names(CONFIGMAP), ["deleted", "deselected", "drifted", "edited", "new"]);
     assert!(is_released(&retained.object(CONFIGMAP, "edited").wait_for_value("second")));
 }
+
+#[test]
+fn only_the_leader_copies_and_its_successor_waits_for_a_strangers_finalizer() {
+    let plane = copying::plane();
+    let [home, from, to] = ["home", "from", "to"].map(|name| plane.namespace_named(name));
+    let (source, copy) = (from.configmap("app"), to.object(CONFIGMAP, "app"));
+    let setup = copying::setup(&home).flags(&["--leader-elect"]);
+    let leader = setup.replica().start();
+    leader.wait_for_metric("bumper_leader", 1);
+    let standby = setup.start();
+    let mirror = plane.mirror("app", copying::spec(CONFIGMAP, &from, &to));
+    mirror.wait_for_copies(1);
+    leader.settle_copies();
+    assert_eq!(outline(&standby.proxy.writes()), [""; 0]);
+
+    copy.patch(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    leader.stop();
+    source.delete();
+    mirror.wait_for_reason("Terminating");
+    copy.patch(json!({"metadata": {"finalizers": null}}));
+    mirror.wait_for_copies(0);
+    assert_eq!(standby.copy_writes(), ["delete to/app"]);
+}
+
+#[test]
+fn a_standby_that_missed_a_new_spec_deletes_nothing_when_it_leads() {
+    let plane = copying::plane();
+    let [home, from, a, b] = ["home", "from", "a", "b"].map(|name| plane.namespace_named(name));
+    let source = from.configmap("app");
+    let mirror = plane.mirror("app", copying::spec(CONFIGMAP, &from, &a));
+    let setup = copying::setup(&home).flags(&["--leader-elect"]);
+    let leader = setup.replica().start();
+    mirror.wait_for_copies(1);
+    let standby = setup.start();
+    standby.proxy.hold_watches(MIRROR);
+    mirror.patch_spec(json!({"to": {"namespaces": ["a", "b"]}}));
+    mirror.wait_for_copies(2);
+
+    leader.stop();
+    source.set("second");
+    b.object(CONFIGMAP, "app").wait_for_value("second");
+    a.object(CONFIGMAP, "app").wait_for_value("second");
+    assert_eq!(standby.copy_writes(), ["patch a/app", "patch b/app"]);
+}

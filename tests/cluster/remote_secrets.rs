@@ -48,6 +48,9 @@ fn a_kubeconfig_that_would_run_a_program_or_read_a_file_is_refused_by_field() {
         user("tokenFile", json!(file)),
         user("client-certificate", json!(file)),
         user("client-key", json!(file)),
+        // Harmless, but the client library would panic on them.
+        user("token", json!(format!("{MARKER}\n"))),
+        ("server", remote.proxied(json!({"server": "127.0.0.1:1"}), json!({}))),
         ("certificate-authority", remote.proxied(json!({"certificate-authority": file}), json!({}))),
     ];
 

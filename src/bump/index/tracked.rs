@@ -96,8 +96,11 @@ impl Tracked {
 
     /// Moves on to a later state of the same object.
     pub fn follow(&mut self, mut new: Dependent, stamp: Stamp, origin: Origin, now: Instant) {
-        let record = new.record.record();
+        let (record, before) = (new.record.record(), self.memory.known.clone());
         if record.is_some_and(|record| self.memory.learn(record, stamp.stored)) {
+            if undoes(&self.memory.known, &before, &new) {
+                self.contest = Some(Contest::after(self.contest, now));
+            }
             // Whoever wrote it delivered what was pending. Anything left starts its wait anew.
             if record.map(|it| it.count) != self.dependent.record.record().map(|it| it.count) {
                 self.pending = None;
@@ -144,7 +147,9 @@ impl Tracked {
         let news = self.news(&summary);
         let Summary { decision, known, changes, missing, .. } = summary;
         if let Some(stored) = self.dependent.record.record() {
-            self.memory.awaited.retain(|id| stored.refs.get(id).is_none_or(|entry| entry.seen.is_none()));
+            self.memory
+                .awaited
+                .retain(|id| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
         }
         self.memory.known = known;
         self.memory.live = false;
@@ -184,8 +189,8 @@ impl Tracked {
             problems.push(problem.clone());
         }
         if self.contest.is_some_and(|contest| contest.rounds > PATIENCE) {
-            let note = "another writer keeps removing bumper's record, so it is restored ever more slowly; \
-                        changes are still delivered; make that writer leave the seen.bumper.dev annotations alone";
+            let note = "another writer keeps undoing bumper's record, so it is restored ever more slowly; make it \
+                        leave seen.bumper.dev annotations alone, or if it is another bumper, rename its rule";
             problems.push(Problem { reason: Reason::RecordContested, note: note.into() });
         }
         if summary.rekeyed {
@@ -196,6 +201,13 @@ impl Tracked {
         self.reported = problems;
         news
     }
+}
+
+/// Whether a later record is that of a bumper with another config or digest key.
+fn undoes(later: &Record, earlier: &Record, dependent: &Dependent) -> bool {
+    let dropped = |id| earlier.refs.contains_key(id) && !later.refs.contains_key(id);
+    dependent.references.iter().any(|reference| dropped(&reference.id))
+        || later.key.as_ref().zip(earlier.key.as_ref()).is_some_and(|(later, earlier)| later != earlier)
 }
 
 impl Pending {

@@ -1,6 +1,6 @@
 //! The index's side of a write: hand out a job, say what it takes, and take in the outcome.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -48,6 +48,10 @@ impl Index {
 
     pub fn claim(&mut self, now: Instant) -> Option<Job> {
         self.queue.claim(now)
+    }
+
+    pub fn charge(&mut self, job: &Job, now: Instant) -> Duration {
+        self.queue.charge(job.key.target.rule, now)
     }
 
     pub fn release(&mut self, job: &Job, now: Instant) {

@@ -229,3 +229,27 @@ fn a_new_digest_key_is_read_again_and_then_adopted_with_a_warning() {
     old.settle(&mut server);
     assert_eq!(server.counter("app"), 1);
 }
+
+#[test]
+fn two_bumpers_with_one_rule_name_and_different_configs_back_off() {
+    let (mut server, mut ours) = adopted(&rule(""));
+    let mut theirs = Replica::start(&rule("content: all"), &server);
+    for _ in 0..60 {
+        ours.run(&mut server, 1);
+        theirs.run(&mut server, 1);
+    }
+    assert!(server.writes < 20, "{} writes in a minute", server.writes);
+    assert_eq!((ours.warnings(), server.counter("app")), (vec!["RecordContested"], 0));
+}
+
+#[test]
+fn a_forged_basis_that_cannot_grow_starts_no_loop() {
+    let (mut server, mut replica) = adopted(&rule(""));
+    let text = server.get(DEPENDENTS, "app").unwrap().annotations().get(RECORD).unwrap();
+    let mut record: Value = serde_json::from_str(text).unwrap();
+    record["basis"] = u64::MAX.into();
+    server.annotate(DEPENDENTS, "app", RECORD, record.to_string());
+    server.set("cm", "2");
+    replica.settle(&mut server);
+    assert_eq!((server.counter("app"), server.writes), (1, 2));
+}

@@ -123,3 +123,18 @@ fn only_the_first_arrival_of_a_source_that_the_pods_wait_for_is_no_change() {
         assert_eq!(["waiting", "optional", "older"].map(|name| server.counter(name)), expected);
     }
 }
+
+#[test]
+fn the_awaited_arrival_of_a_reloader_name_with_a_dot_rolls_nothing() {
+    let mut server = Server::default();
+    let mut replica = Replica::start(&CONFIG.replace("podTemplate", "annotations: [reloader], podTemplate"), &server);
+    let mut app = workload("v1", "app.conf", false);
+    app["metadata"]["annotations"] = json!({"configmap.reloader.stakater.com/reload": "app.conf"});
+    server.apply(DEPENDENTS, "app", app);
+    for (value, counter) in [("1", 0), ("2", 1)] {
+        replica.settle(&mut server);
+        server.set("app.conf", value);
+        replica.settle(&mut server);
+        assert_eq!(server.counter("app"), counter);
+    }
+}

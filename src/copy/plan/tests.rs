@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    copy::api::Api,
+    copy::{api::Api, policy::PROPAGATION_LABEL},
     object::{Object, Update},
 };
 
