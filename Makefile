@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo playground test test-chart test-monitoring e2e manifests lint tools
+.PHONY: help demo playground test test-chart test-monitoring e2e bench manifests lint tools
 
 SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
 
@@ -24,6 +24,9 @@ test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus
 
 e2e: ## Run the image and the chart on a one-node cluster with real pods; needs root
 	@tests/e2e/run.sh
+
+bench: tools ## Measure speed and memory; ONLY=name picks scenarios, QUICK=1 tries them small
+	@tests/bed/bench.sh $(if $(QUICK),--quick) $(ONLY)
 
 manifests: ## Generate the plain manifests from the chart
 	@tests/bed/chart.sh generate

@@ -1,0 +1,100 @@
+//! The floor: a bare client that sends bumper's patches to bumper's objects, under bumper's account.
+//!
+//! Its patches leave the objects as bumper would, so the next bumper finds nothing to repair.
+
+use hyper::Method;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::bed::Bed;
+use crate::client::{Call, Client};
+use crate::fixtures::{DECOY, SHARED};
+use crate::observer::metadata;
+use crate::support::{CONFIGMAP, Kind, MODEL};
+
+const COUNTER: &str = "bumper.dev/counter";
+const RECORD: &str = "seen.bumper.dev/models";
+
+pub const MODELS: &str = "/apis/example.com/v1/models";
+
+/// What one change must reach.
+pub struct Work {
+    kind: Kind,
+    /// Lists the objects.
+    pub path: &'static str,
+    /// The part of each that shows the delivery.
+    pub pointer: &'static str,
+    /// What is edited ahead of the floor's patches.
+    pub source: &'static str,
+    /// What bumper watches, as far as a run causes events there.
+    watches: &'static [&'static str],
+    /// From an object and the source's new value.
+    patch: fn(&Value, &str) -> Value,
+}
+
+/// A record keeps its digests, so the real source must stay as it is.
+pub const BUMPS: Work = Work {
+    kind: MODEL,
+    path: MODELS,
+    pointer: "/metadata/annotations/bumper.dev~1counter",
+    source: DECOY,
+    watches: &[MODELS, "/api/v1/configmaps"],
+    patch: bump,
+};
+
+pub const COPIES: Work = Work {
+    kind: CONFIGMAP,
+    path: "/api/v1/configmaps?fieldSelector=metadata.name%3Dshared,metadata.namespace!%3Dapps",
+    pointer: "/data/value",
+    source: SHARED,
+    watches: &["/api/v1/configmaps"],
+    patch: copy,
+};
+
+fn bump(dependent: &Value, _: &str) -> Value {
+    let version = metadata(dependent, "resourceVersion");
+    let record = dependent["metadata"]["annotations"][RECORD].as_str().expect("a record");
+    let mut record: Value = serde_json::from_str(record).expect("JSON");
+    let count = record["count"].as_u64().unwrap_or_default() + 1;
+    record["count"] = count.into();
+    record["basis"] = version.parse::<u64>().expect("a numeric version").into();
+    record["last"] = json!({"at": format!("{:.0}", Timestamp::now()), "by": [format!("configmap/{SHARED}")]});
+    let annotations = json!({COUNTER: count.to_string(), RECORD: record.to_string()});
+    json!({"metadata": {"resourceVersion": version, "annotations": annotations}})
+}
+
+fn copy(copy: &Value, value: &str) -> Value {
+    let mut patch = json!({"data": copy["data"]});
+    patch["data"]["value"] = value.into();
+    for field in ["uid", "resourceVersion", "labels", "annotations", "ownerReferences"] {
+        patch["metadata"][field] = copy["metadata"][field].clone();
+    }
+    patch
+}
+
+pub struct Floor {
+    pub client: Client,
+    work: &'static Work,
+}
+
+impl Floor {
+    /// Opens the watches, so that the API server has as much to send as it has with bumper.
+    pub fn start(bed: &Bed, work: &'static Work) -> Self {
+        let client = Client::new(&bed.as_controller);
+        for path in work.watches {
+            let version = metadata(&client.get(&format!("{path}?limit=1")), "resourceVersion");
+            client.discard(client.watch(path, &version));
+        }
+        Self { client, work }
+    }
+
+    /// Reads and encodes everything before the clock starts.
+    pub fn prepare(&self, value: &str) -> Vec<Call> {
+        let call = |object: &Value| {
+            let (collection, name) = (self.work.kind.path(&metadata(object, "namespace")), metadata(object, "name"));
+            let path = format!("{collection}/{name}?fieldManager=bumper&fieldValidation=Strict");
+            self.client.call(Method::PATCH, &path, Some(&(self.work.patch)(object, value)))
+        };
+        self.client.get(self.work.path)["items"].as_array().expect("a list").iter().map(call).collect()
+    }
+}
