@@ -28,6 +28,12 @@ e2e: ## Run the image and the chart on a one-node cluster with real pods; needs 
 bench: tools ## Measure speed and memory; ONLY=name picks scenarios, QUICK=1 tries them small
 	@tests/bed/bench.sh $(if $(QUICK),--quick) $(ONLY)
 
+chaos: tools ## Make 1,000 changes under 100 faults, and judge the history; CHAOS_SEED=n repeats a schedule
+	@tests/bed/chaos.sh full
+
+chaos-short: tools ## The same, with each kind of fault at least once
+	@tests/bed/chaos.sh short
+
 manifests: ## Generate the plain manifests from the chart
 	@tests/bed/chart.sh generate
 

@@ -6,6 +6,7 @@
 
 mod adoption;
 mod changes;
+mod chaos;
 mod cli_check;
 mod cli_explain;
 mod cli_forget;

@@ -27,6 +27,7 @@ mod remote;
 mod request;
 mod rights;
 mod setup;
+mod witness;
 pub mod workload;
 
 use std::sync::LazyLock;
@@ -40,12 +41,13 @@ pub use namespace::Namespace;
 pub use object::Object;
 pub use plane::Plane;
 pub use process::{Process, scratch_dir};
-pub use proxy::{ALWAYS, Fault};
+pub use proxy::{ALWAYS, Fault, Hit, Proxy};
 pub use remote::Remote;
 pub use request::{Filter, Request, outline};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use setup::rule;
+pub use witness::{Subscription, Witness};
 
 /// How long a condition may take. Only a failing test pays it, so it allows for a very busy machine.
 pub const PATIENCE: Duration = Duration::from_mins(1);

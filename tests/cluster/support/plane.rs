@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::api::{Api, kubeconfig, write_json};
-use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, scratch_dir, unique, wait_for, wait_until};
+use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, Signal, scratch_dir, unique, wait_for, wait_until};
 
 /// A handle on a control plane, which stops when the last handle is dropped.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Plane {
 struct Processes {
     controller_manager: Option<Process>,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
 }
 
 impl Plane {
@@ -66,13 +66,13 @@ impl Plane {
         write_json(&dir.join("admin.kubeconfig"), &config);
 
         let etcd = etcd(&dir);
-        let api_server = api_server(&dir, port);
+        let api_server = api_server(&dir, port, &[]);
         let admin = wait_for("the API server to be ready", || {
             etcd.assert_running();
             api_server.assert_running();
             Api::connect(config.clone()).filter(is_ready)
         });
-        let processes = Processes { controller_manager: None, api_server: Some(api_server), _etcd: etcd };
+        let processes = Processes { controller_manager: None, api_server: Some(api_server), etcd };
         Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)) }
     }
 
@@ -110,12 +110,44 @@ impl Plane {
 
     /// Brings the API server back, on the same port and with the same keys.
     pub fn start_api_server(&self) {
-        let process = api_server(&self.dir, self.port);
+        let process = api_server(&self.dir, self.port, &[]);
         wait_until("the API server to be ready again", || {
             process.assert_running();
             is_ready(&self.admin)
         });
         self.processes.lock().api_server = Some(process);
+    }
+
+    /// Stops etcd in good order. Killed, a lone member before 3.4.21 can lose a write that it has acknowledged.
+    /// Doing without fsync loses nothing here, as the kernel stays up.
+    pub fn stop_etcd(&self) {
+        let processes = self.processes.lock();
+        processes.etcd.signal(Signal::TERM);
+        processes.etcd.exit_code();
+    }
+
+    /// Brings etcd back with its data, and waits until the API server has found it.
+    pub fn start_etcd(&self) {
+        let process = etcd(&self.dir);
+        wait_until("the API server to reach etcd again", || {
+            process.assert_running();
+            is_ready(&self.admin) && self.admin.try_get("/api/v1/namespaces/default").is_some()
+        });
+        self.processes.lock().etcd = process;
+    }
+
+    /// One more API server on the same etcd, and the administrator's client for it.
+    pub(super) fn another_api_server(&self, flags: &[&str]) -> (Process, Api) {
+        let port = free_port();
+        let config = std::fs::read(self.admin_kubeconfig()).expect("a kubeconfig");
+        let mut config: Value = serde_json::from_slice(&config).expect("JSON");
+        config["clusters"][0]["cluster"] = cluster(&self.dir, port);
+        let process = api_server(&self.dir, port, flags);
+        let admin = wait_for("another API server to be ready", || {
+            process.assert_running();
+            Api::connect(config.clone()).filter(is_ready)
+        });
+        (process, admin)
     }
 
     /// Runs the real kube-controller-manager with the named controllers, such as `garbagecollector,deployment`.
@@ -162,7 +194,7 @@ fn etcd(dir: &Path) -> Process {
     Process::spawn(&etcd, &args, &[], dir)
 }
 
-fn api_server(dir: &Path, port: u16) -> Process {
+fn api_server(dir: &Path, port: u16, flags: &[&str]) -> Process {
     let args = [
         "--etcd-servers=unix://client:0",
         "--bind-address=127.0.0.1",
@@ -178,7 +210,7 @@ fn api_server(dir: &Path, port: u16) -> Process {
         "--service-account-signing-key-file=apiserver.key",
         "--service-account-issuer=https://bumper.test",
     ];
-    Process::spawn(&binary("kube-apiserver"), &args, &[], dir)
+    Process::spawn(&binary("kube-apiserver"), &[&args, flags].concat(), &[], dir)
 }
 
 /// A port below the ephemeral range, where no connection takes it while the API server starts or restarts.

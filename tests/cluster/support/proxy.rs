@@ -2,14 +2,16 @@
 //!
 //! It speaks plain HTTP on loopback, and forwards with bumper's own identity, so RBAC still applies.
 
+mod streams;
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -20,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::streams::{Flow, Orders};
 use super::api::Api;
 use super::{Filter, Kind, RUNTIME, Request, wait_for};
 
@@ -51,6 +54,32 @@ impl Fault {
     }
 }
 
+/// Proof that a fault has reached bumper.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Hit {
+    /// The proxy itself answered with this status.
+    Refused(u16),
+    /// The API server carried a request out, and the reply was dropped.
+    LostReply,
+    /// A request that a rival had overtaken was answered with 409.
+    Conflict,
+    /// An open watch was ended with 410.
+    Expired,
+    /// A silenced watch dropped an event.
+    Swallowed,
+    /// A request found no API server.
+    Unreachable,
+}
+
+#[derive(Clone, Default)]
+struct Hits(Arc<Mutex<HashMap<Hit, usize>>>);
+
+impl Hits {
+    fn count(&self, hit: Hit) {
+        *self.0.lock().entry(hit).or_default() += 1;
+    }
+}
+
 /// A handle on a proxy, which stops listening when the last handle is dropped.
 #[derive(Clone)]
 pub struct Proxy {
@@ -69,14 +98,7 @@ struct State {
     /// Cloned by each request for as long as it waits for the API server.
     forwarding: Arc<()>,
     watches: Mutex<HashMap<String, watch::Sender<Flow>>>,
-}
-
-/// The orders for the watches of one resource. Ends are counted, so that each hits only the streams open at the time.
-#[derive(Clone, Copy, Default)]
-struct Flow {
-    held: bool,
-    cuts: usize,
-    expiries: usize,
+    hits: Hits,
 }
 
 impl Proxy {
@@ -91,6 +113,7 @@ impl Proxy {
             healed: watch::Sender::default(),
             forwarding: Arc::default(),
             watches: Mutex::default(),
+            hits: Hits::default(),
         });
         let task = RUNTIME.spawn(serve(listener, state.clone()));
         Self { address, state, _listener: Arc::new(AbortOnDropHandle::new(task)) }
@@ -125,6 +148,17 @@ impl Proxy {
     /// Like [`Self::cut_watches`], but with "410 Gone", so that bumper must list again.
     pub fn expire_watches(&self, kind: Kind) {
         self.state.flow(kind.plural).send_modify(|flow| (flow.held, flow.expiries) = (false, flow.expiries + 1));
+    }
+
+    /// Makes the open watches deliver nothing ever again, not even their end, as when a NAT forgets a connection.
+    /// Later ones work, so bumper has to notice by itself.
+    pub fn silence_watches(&self, kind: Kind) {
+        self.state.flow(kind.plural).send_modify(|flow| flow.silences += 1);
+    }
+
+    /// How often this has happened since the proxy started.
+    pub fn hits(&self, hit: Hit) -> usize {
+        self.state.hits.0.lock().get(&hit).copied().unwrap_or_default()
     }
 
     /// The requests that match, in order of arrival. Those that `Bumper::settle` causes are left out.
@@ -187,7 +221,7 @@ impl State {
         // All three are settled before a test can see the request, and react to it.
         let mut healed = self.healed.subscribe();
         let fault = self.take_fault(&request);
-        let orders = (request.verb == "watch").then(|| Orders::new(&self.flow(&request.resource)));
+        let orders = (request.verb == "watch").then(|| Orders::new(&self.flow(&request.resource), self.hits.clone()));
         let index = {
             let mut requests = self.requests.lock();
             requests.push(request);
@@ -197,71 +231,42 @@ impl State {
         head.headers.remove("host");
         let forward = async {
             let _forwarding = self.forwarding.clone();
-            let reply = self.upstream.send(hyper::Request::from_parts(head, Body::from(body))).await?;
+            let reply = self.upstream.send(hyper::Request::from_parts(head, Body::from(body))).await;
+            let reply = reply.inspect_err(|_| self.hits.count(Hit::Unreachable))?;
             Ok::<Reply, Failure>(match orders {
                 Some(orders) if reply.status().is_success() => reply.map(|events| orders.relay(events)),
                 _ => reply.map(|body| body.map_err(Failure::from).boxed_unsync()),
             })
         };
+        let refuse = |code, retry_after| {
+            self.hits.count(Hit::Refused(code));
+            refusal(code, retry_after)
+        };
         let reply = match fault {
             None => forward.await?,
-            Some(Fault::Status(code)) => refusal(code, None),
-            Some(Fault::Throttle(seconds)) => refusal(429, Some(seconds)),
+            Some(Fault::Status(code)) => refuse(code, None),
+            Some(Fault::Throttle(seconds)) => refuse(429, Some(seconds)),
             Some(Fault::Rival(write)) => {
                 tokio::task::spawn_blocking(move || write()).await?;
-                forward.await?
+                let reply = forward.await?;
+                if reply.status() == StatusCode::CONFLICT {
+                    self.hits.count(Hit::Conflict);
+                }
+                reply
             }
             Some(Fault::Hang) => {
                 healed.changed().await?;
                 forward.await?
             }
             Some(Fault::LoseReply) => {
-                forward.await?;
+                if forward.await?.status().is_success() {
+                    self.hits.count(Hit::LostReply);
+                }
                 return Err("the reply is lost".into());
             }
         };
         self.requests.lock()[index].status = Some(reply.status().as_u16());
         Ok(reply)
-    }
-}
-
-/// What one watch stream has been told to do since it began.
-struct Orders {
-    at_start: Flow,
-    now: watch::Receiver<Flow>,
-}
-
-impl Orders {
-    fn new(flow: &watch::Sender<Flow>) -> Self {
-        Self { at_start: *flow.borrow(), now: flow.subscribe() }
-    }
-
-    fn relay(self, events: Body) -> UnsyncBoxBody<Bytes, Failure> {
-        let frames = futures::stream::unfold(Some((self, events, Vec::new())), |state| async move {
-            let (mut orders, mut events, mut buffer) = state?;
-            loop {
-                let flow = *orders.now.borrow_and_update();
-                if flow.cuts > orders.at_start.cuts {
-                    return Some((Err("the watch is cut".into()), None));
-                }
-                if flow.expiries > orders.at_start.expiries {
-                    let event = json!({"type": "ERROR", "object": status(410, None)});
-                    return Some((Ok(Frame::data(format!("{event}\n").into())), None));
-                }
-                // Only whole lines pass, so that an injected event never lands inside another.
-                if !flow.held && buffer.ends_with(b"\n") {
-                    return Some((Ok(Frame::data(buffer.into())), Some((orders, events, Vec::new()))));
-                }
-                tokio::select! {
-                    changed = orders.now.changed() => changed.ok()?,
-                    frame = events.frame(), if !flow.held => match frame? {
-                        Ok(frame) => buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                        Err(error) => return Some((Err(error.into()), None)),
-                    },
-                }
-            }
-        });
-        StreamBody::new(frames).boxed_unsync()
     }
 }
 

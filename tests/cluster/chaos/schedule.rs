@@ -1,0 +1,71 @@
+//! The kinds of fault, and which of them meet in a round.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    LostReplies,
+    RivalStatusWriter,
+    ExpiredWatch,
+    Storm429,
+    Storm500,
+    Sigkill,
+    FrozenLeader,
+    ApiServerRestart,
+    EtcdRestart,
+    SilentWatch,
+    RemoteAway,
+}
+
+use Trouble::{
+    ApiServerRestart, EtcdRestart, ExpiredWatch, FrozenLeader, LostReplies, RemoteAway, RivalStatusWriter, Sigkill,
+    SilentWatch, Storm429, Storm500,
+};
+
+/// Faults that overlap.
+pub struct Round {
+    /// They begin one after the other, and then hold together.
+    pub minor: Vec<Trouble>,
+    /// It strikes while bumper struggles with those. Each takes bumper many seconds, so there are fewer.
+    pub major: Option<Trouble>,
+}
+
+impl Round {
+    /// Three minor faults. A storm comes last, as it would keep the others from hitting.
+    pub fn random(rng: &mut Rng, major: Option<Trouble>) -> Self {
+        let mut minor =
+            vec![LostReplies, RivalStatusWriter, ExpiredWatch, if rng.bool() { Storm429 } else { Storm500 }];
+        minor.remove(rng.usize(..3));
+        Self { minor, major }
+    }
+
+    /// How long the recovery may take.
+    pub fn limit(&self) -> Duration {
+        Duration::from_secs(if self.major == Some(SilentWatch) { 70 } else { 30 })
+    }
+
+    pub fn troubles(&self) -> impl Iterator<Item = Trouble> {
+        self.minor.iter().copied().chain(self.major)
+    }
+}
+
+/// Each kind at least once.
+pub fn short(rng: &mut Rng) -> Vec<Round> {
+    let majors = [Sigkill, FrozenLeader, ApiServerRestart, EtcdRestart, SilentWatch, RemoteAway];
+    let mut rounds: Vec<_> = majors.map(|major| Round::random(rng, Some(major))).into();
+    rounds.push(Round { minor: vec![LostReplies, RivalStatusWriter, Storm429], major: None });
+    rounds.push(Round { minor: vec![ExpiredWatch, Storm500], major: None });
+    rng.shuffle(&mut rounds);
+    rounds
+}
+
+pub fn full(rng: &mut Rng) -> Vec<Round> {
+    let mut rounds = short(rng);
+    let majors =
+        [Sigkill, Sigkill, FrozenLeader, ApiServerRestart, ApiServerRestart, EtcdRestart, SilentWatch, RemoteAway];
+    rounds.extend(majors.map(Some).into_iter().chain([None; 16]).map(|major| Round::random(rng, major)));
+    rng.shuffle(&mut rounds);
+    rounds
+}
