@@ -75,7 +75,7 @@ impl Config {
         if bytes.len() > MAX_BYTES {
             return Err(Error::new("the config is larger than the limit of 1 MiB"));
         }
-        let documents: Vec<Option<File>> = serde_saphyr::from_str_multiple(&text(bytes)?)?;
+        let documents: Vec<Option<File>> = serde_saphyr::from_str_multiple_with_options(&text(bytes)?, yaml_limits())?;
         let mut documents = documents.into_iter().flatten();
         let file = documents.next().unwrap_or_default();
         if documents.next().is_some() {
@@ -91,6 +91,17 @@ impl Config {
     /// Where dependents are watched. `None` is the whole cluster.
     pub fn scopes(&self) -> Vec<Option<Name>> {
         self.namespaces.as_ref().map_or(vec![None], |names| names.iter().cloned().map(Some).collect())
+    }
+}
+
+/// Under the parser's own limits, a kilobyte of aliases can still expand to hundreds of megabytes.
+pub fn yaml_limits() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: 100_000,
+            max_recorded_anchor_events: 20_000,
+            max_total_scalar_bytes: 4 * MAX_BYTES,
+        },
     }
 }
 

@@ -17,6 +17,8 @@ mod k8s;
 mod metrics;
 mod names;
 mod object;
+#[cfg(test)]
+mod property;
 mod rbac;
 mod rule;
 mod shared;

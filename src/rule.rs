@@ -118,3 +118,6 @@ macro_rules! deserialize_from_text {
     )*};
 }
 deserialize_from_text!(Fields, Path, Selector, Span);
+
+#[cfg(test)]
+mod properties;

@@ -1,6 +1,6 @@
 //! A dependent, reduced to what one rule needs to know of it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ use crate::{
 };
 
 pub const MAX_SOURCES: usize = 500;
+/// Of one dependent.
+pub const MAX_PROBLEMS: usize = 8;
 
 /// A dependent under one rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,7 +152,7 @@ impl Dependent {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
         dependent.problems.dedup();
-        dependent.problems.truncate(8);
+        dependent.problems.truncate(MAX_PROBLEMS);
         Ok(dependent)
     }
 
@@ -180,19 +182,23 @@ impl Dependent {
             Names::Fixed(name) => ask(Pick::Name(name.clone())),
             Names::All => ask(Pick::All),
             Names::At(path) => {
+                let (mut names, mut odd) = (BTreeSet::new(), false);
                 // A path that stops at the list means its elements.
                 let found = path.select(&object.0);
                 for value in found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
                 {
                     match value {
-                        Value::String(name) if is_dns_subdomain(name) => ask(Pick::Name(name.as_str().into())),
-                        Value::Null => {}
-                        Value::String(name) if name.is_empty() => {}
-                        _ => self.problems.push(Problem::invalid(format!(
-                            "{path} holds something that is not the name of a {}, which is not followed",
-                            source.kind.name()
-                        ))),
+                        _ if names.len() > MAX_SOURCES => break,
+                        Value::String(name) if is_dns_subdomain(name) => _ = names.insert(name.as_str()),
+                        other => odd |= !other.is_null() && other != "",
                     }
+                }
+                names.into_iter().for_each(|name| ask(Pick::Name(name.into())));
+                if odd {
+                    self.problems.push(Problem::invalid(format!(
+                        "{path} holds something that is not the name of a {}, which is not followed",
+                        source.kind.name()
+                    )));
                 }
             }
         }

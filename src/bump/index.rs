@@ -131,8 +131,14 @@ impl Index {
 
         let store = &mut self.sources.stores[feed];
         let before = digest(store);
-        let differs =
-            store.put(namespace, name, exists.then(|| Source::new(object)), version, origin, self.clock.advance());
+        let differs = store.put(
+            namespace,
+            name,
+            exists.then(|| Source::new(object, content)),
+            version,
+            origin,
+            self.clock.advance(),
+        );
         if !differs || store.phase != Phase::Synced {
             return;
         }

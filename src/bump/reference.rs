@@ -1,6 +1,6 @@
 //! One thing that a dependent asks for: a name, a pattern, or all that a selector matches.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use regex::bytes::Regex;
 
@@ -26,6 +26,9 @@ pub struct Heed {
     pub reloader_match: bool,
 }
 
+/// The names that a pattern leaves out, shared among a dependent's patterns.
+pub type Except = Option<Arc<BTreeSet<Name>>>;
+
 #[derive(Clone, Debug)]
 pub struct Reference {
     /// Its key in the record. It fingerprints all that shapes the digest, so a reference that
@@ -36,8 +39,7 @@ pub struct Reference {
     pub kind: SourceKind,
     pub namespace: Name,
     pub pick: Pick,
-    /// The names that a pattern leaves out.
-    pub except: BTreeSet<Name>,
+    pub except: Except,
     /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
     pub keys: Option<Box<[Digest]>>,
     /// Whether pods cannot start without it.
@@ -52,7 +54,7 @@ pub struct Ask {
     /// `None` is the dependent's own.
     pub namespace: Option<Name>,
     pub pick: Pick,
-    pub except: BTreeSet<Name>,
+    pub except: Except,
     pub keys: Option<BTreeSet<String>>,
     pub required: bool,
     pub heed: Heed,
@@ -66,7 +68,7 @@ impl Ask {
             selector: Selector::default(),
             namespace: None,
             pick,
-            except: BTreeSet::new(),
+            except: None,
             keys: None,
             required: false,
             heed: Heed::default(),
@@ -82,7 +84,7 @@ impl Ask {
         let selector = self.selector.to_string();
         let keys = self.keys.iter().flatten().map(String::as_str);
         // A reference has keys or exceptions, never both.
-        let narrowing = keys.chain(self.except.iter().map(|name| &**name));
+        let narrowing = keys.chain(self.except.as_deref().into_iter().flatten().map(|name| &**name));
         let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
         let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
@@ -134,7 +136,9 @@ impl Reference {
     pub fn covers(&self, name: &str) -> bool {
         match &self.pick {
             Pick::Name(own) => **own == *name,
-            Pick::Pattern(_, regex) => regex.is_match(name.as_bytes()) && !self.except.contains(name),
+            Pick::Pattern(_, regex) => {
+                regex.is_match(name.as_bytes()) && self.except.as_ref().is_none_or(|it| !it.contains(name))
+            }
             Pick::All => true,
         }
     }

@@ -24,8 +24,20 @@ pub struct Marks {
     pub reloader_match: bool,
 }
 
+impl Marks {
+    pub fn of(source: &Object) -> Self {
+        let annotations = source.annotations();
+        Self {
+            ignore: annotations.is_true("bumper.dev/ignore"),
+            reloader_ignore: annotations.is_true("reloader.stakater.com/ignore"),
+            reloader_match: annotations.is_true("reloader.stakater.com/match"),
+        }
+    }
+}
+
 impl Source {
-    pub fn new(object: &Object) -> Self {
+    /// With `Content::Data`, it leaves the metadata out, so that an edit of that alone makes no difference.
+    pub fn new(object: &Object, content: Content) -> Self {
         let mut items = Vec::new();
         for field in ["data", "binaryData"] {
             let entries = Strings(&object.0[field]).iter();
@@ -36,6 +48,7 @@ impl Source {
         let annotations = object.annotations();
         let mut metadata: Vec<_> = (object.labels().iter().map(|(key, value)| ["label", key, value]))
             .chain(annotations.iter().map(|(key, value)| ["annotation", key, value]))
+            .take_while(|_| content == Content::All)
             .filter(|[_, key, _]| !is_ours(key) && *key != "kubectl.kubernetes.io/last-applied-configuration")
             .collect();
         metadata.sort_unstable();
@@ -44,11 +57,7 @@ impl Source {
             data: Digest::of(items.iter().map(|(_, item)| item)),
             items: items.into(),
             metadata: Digest::of(metadata.as_flattened()),
-            marks: Marks {
-                ignore: annotations.is_true("bumper.dev/ignore"),
-                reloader_ignore: annotations.is_true("reloader.stakater.com/ignore"),
-                reloader_match: annotations.is_true("reloader.stakater.com/match"),
-            },
+            marks: Marks::of(object),
         }
     }
 
@@ -78,17 +87,20 @@ mod tests {
     use crate::digest::DigestKey;
 
     fn digest(object: Value, content: Content) -> Digest {
-        Source::new(&Object(object)).digest(content, None)
+        Source::new(&Object(object), Content::All).digest(content, None)
     }
 
     /// The expected values come from an independent implementation of docs/record.md.
     #[test]
     fn digests_are_frozen() {
-        let source = Source::new(&Object(json!({
-            "metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}},
-            "data": {"a": "1", "b": "2"},
-            "binaryData": {"c": "Mw=="},
-        })));
+        let source = Source::new(
+            &Object(json!({
+                "metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}},
+                "data": {"a": "1", "b": "2"},
+                "binaryData": {"c": "Mw=="},
+            })),
+            Content::All,
+        );
         let key = DigestKey::new(&[7; 32]).unwrap();
         let data = source.digest(Content::Data, None);
         assert_eq!(data.to_string(), "SObmBmpCn4bwFGyg");

@@ -1,5 +1,8 @@
 //! The pure half of the loop, driven by hand against a model of the API server.
 
 mod bed;
+mod limits;
+mod properties;
+mod simulation;
 mod stories;
 mod workloads;

@@ -9,12 +9,13 @@ mod wave;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use self::template::{Usage, Via};
 use super::{
-    dependent::{Problem, flag},
+    dependent::{MAX_PROBLEMS, MAX_SOURCES, Problem, flag},
     reference::{Ask, Heed, Pick},
 };
 use crate::{
@@ -39,6 +40,8 @@ pub struct Wants<'a> {
     usages: Vec<Usage<'a>>,
     named: BTreeMap<(SourceKind, &'a str), Want>,
     patterns: Vec<Ask>,
+    /// How many patterns it has, valid or not.
+    offered: usize,
     excluded: BTreeSet<(SourceKind, &'a str)>,
     /// Whether it has turned down the rule's `auto`.
     declined: bool,
@@ -65,6 +68,7 @@ impl<'a> Wants<'a> {
             usages: template::usages(template),
             named: BTreeMap::new(),
             patterns: Vec::new(),
+            offered: 0,
             excluded: BTreeSet::new(),
             declined: false,
             automatic: false,
@@ -107,19 +111,16 @@ impl<'a> Wants<'a> {
             heed: Heed { reloader_ignore, reloader_match: want.only_matching },
             ..Ask::new(kind, Pick::Name(name.into()))
         });
+        let mut exceptions = BTreeMap::<_, Arc<BTreeSet<_>>>::new();
+        let except = |kind| Arc::new(self.excluded.iter().filter(|it| it.0 == kind).map(|it| it.1.into()).collect());
         let patterns = self.patterns.drain(..).map(|ask| Ask {
-            except: self
-                .excluded
-                .iter()
-                .filter(|(kind, _)| *kind == ask.kind)
-                .map(|(_, name)| (*name).into())
-                .collect(),
+            except: Some(exceptions.entry(ask.kind).or_insert_with(|| except(ask.kind)).clone()),
             heed: Heed { reloader_ignore, reloader_match: false },
             // A name with a dot is a pattern too.
             required: matches!(&ask.pick, Pick::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
             ..ask
         });
-        named.chain(patterns).collect()
+        named.take(MAX_SOURCES + 1).chain(patterns).collect()
     }
 
     fn read_own(&mut self, annotations: Strings<'a>) {
@@ -170,7 +171,13 @@ impl<'a> Wants<'a> {
         if let Some(other) = self.named.remove(&(kind, name)) {
             want = match (want.only_matching, other.only_matching) {
                 (true, false) | (false, true) => Want::WHOLE,
-                (only_matching, _) => Want { keys: want.keys.zip(other.keys).map(|(a, b)| &a | &b), only_matching },
+                (only_matching, _) => {
+                    let keys = other.keys.zip(want.keys).map(|(mut keys, more)| {
+                        keys.extend(more);
+                        keys
+                    });
+                    Want { keys, only_matching }
+                }
             };
         }
         self.named.insert((kind, name), want);
@@ -183,7 +190,10 @@ impl<'a> Wants<'a> {
     }
 
     fn reject(&mut self, annotation: &str, item: &str, why: &str) {
-        self.problems.push(Problem::invalid(format!("{annotation}: `{}` is ignored, as it {why}", clip(item, 80))));
+        // One place is kept for the news that a limit is passed.
+        if self.problems.len() < MAX_PROBLEMS - 1 {
+            self.problems.push(Problem::invalid(format!("{annotation}: `{}` is ignored, as it {why}", clip(item, 80))));
+        }
     }
 }
 

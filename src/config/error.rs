@@ -41,6 +41,9 @@ impl From<serde_saphyr::Error> for Error {
                         "expected fields, each like `name: value` with a plain space; comments start with `#`".into()
                     }
                     "expected sequence start" => "expected a list, like `[a, b]`".into(),
+                    cause if cause.contains("limits breached") => {
+                        "the config is nested too deeply, or too large once its aliases are expanded".into()
+                    }
                     cause => cause.into(),
                 }
             }

@@ -15,7 +15,8 @@ const ALLOWED: [(&str, &str, &[&str]); 2] = [
 
 pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
     let malformed = || "it is not a kubeconfig".to_owned();
-    let document: Value = serde_saphyr::from_slice(bytes).map_err(|_| malformed())?;
+    let document: Value =
+        serde_saphyr::from_slice_with_options(bytes, crate::config::yaml_limits()).map_err(|_| malformed())?;
     for (list, part, allowed) in ALLOWED {
         let fields = elements(&document[list]).filter_map(|entry| entry[part].as_object()).flatten();
         for (field, value) in fields {

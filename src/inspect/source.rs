@@ -16,7 +16,7 @@ use crate::{
         decide::Decision,
         dependent::{Dependent, Hold, Key},
         reference::Reference,
-        source::Source,
+        source::{Marks, Source},
     },
     copy::{
         api::Api,
@@ -200,7 +200,7 @@ impl Reach<'_> {
         let selector = |reference: &Reference| reference.feed.map(|feed| &survey.layout.sources[feed].selector);
         let sees =
             |it: &Reference| selector(it).is_some_and(|selector| selector.matches(|key| source.labels().get(key)));
-        let marks = Source::new(source).marks;
+        let marks = Marks::of(source);
         // Of several references to one source, the one that lets the most through.
         let reference = (dependent.references.iter())
             .filter(|it| it.kind == self.kind && *it.namespace == *source.namespace() && it.covers(source.name()))

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use crate::names::clip;
 
 const MAX_LENGTH: usize = 1024;
+/// The parser backtracks, so each level multiplies its time.
+const MAX_DEPTH: usize = 6;
 
 /// An RFC 9535 query. kubectl's spellings, `.spec.x` and `{.spec.x}`, are accepted too.
 #[derive(Clone, Debug)]
@@ -38,6 +40,9 @@ impl FromStr for Path {
         let bare = text.trim();
         let bare = bare.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(bare).trim();
         let text = if bare.starts_with(['.', '[']) { format!("${}", bracket_odd_names(bare)) } else { bare.into() };
+        if depth(&text) > MAX_DEPTH {
+            return Err(format!("a path may nest brackets and parentheses at most {MAX_DEPTH} levels deep"));
+        }
         match parse_json_path(&text) {
             Ok(query) => Ok(Self { text, query }),
             Err(_) => Err(format!(
@@ -46,6 +51,23 @@ impl FromStr for Path {
             )),
         }
     }
+}
+
+/// The deepest nesting outside of quotes.
+fn depth(path: &str) -> usize {
+    let (mut chars, mut quote, mut level, mut deepest) = (path.chars(), None, 0_usize, 0);
+    while let Some(char) = chars.next() {
+        match (quote, char) {
+            (Some(_), '\\') => _ = chars.next(),
+            (Some(open), _) if char == open => quote = None,
+            (None, '\'' | '"') => quote = Some(char),
+            (None, '[' | '(') => level += 1,
+            (None, ']' | ')') => level = level.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(level);
+    }
+    deepest
 }
 
 /// kubectl allows `.a-b` and `.example\.com/a`, which RFC 9535 wants as `['a-b']`.

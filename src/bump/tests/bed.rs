@@ -33,7 +33,7 @@ pub fn rule(extra: &str) -> String {
 }
 
 /// One namespace, with one sequence of versions for both kinds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Server {
     pub version: u64,
     pub objects: BTreeMap<(Feed, String), Object>,
@@ -82,12 +82,15 @@ impl Server {
         Some(self.apply(DEPENDENTS, name, patch.clone()))
     }
 
-    /// The counter, in metadata or in the pod template.
     pub fn counter(&self, name: &str) -> u32 {
-        let object = &self.get(DEPENDENTS, name).unwrap().0;
-        let counter = |it: &Value| it["metadata"]["annotations"]["bumper.dev/counter"].as_str()?.parse().ok();
-        counter(object).or_else(|| counter(&object["spec"]["template"])).unwrap_or(0)
+        counter_of(self.get(DEPENDENTS, name).unwrap())
     }
+}
+
+/// The counter, in metadata or in the pod template.
+pub fn counter_of(object: &Object) -> u32 {
+    let counter = |it: &Value| it["metadata"]["annotations"]["bumper.dev/counter"].as_str()?.parse().ok();
+    counter(&object.0).or_else(|| counter(&object.0["spec"]["template"])).unwrap_or(0)
 }
 
 fn merge_patch(target: &mut Value, patch: Value) {

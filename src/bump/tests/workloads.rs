@@ -109,6 +109,22 @@ fn config_then_image_needs_no_bump_and_image_then_config_does_whichever_watch_is
 }
 
 #[test]
+fn an_annotation_added_to_the_source_later_does_not_hide_that_the_rollout_had_its_data() {
+    let mut server = Server::default();
+    server.set("cm", "1");
+    server.apply(DEPENDENTS, "app", workload("v1", "cm", false));
+    let mut replica = Replica::start(CONFIG, &server);
+    replica.settle(&mut server);
+
+    server.set("cm", "2");
+    server.apply(DEPENDENTS, "app", workload("v2", "cm", false));
+    server.annotate(SOURCES, "cm", "example.com/scanned", "true");
+    replica.watch(SOURCES, &server, usize::MAX);
+    replica.settle(&mut server);
+    assert_eq!(server.counter("app"), 0);
+}
+
+#[test]
 fn only_the_first_arrival_of_a_source_that_the_pods_wait_for_is_no_change() {
     let mut server = Server::default();
     server.apply(DEPENDENTS, "older", workload("v1", "cm", false));

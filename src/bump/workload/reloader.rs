@@ -98,10 +98,13 @@ fn boolean(wants: &mut Wants<'_>, annotations: Strings<'_>, key: &str) -> Option
 fn follow_pattern<'a>(wants: &mut Wants<'a>, keys: &Keys, pattern: &'a str) {
     // Most are plain names, which need no matching.
     if is_dns_subdomain(pattern) && !pattern.contains('.') {
-        wants.follow_named(keys.reload, keys.kind, pattern);
-    } else if wants.patterns.len() == MAX_PATTERNS {
+        return wants.follow_named(keys.reload, keys.kind, pattern);
+    }
+    // Invalid ones count too, as it takes time to find them so.
+    wants.offered += 1;
+    if wants.offered == MAX_PATTERNS + 1 {
         wants.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
-    } else {
+    } else if wants.offered <= MAX_PATTERNS {
         match compile(pattern) {
             Ok(regex) => {
                 wants.insist(keys.reload, keys.kind);

@@ -1,5 +1,7 @@
 //! What a pod template uses, and whether it has changed.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::{
@@ -30,6 +32,10 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
     let spec = &template["spec"];
     // Sidecars are among the init containers.
     let containers = || elements(&spec["containers"]).chain(elements(&spec["initContainers"]));
+    let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for mount in containers().flat_map(|container| elements(&container["volumeMounts"])) {
+        mounts.entry(mount["name"].as_str()).or_default().push(mount);
+    }
     let mut usages = Vec::new();
     for (kind, field, volume_name) in
         [(SourceKind::ConfigMap, "configMap", "name"), (SourceKind::Secret, "secret", "secretName")]
@@ -46,9 +52,7 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
             );
         }
         for volume in elements(&spec["volumes"]) {
-            let mounts = containers().flat_map(|container| elements(&container["volumeMounts"]));
-            let keys =
-                item_keys(&volume[field]).or_else(|| sub_paths(mounts.filter(|mount| mount["name"] == volume["name"])));
+            let keys = item_keys(&volume[field]).or_else(|| sub_paths(mounts.get(&volume["name"].as_str())?));
             usages.extend(Usage::new(kind, &volume[field], volume_name, keys, Via::Volume));
             for projection in elements(&volume["projected"]["sources"]) {
                 usages.extend(Usage::new(
@@ -77,10 +81,9 @@ fn item_keys(source: &Value) -> Option<Vec<&str>> {
 }
 
 /// The keys of a volume that is mounted only file by file.
-fn sub_paths<'a>(mounts: impl Iterator<Item = &'a Value>) -> Option<Vec<&'a str>> {
+fn sub_paths<'a>(mounts: &[&'a Value]) -> Option<Vec<&'a str>> {
     let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
-    let keys: Option<Vec<_>> = mounts.map(|mount| mount["subPath"].as_str().filter(is_key)).collect();
-    keys.filter(|keys| !keys.is_empty())
+    mounts.iter().map(|mount| mount["subPath"].as_str().filter(is_key)).collect()
 }
 
 /// A pod template, reduced to what shows that someone has changed it.
