@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo playground test test-chart test-monitoring e2e bench manifests lint tools
+.PHONY: help demo playground test test-chart test-monitoring e2e bench chaos chaos-short manifests lint tools
 
 SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
 
