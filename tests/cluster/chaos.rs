@@ -53,7 +53,12 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
         // A slow machine gets fewer changes into a round, and makes up for it with more rounds.
         let enough = || report(&world, &rounds).changes() >= least_changes;
         let Some(round) = planned.next().or_else(|| (!enough()).then(|| Round::random(&mut rng, None))) else { break };
-        print!("round {:>2}: {:?}", rounds.len() + 1, round.troubles().collect::<Vec<_>>());
+        print!(
+            "round {:>2}: {:?} + {} s",
+            rounds.len() + 1,
+            round.troubles().collect::<Vec<_>>(),
+            round.length.as_secs()
+        );
         let (played, settled) = play(round, &mut faults, &mut traffic);
         println!(", {} after {:.1?}", if settled { "settled" } else { "NOT SETTLED" }, played.from.elapsed());
         rounds.push(played);
@@ -85,7 +90,7 @@ fn play(round: Round, faults: &mut Faults, traffic: &mut Traffic) -> (Played, bo
     faults.begin_round();
     let (began, [before, during, after]) = (Instant::now(), traffic.deal());
     traffic.during(&before, || faults.begin(&round.minor));
-    let from = traffic.during(&during, || faults.strike(round.major));
+    let from = traffic.during(&during, || faults.strike(&round));
     traffic.once(&after);
     let settled = traffic.settle(from + round.limit() + OVERTIME);
     (Played { round, during: began..Instant::now(), from }, settled)

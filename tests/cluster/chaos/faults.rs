@@ -7,7 +7,7 @@ use fastrand::Rng;
 use hyper::Method;
 
 use super::history::Cluster;
-use super::schedule::Trouble;
+use super::schedule::{Round, Trouble};
 use super::world::World;
 use crate::support::*;
 
@@ -52,12 +52,16 @@ impl<'a> Faults<'a> {
     }
 
     /// Ends the minor faults, and goes through the major one. Returns the time from which the recovery counts:
-    /// a server's return, or else the start of what bumper has to overcome by itself.
-    pub fn strike(&mut self, major: Option<Trouble>) -> Instant {
+    /// the fault's end, or else the start of what bumper has to overcome by itself.
+    pub fn strike(&mut self, round: &Round) -> Instant {
         let World { home, edge, remotes, .. } = self.world;
         let (leader, struck) = (self.replicas[0].proxy.clone(), Instant::now());
-        match major {
-            None => self.heal(),
+        match round.major {
+            None => {
+                sleep(round.length);
+                self.heal();
+                return Instant::now();
+            }
             Some(Trouble::Sigkill) => {
                 let setup = self.replicas.remove(0).kill();
                 setup.proxy.heal();
@@ -77,12 +81,19 @@ impl<'a> Faults<'a> {
                 let kind = if self.rng.bool() { CONFIGMAP } else { SECRET };
                 return until_hit(&leader, Hit::Swallowed, || leader.silence_watches(kind));
             }
-            Some(Trouble::ApiServerRestart) => return self.outage(home, &leader),
-            Some(Trouble::RemoteAway) => return self.outage(edge, &remotes[0].proxy),
+            Some(Trouble::ApiServerRestart) => return self.outage(home, &leader, round.length),
+            Some(Trouble::RemoteAway) => return self.outage(edge, &remotes[0].proxy, round.length),
             Some(Trouble::EtcdRestart) => {
                 self.heal();
                 home.stop_etcd();
-                assert!(home.admin.try_get("/readyz/etcd").is_none(), "the API server still has an etcd");
+                let stopped = Instant::now();
+                wait_until("bumper to ask while etcd is away", || {
+                    leader
+                        .requests(Filter::new("*", "leases"))
+                        .iter()
+                        .any(|it| it.at > stopped && it.status != Some(200))
+                });
+                sleep(round.length);
                 home.start_etcd();
                 return Instant::now();
             }
@@ -168,12 +179,12 @@ impl<'a> Faults<'a> {
     }
 
     /// The sources go on changing meanwhile, through the witness.
-    fn outage(&mut self, plane: &Plane, proxy: &Proxy) -> Instant {
+    fn outage(&self, plane: &Plane, proxy: &Proxy, length: Duration) -> Instant {
         let before = proxy.hits(Hit::Unreachable);
         plane.stop_api_server();
         self.heal();
         wait_until("bumper to miss the API server", || proxy.hits(Hit::Unreachable) > before);
-        self.pause(0..3000);
+        sleep(length);
         plane.start_api_server();
         Instant::now()
     }

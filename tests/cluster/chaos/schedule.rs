@@ -30,6 +30,8 @@ pub struct Round {
     pub minor: Vec<Trouble>,
     /// It strikes while bumper struggles with those. Each takes bumper many seconds, so there are fewer.
     pub major: Option<Trouble>,
+    /// How long a server stays away, or without a major fault, how much longer the minor ones hold.
+    pub length: Duration,
 }
 
 impl Round {
@@ -38,7 +40,7 @@ impl Round {
         let mut minor =
             vec![LostReplies, RivalStatusWriter, ExpiredWatch, if rng.bool() { Storm429 } else { Storm500 }];
         minor.remove(rng.usize(..3));
-        Self { minor, major }
+        Self { minor, major, length: Duration::from_millis(major.map_or(0, |_| rng.u64(..3000))) }
     }
 
     /// How long the recovery may take.
@@ -55,17 +57,22 @@ impl Round {
 pub fn short(rng: &mut Rng) -> Vec<Round> {
     let majors = [Sigkill, FrozenLeader, ApiServerRestart, EtcdRestart, SilentWatch, RemoteAway];
     let mut rounds: Vec<_> = majors.map(|major| Round::random(rng, Some(major))).into();
-    rounds.push(Round { minor: vec![LostReplies, RivalStatusWriter, Storm429], major: None });
-    rounds.push(Round { minor: vec![ExpiredWatch, Storm500], major: None });
+    for minor in [vec![LostReplies, RivalStatusWriter, Storm429], vec![ExpiredWatch, Storm500]] {
+        rounds.push(Round { minor, major: None, length: Duration::ZERO });
+    }
     rng.shuffle(&mut rounds);
     rounds
 }
 
 pub fn full(rng: &mut Rng) -> Vec<Round> {
     let mut rounds = short(rng);
-    let majors =
-        [Sigkill, Sigkill, FrozenLeader, ApiServerRestart, ApiServerRestart, EtcdRestart, SilentWatch, RemoteAway];
-    rounds.extend(majors.map(Some).into_iter().chain([None; 16]).map(|major| Round::random(rng, major)));
+    let majors = [Sigkill, Sigkill, FrozenLeader, ApiServerRestart, SilentWatch];
+    rounds.extend(majors.map(Some).into_iter().chain([None; 13]).map(|major| Round::random(rng, major)));
+    // Long enough for the Lease to run out, and for the backoffs to grow.
+    let long = [(Some(ApiServerRestart), 30), (Some(EtcdRestart), 15), (Some(RemoteAway), 30), (None, 20), (None, 20)];
+    rounds.extend(
+        long.map(|(major, seconds)| Round { length: Duration::from_secs(seconds), ..Round::random(rng, major) }),
+    );
     rng.shuffle(&mut rounds);
     rounds
 }
