@@ -116,7 +116,7 @@ impl Copier {
                 owner.latest.send_replace(object);
             }
             Update::Deleted(object) => _ = owners.remove(object.uid()),
-            Update::Synced => owners.retain(|_, owner| owner.api != api || owner.listed),
+            Update::Synced(_) => owners.retain(|_, owner| owner.api != api || owner.listed),
             Update::Failed => {}
         }
     }

@@ -102,7 +102,8 @@ pub enum Update {
     /// A list is about to be requested. An unfinished one before it counts for nothing.
     Listing,
     Listed(Object),
-    Synced,
+    /// With the version of the list.
+    Synced(Version),
     Applied(Object),
     /// It has gone, or has left the selector.
     Deleted(Object),

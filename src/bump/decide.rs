@@ -255,7 +255,7 @@ impl<'a> Comparison<'_, 'a> {
             // The watch of the sources can be ahead of the watch of the dependents.
             let overtaken = self.case.ordered && self.case.memory.live && since > Version(0) && slot.changed > since;
             let sighting = match &slot.before {
-                Before::Absent if overtaken => None,
+                Before::Absent(_) if overtaken => None,
                 Before::Was(source) if overtaken => self.sight(name, source, Version(slot.changed.0 - 1)),
                 _ => slot.now.as_ref().and_then(|source| self.sight(name, source, slot.stamp.version)),
             };
@@ -289,8 +289,7 @@ impl<'a> Comparison<'_, 'a> {
         let awaited = self.case.ordered
             && told.is_none()
             && self.reference.pick.spells(&finding.name)
-            && memory.awaited.contains(&self.reference.id)
-            && slot.is_some_and(|slot| slot.before == Before::Absent);
+            && matches!(slot, Some(Slot { before: Before::Absent(since), .. }) if memory.awaits(&self.reference.id, *since));
         let had = ignored_departure || awaited || changed_before(entry.since) || changed_before(memory.restarted);
         if had || slot.is_some_and(|slot| self.is_muted(slot)) { State::Had } else { State::Changed }
     }

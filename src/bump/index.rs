@@ -103,14 +103,9 @@ impl Index {
             Update::Listed(object) => self.put_source(feed, object, true, Origin::Read(began), now),
             Update::Applied(object) => self.put_source(feed, object, true, Origin::Watch, now),
             Update::Deleted(object) => self.put_source(feed, object, false, Origin::Watch, now),
-            Update::Synced => {
-                store.finish_list(began);
-                let users = self.users.of_feed(feed);
-                for key in &users {
-                    // A source may have come and gone in the gap that the list closes.
-                    self.dependents.entry(key.clone()).and_modify(|tracked| tracked.memory.awaited.clear());
-                }
-                self.decide_all(users, now);
+            Update::Synced(version) => {
+                store.finish_list(began, *version);
+                self.decide_all(self.users.of_feed(feed), now);
             }
             Update::Failed if store.phase == Phase::Loading => {
                 store.phase = Phase::Failing;
@@ -206,7 +201,7 @@ impl Index {
                 Update::Deleted(object) => {
                     self.put_dependent(&Key::of(target, object), None, object.version(), Origin::Watch, now);
                 }
-                Update::Synced => {
+                Update::Synced(_) => {
                     let unlisted = self.tracked_in(target, feed.scope.as_ref()).filter(|(_, it)| it.stamp.read < began);
                     for key in unlisted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                         self.remove(&key);
@@ -282,7 +277,7 @@ impl Index {
                 }
             }
             Update::Deleted(object) => flipped.extend(self.selected.remove_entry(object.name()).map(|(name, _)| name)),
-            Update::Synced => {
+            Update::Synced(_) => {
                 flipped.extend(self.selected.extract_if(.., |_, seen| *seen < began).map(|(name, _)| name));
             }
             Update::Failed | Update::Listing => {}

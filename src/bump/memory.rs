@@ -20,8 +20,8 @@ pub struct Memory {
     pub known_since: Tick,
     /// A version at or before which someone else changed the pod template.
     pub restarted: Version,
-    /// The references without which its pods have not been able to start.
-    pub awaited: Vec<Name>,
+    /// The references without which its pods cannot start, each with the version that brought it.
+    pub awaited: Vec<(Name, Version)>,
     /// Whether the dependent is being decided on in the very event that gave it its state.
     pub live: bool,
 }
@@ -35,9 +35,14 @@ impl Memory {
             known: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
             known_since: now,
             restarted: Version(0),
-            awaited: if created { required(dependent).cloned().collect() } else { Vec::new() },
+            awaited: required(dependent).filter(|_| created).map(|id| (id.clone(), dependent.version())).collect(),
             live,
         }
+    }
+
+    /// Whether its pods have been waiting for a source that has been absent since `version`.
+    pub fn awaits(&self, reference: &Name, version: Version) -> bool {
+        self.awaited.iter().any(|(id, from)| id == reference && version <= *from)
     }
 
     /// Takes in a record of this dependent. Returns whether it was newer than the known one.
@@ -55,7 +60,7 @@ impl Memory {
     /// Follows the dependent from one state to the next.
     pub fn follow(&mut self, old: &Dependent, new: &Dependent, origin: Origin) {
         self.live = origin == Origin::Watch;
-        self.awaited.retain(|id| required(new).any(|other| other == id));
+        self.awaited.retain(|(id, _)| required(new).any(|other| other == id));
         if !new.template.zip(old.template).is_some_and(|(new, old)| new.restarts(old)) {
             return;
         }
@@ -63,7 +68,7 @@ impl Memory {
         self.restarted = if self.live { new.version() } else { old.version() };
         if self.live {
             let added = required(new).filter(|id| old.references.iter().all(|other| other.id != **id));
-            self.awaited.extend(added.cloned());
+            self.awaited.extend(added.map(|id| (id.clone(), new.version())));
         }
     }
 }

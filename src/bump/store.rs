@@ -43,6 +43,8 @@ pub struct Store {
     namespaces: BTreeMap<Name, BTreeMap<Name, Slot>>,
     /// When the latest complete list began.
     listed: Tick,
+    /// A name without a slot has been absent since this version.
+    horizon: Version,
     departures: usize,
     purged: Tick,
 }
@@ -62,7 +64,8 @@ pub struct Slot {
 pub enum Before {
     #[default]
     Unknown,
-    Absent,
+    /// Without a break since this version.
+    Absent(Version),
     Was(Box<Source>),
 }
 
@@ -105,7 +108,7 @@ impl Store {
             return false;
         }
         if view.is_none() {
-            self.make_room(now);
+            self.make_room(version, now);
         }
         let slot = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
         let is_new = slot.stamp.stored == Tick::default();
@@ -115,9 +118,9 @@ impl Store {
         let differs = slot.now.as_deref() != view.as_ref();
         if differs || is_new {
             let before = std::mem::replace(&mut slot.now, view.map(Box::new));
-            slot.changed = version;
+            let since = std::mem::replace(&mut slot.changed, version).max(self.horizon);
             slot.before = match origin {
-                Origin::Watch => before.map_or(Before::Absent, Before::Was),
+                Origin::Watch => before.map_or(Before::Absent(since), Before::Was),
                 Origin::Read(_) => Before::Unknown,
             };
         }
@@ -125,18 +128,20 @@ impl Store {
     }
 
     /// Ends the list that began at `began`. A list sends no deletions, so what it lacked has gone.
-    pub fn finish_list(&mut self, began: Tick) {
+    pub fn finish_list(&mut self, began: Tick, version: Version) {
         self.phase = Phase::Synced;
+        self.horizon = version;
         self.listed = began;
         self.retain(|slot| slot.stamp.read >= began);
     }
 
     /// A tombstone only saves a live read, or outlasts one that is under way, so old ones can go.
-    fn make_room(&mut self, now: Tick) {
+    fn make_room(&mut self, version: Version, now: Tick) {
         self.departures += 1;
         if self.departures > TOMBSTONES {
             let purged = std::mem::replace(&mut self.purged, now);
             self.departures = 0;
+            self.horizon = self.horizon.max(version);
             self.retain(|slot| slot.now.is_some() || slot.stamp.stored > purged);
         }
     }

@@ -78,7 +78,7 @@ impl Shelf {
             }
             Update::Applied(object) => _ = self.put(Item::new(object)),
             Update::Deleted(object) => self.remove_if(&Place::of(object), |item| item.version() <= object.version()),
-            Update::Synced => {
+            Update::Synced(_) => {
                 let listed = self.listed.take().unwrap_or_default();
                 let gone: Vec<_> = self.items.keys().filter(|place| !listed.contains(place)).cloned().collect();
                 for place in &gone {

@@ -111,7 +111,7 @@ impl Contents {
                 match update {
                     Update::Listing | Update::Listed(_) | Update::Failed => return,
                     Update::Applied(object) | Update::Deleted(object) => Some(object.namespace()),
-                    Update::Synced => None,
+                    Update::Synced(_) => None,
                 }
             }
             Report::Up if shelf.failure.take().is_none() => return,

@@ -83,7 +83,7 @@ impl<'a> Survey<'a> {
         };
         update(Update::Listing);
         let listed = self.scene.cluster.list(query, |object| update(Update::Listed(object))).await;
-        update(if listed.is_ok() { Update::Synced } else { Update::Failed });
+        update(listed.as_ref().map_or(Update::Failed, |version| Update::Synced(*version)));
         listed.map(drop).map_err(|error| cannot(&format!("list {query}"), &error))
     }
 

@@ -9,6 +9,7 @@ use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 use futures::StreamExt;
 use kube::{Api, Resource, api::ObjectMeta, core::DynamicResourceScope};
 use kube_runtime::watcher::{self, Event, watcher};
+use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
@@ -19,7 +20,7 @@ use super::{
     discovery,
     health::Probe,
 };
-use crate::object::{Kind, Object, Update};
+use crate::object::{Kind, Object, Update, Version};
 
 /// The server ends each watch after this many seconds. One that it does not end has gone silent.
 const LIFETIME: u32 = 45;
@@ -32,6 +33,8 @@ pub struct Watch {
     query: Query,
     probe: Probe,
     sink: Box<dyn Fn(Report) + Send + Sync>,
+    /// The version of the last page, which the watcher keeps to itself.
+    listed: Mutex<Version>,
 }
 
 pub enum Report {
@@ -47,7 +50,7 @@ pub enum Report {
 impl Watch {
     /// The watch waits for `sink`, so a burst of events queues on the server and not here.
     pub fn new(cluster: &Cluster, query: Query, probe: Probe, sink: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { cluster: cluster.clone(), query, probe, sink: Box::new(sink) }
+        Self { cluster: cluster.clone(), query, probe, sink: Box::new(sink), listed: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -61,7 +64,7 @@ impl Watch {
                     watch.probe.missing(&watch.query.kind.name);
                     (watch.sink)(Report::Down("the kind is not installed".into()));
                     watch.update(Update::Listing);
-                    watch.update(Update::Synced);
+                    watch.update(Update::Synced(Version(0)));
                     None
                 }
                 Err(error) => Some(error),
@@ -111,7 +114,8 @@ impl Watch {
                 Ok(Event::Init) => self.update(Update::Listing),
                 Ok(Event::InitApply(it)) => self.update(Update::Listed(it.object)),
                 Ok(Event::InitDone) => {
-                    self.update(Update::Synced);
+                    let version = *self.listed.lock();
+                    self.update(Update::Synced(version));
                     self.probe.synced();
                 }
                 Ok(Event::Apply(it)) => self.update(Update::Applied(it.object)),

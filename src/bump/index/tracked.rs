@@ -149,7 +149,7 @@ impl Tracked {
         if let Some(stored) = self.dependent.record.record() {
             self.memory
                 .awaited
-                .retain(|id| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
+                .retain(|(id, _)| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
         }
         self.memory.known = known;
         self.memory.live = false;

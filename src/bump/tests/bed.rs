@@ -129,7 +129,7 @@ impl Replica {
     pub fn list(&mut self, feed: Feed, server: &Server) {
         let objects =
             server.objects.iter().filter(|((of, _), _)| *of == feed).map(|(_, it)| Update::Listed(it.clone()));
-        for update in [Update::Listing].into_iter().chain(objects).chain([Update::Synced]) {
+        for update in [Update::Listing].into_iter().chain(objects).chain([Update::Synced(Version(server.version))]) {
             self.index.update(feed, &update, self.now);
         }
         self.cursors.insert(feed, server.history.len());

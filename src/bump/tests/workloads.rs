@@ -141,6 +141,24 @@ fn only_the_first_arrival_of_a_source_that_the_pods_wait_for_is_no_change() {
 }
 
 #[test]
+fn a_second_arrival_is_a_change_even_if_the_workload_is_first_seen_after_it() {
+    for relist in [false, true] {
+        let mut server = Server::default();
+        let mut replica = Replica::start(CONFIG, &server);
+        server.apply(DEPENDENTS, "app", workload("v1", "cm", false));
+        server.set("cm", "1");
+        server.delete(SOURCES, "cm");
+        if relist {
+            replica.list(SOURCES, &server);
+        }
+        server.set("cm", "2");
+        replica.watch(SOURCES, &server, usize::MAX);
+        replica.settle(&mut server);
+        assert_eq!(server.counter("app"), 1, "relist: {relist}");
+    }
+}
+
+#[test]
 fn the_awaited_arrival_of_a_reloader_name_with_a_dot_rolls_nothing() {
     let mut server = Server::default();
     let mut replica = Replica::start(&CONFIG.replace("podTemplate", "annotations: [reloader], podTemplate"), &server);

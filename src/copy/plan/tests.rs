@@ -23,8 +23,10 @@ fn mirror(name: &str, from: &[&str], to: &[&str], extra: Value) -> Policy {
 
 fn shelf(objects: &[Object]) -> Shelf {
     let mut shelf = Shelf::default();
-    for update in
-        [Update::Listing].into_iter().chain(objects.iter().cloned().map(Update::Listed)).chain([Update::Synced])
+    for update in [Update::Listing]
+        .into_iter()
+        .chain(objects.iter().cloned().map(Update::Listed))
+        .chain([Update::Synced(crate::object::Version(0))])
     {
         shelf.update(&update);
     }

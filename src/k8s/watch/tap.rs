@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{LIFETIME, Report, Watch};
-use crate::{k8s::Error, object::Update};
+use crate::{
+    k8s::Error,
+    object::{Object, Update},
+};
 
 /// So that a proxy which closes every watch at once does not cause a flood of new ones.
 const SPACING: Duration = Duration::from_millis(500);
@@ -31,6 +34,7 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
             if !request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true") {
                 let envelope =
                     cluster.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
+                *watch.listed.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
 

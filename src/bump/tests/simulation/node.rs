@@ -108,7 +108,7 @@ impl Node {
             }
             Update::Listed(object)
         });
-        stream.list = objects.chain([Update::Synced]).collect();
+        stream.list = objects.chain([Update::Synced(Version(server.version))]).collect();
         self.index.update(feed, &Update::Listing, now);
     }
 

@@ -44,7 +44,7 @@ pub struct Shown {
 impl Shown {
     pub fn note(&mut self, feed: Feed, update: &Update) {
         match (feed, update) {
-            (SOURCES, Update::Synced) => self.sources = true,
+            (SOURCES, Update::Synced(_)) => self.sources = true,
             (DEPENDENTS, Update::Listed(it) | Update::Applied(it)) => {
                 _ = self.apps.insert(it.name().into(), it.version())
             }

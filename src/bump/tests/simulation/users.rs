@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::{
-    bump::tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, rule},
+    bump::tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, counter_of, rule},
     object::Update,
 };
 
@@ -16,6 +16,8 @@ pub struct Setting {
     pub style: Style,
     pub bump_on_delete: bool,
     pub ordered: bool,
+    /// Whether one source gets all the attention, and comes and goes a lot.
+    pub churn: bool,
 }
 
 /// How a dependent refers to its sources.
@@ -28,8 +30,14 @@ pub enum Style {
 
 impl Setting {
     pub fn random(rng: &mut Rng) -> Self {
-        let styles = [Style::Names, Style::Names, Style::Everything, Style::Workload { optional: rng.bool() }];
-        Self { style: styles[rng.usize(..4)], bump_on_delete: rng.u8(..3) == 0, ordered: rng.u8(..5) > 0 }
+        let styles =
+            [Style::Names, Style::Everything, Style::Workload { optional: true }, Style::Workload { optional: false }];
+        Self {
+            style: styles[rng.usize(..4)],
+            bump_on_delete: rng.u8(..3) == 0,
+            ordered: rng.u8(..5) > 0,
+            churn: rng.u8(..3) == 0,
+        }
     }
 
     /// The timing is random too, as it must make no difference to the oracle.
@@ -66,9 +74,11 @@ impl Users {
 
     pub fn act(&mut self, server: &mut Server, rng: &mut Rng) {
         let (at, app) = (rng.usize(..SOURCE_NAMES.len()), APP_NAMES[rng.usize(..APP_NAMES.len())]);
+        let at = if self.setting.churn { SOURCE_NAMES.len() - 1 } else { at };
         let source = SOURCE_NAMES[at];
         self.fresh += 1;
         match rng.u8(..24) {
+            0..4 if self.setting.churn => server.delete(SOURCES, source),
             0..8 => self.edit(at, server),
             // Undoes an edit, or brings a deleted source back.
             8..11 => {
@@ -119,7 +129,16 @@ pub fn describe(update: &Update) -> String {
     match update {
         Update::Applied(it) if it.0["spec"].is_null() => format!("{} {} = {}", it.version().0, it.name(), it.0["data"]),
         Update::Applied(it) => {
-            format!("{} {} {} {}", it.version().0, it.name(), it.0["spec"], it.0["metadata"]["annotations"])
+            let (spec, annotations) = (&it.0["spec"], it.annotations());
+            let (rollout, counter) = (&spec["template"]["spec"]["hostname"], counter_of(it));
+            let (paused, record) =
+                (annotations.is_true("bumper.dev/pause"), annotations.get(RECORD).unwrap_or("no record"));
+            format!(
+                "{} {} uses {}, rollout {rollout}, paused {paused}, counter {counter}, {record}",
+                it.version().0,
+                it.name(),
+                spec["uses"]
+            )
         }
         Update::Deleted(it) => format!("{} {} deleted", it.version().0, it.name()),
         _ => String::new(),
