@@ -53,7 +53,7 @@ pub struct Store {
 #[derive(Default)]
 pub struct Slot {
     pub now: Option<Box<Source>>,
-    /// A version by which it had become what it is now.
+    /// A version since which it has been what it is now.
     pub changed: Version,
     pub before: Before,
     pub stamp: Stamp,
@@ -112,11 +112,13 @@ impl Store {
         }
         let slot = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
         let is_new = slot.stamp.stored == Tick::default();
+        // A read skips versions, in which the source may have changed and changed back.
+        let skips = origin != Origin::Watch && version != slot.stamp.version;
         if !slot.stamp.admit(version, origin, now) {
             return false;
         }
         let differs = slot.now.as_deref() != view.as_ref();
-        if differs || is_new {
+        if differs || is_new || skips {
             let before = std::mem::replace(&mut slot.now, view.map(Box::new));
             let since = std::mem::replace(&mut slot.changed, version).max(self.horizon);
             slot.before = match origin {

@@ -125,6 +125,23 @@ fn an_annotation_added_to_the_source_later_does_not_hide_that_the_rollout_had_it
 }
 
 #[test]
+fn a_replica_that_missed_a_change_still_delivers_its_undoing() {
+    let mut server = Server::default();
+    server.set("cm", "1");
+    server.apply(DEPENDENTS, "app", workload("v1", "cm", false));
+    let (mut leader, mut standby) = (Replica::start(CONFIG, &server), Replica::start(CONFIG, &server));
+    server.apply(DEPENDENTS, "app", workload("v2", "cm", false));
+    leader.settle(&mut server);
+    server.set("cm", "2");
+    leader.settle(&mut server);
+
+    server.set("cm", "1");
+    standby.list(SOURCES, &server);
+    standby.settle(&mut server);
+    assert_eq!(server.counter("app"), 2);
+}
+
+#[test]
 fn only_the_first_arrival_of_a_source_that_the_pods_wait_for_is_no_change() {
     let mut server = Server::default();
     server.apply(DEPENDENTS, "older", workload("v1", "cm", false));
