@@ -193,7 +193,9 @@ impl Dependent {
                         other => odd |= !other.is_null() && other != "",
                     }
                 }
-                names.into_iter().for_each(|name| ask(Pick::Name(name.into())));
+                for name in names {
+                    ask(Pick::Name(name.into()));
+                }
                 if odd {
                     self.problems.push(Problem::invalid(format!(
                         "{path} holds something that is not the name of a {}, which is not followed",

@@ -46,7 +46,7 @@ impl Shown {
         match (feed, update) {
             (SOURCES, Update::Synced(_)) => self.sources = true,
             (DEPENDENTS, Update::Listed(it) | Update::Applied(it)) => {
-                _ = self.apps.insert(it.name().into(), it.version())
+                _ = self.apps.insert(it.name().into(), it.version());
             }
             _ => {}
         }
@@ -105,7 +105,7 @@ impl Oracle {
         for event in &history[std::mem::replace(&mut self.cursor, history.len())..] {
             match event {
                 (SOURCES, Update::Applied(it)) => {
-                    self.source(it.name(), it.0["data"]["k"].as_str().and_then(|k| k.parse().ok()))
+                    self.source(it.name(), it.0["data"]["k"].as_str().and_then(|k| k.parse().ok()));
                 }
                 (SOURCES, Update::Deleted(it)) => self.source(it.name(), None),
                 (_, Update::Applied(it)) => self.app(it, replicas)?,

@@ -87,7 +87,7 @@ impl Users {
                 }
             }
             11 if server.get(SOURCES, source).is_some() => {
-                server.annotate(SOURCES, source, "n", self.fresh.to_string())
+                server.annotate(SOURCES, source, "n", self.fresh.to_string());
             }
             11..14 => server.delete(SOURCES, source),
             _ if server.get(DEPENDENTS, app).is_none() => self.refer(app, server, rng),
