@@ -82,7 +82,8 @@ fn fleet(options: &Options, dependents: usize) -> World<'_> {
 /// The outcome's peak covers the whole life of the world.
 fn thousand(options: &Options, add: &mut impl FnMut(Scenario, Row)) -> Outcome {
     let mut world = fleet(options, 1000);
-    let mut outcome = fan_out(&world, &BUMPS, 7);
+    // These runs are short, and so the noisiest.
+    let mut outcome = fan_out(&world, &BUMPS, 21);
     add(Fanout1k, against_floor(format!("One change to {} dependents", grouped(world.targets)), &outcome, 1.15));
 
     let (requests, bumps) = (outcome.requests, outcome.deliveries);
