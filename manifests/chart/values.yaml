@@ -20,6 +20,7 @@ listenHost: 0.0.0.0
 extraArgs: []
 extraEnv: []
 
+# The request covers 1,000 dependents, and the limit twice what 10,000 take. See docs/benchmarks.md.
 resources:
   requests:
     cpu: 10m
