@@ -20,16 +20,16 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// Where to serve /metrics, /healthz and /readyz
+    /// Where to serve /metrics, /healthz and /readyz; `:8080` is every interface
     #[arg(long, env = "BUMPER_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
 
     /// Write only while holding the Lease `bumper`, so that several replicas can run
-    #[arg(long, env = "BUMPER_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "BUMPER_LEADER_ELECT", value_name = "BOOL", num_args = 0..=1, require_equals = true, value_parser = BoolishValueParser::new())]
     leader_elect: bool,
 
     /// Log what would be written, and write nothing, not even a Lease or an Event
-    #[arg(long, env = "BUMPER_DRY_RUN", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "BUMPER_DRY_RUN", value_name = "BOOL", num_args = 0..=1, require_equals = true, value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
     /// How many writes may be in flight at once
@@ -105,4 +105,21 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.into(),
     };
     full.parse().map_err(|_| "expected an IP address and a port, like 127.0.0.1:8080")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn a_switch_may_have_a_value_as_in_go() {
+        for (value, expected) in [("", true), ("=true", true), ("=false", false)] {
+            let line = ["run".into(), format!("--leader-elect{value}"), format!("--dry-run{value}")];
+            let matches = Args::augment_args(clap::Command::new("run")).try_get_matches_from(line).unwrap();
+            let args = Args::from_arg_matches(&matches).unwrap();
+            assert_eq!((args.leader_elect, args.dry_run), (expected, expected), "{value}");
+        }
+    }
 }

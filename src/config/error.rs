@@ -38,9 +38,16 @@ impl From<serde_saphyr::Error> for Error {
                 match text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause) {
                     "invalid u32" => "expected a whole number, 0 or more".into(),
                     "expected mapping start" => {
-                        "expected fields, each like `name: value` with a plain space; comments start with `#`".into()
+                        "expected fields, like `{a: b, c: d}` or `a: b` with a plain space; comments start with `#`"
+                            .into()
                     }
                     "expected sequence start" => "expected a list, like `[a, b]`".into(),
+                    "expected string scalar" => {
+                        "expected one string, like the selector `a=b` or the path `$.spec.a`".into()
+                    }
+                    cause if cause.starts_with("while scanning an anchor or alias") => {
+                        "a stray `*` or `&`; put a path with brackets in quotes".into()
+                    }
                     cause if cause.contains("limits breached") => {
                         "the config is nested too deeply, or too large once its aliases are expanded".into()
                     }
@@ -58,6 +65,7 @@ impl From<serde_saphyr::Error> for Error {
 fn unknown(what: &str, found: &str, expected: &[&str]) -> String {
     let found = crate::names::clip(found, 80);
     let distance = |name: &&&str| strsim::damerau_levenshtein(&found.to_lowercase(), &name.to_lowercase());
-    let nearest = expected.iter().min_by_key(distance).unwrap_or(&"");
-    format!("unknown {what} `{found}`; did you mean `{nearest}`? (valid here: {})", expected.join(", "))
+    let nearest = expected.iter().min_by_key(distance).filter(|name| distance(name) <= name.len() / 2);
+    let guess = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+    format!("unknown {what} `{found}`{guess} (valid here: {})", expected.join(", "))
 }

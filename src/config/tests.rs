@@ -43,6 +43,10 @@ fn a_refusal_gives_the_line_and_the_cause() {
     for (field, line, cause) in [
         ("qiet: 1s", 3, "unknown field `qiet`; did you mean `quiet`?"),
         ("content: al", 3, "did you mean `all`?"),
+        ("apiVersion: v1", 3, "unknown field `apiVersion` (valid here: "),
+        ("sources: [{kind: ConfigMap, names: $.spec.x[*]}]", 3, "put a path with brackets in quotes"),
+        ("selector: {matchLabels: {a: b}}", 3, "like the selector `a=b`"),
+        ("kinds: [Deployment]", 3, "like `{a: b, c: d}`"),
         ("quiet: -1s", 3, "`-1s` is not a duration"),
         ("quiet: 5", 3, "`5` is not a duration"),
         ("selector: a b", 3, "`a b` is not a label key"),
