@@ -9,6 +9,7 @@ use super::{
     scene::{self, SceneArgs},
 };
 use crate::{
+    config::Config,
     inspect::{
         checks,
         install::Origin,
@@ -43,15 +44,16 @@ struct Report {
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
+    let config = args.scene.config.load()?;
     let report = match connect(args).await? {
         Some(cluster) => {
-            let scene = args.scene.open_in(cluster).await.map_err(|failure| failure.advising(ADVICE))?;
+            let scene = args.scene.open_in(cluster, config).await.map_err(|failure| failure.advising(ADVICE))?;
             scene::require_config(&scene)?;
             let mut checks = checks::offline(&scene.config);
             checks.extend(checks::online(&scene, args.service_account.clone()).await);
             Report { config: scene.origin.to_string(), checks }
         }
-        None => offline(args)?,
+        None => offline(args, &config),
     };
     render::either(args.output, &report, |page| {
         for check in &report.checks {
@@ -69,7 +71,6 @@ const ADVICE: &str = "to check only the config, pass --offline";
 
 /// `None` where no cluster is configured, as in most pipelines.
 async fn connect(args: &Args) -> Result<Option<Cluster>, Failure> {
-    args.scene.config.load()?;
     if args.offline {
         return Ok(None);
     }
@@ -79,10 +80,10 @@ async fn connect(args: &Args) -> Result<Option<Cluster>, Failure> {
     }
 }
 
-fn offline(args: &Args) -> Result<Report, Failure> {
+fn offline(args: &Args, config: &Config) -> Report {
     let file = args.scene.config.config.as_ref();
-    let config =
+    let origin =
         file.map_or_else(|| "the default config".into(), |it| Origin::File(it.display().to_string()).to_string());
-    output::note(&format!("Using {config}, and no cluster: kinds and rights are not checked."));
-    Ok(Report { config, checks: checks::offline(&args.scene.config.load()?) })
+    output::note(&format!("Using {origin}, and no cluster: kinds and rights are not checked."));
+    Report { config: origin, checks: checks::offline(config) }
 }

@@ -6,6 +6,7 @@ use super::{
     output,
 };
 use crate::{
+    config::Config,
     inspect::{
         Scene,
         install::{self, Origin},
@@ -27,12 +28,13 @@ pub struct SceneArgs {
 impl SceneArgs {
     pub async fn open(&self) -> Result<Scene, Failure> {
         // A bad file is reported whatever the state of the cluster.
-        self.config.load()?;
-        self.open_in(self.cluster.connect(&*Metrics::new()?).await?).await
+        let config = self.config.load()?;
+        self.open_in(self.cluster.connect(&*Metrics::new()?).await?, config).await
     }
 
     /// Takes `--config`, or else the installed config, or else the default, and says which.
-    pub async fn open_in(&self, cluster: Cluster) -> Result<Scene, Failure> {
+    /// `loaded` is from [`ConfigArg::load`], which must run only once, as the file may be a pipe.
+    pub async fn open_in(&self, cluster: Cluster, loaded: Config) -> Result<Scene, Failure> {
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&cluster, given.as_deref()).await?;
         let home = given.or_else(|| match found.as_deref()? {
@@ -42,9 +44,9 @@ impl SceneArgs {
         });
         let place = |it: &Object| format!("{}/{}", it.namespace(), it.name());
         let (config, origin) = match (&self.config.config, found.as_deref()) {
-            (Some(file), _) => (self.config.load()?, Origin::File(file.display().to_string())),
-            (None, None) => (self.config.load()?, Origin::Hidden),
-            (None, Some([])) => (self.config.load()?, Origin::Default),
+            (Some(file), _) => (loaded, Origin::File(file.display().to_string())),
+            (None, None) => (loaded, Origin::Hidden),
+            (None, Some([])) => (loaded, Origin::Default),
             (None, Some([only])) => {
                 let text = only.0["data"]["config.yaml"].as_str().ok_or_else(|| {
                     Failure::usage(format!("the ConfigMap {} has no config.yaml; pass --config", place(only)))

@@ -93,3 +93,14 @@ fn each_shell_has_completions_for_the_commands_and_their_flags() {
         assert_mentions(&process.stdout(), &["status", "explain", "check", "forget", "all-namespaces", "dry-run"]);
     }
 }
+
+#[test]
+fn a_config_from_a_pipe_is_read_once() {
+    let ns = Namespace::new();
+    ns.model("web", &["app"]);
+    let cli = ns.cli().without_config();
+    for command in ["check --offline", "check", "status"] {
+        let script = format!("echo '{}' | bumper {command} --config /dev/stdin", json!({"rules": [rule()]}));
+        assert_mentions(&cli.shell(&script).expect(0).stdout, &["models"]);
+    }
+}
