@@ -10,11 +10,10 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    bump::{Bumper, layout::Layout},
+    bump::{Bumper, model::watch_plan::Layout},
     config::Config,
     context::Context,
     copy::Copier,
-    http,
     k8s::{
         Cluster,
         backoff::Backoff,
@@ -22,7 +21,7 @@ use crate::{
         health::Health,
         lease::{Elector, Leadership},
     },
-    metrics::Metrics,
+    telemetry::{http, metrics::Metrics},
 };
 
 /// How long a shutdown waits for writes in flight, and then for Events. With the release of the

@@ -8,26 +8,12 @@
 //! The lookup is in [`index`], the decision in [`decide`], the increment in [`patch`], and the
 //! retry in [`write`], which is also the only module that changes a dependent.
 
-pub mod decide;
-pub mod dependent;
-pub mod index;
-pub mod key;
-pub mod layout;
-mod memory;
-pub mod order;
-mod patch;
-mod queue;
-pub mod record;
-pub mod reference;
+pub mod digest_key;
+pub mod engine;
+pub mod model;
 mod report;
-pub mod source;
-mod store;
 mod verify;
-pub mod workload;
 mod write;
-
-#[cfg(test)]
-mod tests;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -36,20 +22,21 @@ use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    decide::Doubt,
-    index::{Feed, Index},
-    layout::{Layout, Target},
+    engine::{
+        decide::Doubt,
+        index::{Feed, Index},
+    },
+    model::watch_plan::{Layout, Target},
     report::Reporter,
 };
 use crate::{
+    base::{object::Kind, weak_map::Shared},
     context::{Context, Slots},
     k8s::{
         Query,
         backoff::Budget,
         watch::{Report, Watch},
     },
-    object::Kind,
-    shared::Shared,
 };
 
 pub struct Bumper {

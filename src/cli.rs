@@ -10,7 +10,7 @@ mod output;
 mod rbac;
 mod render;
 mod run;
-mod scene;
+mod session;
 mod status;
 
 use std::{ffi::OsString, fmt::Display, path::Path, process::ExitCode};

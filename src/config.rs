@@ -9,12 +9,14 @@ use serde_saphyr::Spanned;
 
 pub use self::error::Error;
 use crate::{
-    object::{Kind, Name, SourceKind},
+    base::{
+        object::{Kind, Name, SourceKind},
+        selector::Selector,
+    },
     rule::{
         Rule,
-        selector::Selector,
         spec::{KindSpec, RuleSpec},
-        words::Namespace,
+        validated::Namespace,
     },
 };
 

@@ -6,7 +6,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     k8s::{Cluster, backoff::Backoff, events::Events, health::Health, lease::Leadership},
-    metrics::Metrics,
+    telemetry::metrics::Metrics,
 };
 
 #[derive(Clone)]

@@ -8,22 +8,15 @@
 //! Each custom resource has a [`worker`], on the leader only. A new leader starts from fresh
 //! lists, so it never deletes on the strength of an older view than its predecessor's.
 
-pub mod api;
 mod apply;
-pub mod item;
+mod cluster;
+pub mod engine;
 mod kubeconfig;
-mod links;
-pub mod naming;
-mod plan;
-pub mod policy;
-mod reach;
+pub mod model;
+mod queue;
+mod reconcile;
 mod report;
-mod runner;
-mod shelf;
-mod site;
-mod status;
-mod template;
-mod worker;
+mod watches;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -34,17 +27,19 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{api::Api, report::Tallies, site::Site, worker::Worker};
+use self::{cluster::Site, model::api::Api, reconcile::Worker, report::Tallies};
 use crate::{
+    base::{
+        digest::Digest,
+        object::{Name, Object, Update},
+        weak_map::Shared,
+    },
     config::Copies,
     context::Context,
-    digest::Digest,
     k8s::{
         Query,
         watch::{Report, Watch},
     },
-    object::{Name, Object, Update},
-    shared::Shared,
 };
 
 pub struct Copier {

@@ -8,7 +8,7 @@ mod error;
 pub mod events;
 pub mod health;
 pub mod lease;
-mod page;
+mod list_stream;
 pub mod watch;
 
 pub use self::{

@@ -3,24 +3,18 @@
 //!
 //! Its interface is the command, not this library. To read the code, start at `bump.rs`.
 
+mod admin;
 mod app;
+mod base;
 mod bump;
 mod cli;
 mod config;
 mod context;
 mod copy;
-mod digest;
-mod forget;
-mod http;
-mod inspect;
 mod k8s;
-mod metrics;
-mod names;
-mod object;
 #[cfg(test)]
 mod property;
-mod rbac;
 mod rule;
-mod shared;
+mod telemetry;
 
 pub use cli::main;

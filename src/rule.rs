@@ -3,11 +3,11 @@
 //! A [`Rule`] is valid by construction. [`spec`] holds the form in which users write it.
 
 pub mod condition;
-pub mod duration;
 pub mod path;
-pub mod selector;
+#[cfg(test)]
+mod properties;
 pub mod spec;
-pub mod words;
+pub mod validated;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -16,11 +16,13 @@ use serde_json::Value;
 
 use self::{
     condition::Condition,
-    duration::Span,
     path::{Fields, Path},
+};
+use crate::base::{
+    duration::Span,
+    object::{Kind, Name, SourceKind},
     selector::Selector,
 };
-use crate::object::{Kind, Name, SourceKind};
 
 /// Followed by a rule's name, the annotation that holds its record.
 pub const RECORD_PREFIX: &str = "seen.bumper.dev/";
@@ -118,6 +120,3 @@ macro_rules! deserialize_from_text {
     )*};
 }
 deserialize_from_text!(Fields, Path, Selector, Span);
-
-#[cfg(test)]
-mod properties;

@@ -9,15 +9,14 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    dependent::Key,
-    index::{Index, Notice, Write},
-    layout::Layout,
+    engine::index::{Index, Notice, Write},
+    model::{dependent::Key, watch_plan::Layout},
 };
 use crate::{
+    base::object::{SourceKind, Subject},
     context::Context,
     k8s::Error,
-    metrics::{Metrics, set},
-    object::{SourceKind, Subject},
+    telemetry::metrics::{Metrics, set},
 };
 
 /// The failure in a row that earns a Warning. Fewer are everyday contention.

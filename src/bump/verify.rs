@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use super::{Bumper, decide::Doubt, queue::Job};
+use super::{
+    Bumper,
+    engine::{decide::Doubt, queue::Job},
+};
 use crate::k8s::{Error, Query};
 
 impl Bumper {

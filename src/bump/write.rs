@@ -8,15 +8,17 @@ use tokio_retry::Retry;
 
 use super::{
     Bumper,
-    dependent::{self, Key},
-    index::{Step, Write},
-    order::Origin,
-    queue::{Job, Lane},
+    engine::{
+        freshness::Origin,
+        index::{Step, Write},
+        queue::{Job, Lane},
+    },
+    model::{dependent, dependent::Key},
 };
 use crate::{
+    base::object::{Kind, Object},
     context::Slot,
     k8s::{Error, Reply, backoff::fit},
-    object::{Kind, Object},
 };
 
 /// What one attempt leaves for the next.

@@ -9,11 +9,11 @@ use std::{
 
 use super::Failure;
 use crate::{
-    config::{self, Config},
+    base::{duration, names::is_dns_label},
+    config,
+    config::Config,
     k8s::{Cluster, connect},
-    metrics::Metrics,
-    names::is_dns_label,
-    rule::duration,
+    telemetry::metrics::Metrics,
 };
 
 #[derive(clap::Args)]

@@ -2,21 +2,16 @@
 
 use serde::Serialize;
 
-use super::{
-    Failure,
-    output::{self, Format},
-    render,
-    scene::{self, SceneArgs},
-};
+use super::{Failure, output, output::Format, render, session, session::SceneArgs};
 use crate::{
-    config::Config,
-    inspect::{
+    admin::inspect::{
         checks,
         install::Origin,
         tree::{Node, State},
     },
+    config::Config,
     k8s::{Cluster, connect},
-    metrics::Metrics,
+    telemetry::metrics::Metrics,
 };
 
 #[derive(clap::Args)]
@@ -48,7 +43,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let report = match connect(args).await? {
         Some(cluster) => {
             let scene = args.scene.open_in(cluster, config).await.map_err(|failure| failure.advising(ADVICE))?;
-            scene::require_config(&scene)?;
+            session::require_config(&scene)?;
             let mut checks = checks::offline(&scene.config);
             checks.extend(checks::online(&scene, args.service_account.clone()).await);
             Report { config: scene.origin.to_string(), checks }

@@ -2,11 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Failure,
-    output::{self, Format},
-};
-use crate::copy::api::Api;
+use super::{Failure, output, output::Format};
+use crate::copy::model::api::Api;
 
 #[derive(clap::Args)]
 pub struct Args {

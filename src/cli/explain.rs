@@ -6,15 +6,15 @@ use super::{
     Failure,
     output::Format,
     render,
-    scene::{NamespaceArg, SceneArgs},
+    session::{NamespaceArg, SceneArgs},
 };
 use crate::{
-    inspect::{
+    admin::inspect::{
         Scene, dependent, source,
         tree::{Node, cannot},
     },
-    k8s::discovery::{self, Served},
-    object::SourceKind,
+    base::object::SourceKind,
+    k8s::{discovery, discovery::Served},
 };
 
 #[derive(clap::Args)]

@@ -6,16 +6,18 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::{
-    Failure,
-    output::{self, Format},
-    render::{self, Cell},
-    scene::{self, SceneArgs, ScopeArgs},
+    Failure, output,
+    output::Format,
+    render,
+    render::Cell,
+    session,
+    session::{SceneArgs, ScopeArgs},
 };
-use crate::{
+use crate::admin::{
     forget::{Leftover, search},
     inspect::{
         Scene, controller,
-        survey::Survey,
+        snapshot::Survey,
         tree::{State, cannot},
     },
 };
@@ -51,7 +53,7 @@ struct Preview<'a> {
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let scene = args.scene.open().await?;
-    scene::require_config(&scene)?;
+    session::require_config(&scene)?;
     let namespace = args.scope.namespace(&scene);
     let leftovers = search(&scene.cluster, &scene.config, namespace).await;
     let leftovers =

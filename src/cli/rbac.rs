@@ -5,9 +5,10 @@ use clap::ArgAction;
 use super::{
     Failure,
     args::{ConfigArg, namespace},
-    output::{self, Format},
+    output,
+    output::Format,
 };
-use crate::{bump::layout::Layout, rbac::Rights};
+use crate::{admin::rbac::Rights, bump::model::watch_plan::Layout};
 
 #[derive(clap::Args)]
 pub struct Args {

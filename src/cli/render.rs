@@ -4,13 +4,10 @@ use std::{fmt::Write, io::IsTerminal};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::{
-    Failure,
-    output::{self, Format},
-};
+use super::{Failure, output, output::Format};
 use crate::{
-    inspect::tree::{Node, State},
-    names::clip,
+    admin::inspect::tree::{Node, State},
+    base::names::clip,
 };
 
 /// Text to print. All that goes in loses its control characters, so the only ones are our own.

@@ -10,7 +10,7 @@ use super::{
     Failure,
     args::{ClusterArgs, ConfigArg, positive},
 };
-use crate::{app, k8s::backoff::Backoff, metrics::Metrics};
+use crate::{app, k8s::backoff::Backoff, telemetry::metrics::Metrics};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,14 +4,16 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Failure,
-    output::{self, Format},
-    render::{self, Cell},
-    scene::{self, SceneArgs, ScopeArgs},
+    Failure, output,
+    output::Format,
+    render,
+    render::Cell,
+    session,
+    session::{SceneArgs, ScopeArgs},
 };
 use crate::{
-    bump::record::LastBump,
-    inspect::{age, survey::Survey, tree::State},
+    admin::inspect::{age, snapshot::Survey, tree::State},
+    bump::model::record::LastBump,
 };
 
 #[derive(clap::Args)]
@@ -64,7 +66,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         output::note(&format!("The config does not cover the namespace {namespace}."));
     }
     if rows.is_empty() {
-        scene::require_config(&scene)?;
+        session::require_config(&scene)?;
     }
     if !survey.gaps.is_empty() {
         return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(survey.gaps).join("; "))));

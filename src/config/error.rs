@@ -63,7 +63,7 @@ impl From<serde_saphyr::Error> for Error {
 }
 
 fn unknown(what: &str, found: &str, expected: &[&str]) -> String {
-    let found = crate::names::clip(found, 80);
+    let found = crate::base::names::clip(found, 80);
     let distance = |name: &&&str| strsim::damerau_levenshtein(&found.to_lowercase(), &name.to_lowercase());
     let nearest = expected.iter().min_by_key(distance).filter(|name| distance(name) <= name.len() / 2);
     let guess = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();

@@ -9,14 +9,16 @@ use serde_json::{Value, json};
 
 use super::{
     Copier,
-    item::{Item, Place, SOURCE_FINALIZER},
-    plan::Action,
-    site::{Cache, Payload},
-    template::{Wanted, precondition, releasing},
+    cluster::{Cache, Payload},
+    engine::{
+        desired::{Wanted, precondition, releasing},
+        plan::Action,
+    },
+    model::item::{Item, Place, SOURCE_FINALIZER},
 };
 use crate::{
+    base::object::Name,
     k8s::{Error, Reply},
-    object::Name,
 };
 
 /// An action, with all that it needs.

@@ -6,7 +6,7 @@ use kube::config::Kubeconfig;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{names::clip, object::elements};
+use crate::base::{names::clip, object::elements};
 
 const ALLOWED: [(&str, &str, &[&str]); 2] = [
     ("clusters", "cluster", &["server", "certificate-authority-data"]),

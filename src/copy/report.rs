@@ -10,17 +10,18 @@ use serde_json::Value;
 
 use super::{
     Copier,
-    api::Api,
     apply::Operation,
-    item::Place,
-    plan::{Action, State},
-    status::{Summary, ready_condition},
+    engine::{
+        plan::{Action, State},
+        status::{Summary, ready_condition},
+    },
+    model::{api::Api, item::Place},
 };
 use crate::{
+    base::object::{Name, Object, SourceKind, Subject, Version},
     config::Copies,
     k8s::Error,
-    metrics::{Metrics, set},
-    object::{Name, Object, SourceKind, Subject, Version},
+    telemetry::metrics::{Metrics, set},
 };
 
 const COPY_STATES: [&str; 4] = ["ready", "detached", "pending", "blocked"];

@@ -15,8 +15,8 @@ use kube::{
 use prometheus::IntCounterVec;
 use serde_json::Value;
 
-use super::{Error, connect, page::Splitter};
-use crate::object::{Kind, Name, Object, SourceKind, Version};
+use super::{Error, connect, list_stream::Splitter};
+use crate::base::object::{Kind, Name, Object, SourceKind, Version};
 
 const MANAGER: &str = "bumper";
 const PAGE: u32 = 500;

@@ -1,7 +1,7 @@
 //! Asking the API server how it serves a kind.
 
 use super::{Cluster, Error, client::group_url};
-use crate::object::{Kind, Object, elements};
+use crate::base::object::{Kind, Object, elements};
 
 #[derive(Clone, Debug)]
 pub struct Served {

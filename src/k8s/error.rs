@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
-use crate::names::clip;
+use crate::base::names::clip;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

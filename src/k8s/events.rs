@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::Cluster;
-use crate::{
+use crate::base::{
     names::clip,
     object::{Kind, Subject},
 };
@@ -135,5 +135,5 @@ async fn publish(cluster: &Cluster, instance: &str, event: Event) -> Result<(), 
 
 fn name_prefix(name: &str) -> &str {
     let prefix = name[..name.floor_char_boundary(50)].trim_end_matches(['.', '-']);
-    if crate::names::is_dns_subdomain(prefix) { prefix } else { "bumper" }
+    if crate::base::names::is_dns_subdomain(prefix) { prefix } else { "bumper" }
 }

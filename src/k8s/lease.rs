@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{Cluster, Error, Reply};
-use crate::object::{Kind, Object};
+use crate::base::object::{Kind, Object};
 
 pub const NAME: &str = "bumper";
 

@@ -1,8 +1,8 @@
 //! A watch that outlasts anything: outages, missing rights, silence, and a kind that comes and goes.
 //!
-//! kube-runtime's watcher does the listing, resuming and relisting. It talks through a [`tap`].
+//! kube-runtime's watcher does the listing, resuming and relisting. It talks through a [`transport`].
 
-mod tap;
+mod transport;
 
 use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use super::{
     discovery,
     health::Probe,
 };
-use crate::object::{Kind, Object, Update, Version};
+use crate::base::object::{Kind, Object, Update, Version};
 
 /// The server ends each watch after this many seconds. One that it does not end has gone silent.
 const LIFETIME: u32 = 45;
@@ -95,7 +95,7 @@ impl Watch {
     /// Returns when the watch must start over, with a new list.
     async fn follow(self: &Arc<Self>, kind: Kind, pause: &mut Pause) -> Error {
         (self.sink)(Report::Served(kind.clone()));
-        let client = tap::client(self.clone());
+        let client = transport::client(self.clone());
         let api = match &self.query.namespace {
             Some(namespace) => Api::<Watched>::namespaced_with(client, namespace, &kind),
             None => Api::all_with(client, &kind),

@@ -11,7 +11,7 @@ use jsonpath_rust::{
 };
 use serde_json::{Value, json};
 
-use crate::names::clip;
+use crate::base::names::clip;
 
 const MAX_LENGTH: usize = 1024;
 /// The parser backtracks, so each level multiplies its time.

@@ -5,12 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use fastrand::Rng;
 use serde_json::json;
 
-use super::{
-    duration,
-    path::{Fields, Path},
-    selector::Selector,
-};
+use super::path::{Fields, Path};
 use crate::{
+    base::{duration, selector::Selector},
     config::Config,
     property::{check, confined, mangle, pick},
 };

@@ -8,12 +8,14 @@ use serde_json::{Map, Value};
 use super::{
     Content, Dialect, Names, OnDelete, Rule, SourceRule, Workload,
     condition::Condition,
-    duration::Span,
     path::{Fields, Path},
-    selector::Selector,
-    words::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
+    validated::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
-use crate::object::{Kind, SourceKind};
+use crate::base::{
+    duration::Span,
+    object::{Kind, SourceKind},
+    selector::Selector,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -45,7 +45,7 @@ generate() {
   } >"$1/bumper.yaml"
   # A chart cannot read files outside its folder.
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
-  cp src/copy/crds/*.yaml "$1/chart/files/crds/"
+  cp src/copy/model/crds/*.yaml "$1/chart/files/crds/"
 }
 
 check_fresh() {

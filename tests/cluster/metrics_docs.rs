@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::support::*;
 
-const CODE: &str = include_str!("../../src/metrics.rs");
+const CODE: &str = include_str!("../../src/telemetry/metrics.rs");
 const DOCS: &str = include_str!("../../docs/metrics.md");
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 const DASHBOARD: &str = include_str!("../../dashboards/bumper.json");

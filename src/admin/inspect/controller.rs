@@ -1,0 +1,60 @@
+//! Whether a controller is running, as far as its Lease shows.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    Scene,
+    install::Origin,
+    tree::{Node, State, cannot},
+};
+use crate::{
+    base::object::Object,
+    k8s::{Error, lease},
+};
+
+pub async fn explain(scene: &Scene) -> Node {
+    let node = Node::new("controller");
+    let Some(home) = &scene.home else {
+        return node.unknown("its namespace is not known").remedy("pass --controller-namespace");
+    };
+    let stopped = |node: Node, why: &str| {
+        node.is(State::NotRunning)
+            .detail(format!("no controller is running, as the Lease {home}/{} {why}", lease::NAME))
+            .remedy(format!("kubectl -n {home} get pods; changes are delivered once it is back"))
+    };
+    match holder(scene, home).await {
+        Ok(Some(holder)) => node.is(State::Running).detail(format!("{holder} leads")),
+        Ok(None) => stopped(node, "is released or has expired"),
+        Err(error) if error.is_not_found() && matches!(scene.origin, Origin::Installed(_)) => {
+            stopped(node, "does not exist")
+        }
+        Err(error) if error.is_not_found() => node
+            .is(State::NotFound)
+            .detail(format!("no controller is running in the namespace {home}, unless without --leader-elect"))
+            .remedy("start it, or pass --controller-namespace"),
+        Err(error) => node.unknown(cannot(&format!("read the Lease {home}/{}", lease::NAME), &error)),
+    }
+}
+
+async fn holder(scene: &Scene, home: &str) -> Result<Option<String>, Error> {
+    let kind = lease::kind();
+    let first = scene.cluster.get(&kind, home, lease::NAME).await?;
+    if held_by(&first).is_none() || is_fresh(&first) {
+        return Ok(held_by(&first));
+    }
+    // Our clock may be ahead of the leader's. If it lives, it renews while we watch.
+    tokio::time::sleep(lease::RENEW * 3 / 2).await;
+    let second = scene.cluster.get(&kind, home, lease::NAME).await?;
+    Ok(held_by(&second).filter(|_| second.0["spec"] != first.0["spec"]))
+}
+
+/// The pod, without the suffix that tells its processes apart.
+fn held_by(lease: &Object) -> Option<String> {
+    let identity = lease.0["spec"]["holderIdentity"].as_str().filter(|identity| !identity.is_empty())?;
+    Some(identity.rsplit_once('_').map_or(identity, |(pod, _)| pod).into())
+}
+
+fn is_fresh(lease: &Object) -> bool {
+    let renewed = lease.0["spec"]["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed).unsigned_abs() < lease::RENEW * 2)
+}

@@ -1,0 +1,63 @@
+//! Finding an installed bumper, by the labels that the chart gives it.
+
+use std::fmt;
+
+use crate::{
+    base::object::{Kind, Object, SourceKind},
+    k8s::{Cluster, Error, Query},
+};
+
+const APP: &str = "app.kubernetes.io/name=bumper";
+/// A Mirror's copy of the config has its labels too.
+const CONFIG: &str = "app.kubernetes.io/name=bumper,app.kubernetes.io/component=config,!bumper.dev/owner-uid";
+
+/// Where a config came from.
+pub enum Origin {
+    File(String),
+    /// The ConfigMap's `namespace/name`.
+    Installed(String),
+    Default,
+    /// The default, although one may be installed.
+    Hidden,
+}
+
+/// The installed configs. `None` where there may be one that the user cannot see.
+pub async fn configs(cluster: &Cluster, home: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
+    let whole = configs_in(cluster, home).await?;
+    if whole.is_some() || home.is_some() {
+        return Ok(whole);
+    }
+    for likely in ["bumper", cluster.namespace()] {
+        if let found @ Some(_) = configs_in(cluster, Some(likely)).await?.filter(|found| !found.is_empty()) {
+            return Ok(found);
+        }
+    }
+    Ok(None)
+}
+
+async fn configs_in(cluster: &Cluster, namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
+    let query = Query::sources(SourceKind::ConfigMap, namespace.map(Into::into)).labelled(CONFIG);
+    match cluster.collect(&query).await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// The ServiceAccount of the bumper that is deployed in `home`.
+pub async fn account(cluster: &Cluster, home: &str) -> Result<Option<String>, Error> {
+    let query = Query::new(Kind::guess("apps/v1", "Deployment"), Some(home.into())).labelled(APP);
+    let deployments = cluster.collect(&query).await?;
+    let account = |it: &Object| it.0["spec"]["template"]["spec"]["serviceAccountName"].as_str().map(str::to_owned);
+    Ok(deployments.first().map(|it| account(it).unwrap_or_else(|| "default".into())))
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "the config {path}"),
+            Self::Installed(place) => write!(f, "the installed config, from the ConfigMap {place}"),
+            Self::Default => f.write_str("the default config, as none is installed"),
+            Self::Hidden => f.write_str("the default config, as you may not read an installed one"),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! How each of a dependent's references stands, and why a source is not seen.
+
+use std::collections::BTreeSet;
+
+use super::{
+    dependent::Ruling,
+    few,
+    tree::{Node, State, cannot},
+};
+use crate::{
+    base::{object::Object, selector::Selector},
+    bump::{
+        engine::{
+            decide,
+            decide::{Finding, Verdict},
+        },
+        model::{
+            dependent::Dependent,
+            reference::Reference,
+            source::Marks,
+            workload::template::{Usage, usages},
+        },
+    },
+    k8s::Query,
+};
+
+/// How many absent sources are looked for, at two requests each.
+const SEARCHES: usize = 20;
+
+pub async fn explain(ruling: &Ruling<'_>, dependent: &Dependent, verdict: &Verdict<'_>) -> Vec<Node> {
+    let used = ruling.rule.workload.as_ref().map(|it| usages(it.template.get(&ruling.object.0))).unwrap_or_default();
+    let (mut nodes, mut searches) = (Vec::new(), 0..SEARCHES);
+    for reference in &dependent.references {
+        let node = |name: &str| Node::new(reference.label(name, &ruling.key.namespace));
+        let mut findings = verdict.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
+        if reference.feed.is_none() {
+            nodes.push(secrets_off(node(&reference.pick.text())));
+        } else if findings.peek().is_none() {
+            nodes.push(node(&reference.pick.text()).is(State::UpToDate).detail("it matches nothing"));
+        }
+        for finding in findings {
+            let node = node(&finding.name);
+            nodes.push(match (finding.state, finding.now) {
+                (decide::State::Unknown | decide::State::Doubtful, _) => {
+                    node.unknown(ruling.survey.why_unread(reference).unwrap_or("it was changing while it was read"))
+                }
+                (decide::State::Changed, None) => node.is(State::Changed).detail("it has gone"),
+                (_, None) if reference.pick.name().is_none() => continue,
+                (_, None) if searches.next().is_some() => absent(ruling, node, finding).await,
+                (_, None) => node.is(State::Missing),
+                (_, Some(_)) => narrowed(present(ruling, node, dependent, finding), reference, &used),
+            });
+        }
+    }
+
+    let is_covered =
+        |usage: &Usage<'_>| dependent.references.iter().any(|it| it.kind == usage.kind && it.covers(usage.name));
+    let left_out: BTreeSet<_> = used.iter().filter(|it| !is_covered(it)).map(|it| (it.kind, it.name)).collect();
+    nodes.extend(left_out.into_iter().map(|(kind, name)| {
+        Node::new(format!("{}/{name}", kind.lowercase()))
+            .is(State::NotFollowed)
+            .detail("the pods use it, but the annotations leave it out")
+    }));
+    nodes
+}
+
+pub fn secrets_off(node: Node) -> Node {
+    node.is(State::NotFollowed).detail("Secrets are off").remedy("set `secrets: true` in bumper's config")
+}
+
+fn present(ruling: &Ruling<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
+    let reference = finding.reference;
+    let marks = ruling.survey.index.marks(reference, &finding.name);
+    if let Some(marks) = marks.filter(|marks| reference.mutes(*marks)) {
+        return muted(node, reference, marks);
+    }
+    match dependent.record.record().filter(|record| record.refs.contains_key(&reference.id)) {
+        None => node.is(State::NotAdopted),
+        Some(_) if finding.state == decide::State::Changed => node.is(State::Changed),
+        Some(_) => node.is(State::UpToDate),
+    }
+}
+
+pub fn muted(node: Node, reference: &Reference, marks: Marks) -> Node {
+    node.is(State::Ignored).detail(match marks {
+        Marks { ignore: true, .. } => "the source has the annotation bumper.dev/ignore",
+        Marks { reloader_ignore: true, .. } if reference.heed.reloader_ignore => {
+            "the source has the annotation reloader.stakater.com/ignore"
+        }
+        Marks { .. } => "the source lacks the annotation reloader.stakater.com/match",
+    })
+}
+
+fn narrowed(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
+    if reference.keys.is_none() {
+        return node;
+    }
+    let own = used.iter().filter(|usage| usage.kind == reference.kind && reference.covers(usage.name));
+    let keys: BTreeSet<_> = own.flat_map(|usage| usage.keys.iter().flatten()).collect();
+    node.detail(format!("only these keys count: {}", few(keys)))
+}
+
+/// The controller does not see this source. Looks for it without the selector, and elsewhere.
+async fn absent(ruling: &Ruling<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
+    let (cluster, home, node) = (&ruling.survey.scene.cluster, &reference.namespace, node.is(State::Missing));
+    let query = |namespace| Query::new(reference.kind.kind(), namespace).named(name).metadata();
+    let selector = reference.feed.map(|feed| &ruling.survey.layout.sources[feed].selector);
+    match (cluster.collect(&query(Some(home.clone()))).await.as_deref(), selector) {
+        (Ok([found, ..]), Some(selector)) if !selector.matches(|key| found.labels().get(key)) => {
+            return unlabelled(node, reference, found, selector);
+        }
+        (Ok([_, ..]), _) => return node.detail("it has only just been created, or is one of Helm's release Secrets"),
+        (Ok([]), _) => {}
+        (Err(error), _) => return node.detail(cannot("look for it without the rule's selector", error)),
+    }
+
+    let node = node.detail(format!("it does not exist in the namespace {home}"));
+    match cluster.collect(&query(None)).await {
+        Ok(others) if !others.is_empty() => node
+            .detail(format!("it is in another namespace: {}", few(others.iter().map(Object::namespace))))
+            .remedy(format!("a name means the namespace {home}, so create it there, or have a Mirror copy it")),
+        Ok(_) => node.remedy("create it, or correct the name"),
+        Err(_) => node.detail("whether another has it is unknown").remedy("create it, or correct the name"),
+    }
+}
+
+pub fn unlabelled(node: Node, reference: &Reference, source: &Object, selector: &Selector) -> Node {
+    let (kind, namespace, name) = (reference.kind.lowercase(), source.namespace(), source.name());
+    node.detail(format!("the {} exists, but lacks the label `{selector}`", reference.kind.name()))
+        .remedy(format!("kubectl -n {namespace} label {kind}/{name} {}", selector.example()))
+}

@@ -1,0 +1,246 @@
+//! What a change to a source would reach: its dependents, its copies, and theirs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Scene, controller,
+    dependent::uncovered,
+    few,
+    install::Origin,
+    reference::{muted, secrets_off, unlabelled},
+    snapshot::Survey,
+    tree::{Node, State, cannot},
+};
+use crate::{
+    base::object::{Name, Object, SourceKind, Subject},
+    bump::{
+        engine::decide::Decision,
+        model::{
+            dependent::{Dependent, Hold, Key},
+            reference::Reference,
+            source::{Marks, Source},
+        },
+    },
+    copy::model::{
+        api::Api,
+        item::{Item, OWNER_LABEL, Place},
+        policy::{Phase, Policy},
+    },
+    k8s::Query,
+};
+
+/// How many namespaces are surveyed one by one, for a user who may not survey the whole cluster.
+const NAMESPACES: usize = 20;
+/// Copies of copies are followed this far.
+const DEPTH: usize = 16;
+
+pub async fn explain(scene: &Scene, kind: SourceKind, object: &Object) -> Node {
+    let mut reach = Reach { scene, kind, policies: Vec::new(), copies: BTreeMap::new(), surveys: Vec::new() };
+    let mut gaps = reach.read_copies().await;
+    if matches!(scene.origin, Origin::Hidden) {
+        gaps.push(Node::new("rules").unknown("you may not read the installed config").remedy("pass it with --config"));
+    }
+    if scene.config.follows(kind) {
+        gaps.extend(reach.read_dependents(object).await);
+    } else if !matches!(scene.origin, Origin::Hidden) {
+        gaps.push(secrets_off(Node::new("dependents")));
+    }
+
+    let mut root = reach.tree(object, 0);
+    if let Some(mark) = Item::new(object).mark {
+        root = root.detail(format!("copied from {} by {}", mark.origin.source, mark.origin.owner));
+    }
+    if root.children.is_empty() && gaps.is_empty() {
+        root = root.detail("nothing refers to it");
+    }
+    root.with(gaps).with([controller::explain(scene).await])
+}
+
+struct Reach<'a> {
+    scene: &'a Scene,
+    kind: SourceKind,
+    policies: Vec<Policy>,
+    /// The metadata of this cluster's copies, by the uid of their owner and their source.
+    copies: BTreeMap<(Name, Place), Vec<Object>>,
+    /// Each with its namespace, or `None` for the whole cluster.
+    surveys: Vec<(Option<Name>, Survey<'a>)>,
+}
+
+impl Reach<'_> {
+    /// Returns what could not be read.
+    async fn read_copies(&mut self) -> Vec<Node> {
+        let Scene { cluster, config, .. } = self.scene;
+        let mut gaps = Vec::new();
+        let enabled = |api: &Api| match api {
+            Api::Propagation => self.kind == SourceKind::ConfigMap,
+            Api::Mirror => config.copies.mirrors.contains(&self.kind),
+        };
+        for api in Api::enabled(&config.copies).filter(enabled) {
+            let query = Query::new(api.kind(), None);
+            match cluster.collect(&query).await {
+                Ok(owners) => self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok())),
+                Err(error) if error.code() == Some(404) => {}
+                Err(error) => gaps.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error))),
+            }
+        }
+        self.policies.retain(|policy| policy.kind == self.kind && policy.from.cluster.is_none());
+        if self.policies.is_empty() {
+            return gaps;
+        }
+
+        let query = Query::sources(self.kind, None).labelled(OWNER_LABEL).metadata();
+        let listed = cluster.list(&query, |copy| {
+            if let Some(mark) = Item::new(&copy).mark {
+                self.copies.entry((mark.origin.uid, mark.origin.source)).or_default().push(copy);
+            }
+        });
+        if let Err(error) = listed.await {
+            self.policies.clear();
+            gaps.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error)));
+        }
+        gaps
+    }
+
+    /// Returns what could not be read.
+    async fn read_dependents(&mut self, object: &Object) -> Vec<Node> {
+        let mut namespaces = BTreeSet::new();
+        self.gather(object, 0, &mut namespaces);
+        let sources = self.scene.config.rules.iter().flat_map(|rule| &rule.sources);
+        let from_afar = sources
+            .filter(|it| it.kind == self.kind)
+            .filter_map(|it| it.namespace.as_ref())
+            .any(|it| namespaces.contains(it));
+
+        let mut gaps = BTreeSet::new();
+        if from_afar || namespaces.len() > 1 {
+            let survey = Survey::take(self.scene, None).await;
+            if survey.gaps.is_empty() {
+                self.surveys.push((None, survey));
+                return Vec::new();
+            }
+            if from_afar || namespaces.len() > NAMESPACES {
+                gaps = survey.gaps;
+            }
+        }
+        for namespace in namespaces.into_iter().take(NAMESPACES) {
+            let survey = Survey::take(self.scene, Some(&namespace)).await;
+            gaps.extend(survey.gaps.clone());
+            self.surveys.push((Some(namespace), survey));
+        }
+        gaps.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
+    }
+
+    /// The namespaces of a source and of all that is copied from it.
+    fn gather(&self, source: &Object, depth: usize, namespaces: &mut BTreeSet<Name>) {
+        namespaces.insert(source.namespace().into());
+        for copy in self.takers(source, depth).flat_map(|policy| self.copies_by(policy, source)) {
+            self.gather(copy, depth + 1, namespaces);
+        }
+    }
+
+    fn takers(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
+        let (item, home) = (Item::new(source), self.scene.home.as_deref().unwrap_or_default());
+        self.policies.iter().filter(move |it| depth < DEPTH && it.phase != Phase::Ending && it.selects(&item, home))
+    }
+
+    fn copies_by(&self, policy: &Policy, source: &Object) -> &[Object] {
+        self.copies.get(&(policy.owner.uid.clone(), Place::of(source))).map_or(&[], Vec::as_slice)
+    }
+
+    fn tree(&self, source: &Object, depth: usize) -> Node {
+        let copies = self.takers(source, depth).map(|policy| self.copying(policy, source, depth));
+        Node::new(Subject::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
+    }
+
+    fn copying(&self, policy: &Policy, source: &Object, depth: usize) -> Node {
+        let mut node = Node::new(policy.owner.to_string());
+        if policy.phase == Phase::Suspended {
+            node = node.is(State::Held).detail("it is suspended");
+        }
+        if let Some(keys) = &policy.content.keys {
+            node = node.detail(format!("copies only these keys: {}", few(keys)));
+        }
+        if let Some(cluster) = &policy.to.cluster {
+            let copy = format!("{}/{}", self.kind.lowercase(), policy.to.naming.name(&Place::of(source)));
+            return node.with([Node::new(format!("cluster {cluster}"))
+                .unknown("its dependents are in that cluster")
+                .remedy(format!("bumper explain {copy}, with that cluster's --context"))]);
+        }
+        let copies = self.copies_by(policy, source);
+        if copies.is_empty() {
+            return node.detail("it has made no copy; if it should have, its status says why");
+        }
+        node.with(copies.iter().map(|copy| {
+            if policy.is_detached(&Item::new(copy)) {
+                Node::new(Subject::of(self.kind.kind(), copy).to_string())
+                    .is(State::NotFollowed)
+                    .detail("it is detached")
+            } else if policy.phase == Phase::Suspended {
+                held(self.tree(copy, depth + 1))
+            } else {
+                self.tree(copy, depth + 1)
+            }
+        }))
+    }
+
+    fn dependents(&self, source: &Object) -> Vec<Node> {
+        let mut nodes = Vec::new();
+        for (scope, survey) in &self.surveys {
+            let feeds = (0..survey.layout.sources.len()).filter(|at| survey.layout.sources[*at].kind == self.kind);
+            let users: BTreeSet<_> =
+                feeds.flat_map(|feed| survey.index.users_of(feed, source.namespace(), source.name())).collect();
+            for key in users.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
+                nodes.extend(survey.index.dependent(key).and_then(|it| self.dependent(survey, key, it, source)));
+            }
+        }
+        nodes
+    }
+
+    fn dependent(&self, survey: &Survey<'_>, key: &Key, dependent: &Dependent, source: &Object) -> Option<Node> {
+        let rule = survey.layout.rule(key.target);
+        let node = Node::new(survey.index.subject(key)?.to_string()).detail(format!("rule {}", rule.name));
+        let selector = |reference: &Reference| reference.feed.map(|feed| &survey.layout.sources[feed].selector);
+        let sees =
+            |it: &Reference| selector(it).is_some_and(|selector| selector.matches(|key| source.labels().get(key)));
+        let marks = Marks::of(source);
+        // Of several references to one source, the one that lets the most through.
+        let reference = (dependent.references.iter())
+            .filter(|it| it.kind == self.kind && *it.namespace == *source.namespace() && it.covers(source.name()))
+            .filter(|it| it.pick.name().is_some() || sees(it))
+            .max_by_key(|it| (sees(it), !it.mutes(marks), it.keys.is_none()))?;
+
+        Some(match (survey.covers(&key.namespace), survey.verdict(key)?.decision) {
+            (Err(why), _) => node.unknown(why),
+            (Ok(false), _) => uncovered(node, self.scene, &key.namespace),
+            (_, Decision::Skip(problem)) => node.is(State::NotFollowed).detail(problem.note),
+            _ if !sees(reference) => unlabelled(node.is(State::NotFollowed), reference, source, selector(reference)?),
+            _ if reference.mutes(marks) => muted(node, reference, marks),
+            _ => {
+                let node = match dependent.hold {
+                    Some(Hold::Paused) => node.is(State::Held).detail("it is paused"),
+                    Some(Hold::While(at)) => node.is(State::Held).detail(format!("while {}", rule.hold_while[at])),
+                    None => node.is(State::WouldBump),
+                };
+                narrowed(node, reference, source)
+            }
+        })
+    }
+}
+
+/// Nothing below a suspended Mirror hears of a change until it resumes.
+fn held(node: Node) -> Node {
+    let state = node.state.map(|state| if state == State::WouldBump { State::Held } else { state });
+    Node { state, children: node.children.into_iter().map(held).collect(), ..node }
+}
+
+/// A reference keeps only the digests of its keys, so their names come from the source, if at all.
+fn narrowed(node: Node, reference: &Reference, source: &Object) -> Node {
+    let Some(keys) = &reference.keys else { return node };
+    let fields = ["data", "binaryData"].into_iter().filter_map(|field| source.0[field].as_object());
+    let names: Vec<_> = fields.flat_map(|field| field.keys()).filter(|key| keys.contains(&Source::key(key))).collect();
+    if names.len() == keys.len() {
+        node.detail(format!("only these keys count: {}", few(names)))
+    } else {
+        node.detail("only the keys that it uses count")
+    }
+}

@@ -1,0 +1,8 @@
+//! Small pure building blocks. They import nothing else of bumper's.
+
+pub mod digest;
+pub mod duration;
+pub mod names;
+pub mod object;
+pub mod selector;
+pub mod weak_map;

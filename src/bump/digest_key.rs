@@ -1,0 +1,97 @@
+//! The digest key: made once, and kept in a Secret of bumper's own namespace.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::Bumper;
+use crate::{
+    base::{
+        digest::DigestKey,
+        object::{Object, SourceKind},
+    },
+    k8s::{
+        Cluster, Error,
+        backoff::{Backoff, fit},
+        health::Probe,
+    },
+};
+
+pub const SECRET: &str = "bumper-digest-key";
+
+/// `None` where it has yet to be made.
+pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Option<DigestKey>, Error> {
+    match cluster.get(&SourceKind::Secret.kind(), namespace, SECRET).await {
+        Err(error) if error.is_not_found() => Ok(None),
+        secret => decode(&secret?).map(Some),
+    }
+}
+
+fn decode(secret: &Object) -> Result<DigestKey, Error> {
+    let bytes = secret.0["data"]["key"].as_str().and_then(|text| STANDARD.decode(text).ok());
+    bytes.as_deref().and_then(DigestKey::new).ok_or_else(|| {
+        Error::Unexpected(format!(
+            "the Secret {SECRET} needs a `key` of {} bytes or more; delete it to have one made",
+            DigestKey::BYTES
+        ))
+    })
+}
+
+fn random() -> Result<Object, Error> {
+    let mut bytes = [0; DigestKey::BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| Error::Unexpected(format!("cannot get random bytes: {error}")))?;
+    Ok(secret(bytes))
+}
+
+fn secret(key: [u8; DigestKey::BYTES]) -> Object {
+    Object(json!({"metadata": {"name": SECRET}, "immutable": true, "data": {"key": STANDARD.encode(key)}}))
+}
+
+impl Bumper {
+    /// Ends once the index has a key.
+    pub(super) async fn load_key(&self, probe: &Probe) {
+        let mut leadership = self.context.leadership.clone();
+        for delay in Backoff::WATCH.delays() {
+            match self.read_key().await {
+                Ok(true) => break,
+                Ok(false) => {
+                    // Ready all the same: in the rollout that turns Secrets on, the old leader makes no key.
+                    probe.up();
+                    probe.synced();
+                    _ = timeout(delay, leadership.held()).await;
+                }
+                Err(error) => {
+                    probe.failing(&format!("{error}{}", error.advice()));
+                    self.change(|index, now| {
+                        let began = index.begin_read();
+                        index.keyed(None, began, now);
+                    });
+                    sleep(fit(delay, &error)).await;
+                }
+            }
+        }
+        probe.up();
+        probe.synced();
+    }
+
+    /// Reads the key, or makes it. False on a standby that must wait for the leader to make it.
+    pub(super) async fn read_key(&self) -> Result<bool, Error> {
+        let (cluster, namespace) = (&self.context.cluster, &self.context.namespace);
+        let began = self.index.lock().begin_read();
+        let key = match read(cluster, namespace).await? {
+            Some(key) => key,
+            None if self.context.dry_run => {
+                tracing::info!(namespace, name = SECRET, "would create the digest key");
+                // Nothing that it seals is stored.
+                decode(&secret([0; DigestKey::BYTES]))?
+            }
+            None if !self.context.leadership.is_held() => return Ok(false),
+            None => match cluster.create(&SourceKind::Secret.kind(), namespace, &random()?.0).await {
+                Err(error) if error.is_conflict() => read(cluster, namespace).await?.ok_or(error)?,
+                secret => decode(&secret?)?,
+            },
+        };
+        self.change(|index, now| index.keyed(Some(key), began, now));
+        Ok(true)
+    }
+}

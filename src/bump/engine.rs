@@ -1,0 +1,12 @@
+//! The logic of bumping. It is pure: the caller passes the time in, and does all I/O.
+
+pub mod decide;
+pub mod freshness;
+mod history;
+pub mod index;
+mod lookup;
+pub mod patch;
+pub mod queue;
+pub mod store;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,180 @@
+//! The index's side of a write: hand out a job, say what it takes, and take in the outcome.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::Index;
+use crate::{
+    base::object::{Object, SourceKind, Subject},
+    bump::{
+        engine::{
+            decide::{Decision, Doubt, Verdict, decide},
+            freshness::{Origin, Tick},
+            patch::Patch,
+            queue::{Job, Lane},
+        },
+        model::{
+            dependent,
+            dependent::{Dependent, Key},
+            record::Stored,
+            reference::Reference,
+            source::Marks,
+        },
+    },
+};
+
+/// What a job takes, as things stand.
+pub enum Step {
+    Done,
+    Verify(Doubt),
+    Write(Write),
+}
+
+pub struct Write {
+    pub dependent: Subject,
+    pub patch: Patch,
+    /// When the first of the changes that it delivers was seen.
+    pub seen: Option<Instant>,
+}
+
+/// One dependent, as metrics and reports see it.
+pub struct Standing<'a> {
+    pub key: &'a Key,
+    pub dependent: &'a Dependent,
+    pub pending_since: Option<Instant>,
+    pub missing: usize,
+}
+
+impl Index {
+    pub fn next_due(&self) -> Option<Instant> {
+        self.queue.next_due()
+    }
+
+    pub fn claim(&mut self, now: Instant) -> Option<Job> {
+        self.queue.claim(now)
+    }
+
+    pub fn charge(&mut self, job: &Job, now: Instant) -> Duration {
+        self.queue.charge(job.key.target.rule, now)
+    }
+
+    pub fn release(&mut self, job: &Job, now: Instant) {
+        self.queue.release(&job.key);
+        self.decide(&job.key, now);
+    }
+
+    pub fn verdict(&self, key: &Key, now: Instant) -> Option<Verdict<'_>> {
+        let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace))?;
+        Some(decide(&tracked.case(&self.layout, key, &self.sources, now)))
+    }
+
+    pub fn dependent(&self, key: &Key) -> Option<&Dependent> {
+        Some(&self.dependents.get(key)?.dependent)
+    }
+
+    pub fn dependents(&self) -> impl Iterator<Item = (&Key, &Dependent)> {
+        self.dependents.iter().map(|(key, tracked)| (key, &tracked.dependent))
+    }
+
+    /// Of one of a reference's sources, if it exists.
+    pub fn marks(&self, reference: &Reference, name: &str) -> Option<Marks> {
+        Some(self.sources.stores[reference.feed?].source(&reference.namespace, name)?.marks)
+    }
+
+    pub fn subject(&self, key: &Key) -> Option<Subject> {
+        Some(self.dependents.get(key)?.subject(&self.layout, key))
+    }
+
+    /// Decides again, so that a write always rests on the latest that is known.
+    pub fn step(&self, job: &Job, now: Instant, time: Timestamp) -> Step {
+        let key = &job.key;
+        let Some((tracked, verdict)) = self.dependents.get(key).zip(self.verdict(key, now)) else { return Step::Done };
+        match &verdict.decision {
+            Decision::Verify(doubts) => return doubts.first().cloned().map_or(Step::Done, Step::Verify),
+            // A bump that came up during another job has yet to wait out its quiet and its pace.
+            Decision::Bump if job.lane == Lane::Bump => {}
+            Decision::Record if !tracked.is_contested(now) => {}
+            _ => return Step::Done,
+        }
+        Step::Write(Write {
+            dependent: tracked.subject(&self.layout, key),
+            patch: Patch::new(self.layout.rule(key.target), &tracked.dependent, &key.namespace, &verdict, time),
+            seen: tracked.pending.map(|pending| pending.first),
+        })
+    }
+
+    /// Whether this doubt still stands in the way of the job.
+    pub fn doubts(&self, job: &Job, doubt: &Doubt, now: Instant) -> bool {
+        matches!(self.verdict(&job.key, now), Some(Verdict { decision: Decision::Verify(doubts), .. }) if doubts.contains(doubt))
+    }
+
+    /// Takes in the reply to a write. It may be metadata alone, so the rest stays as it was.
+    pub fn written(&mut self, key: &Key, write: &Write, reply: &Object, began: Tick, now: Instant) {
+        let Some(tracked) = self.dependents.get(key).filter(|it| *it.dependent.uid == *reply.uid()) else { return };
+        let rule = self.layout.rule(key.target);
+        let counter = dependent::counter(rule, reply);
+        let dependent = Dependent {
+            resource_version: reply.resource_version().into(),
+            counter: if write.patch.is_bump() { counter } else { tracked.dependent.counter },
+            record: Stored::read(reply.annotations().get(&rule.record_key), reply.uid()),
+            ..tracked.dependent.clone()
+        };
+        // Where the watch was faster than the reply, its view is the fuller one.
+        if reply.resource_version() != &*tracked.dependent.resource_version {
+            self.put_dependent(key, Some(dependent), reply.version(), Origin::Read(began), now);
+        }
+        // Should a webhook have dropped the record, the bump must still not be repeated.
+        if let Some(tracked) =
+            self.dependents.get_mut(key).filter(|_| write.patch.is_bump() && counter == write.patch.record.count)
+        {
+            tracked.memory.learn(&write.patch.record, self.clock.advance());
+        }
+    }
+
+    /// Goes on as if a write had been made, so that a dry run reports each change once.
+    pub fn pretend(&mut self, key: &Key, write: &Write) {
+        if let Some(tracked) = self.dependents.get_mut(key) {
+            tracked.pretend(&write.patch, self.clock.advance());
+        }
+    }
+
+    /// Whether a write whose reply never came is on the dependent after all.
+    pub fn has_landed(&self, key: &Key, write: &Write) -> bool {
+        let (ours, known) = (&write.patch.record, self.dependents.get(key).map(|tracked| &tracked.memory.known));
+        known.is_some_and(|known| (known.basis, known.count, &known.last) == (ours.basis, ours.count, &ours.last))
+    }
+
+    /// A request sent at `began` found no such dependent.
+    pub fn not_found(&mut self, key: &Key, began: Tick) {
+        if self.dependents.get(key).is_some_and(|tracked| tracked.stamp.stored < began) {
+            self.remove(key);
+        }
+    }
+
+    pub fn standings(&self) -> impl Iterator<Item = Standing<'_>> {
+        let served = self
+            .dependents
+            .iter()
+            .filter(|(key, it)| self.is_selected(&key.namespace) && !it.dependent.references.is_empty());
+        served.map(|(key, tracked)| Standing {
+            key,
+            dependent: &tracked.dependent,
+            pending_since: tracked.pending.map(|pending| pending.first),
+            missing: tracked.missing,
+        })
+    }
+
+    pub fn count_sources(&self, kind: SourceKind) -> usize {
+        let feeds = self.layout.sources.iter().zip(&self.sources.stores);
+        let stores: Vec<_> = feeds.filter(|(feed, _)| feed.kind == kind).map(|(_, store)| store).collect();
+        let distinct = |at: usize| {
+            let earlier = &stores[..at];
+            stores[at]
+                .present()
+                .filter(|(ns, name)| earlier.iter().all(|store| store.source(ns, name).is_none()))
+                .count()
+        };
+        (0..stores.len()).map(distinct).sum()
+    }
+}

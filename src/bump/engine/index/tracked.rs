@@ -1,0 +1,230 @@
+//! One dependent in the index, and how a decision about it becomes a place in the queue.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    base::{digest::Digest, object::Subject},
+    bump::{
+        engine::{
+            decide::{Case, Decision, Verdict},
+            freshness::{Origin, Stamp, Tick},
+            history::Memory,
+            patch::Patch,
+            queue::Lane,
+            store::Sources,
+        },
+        model::{
+            dependent::{Dependent, Key, Problem, Reason},
+            record::{Record, Stored},
+            watch_plan::Layout,
+        },
+    },
+};
+
+/// How often the record is restored at once before a rival counts as persistent.
+const PATIENCE: u32 = 3;
+/// A rival that leaves the record alone for this long is forgiven.
+const PEACE: Duration = Duration::from_mins(5);
+
+pub struct Tracked {
+    pub dependent: Dependent,
+    pub memory: Memory,
+    pub stamp: Stamp,
+    pub pending: Option<Pending>,
+    /// How many of the sources that it names are absent.
+    pub missing: usize,
+    contest: Option<Contest>,
+    reported: Vec<Problem>,
+    /// Whether its record is one that a dry run has only imagined.
+    imagined: bool,
+}
+
+/// Changes that have been seen and not yet delivered.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    pub first: Instant,
+    last: Instant,
+    /// Of what is to be delivered. The sources are quiet while it stays the same.
+    digest: Digest,
+}
+
+/// Another writer's removals of the record.
+#[derive(Clone, Copy)]
+struct Contest {
+    rounds: u32,
+    restore_at: Instant,
+}
+
+/// What the index keeps of a [`Verdict`].
+pub struct Summary {
+    decision: Decision,
+    known: Arc<Record>,
+    changes: Option<Digest>,
+    missing: usize,
+    rekeyed: bool,
+}
+
+impl From<Verdict<'_>> for Summary {
+    fn from(verdict: Verdict<'_>) -> Self {
+        let parts = verdict
+            .changes()
+            .flat_map(|change| [change.name.as_bytes(), change.now.as_ref().map_or(&[], |now| now.digest.as_ref())]);
+        Self {
+            changes: verdict.changes().next().map(|_| Digest::of(parts)),
+            missing: verdict.missing().count(),
+            rekeyed: verdict.rekeyed,
+            known: verdict.known.clone(),
+            decision: verdict.decision.clone(),
+        }
+    }
+}
+
+impl Tracked {
+    pub fn new(dependent: Dependent, stamp: Stamp, origin: Origin) -> Self {
+        let memory = Memory::new(&dependent, origin, stamp.stored);
+        Self {
+            dependent,
+            memory,
+            stamp,
+            pending: None,
+            missing: 0,
+            contest: None,
+            reported: Vec::new(),
+            imagined: false,
+        }
+    }
+
+    /// Moves on to a later state of the same object.
+    pub fn follow(&mut self, mut new: Dependent, stamp: Stamp, origin: Origin, now: Instant) {
+        let (record, before) = (new.record.record(), self.memory.known.clone());
+        if record.is_some_and(|record| self.memory.learn(record, stamp.stored)) {
+            if undoes(&self.memory.known, &before, &new) {
+                self.contest = Some(Contest::after(self.contest, now));
+            }
+            // Whoever wrote it delivered what was pending. Anything left starts its wait anew.
+            if record.map(|it| it.count) != self.dependent.record.record().map(|it| it.count) {
+                self.pending = None;
+            }
+        } else if self.imagined {
+            new.record = self.dependent.record.clone();
+        } else if new.record != self.dependent.record && record.is_none_or(|it| it.basis < self.memory.known.basis) {
+            self.contest = Some(Contest::after(self.contest, now));
+        }
+        self.memory.follow(&self.dependent, &new, origin);
+        self.dependent = new;
+        self.stamp = stamp;
+    }
+
+    pub fn pretend(&mut self, patch: &Patch, now: Tick) {
+        self.memory.learn(&patch.record, now);
+        self.dependent.record = Stored::Record(patch.record.clone());
+        self.pending.take_if(|_| patch.is_bump());
+        self.imagined = true;
+    }
+
+    pub fn case<'a>(&'a self, layout: &'a Layout, key: &Key, sources: &'a Sources, now: Instant) -> Case<'a> {
+        Case {
+            rule: layout.rule(key.target),
+            dependent: &self.dependent,
+            memory: &self.memory,
+            sources,
+            ordered: layout.config.ordered_versions,
+            contested: self.is_contested(now),
+        }
+    }
+
+    pub fn is_contested(&self, now: Instant) -> bool {
+        self.contest.is_some_and(|contest| now < contest.restore_at)
+    }
+
+    pub fn subject(&self, layout: &Layout, key: &Key) -> Subject {
+        let kind = layout.kind(key.target).clone();
+        Subject { kind, namespace: key.namespace.clone(), name: key.name.clone(), uid: self.dependent.uid.clone() }
+    }
+
+    /// Returns the dependent's place in the queue, and the problems that are news.
+    pub fn accept(&mut self, summary: Summary, now: Instant) -> (Option<(Lane, Instant)>, Vec<Problem>) {
+        let news = self.news(&summary);
+        let Summary { decision, known, changes, missing, .. } = summary;
+        if let Some(stored) = self.dependent.record.record() {
+            self.memory
+                .awaited
+                .retain(|(id, _)| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
+        }
+        self.memory.known = known;
+        self.memory.live = false;
+        self.missing = missing;
+        self.pending = match (changes, self.pending) {
+            _ if matches!(decision, Decision::Skip(_)) => None,
+            (Some(digest), Some(pending)) if digest == pending.digest => Some(pending),
+            (Some(digest), pending) => Some(Pending { first: pending.map_or(now, |it| it.first), last: now, digest }),
+            (None, pending) if matches!(decision, Decision::Verify(_)) => pending,
+            (None, _) => None,
+        };
+
+        let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
+        let place = match decision {
+            Decision::Nothing | Decision::Skip(_) | Decision::Wait | Decision::Hold(_) => None,
+            Decision::Verify(_) => Some((Lane::Prelude, now)),
+            Decision::Record => Some((if self.pending.is_some() { Lane::Prelude } else { Lane::Record }, restore_at)),
+            Decision::Bump => self.pending.map(|pending| (Lane::Bump, pending.due(&self.dependent))),
+        };
+        (place, news)
+    }
+
+    /// Its namespace is not selected.
+    pub fn rest(&mut self) {
+        self.memory.live = false;
+        self.pending = None;
+    }
+
+    /// Returns whether there were any.
+    pub fn forget_reports(&mut self) -> bool {
+        !std::mem::take(&mut self.reported).is_empty()
+    }
+
+    fn news(&mut self, summary: &Summary) -> Vec<Problem> {
+        let mut problems = self.dependent.problems.clone();
+        if let Decision::Skip(problem) = &summary.decision {
+            problems.push(problem.clone());
+        }
+        if self.contest.is_some_and(|contest| contest.rounds > PATIENCE) {
+            let note = "another writer keeps undoing bumper's record, so it is restored ever more slowly; make it \
+                        leave seen.bumper.dev annotations alone, or if it is another bumper, rename its rule";
+            problems.push(Problem { reason: Reason::RecordContested, note: note.into() });
+        }
+        if summary.rekeyed {
+            let note = "the digest key has changed, so its Secrets are adopted again as they are now";
+            problems.push(Problem { reason: Reason::DigestKeyChanged, note: note.into() });
+        }
+        let news = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
+        self.reported = problems;
+        news
+    }
+}
+
+/// Whether a later record is that of a bumper with another config or digest key.
+fn undoes(later: &Record, earlier: &Record, dependent: &Dependent) -> bool {
+    let dropped = |id| earlier.refs.contains_key(id) && !later.refs.contains_key(id);
+    dependent.references.iter().any(|reference| dropped(&reference.id))
+        || later.key.as_ref().zip(earlier.key.as_ref()).is_some_and(|(later, earlier)| later != earlier)
+}
+
+impl Pending {
+    fn due(self, dependent: &Dependent) -> Instant {
+        (self.last + dependent.quiet).min(self.first + dependent.max_wait.max(dependent.quiet))
+    }
+}
+
+impl Contest {
+    fn after(last: Option<Self>, now: Instant) -> Self {
+        let rounds = last.filter(|last| now < last.restore_at + PEACE).map_or(1, |last| last.rounds.saturating_add(1));
+        let doublings = rounds.checked_sub(PATIENCE + 1);
+        let delay =
+            doublings.map_or(Duration::ZERO, |n| Duration::from_secs(10 << n.min(9)).min(Duration::from_hours(1)));
+        Self { rounds, restore_at: now + delay }
+    }
+}

@@ -1,0 +1,228 @@
+//! A model API server, and replicas that hear of its events only when a test says so.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    base::{
+        digest::DigestKey,
+        object::{Object, Update, Version},
+    },
+    bump::{
+        engine::{
+            decide::Doubt,
+            freshness::Origin,
+            index::{Feed, Index, Notice, Step},
+            queue::Job,
+        },
+        model::watch_plan::Layout,
+    },
+    config::Config,
+};
+
+pub const SOURCES: Feed = Feed::Sources(0);
+pub const DEPENDENTS: Feed = Feed::Dependents(0);
+pub const RECORD: &str = "seen.bumper.dev/apps";
+
+/// A rule for `App`s that name their ConfigMaps in `spec.uses`, with `extra` fields.
+pub fn rule(extra: &str) -> String {
+    let sources = if extra.contains("sources:") { "" } else { "sources: [{kind: ConfigMap, names: $.spec.uses}]," };
+    format!("rules: [{{name: apps, kinds: [{{apiVersion: a.dev/v1, kind: App}}], {sources} {extra}}}]")
+}
+
+/// One namespace, with one sequence of versions for both kinds.
+#[derive(Clone, Default)]
+pub struct Server {
+    pub version: u64,
+    pub objects: BTreeMap<(Feed, String), Object>,
+    pub history: Vec<(Feed, Update)>,
+    pub key: u8,
+    pub reads: usize,
+    pub writes: usize,
+}
+
+impl Server {
+    /// Creates an object, or applies a merge patch to it.
+    pub fn apply(&mut self, feed: Feed, name: &str, patch: Value) -> Object {
+        self.version += 1;
+        let new = Object(json!({"metadata": {"name": name, "namespace": "ns", "uid": self.version.to_string()}}));
+        let object = self.objects.entry((feed, name.into())).or_insert(new);
+        merge_patch(&mut object.0, patch);
+        object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
+        self.history.push((feed, Update::Applied(object.clone())));
+        object.clone()
+    }
+
+    pub fn delete(&mut self, feed: Feed, name: &str) {
+        if let Some(mut object) = self.objects.remove(&(feed, name.into())) {
+            self.version += 1;
+            object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
+            self.history.push((feed, Update::Deleted(object)));
+        }
+    }
+
+    pub fn get(&self, feed: Feed, name: &str) -> Option<&Object> {
+        self.objects.get(&(feed, name.into()))
+    }
+
+    pub fn set(&mut self, source: &str, value: &str) {
+        self.apply(SOURCES, source, json!({"data": {"k": value}}));
+    }
+
+    pub fn annotate(&mut self, feed: Feed, name: &str, key: &str, value: impl Into<Value>) {
+        self.apply(feed, name, json!({"metadata": {"annotations": {key: value.into()}}}));
+    }
+
+    /// `None` is a conflict, or an object that has gone.
+    pub fn write(&mut self, name: &str, patch: &Value) -> Option<Object> {
+        self.get(DEPENDENTS, name).filter(|it| patch["metadata"]["resourceVersion"] == it.resource_version())?;
+        self.writes += 1;
+        Some(self.apply(DEPENDENTS, name, patch.clone()))
+    }
+
+    pub fn counter(&self, name: &str) -> u32 {
+        counter_of(self.get(DEPENDENTS, name).unwrap())
+    }
+}
+
+/// The counter, in metadata or in the pod template.
+pub fn counter_of(object: &Object) -> u32 {
+    let counter = |it: &Value| it["metadata"]["annotations"]["bumper.dev/counter"].as_str()?.parse().ok();
+    counter(&object.0).or_else(|| counter(&object.0["spec"]["template"])).unwrap_or(0)
+}
+
+fn merge_patch(target: &mut Value, patch: Value) {
+    let Value::Object(fields) = patch else { return *target = patch };
+    for (key, value) in fields {
+        if value.is_null() {
+            target.as_object_mut().map(|target| target.remove(&key));
+        } else {
+            merge_patch(&mut target[&key], value);
+        }
+    }
+}
+
+pub struct Replica {
+    pub index: Index,
+    pub now: Instant,
+    /// How much of the server's history each watch has been shown.
+    cursors: BTreeMap<Feed, usize>,
+}
+
+impl Replica {
+    /// One that has yet to list anything.
+    pub fn cold(config: &str) -> Self {
+        let layout = Layout::new(Config::parse(config.as_bytes()).unwrap());
+        Self { index: Index::new(Arc::new(layout)), now: Instant::now(), cursors: BTreeMap::new() }
+    }
+
+    pub fn start(config: &str, server: &Server) -> Self {
+        let mut replica = Self::cold(config);
+        replica.read_key(server);
+        replica.list(SOURCES, server);
+        replica.list(DEPENDENTS, server);
+        replica
+    }
+
+    pub fn list(&mut self, feed: Feed, server: &Server) {
+        let objects =
+            server.objects.iter().filter(|((of, _), _)| *of == feed).map(|(_, it)| Update::Listed(it.clone()));
+        for update in [Update::Listing].into_iter().chain(objects).chain([Update::Synced(Version(server.version))]) {
+            self.index.update(feed, &update, self.now);
+        }
+        self.cursors.insert(feed, server.history.len());
+    }
+
+    /// Delivers up to `count` of one watch's outstanding events.
+    pub fn watch(&mut self, feed: Feed, server: &Server, count: usize) {
+        let Some(cursor) = self.cursors.get_mut(&feed) else { return };
+        for (at, (_, update)) in
+            server.history.iter().enumerate().skip(*cursor).filter(|(_, it)| it.0 == feed).take(count)
+        {
+            self.index.update(feed, update, self.now);
+            *cursor = at + 1;
+        }
+    }
+
+    /// Delivers all outstanding events, in the order in which they happened.
+    pub fn catch_up(&mut self, server: &Server) {
+        let first = self.cursors.values().copied().min().unwrap_or_default();
+        for (at, (feed, _)) in server.history.iter().enumerate().skip(first) {
+            if self.cursors.get(feed).is_some_and(|cursor| *cursor <= at) {
+                self.watch(*feed, server, 1);
+            }
+        }
+    }
+
+    fn read_key(&mut self, server: &Server) {
+        let began = self.index.begin_read();
+        self.index.keyed(DigestKey::new(&[server.key; 32]), began, self.now);
+    }
+
+    pub fn verify(&mut self, doubt: &Doubt, server: &mut Server) {
+        server.reads += 1;
+        let Doubt::Source { feed, namespace, name } = doubt else { return self.read_key(server) };
+        let (began, found) = (self.index.begin_read(), server.get(SOURCES, name).ok_or(Version(server.version)));
+        self.index.verified(*feed, namespace, name, found, began, self.now);
+    }
+
+    pub fn refresh(&mut self, job: &Job, server: &mut Server) {
+        server.reads += 1;
+        let began = self.index.begin_read();
+        match server.get(DEPENDENTS, &job.key.name) {
+            Some(object) => self.index.observe(&job.key, object, Origin::Read(began), self.now),
+            None => self.index.not_found(&job.key, began),
+        }
+    }
+
+    /// Serves every job that is due, as the writer does.
+    pub fn work(&mut self, server: &mut Server) {
+        while let Some(job) = self.index.claim(self.now) {
+            loop {
+                match self.index.step(&job, self.now, Timestamp::UNIX_EPOCH) {
+                    Step::Done => break,
+                    Step::Verify(doubt) => self.verify(&doubt, server),
+                    Step::Write(write) => {
+                        let began = self.index.begin_read();
+                        match server.write(&job.key.name, &write.patch.body) {
+                            Some(reply) => break self.index.written(&job.key, &write, &reply, began, self.now),
+                            None => self.refresh(&job, server),
+                        }
+                    }
+                }
+            }
+            self.index.release(&job, self.now);
+        }
+    }
+
+    /// Catches up, lets `seconds` pass, and serves what is due on the way.
+    pub fn run(&mut self, server: &mut Server, seconds: u64) {
+        let end = self.now + Duration::from_secs(seconds);
+        loop {
+            self.catch_up(server);
+            let Some(due) = self.index.next_due().filter(|due| *due <= end) else { break };
+            self.now = self.now.max(due);
+            self.work(server);
+        }
+        self.now = end;
+    }
+
+    pub fn settle(&mut self, server: &mut Server) {
+        self.run(server, 7200);
+    }
+
+    /// The reasons of the Warnings since the last call.
+    pub fn warnings(&mut self) -> Vec<&'static str> {
+        let reason = |notice| match notice {
+            Notice::Problem { problem, .. } => Some(problem.reason.name()),
+            Notice::Changed { .. } => None,
+        };
+        self.index.take_notices().into_iter().filter_map(reason).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! Random histories, played through the real index, `decide` and queue, and judged by an [`Oracle`].
+//!
+//! A history is a few rounds. In each, users and faults act while the replicas run in a random
+//! order; then all is left to settle, and the oracle looks. The seed decides everything.
+
+mod node;
+mod oracle;
+mod users;
+
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fastrand::Rng;
+
+use self::{
+    node::{Bug, Node, Straggler},
+    oracle::{Oracle, Violation},
+    users::{Setting, Users},
+};
+use super::bed::{DEPENDENTS, SOURCES, Server};
+use crate::{bump::model::watch_plan::Layout, config::Config};
+
+const ROUNDS: usize = 4;
+const STEPS: Range<usize> = 5..90;
+/// Several times what the busiest history needs to settle.
+const PATIENCE: usize = 200;
+
+struct World {
+    rng: Rng,
+    now: Instant,
+    server: Server,
+    users: Users,
+    nodes: Vec<Node>,
+    /// Writes that nobody waits for any longer, and that can still land.
+    stragglers: Vec<Straggler>,
+    oracle: Oracle,
+}
+
+impl World {
+    fn new(seed: u64, bug: Option<Bug>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let setting = Setting::random(&mut rng);
+        let layout = Arc::new(Layout::new(Config::parse(setting.config(&mut rng).as_bytes()).unwrap()));
+        let (mut server, mut users, now) = (Server::default(), Users::new(setting), Instant::now());
+        users.populate(&mut server, &mut rng);
+        let nodes = (0..rng.usize(1..=2)).map(|_| Node::start(layout.clone(), bug, &server, now)).collect();
+        Self { rng, now, server, users, nodes, stragglers: Vec::new(), oracle: Oracle::new(setting) }
+    }
+
+    fn play(&mut self) -> Result<(), Violation> {
+        self.watch_over()?;
+        for _ in 0..ROUNDS {
+            // One watch may stall for the whole round, which makes a replica lag far behind.
+            let stalled = (self.rng.usize(..3), self.rng.choice([SOURCES, DEPENDENTS]));
+            for _ in 0..self.rng.usize(STEPS) {
+                let (at, feed) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
+                let (node, server, rng, now) = (&mut self.nodes[at], &mut self.server, &mut self.rng, self.now);
+                match (rng.u8(..100), feed) {
+                    (0..14, _) => self.users.act(server, rng),
+                    (14..46, Some(feed)) if stalled != (at, Some(feed)) => _ = node.hear(feed, server, now),
+                    (46..86, _) => _ = node.work(server, rng, now),
+                    (86..89, _) => self.stragglers.extend(node.lose_reply(rng)),
+                    (89..91, Some(feed)) => node.relist(feed, server, now),
+                    (91, _) => self.stragglers.extend(node.crash(server, now)),
+                    (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),
+                    (94.., _) => self.now += Duration::from_secs(rng.u64(1..4)),
+                    _ => {}
+                }
+                self.watch_over()?;
+            }
+            self.settle()?;
+        }
+
+        let writes = self.server.writes;
+        self.nodes.iter_mut().for_each(|node| _ = node.crash(&self.server, self.now));
+        self.settle()?;
+        if self.server.writes == writes { Ok(()) } else { Err(Violation::Restless) }
+    }
+
+    /// Runs without users or faults until nothing is left to do, now or later.
+    fn settle(&mut self) -> Result<(), Violation> {
+        for _ in 0..PATIENCE {
+            let mut busy = self.stragglers.pop().map(|write| write.land(&mut self.server)).is_some();
+            for at in 0..self.nodes.len() {
+                for feed in [SOURCES, DEPENDENTS] {
+                    busy |= self.nodes[at].hear(feed, &self.server, self.now);
+                }
+                busy |= self.nodes[at].work(&mut self.server, &mut self.rng, self.now);
+                self.watch_over()?;
+            }
+            if !busy {
+                let Some(due) = self.nodes.iter().filter_map(Node::next_due).min() else { return self.oracle.rest() };
+                self.now = due;
+            }
+        }
+        Err(Violation::Restless)
+    }
+
+    fn watch_over(&mut self) -> Result<(), Violation> {
+        self.oracle.follow(&self.server.history, &self.nodes.iter().map(|node| &node.shown).collect::<Vec<_>>())
+    }
+}
+
+/// `SEEDS=7..8` replays one history, and a wide range searches further.
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("SEEDS") else { return 0..3000 };
+    let range = range.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    range.expect("SEEDS is a range like 0..50000")
+}
+
+#[test]
+fn every_change_is_delivered_no_bump_lacks_one_and_the_writes_stop() {
+    for seed in seeds() {
+        let mut world = World::new(seed, None);
+        if let Err(violation) = world.play() {
+            let events = world.server.history.iter().map(|(_, update)| users::describe(update));
+            let (setting, nodes) = (world.users.setting, world.nodes.len());
+            let history = events.collect::<Vec<_>>().join("\n");
+            panic!("seed {seed}, {setting:?}, {nodes} replicas: {violation:?}, after\n{history}");
+        }
+    }
+}
+
+#[test]
+fn it_catches_each_planted_bug() {
+    let caught = |bug, expected: fn(&Violation) -> bool| {
+        let found = (0..1000).any(|seed| World::new(seed, Some(bug)).play().is_err_and(|it| expected(&it)));
+        assert!(found, "{bug:?} went unnoticed");
+    };
+    caught(Bug::NoPrecondition, |it| matches!(it, Violation::Needless { .. }));
+    caught(Bug::StaleLiveRead, |it| matches!(it, Violation::Needless { .. }));
+    caught(Bug::GivesUpOnConflict, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::ResumesWithoutListing, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Restless));
+}

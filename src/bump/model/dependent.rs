@@ -1,0 +1,272 @@
+//! A dependent, reduced to what one rule needs to know of it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::Value;
+
+use super::{
+    record::Stored,
+    reference::{Ask, Pick, Reference},
+    watch_plan::{Layout, Target},
+    workload::{Wants, template::Revision},
+};
+use crate::{
+    base::{
+        duration,
+        names::{clip, is_dns_subdomain},
+        object::{Name, Object, Strings, Version},
+    },
+    rule::{Names, Rule, SourceRule, Workload},
+};
+
+pub const MAX_SOURCES: usize = 500;
+/// Of one dependent.
+pub const MAX_PROBLEMS: usize = 8;
+
+/// A dependent under one rule.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub target: Target,
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub uid: Name,
+    /// Verbatim, as the precondition of a write.
+    pub resource_version: Name,
+    pub counter: i64,
+    pub record: Stored,
+    /// Sorted by id.
+    pub references: Vec<Reference>,
+    pub template: Option<Revision>,
+    /// Whether no controller has acted on it yet.
+    pub unobserved: bool,
+    pub hold: Option<Hold>,
+    pub quiet: Duration,
+    pub max_wait: Duration,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    Paused,
+    /// By its position in the rule's `holdWhile`.
+    While(usize),
+}
+
+/// Something about a dependent that its owner should mend. It becomes one Warning Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    InvalidAnnotation,
+    LimitExceeded,
+    RecordContested,
+    DigestKeyChanged,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidAnnotation => "InvalidAnnotation",
+            Self::LimitExceeded => "LimitExceeded",
+            Self::RecordContested => "RecordContested",
+            Self::DigestKeyChanged => "DigestKeyChanged",
+        }
+    }
+}
+
+impl Problem {
+    pub fn invalid(note: impl Into<String>) -> Self {
+        Self { reason: Reason::InvalidAnnotation, note: note.into() }
+    }
+
+    pub fn limit(note: impl Into<String>) -> Self {
+        Self { reason: Reason::LimitExceeded, note: note.into() }
+    }
+
+    pub fn too_many_sources() -> Self {
+        Self::limit(format!("it is not bumped, as it refers to more than the limit of {MAX_SOURCES} sources"))
+    }
+}
+
+/// Why a rule does not apply to an object of its kind.
+#[derive(Debug, PartialEq)]
+pub enum Outside {
+    Deleting,
+    Selector,
+    /// By its position in the rule's `where`.
+    Where(usize),
+}
+
+impl Key {
+    pub fn of(target: Target, object: &Object) -> Self {
+        Self { target, namespace: object.namespace().into(), name: object.name().into() }
+    }
+}
+
+impl Dependent {
+    pub fn new(layout: &Layout, key: &Key, object: &Object) -> Result<Self, Outside> {
+        let rule = layout.rule(key.target);
+        if object.is_deleting() {
+            return Err(Outside::Deleting);
+        }
+        // The watch applies the selector too, but a GET does not.
+        if !rule.selector.matches(|key| object.labels().get(key)) {
+            return Err(Outside::Selector);
+        }
+        if let Some(unmet) = rule.conditions.iter().position(|condition| !condition.holds(&object.0)) {
+            return Err(Outside::Where(unmet));
+        }
+
+        let annotations = object.annotations();
+        let mut dependent = Self {
+            uid: object.uid().into(),
+            resource_version: object.resource_version().into(),
+            counter: counter(rule, object),
+            record: Stored::read(annotations.get(&rule.record_key), object.uid()),
+            references: Vec::new(),
+            template: None,
+            unobserved: object.0["status"]["observedGeneration"].is_null(),
+            hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
+            quiet: rule.quiet,
+            max_wait: rule.max_wait,
+            problems: Vec::new(),
+        };
+        let mut asks = Vec::new();
+        for source in &rule.sources {
+            dependent.read_listed(source, object, &mut asks);
+        }
+        if let Some(workload) = &rule.workload {
+            dependent.template = Revision::of(object, &workload.template, &rule.counter);
+            dependent.read_workload(workload, object, layout.config.secrets, &mut asks);
+        }
+        if !asks.is_empty() {
+            dependent.read_controls(object.annotations());
+        }
+        dependent.resolve(layout, key, asks);
+        if dependent.record == Stored::Corrupt && !dependent.references.is_empty() {
+            dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
+        }
+        dependent.problems.dedup();
+        dependent.problems.truncate(MAX_PROBLEMS);
+        Ok(dependent)
+    }
+
+    pub fn version(&self) -> Version {
+        Version::parse(&self.resource_version)
+    }
+
+    /// Whether any of its references is watched.
+    pub fn is_followed(&self) -> bool {
+        self.references.iter().any(|reference| reference.feed.is_some())
+    }
+
+    /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
+    pub fn is_bystander(&self) -> bool {
+        self.references.is_empty() && self.record == Stored::Nothing && self.problems.is_empty()
+    }
+
+    fn read_listed(&mut self, source: &SourceRule, object: &Object, asks: &mut Vec<Ask>) {
+        let mut ask = |pick| {
+            asks.push(Ask {
+                selector: source.selector.clone(),
+                namespace: source.namespace.clone(),
+                ..Ask::new(source.kind, pick)
+            });
+        };
+        match &source.names {
+            Names::Fixed(name) => ask(Pick::Name(name.clone())),
+            Names::All => ask(Pick::All),
+            Names::At(path) => {
+                let (mut names, mut odd) = (BTreeSet::new(), false);
+                // A path that stops at the list means its elements.
+                let found = path.select(&object.0);
+                for value in found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+                {
+                    match value {
+                        _ if names.len() > MAX_SOURCES => break,
+                        Value::String(name) if is_dns_subdomain(name) => _ = names.insert(name.as_str()),
+                        other => odd |= !other.is_null() && other != "",
+                    }
+                }
+                for name in names {
+                    ask(Pick::Name(name.into()));
+                }
+                if odd {
+                    self.problems.push(Problem::invalid(format!(
+                        "{path} holds something that is not the name of a {}, which is not followed",
+                        source.kind.name()
+                    )));
+                }
+            }
+        }
+    }
+
+    fn read_workload(&mut self, workload: &Workload, object: &Object, secrets: bool, asks: &mut Vec<Ask>) {
+        let mut wants = Wants::read(workload, object, secrets);
+        if self.template.is_none() && (wants.has_opted_in() || !asks.is_empty()) {
+            let note = format!("it is not followed, as it has no pod template at {}", workload.template);
+            self.problems.push(Problem::invalid(note));
+            asks.clear();
+            return;
+        }
+        asks.extend(wants.asks(workload));
+        self.problems.append(&mut wants.problems);
+        if let Some(period) = wants.period {
+            (self.quiet, self.max_wait) = (period, period);
+        }
+    }
+
+    fn read_controls(&mut self, annotations: Strings<'_>) {
+        if flag(annotations, "bumper.dev/pause", &mut self.problems) == Some(true) {
+            self.hold = Some(Hold::Paused);
+        }
+        match annotations.get("bumper.dev/quiet").map(duration::parse) {
+            Some(Ok(quiet)) => self.quiet = quiet,
+            Some(Err(why)) => self.problems.push(Problem::invalid(format!("bumper.dev/quiet is ignored: {why}"))),
+            None => {}
+        }
+    }
+
+    fn resolve(&mut self, layout: &Layout, key: &Key, asks: Vec<Ask>) {
+        let content = layout.rule(key.target).content;
+        for ask in asks {
+            let namespace = ask.namespace.as_ref().unwrap_or(&key.namespace);
+            if namespace.is_empty() {
+                self.problems
+                    .push(Problem::invalid("it has no namespace, so its rule must give each source a `namespace`"));
+                continue;
+            }
+            let feed = layout.feed_of(ask.kind, &ask.selector, namespace);
+            self.references.push(ask.into_reference(content, &key.namespace, feed));
+        }
+        self.references.sort_by(|a, b| a.id.cmp(&b.id));
+        self.references.dedup_by(|a, b| a.id == b.id);
+        // One more than the limit is enough for `decide` to see that it is past it.
+        self.references.truncate(MAX_SOURCES + 1);
+        self.references.shrink_to_fit();
+    }
+}
+
+/// Missing or not a number counts as 0.
+pub fn counter(rule: &Rule, object: &Object) -> i64 {
+    rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// Reads one of bumper's own switches.
+pub(super) fn flag(annotations: Strings<'_>, key: &str, problems: &mut Vec<Problem>) -> Option<bool> {
+    let value = annotations.get(key)?;
+    let flag = value.parse().ok();
+    if flag.is_none() {
+        let note = format!("{key} is ignored: it must be \"true\" or \"false\", not `{}`", clip(value, 40));
+        problems.push(Problem::invalid(note));
+    }
+    flag
+}

@@ -1,0 +1,181 @@
+//! One thing that a dependent asks for: a name, a pattern, or all that a selector matches.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use regex::bytes::Regex;
+
+use super::source::{Marks, Source};
+use crate::{
+    base::{
+        digest::Digest,
+        object::{Name, SourceKind},
+        selector::Selector,
+    },
+    rule::Content,
+};
+
+#[derive(Clone, Debug)]
+pub enum Pick {
+    Name(Name),
+    /// The pattern as it was written, and compiled to match whole names.
+    Pattern(Name, Regex),
+    All,
+}
+
+/// Which of a source's annotations, beside `bumper.dev/ignore`, keep its changes from bumping.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Heed {
+    pub reloader_ignore: bool,
+    pub reloader_match: bool,
+}
+
+/// The names that a pattern leaves out, shared among a dependent's patterns.
+pub type Except = Option<Arc<BTreeSet<Name>>>;
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// Its key in the record. It fingerprints all that shapes the digest, so a reference that
+    /// asks for something else is a new one, and is adopted.
+    pub id: Name,
+    /// `None` for a Secret while Secrets are not followed.
+    pub feed: Option<usize>,
+    pub kind: SourceKind,
+    pub namespace: Name,
+    pub pick: Pick,
+    pub except: Except,
+    /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
+    pub keys: Option<Box<[Digest]>>,
+    /// Whether pods cannot start without it.
+    pub required: bool,
+    pub heed: Heed,
+}
+
+/// A reference as it is read from a dependent, before it is tied to a watch.
+pub struct Ask {
+    pub kind: SourceKind,
+    pub selector: Selector,
+    /// `None` is the dependent's own.
+    pub namespace: Option<Name>,
+    pub pick: Pick,
+    pub except: Except,
+    pub keys: Option<BTreeSet<String>>,
+    pub required: bool,
+    pub heed: Heed,
+}
+
+impl Ask {
+    /// The whole of a source in the dependent's namespace.
+    pub fn new(kind: SourceKind, pick: Pick) -> Self {
+        Self {
+            kind,
+            selector: Selector::default(),
+            namespace: None,
+            pick,
+            except: None,
+            keys: None,
+            required: false,
+            heed: Heed::default(),
+        }
+    }
+
+    pub fn into_reference(self, content: Content, home: &Name, feed: Option<usize>) -> Reference {
+        let namespace = self.namespace.unwrap_or_else(|| home.clone());
+        let content = match content {
+            Content::Data => "data",
+            Content::All => "all",
+        };
+        let selector = self.selector.to_string();
+        let keys = self.keys.iter().flatten().map(String::as_str);
+        // A reference has keys or exceptions, never both.
+        let narrowing = keys.chain(self.except.as_deref().into_iter().flatten().map(|name| &**name));
+        let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
+        let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
+        Reference {
+            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.pick.text(), home)).into(),
+            feed,
+            kind: self.kind,
+            namespace,
+            pick: self.pick,
+            except: self.except,
+            keys: keys.map(|keys| keys.into_iter().collect()),
+            required: self.required,
+            heed: self.heed,
+        }
+    }
+}
+
+/// `configmap/app`, or `configmap/platform/app` as seen from another namespace.
+fn label(kind: SourceKind, namespace: &str, name: &str, home: &str) -> String {
+    if namespace == home {
+        format!("{}/{name}", kind.lowercase())
+    } else {
+        format!("{}/{namespace}/{name}", kind.lowercase())
+    }
+}
+
+impl Pick {
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Name(name) => Some(name),
+            Self::Pattern(..) | Self::All => None,
+        }
+    }
+
+    /// Whether it is written as just this name.
+    pub fn spells(&self, name: &str) -> bool {
+        matches!(self, Self::Name(text) | Self::Pattern(text, _) if **text == *name)
+    }
+
+    pub fn text(&self) -> String {
+        match self {
+            Self::Name(name) => name.to_string(),
+            Self::Pattern(pattern, _) => format!("~{pattern}"),
+            Self::All => "*".into(),
+        }
+    }
+}
+
+impl Reference {
+    pub fn covers(&self, name: &str) -> bool {
+        match &self.pick {
+            Pick::Name(own) => **own == *name,
+            Pick::Pattern(_, regex) => {
+                regex.is_match(name.as_bytes()) && self.except.as_ref().is_none_or(|it| !it.contains(name))
+            }
+            Pick::All => true,
+        }
+    }
+
+    /// How to call one of its sources, for a dependent in the namespace `home`.
+    pub fn label(&self, name: &str, home: &str) -> String {
+        label(self.kind, &self.namespace, name, home)
+    }
+
+    pub fn mutes(&self, marks: Marks) -> bool {
+        marks.ignore
+            || (self.heed.reloader_ignore && marks.reloader_ignore)
+            || (self.heed.reloader_match && !marks.reloader_match)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_frozen() {
+        let id = |ask: Ask, content| ask.into_reference(content, &"home".into(), None).id.to_string();
+        let named = || Ask::new(SourceKind::ConfigMap, Pick::Name("app".into()));
+        let keyed = Ask { keys: Some(["b".into(), "a".into()].into()), ..named() };
+        let selected = Ask {
+            selector: "b,a=1".parse().unwrap(),
+            namespace: Some("far".into()),
+            ..Ask::new(SourceKind::Secret, Pick::All)
+        };
+        let pattern = Ask::new(SourceKind::ConfigMap, Pick::Pattern("a.*".into(), Regex::new("a.*").unwrap()));
+        assert_eq!(id(named(), Content::Data), "configmap/app#SqnZWC0n");
+        assert_eq!(id(keyed, Content::Data), "configmap/app#ujhay_CH");
+        assert_eq!(id(selected, Content::All), "secret/far/*#IqkwKSr1");
+        assert_eq!(id(pattern, Content::Data), "configmap/~a.*#SqnZWC0n");
+    }
+}

@@ -1,0 +1,141 @@
+//! A ConfigMap or Secret, reduced to digests. The payload is dropped as soon as it is hashed.
+
+use crate::{
+    base::{
+        digest::Digest,
+        names::is_ours,
+        object::{Object, Strings},
+    },
+    rule::Content,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    /// The digest of each key's name, and of that key with its value, sorted.
+    items: Box<[(Digest, Digest)]>,
+    data: Digest,
+    metadata: Digest,
+    pub marks: Marks,
+}
+
+/// The annotations by which a source asks not to cause bumps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Marks {
+    pub ignore: bool,
+    pub reloader_ignore: bool,
+    pub reloader_match: bool,
+}
+
+impl Marks {
+    pub fn of(source: &Object) -> Self {
+        let annotations = source.annotations();
+        Self {
+            ignore: annotations.is_true("bumper.dev/ignore"),
+            reloader_ignore: annotations.is_true("reloader.stakater.com/ignore"),
+            reloader_match: annotations.is_true("reloader.stakater.com/match"),
+        }
+    }
+}
+
+impl Source {
+    /// With `Content::Data`, it leaves the metadata out, so that an edit of that alone makes no difference.
+    pub fn new(object: &Object, content: Content) -> Self {
+        let mut items = Vec::new();
+        for field in ["data", "binaryData"] {
+            let entries = Strings(&object.0[field]).iter();
+            items.extend(entries.map(|(key, value)| (Self::key(key), Digest::of([field, key, value]))));
+        }
+        items.sort_unstable();
+
+        let annotations = object.annotations();
+        let mut metadata: Vec<_> = (object.labels().iter().map(|(key, value)| ["label", key, value]))
+            .chain(annotations.iter().map(|(key, value)| ["annotation", key, value]))
+            .take_while(|_| content == Content::All)
+            .filter(|[_, key, _]| !is_ours(key) && *key != "kubectl.kubernetes.io/last-applied-configuration")
+            .collect();
+        metadata.sort_unstable();
+
+        Self {
+            data: Digest::of(items.iter().map(|(_, item)| item)),
+            items: items.into(),
+            metadata: Digest::of(metadata.as_flattened()),
+            marks: Marks::of(object),
+        }
+    }
+
+    /// How [`Self::digest`] wants a key named.
+    pub fn key(name: &str) -> Digest {
+        Digest::of([name])
+    }
+
+    /// The digest of the sorted `keys`, or of all. That of a Secret must be sealed before it is stored.
+    pub fn digest(&self, content: Content, keys: Option<&[Digest]>) -> Digest {
+        let data = keys.map_or(self.data, |keys| {
+            let used = self.items.iter().filter(|(key, _)| keys.binary_search(key).is_ok());
+            Digest::of(used.map(|(_, item)| item))
+        });
+        match content {
+            Content::Data => data,
+            Content::All => Digest::of([data, self.metadata]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::base::digest::DigestKey;
+
+    fn digest(object: Value, content: Content) -> Digest {
+        Source::new(&Object(object), Content::All).digest(content, None)
+    }
+
+    /// The expected values come from an independent implementation of docs/record.md.
+    #[test]
+    fn digests_are_frozen() {
+        let source = Source::new(
+            &Object(json!({
+                "metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}},
+                "data": {"a": "1", "b": "2"},
+                "binaryData": {"c": "Mw=="},
+            })),
+            Content::All,
+        );
+        let key = DigestKey::new(&[7; 32]).unwrap();
+        let data = source.digest(Content::Data, None);
+        assert_eq!(data.to_string(), "SObmBmpCn4bwFGyg");
+        assert_eq!(source.digest(Content::All, None).to_string(), "HxFeOoA1NkpK-vy0");
+        assert_eq!(source.digest(Content::Data, Some(&[Source::key("a")])).to_string(), "MsemYIb9E_-8cX9E");
+        assert_eq!(key.seal("ns", "name", data).to_string(), "DnUPv0B7CPaOs0je");
+        assert_eq!(key.id(), "rYbGti5t");
+    }
+
+    #[test]
+    fn contents_that_look_alike_have_different_digests() {
+        let objects = [
+            json!({}),
+            json!({"data": {"a": ""}}),
+            json!({"data": {"a": "1;b=2"}}),
+            json!({"data": {"a": "1", "b": "2"}}),
+            json!({"data": {"a": "2", "b": "1"}}),
+            json!({"data": {"ab": "c"}}),
+            json!({"data": {"a": "bc"}}),
+            json!({"binaryData": {"a": "bc"}}),
+        ];
+        let digests: std::collections::BTreeSet<_> =
+            objects.iter().map(|it| digest(it.clone(), Content::Data)).collect();
+        assert_eq!(digests.len(), objects.len());
+    }
+
+    #[test]
+    fn metadata_counts_only_for_all_and_bookkeeping_never() {
+        let with = |key: &str| json!({"metadata": {"annotations": {key: "x"}}});
+        assert_eq!(digest(with("a"), Content::Data), digest(json!({}), Content::Data));
+        assert_ne!(digest(with("a"), Content::All), digest(json!({}), Content::All));
+        for key in ["bumper.dev/ignore", "kubectl.kubernetes.io/last-applied-configuration"] {
+            assert_eq!(digest(with(key), Content::All), digest(json!({}), Content::All));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The watches that a config needs. Rules that ask for the same objects share a watch.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    base::{
+        object::{Kind, Name, SourceKind},
+        selector::Selector,
+    },
+    config::Config,
+    rule::{Content, Rule},
+};
+
+/// One rule applied to one of its kinds, by their positions in the config.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub rule: usize,
+    pub kind: usize,
+}
+
+#[derive(Debug)]
+pub struct SourceFeed {
+    pub kind: SourceKind,
+    pub selector: Selector,
+    /// `None` is the whole cluster.
+    pub scope: Option<Name>,
+    /// The most that any of its rules counts as a change.
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub struct DependentFeed {
+    pub kind: Kind,
+    pub selector: Selector,
+    pub scope: Option<Name>,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    pub config: Config,
+    pub sources: Vec<SourceFeed>,
+    pub dependents: Vec<DependentFeed>,
+}
+
+impl Layout {
+    pub fn new(config: Config) -> Self {
+        Self { sources: source_feeds(&config), dependents: dependent_feeds(&config), config }
+    }
+
+    pub fn rule(&self, target: Target) -> &Rule {
+        &self.config.rules[target.rule]
+    }
+
+    pub fn kind(&self, target: Target) -> &Kind {
+        &self.rule(target).kinds[target.kind]
+    }
+
+    /// Whether any Secrets are watched, which takes the digest key.
+    pub fn needs_key(&self) -> bool {
+        self.sources.iter().any(|feed| feed.kind == SourceKind::Secret)
+    }
+
+    /// The position of the feed that carries these sources, if they are followed.
+    pub fn feed_of(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
+        self.sources.iter().position(|feed| {
+            feed.kind == kind
+                && feed.scope.as_deref().is_none_or(|scope| scope == namespace)
+                && feed.selector == *selector
+        })
+    }
+}
+
+fn source_feeds(config: &Config) -> Vec<SourceFeed> {
+    let mut wanted = BTreeMap::<_, BTreeMap<Option<Name>, Content>>::new();
+    for rule in &config.rules {
+        let listed = rule.sources.iter().map(|source| (source.kind, source.selector.clone(), source.namespace.clone()));
+        let used = rule.workload.iter().flat_map(|_| SourceKind::ALL).map(|kind| (kind, Selector::default(), None));
+        for (kind, selector, namespace) in listed.chain(used).filter(|(kind, ..)| config.follows(*kind)) {
+            let scopes = wanted.entry((kind, selector)).or_default();
+            for scope in namespace.map_or_else(|| config.scopes(), |namespace| vec![Some(namespace)]) {
+                let content = scopes.entry(scope).or_default();
+                *content = rule.content.max(*content);
+            }
+        }
+    }
+    let mut feeds = Vec::new();
+    for ((kind, selector), mut scopes) in wanted {
+        if scopes.contains_key(&None) {
+            scopes = [(None, scopes.into_values().max().unwrap_or_default())].into();
+        }
+        feeds.extend(scopes.into_iter().map(|(scope, content)| SourceFeed {
+            kind,
+            selector: selector.clone(),
+            scope,
+            content,
+        }));
+    }
+    feeds
+}
+
+fn dependent_feeds(config: &Config) -> Vec<DependentFeed> {
+    let mut wanted = BTreeMap::<_, Vec<Target>>::new();
+    for (rule_at, rule) in config.rules.iter().enumerate() {
+        for (kind_at, kind) in rule.kinds.iter().enumerate() {
+            for scope in config.scopes() {
+                let target = Target { rule: rule_at, kind: kind_at };
+                wanted.entry((kind.clone(), rule.selector.clone(), scope)).or_default().push(target);
+            }
+        }
+    }
+    wanted
+        .into_iter()
+        .map(|((kind, selector, scope), targets)| DependentFeed { kind, selector, scope, targets })
+        .collect()
+}

@@ -1,0 +1,221 @@
+//! The references of an object with a pod template, from its opt-in annotations.
+//!
+//! Each dialect of annotations adds to one set of [`Wants`]. A malformed annotation is reported
+//! and skipped; the rest of them still count.
+
+mod reloader;
+pub mod template;
+mod wave;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::template::{Usage, Via};
+use super::{
+    dependent::{MAX_PROBLEMS, MAX_SOURCES, Problem, flag},
+    reference::{Ask, Heed, Pick},
+};
+use crate::{
+    base::{
+        names::{clip, is_dns_subdomain},
+        object::{Object, SourceKind, Strings},
+    },
+    rule::{Dialect, Workload},
+};
+
+impl Dialect {
+    /// The annotation that follows all that a workload uses.
+    pub fn opt_in(self) -> &'static str {
+        match self {
+            Self::Bumper => "bumper.dev/auto",
+            Self::Reloader => reloader::AUTO,
+            Self::Wave => wave::OPT_IN,
+        }
+    }
+}
+
+/// What a workload's annotations ask for.
+pub struct Wants<'a> {
+    usages: Vec<Usage<'a>>,
+    named: BTreeMap<(SourceKind, &'a str), Want>,
+    patterns: Vec<Ask>,
+    /// How many patterns it has, valid or not.
+    offered: usize,
+    excluded: BTreeSet<(SourceKind, &'a str)>,
+    /// Whether it has turned down the rule's `auto`.
+    declined: bool,
+    /// Whether it has asked for what its template uses.
+    automatic: bool,
+    /// The annotation by which it asks for Secrets in so many words.
+    insists_on_secrets: Option<&'static str>,
+    /// One bump, this long after the first change.
+    pub period: Option<Duration>,
+    pub problems: Vec<Problem>,
+}
+
+struct Want {
+    /// `None` is the whole source.
+    keys: Option<BTreeSet<String>>,
+    /// Whether the source must carry Reloader's `match`.
+    only_matching: bool,
+}
+
+impl<'a> Wants<'a> {
+    pub fn read(workload: &Workload, object: &'a Object, secrets: bool) -> Self {
+        let template = workload.template.get(&object.0);
+        let mut wants = Self {
+            usages: template::usages(template),
+            named: BTreeMap::new(),
+            patterns: Vec::new(),
+            offered: 0,
+            excluded: BTreeSet::new(),
+            declined: false,
+            automatic: false,
+            insists_on_secrets: None,
+            period: None,
+            problems: Vec::new(),
+        };
+        for dialect in &workload.dialects {
+            match dialect {
+                Dialect::Bumper => wants.read_own(object.annotations()),
+                Dialect::Reloader => {
+                    reloader::read(&mut wants, object.annotations(), Strings(&template["metadata"]["annotations"]));
+                }
+                Dialect::Wave => wave::read(&mut wants, object),
+            }
+        }
+        if workload.auto && !wants.declined {
+            wants.follow_used(|usage| Some(usage.want()));
+        }
+        if let Some(annotation) = wants.insists_on_secrets.filter(|_| !secrets) {
+            let note = format!(
+                "{annotation} asks for Secrets, which are not followed without `secrets: true` in bumper's config"
+            );
+            wants.problems.push(Problem::invalid(note));
+        }
+        wants
+    }
+
+    pub fn has_opted_in(&self) -> bool {
+        self.automatic || !self.named.is_empty() || !self.patterns.is_empty()
+    }
+
+    pub fn asks(&mut self, workload: &Workload) -> Vec<Ask> {
+        let reloader_ignore = workload.dialects.contains(&Dialect::Reloader);
+        let required: BTreeSet<_> = self.usages.iter().filter(|it| !it.optional).map(|it| (it.kind, it.name)).collect();
+        let named = std::mem::take(&mut self.named).into_iter().filter(|(source, _)| !self.excluded.contains(source));
+        let named = named.map(|((kind, name), want)| Ask {
+            keys: want.keys,
+            required: required.contains(&(kind, name)),
+            heed: Heed { reloader_ignore, reloader_match: want.only_matching },
+            ..Ask::new(kind, Pick::Name(name.into()))
+        });
+        let mut exceptions = BTreeMap::<_, Arc<BTreeSet<_>>>::new();
+        let except = |kind| Arc::new(self.excluded.iter().filter(|it| it.0 == kind).map(|it| it.1.into()).collect());
+        let patterns = self.patterns.drain(..).map(|ask| Ask {
+            except: Some(exceptions.entry(ask.kind).or_insert_with(|| except(ask.kind)).clone()),
+            heed: Heed { reloader_ignore, reloader_match: false },
+            // A name with a dot is a pattern too.
+            required: matches!(&ask.pick, Pick::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
+            ..ask
+        });
+        named.take(MAX_SOURCES + 1).chain(patterns).collect()
+    }
+
+    fn read_own(&mut self, annotations: Strings<'a>) {
+        match flag(annotations, Dialect::Bumper.opt_in(), &mut self.problems) {
+            Some(true) => self.follow_used(|usage| Some(usage.want())),
+            Some(false) => self.declined = true,
+            None => {}
+        }
+        for (kind, key) in
+            [(SourceKind::ConfigMap, "bumper.dev/configmaps"), (SourceKind::Secret, "bumper.dev/secrets")]
+        {
+            for name in items(annotations, key) {
+                self.follow_named(key, kind, name);
+            }
+        }
+        for item in items(annotations, "bumper.dev/exclude") {
+            let source = item.split_once('/').filter(|(_, name)| is_dns_subdomain(name)).and_then(|(kind, name)| {
+                Some((SourceKind::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(kind))?, name))
+            });
+            match source {
+                Some(source) => _ = self.excluded.insert(source),
+                None => self.reject("bumper.dev/exclude", item, "is not configmap/NAME or secret/NAME"),
+            }
+        }
+    }
+
+    /// Follows each source that the template uses, as `want` says.
+    fn follow_used(&mut self, want: impl Fn(&Usage<'_>) -> Option<Want>) {
+        self.automatic = true;
+        let wanted: Vec<_> =
+            self.usages.iter().filter_map(|usage| Some((usage.kind, usage.name, want(usage)?))).collect();
+        for (kind, name, want) in wanted {
+            self.follow(kind, name, want);
+        }
+    }
+
+    fn follow_named(&mut self, annotation: &'static str, kind: SourceKind, name: &'a str) {
+        if is_dns_subdomain(name) {
+            self.insist(annotation, kind);
+            self.follow(kind, name, Want::WHOLE);
+        } else {
+            self.reject(annotation, name, &format!("is not the name of a {} in this namespace", kind.name()));
+        }
+    }
+
+    /// Of two wants for one source, the wider wins.
+    fn follow(&mut self, kind: SourceKind, name: &'a str, mut want: Want) {
+        if let Some(other) = self.named.remove(&(kind, name)) {
+            want = match (want.only_matching, other.only_matching) {
+                (true, false) | (false, true) => Want::WHOLE,
+                (only_matching, _) => {
+                    let keys = other.keys.zip(want.keys).map(|(mut keys, more)| {
+                        keys.extend(more);
+                        keys
+                    });
+                    Want { keys, only_matching }
+                }
+            };
+        }
+        self.named.insert((kind, name), want);
+    }
+
+    fn insist(&mut self, annotation: &'static str, kind: SourceKind) {
+        if kind == SourceKind::Secret {
+            self.insists_on_secrets = Some(annotation);
+        }
+    }
+
+    fn reject(&mut self, annotation: &str, item: &str, why: &str) {
+        // One place is kept for the news that a limit is passed.
+        if self.problems.len() < MAX_PROBLEMS - 1 {
+            self.problems.push(Problem::invalid(format!("{annotation}: `{}` is ignored, as it {why}", clip(item, 80))));
+        }
+    }
+}
+
+impl Want {
+    const WHOLE: Self = Self { keys: None, only_matching: false };
+}
+
+impl Usage<'_> {
+    /// Just the keys that are used.
+    fn want(&self) -> Want {
+        Want { keys: self.keys.as_ref().map(|keys| keys.iter().map(|key| (*key).into()).collect()), ..Want::WHOLE }
+    }
+
+    /// Wave narrows to keys everywhere but in a plain volume.
+    fn want_as_wave(&self) -> Want {
+        if self.via == Via::Volume { Want::WHOLE } else { self.want() }
+    }
+}
+
+/// The comma-separated items of an annotation.
+fn items<'a>(annotations: Strings<'a>, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    annotations.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+}

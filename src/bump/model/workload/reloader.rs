@@ -1,0 +1,136 @@
+//! Stakater Reloader's annotations. Its users expect whole objects to be followed, not keys.
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::{Want, Wants, items};
+use crate::{
+    base::{
+        duration,
+        names::is_dns_subdomain,
+        object::{SourceKind, Strings},
+    },
+    bump::model::{
+        dependent::Problem,
+        reference::{Ask, Pick},
+    },
+};
+
+pub const AUTO: &str = "reloader.stakater.com/auto";
+const SEARCH: &str = "reloader.stakater.com/search";
+const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
+
+struct Keys {
+    kind: SourceKind,
+    auto: &'static str,
+    reload: &'static str,
+    exclude: &'static str,
+}
+
+const BY_KIND: [Keys; 2] = [
+    Keys {
+        kind: SourceKind::ConfigMap,
+        auto: "configmap.reloader.stakater.com/auto",
+        reload: "configmap.reloader.stakater.com/reload",
+        exclude: "configmaps.exclude.reloader.stakater.com/reload",
+    },
+    Keys {
+        kind: SourceKind::Secret,
+        auto: "secret.reloader.stakater.com/auto",
+        reload: "secret.reloader.stakater.com/reload",
+        exclude: "secrets.exclude.reloader.stakater.com/reload",
+    },
+];
+
+/// Matching is linear in the name and in the compiled size, so these bound its time too.
+const MAX_PATTERNS: usize = 32;
+const MAX_PATTERN_BYTES: usize = 256;
+const MAX_COMPILED_BYTES: usize = 64 << 10;
+
+pub fn read<'a>(wants: &mut Wants<'a>, own: Strings<'a>, template: Strings<'a>) {
+    let mut opt_ins = BY_KIND.iter().flat_map(|keys| [keys.auto, keys.reload]).chain([AUTO, SEARCH]);
+    let annotations = if opt_ins.any(|key| own.get(key).is_some()) { own } else { template };
+
+    let auto = boolean(wants, annotations, AUTO);
+    for keys in &BY_KIND {
+        let typed = boolean(wants, annotations, keys.auto);
+        if typed == Some(true) {
+            wants.insist(keys.auto, keys.kind);
+        }
+        if auto == Some(true) || typed == Some(true) {
+            wants.follow_used(|usage| (usage.kind == keys.kind).then_some(Want::WHOLE));
+        }
+        wants.declined |= auto == Some(false) || typed == Some(false);
+        for pattern in items(annotations, keys.reload) {
+            follow_pattern(wants, keys, pattern);
+        }
+        let excluded = items(own, keys.exclude).chain(items(annotations, keys.exclude));
+        wants.excluded.extend(excluded.map(|name| (keys.kind, name)));
+    }
+    if annotations.is_true(SEARCH) {
+        wants.follow_used(|_| Some(Want { only_matching: true, ..Want::WHOLE }));
+    }
+
+    match own.get(PAUSE).map(duration::parse) {
+        Some(Ok(period)) => wants.period = Some(period),
+        Some(Err(why)) => wants.problems.push(Problem::invalid(format!("{PAUSE} is ignored: {why}"))),
+        None => {}
+    }
+    for (key, _) in own.iter().chain(template.iter()).filter(|(key, _)| is_unsupported(key)) {
+        wants.problems.push(Problem::invalid(format!("{key} is ignored, as bumper does not support it")));
+    }
+}
+
+fn is_unsupported(key: &str) -> bool {
+    key == "reloader.stakater.com/rollout-strategy"
+        || (key.starts_with("secretproviderclass") && key.contains(".reloader.stakater.com/"))
+}
+
+/// As Go's `strconv.ParseBool` reads it.
+fn boolean(wants: &mut Wants<'_>, annotations: Strings<'_>, key: &str) -> Option<bool> {
+    match annotations.get(key)? {
+        "1" | "t" | "T" | "TRUE" | "true" | "True" => Some(true),
+        "0" | "f" | "F" | "FALSE" | "false" | "False" => Some(false),
+        other => {
+            wants.reject(key, other, "is neither true nor false");
+            None
+        }
+    }
+}
+
+fn follow_pattern<'a>(wants: &mut Wants<'a>, keys: &Keys, pattern: &'a str) {
+    // Most are plain names, which need no matching.
+    if is_dns_subdomain(pattern) && !pattern.contains('.') {
+        return wants.follow_named(keys.reload, keys.kind, pattern);
+    }
+    // Invalid ones count too, as it takes time to find them so.
+    wants.offered += 1;
+    if wants.offered == MAX_PATTERNS + 1 {
+        wants.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
+    } else if wants.offered <= MAX_PATTERNS {
+        match compile(pattern) {
+            Ok(regex) => {
+                wants.insist(keys.reload, keys.kind);
+                wants.patterns.push(Ask::new(keys.kind, Pick::Pattern(pattern.into(), regex)));
+            }
+            Err(why) => wants.reject(keys.reload, pattern, &why),
+        }
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
+    }
+    let build = |pattern: &str| {
+        RegexBuilder::new(pattern)
+            .unicode(false)
+            .size_limit(MAX_COMPILED_BYTES)
+            .dfa_size_limit(MAX_COMPILED_BYTES)
+            .build()
+    };
+    // Alone first: `a)|(b` would pass inside the group, and escape the anchors.
+    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => "compiles to more than the limit of 64 KiB".into(),
+        _ => "is not a regular expression".into(),
+    })
+}

@@ -1,0 +1,104 @@
+//! The arguments of the commands that look at a cluster, and the config that they then use.
+
+use super::{
+    Failure,
+    args::{ClusterArgs, ConfigArg, namespace, parse},
+    output,
+};
+use crate::{
+    admin::inspect::{Scene, install, install::Origin},
+    base::object::Object,
+    config::Config,
+    k8s::Cluster,
+    telemetry::metrics::Metrics,
+};
+
+#[derive(clap::Args)]
+pub struct SceneArgs {
+    #[command(flatten)]
+    pub config: ConfigArg,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+impl SceneArgs {
+    pub async fn open(&self) -> Result<Scene, Failure> {
+        // A bad file is reported whatever the state of the cluster.
+        let config = self.config.load()?;
+        self.open_in(self.cluster.connect(&*Metrics::new()?).await?, config).await
+    }
+
+    /// Takes `--config`, or else the installed config, or else the default, and says which.
+    /// `loaded` is from [`ConfigArg::load`], which must run only once, as the file may be a pipe.
+    pub async fn open_in(&self, cluster: Cluster, loaded: Config) -> Result<Scene, Failure> {
+        let given = self.cluster.controller_namespace.clone();
+        let found = install::configs(&cluster, given.as_deref()).await?;
+        let home = given.or_else(|| match found.as_deref()? {
+            [] => Some(cluster.namespace().into()),
+            [only] => Some(only.namespace().into()),
+            _ => None,
+        });
+        let place = |it: &Object| format!("{}/{}", it.namespace(), it.name());
+        let (config, origin) = match (&self.config.config, found.as_deref()) {
+            (Some(file), _) => (loaded, Origin::File(file.display().to_string())),
+            (None, None) => (loaded, Origin::Hidden),
+            (None, Some([])) => (loaded, Origin::Default),
+            (None, Some([only])) => {
+                let text = only.0["data"]["config.yaml"].as_str().ok_or_else(|| {
+                    Failure::usage(format!("the ConfigMap {} has no config.yaml; pass --config", place(only)))
+                })?;
+                (parse(text.as_bytes(), &format!("the ConfigMap {}", place(only)))?, Origin::Installed(place(only)))
+            }
+            (None, Some(several)) => {
+                let places = several.iter().take(10).map(place).collect::<Vec<_>>().join(", ");
+                return Err(Failure::usage(format!(
+                    "several bumpers are installed ({places}); choose with --controller-namespace, or pass --config"
+                )));
+            }
+        };
+        output::note(&format!("Using {origin}."));
+        Ok(Scene { cluster, config, origin, home })
+    }
+}
+
+/// For an answer that could only mislead if the config is not the controller's.
+pub fn require_config(scene: &Scene) -> Result<(), Failure> {
+    match scene.origin {
+        Origin::Hidden => Err(Failure::new(
+            "the installed config is unknown, as you may not list its ConfigMap; \
+             pass its namespace with --controller-namespace, or its text with --config",
+        )),
+        _ => Ok(()),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct NamespaceArg {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+}
+
+impl NamespaceArg {
+    pub fn or_default<'a>(&'a self, scene: &'a Scene) -> &'a str {
+        self.namespace.as_deref().unwrap_or(scene.cluster.namespace())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ScopeArgs {
+    #[command(flatten)]
+    namespace: NamespaceArg,
+
+    /// All namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+}
+
+impl ScopeArgs {
+    /// `None` is all.
+    pub fn namespace<'a>(&'a self, scene: &'a Scene) -> Option<&'a str> {
+        (!self.all_namespaces).then(|| self.namespace.or_default(scene))
+    }
+}

@@ -1,0 +1,133 @@
+//! A cluster that copies come from or go to, with the watches that its users share.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::{Mutex, RecursiveRwLock};
+use tokio::sync::{Notify, OnceCell};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    engine::store::{ALL, Scope, Shelf},
+    model::item::{Item, Place},
+};
+use crate::{
+    base::{
+        object::{Name, Object, Update, Version},
+        weak_map::Shared,
+    },
+    context::{Context, Slots},
+    k8s::{
+        Cluster, Query,
+        health::Health,
+        watch::{Report, Watch},
+    },
+};
+
+pub struct Site {
+    pub cluster: Cluster,
+    /// Its own, so that a dead cluster delays no other.
+    pub slots: Slots,
+    is_remote: bool,
+    health: Health,
+    caches: Shared<Query, Cache>,
+}
+
+/// A running watch. It stops when its last user drops it.
+pub struct Cache {
+    pub site: Arc<Site>,
+    pub query: Query,
+    contents: Arc<Contents>,
+    payloads: Shared<(Place, Version), Payload>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+/// A whole source. It is read once for all the writes that need it, and dropped after them.
+pub type Payload = OnceCell<Object>;
+
+#[derive(Default)]
+struct Contents {
+    shelf: RecursiveRwLock<Shelf>,
+    /// By the namespace that they care about.
+    listeners: Mutex<BTreeMap<Name, Vec<Weak<Notify>>>>,
+}
+
+impl Site {
+    pub fn new(context: &Context, remote: Option<Cluster>) -> Self {
+        Self {
+            is_remote: remote.is_some(),
+            cluster: remote.unwrap_or_else(|| context.cluster.clone()),
+            slots: Slots::new(context.concurrency),
+            health: context.health.clone(),
+            caches: Shared::default(),
+        }
+    }
+
+    /// The watch for a query. It will signal `wake` of changes within `interest`.
+    pub fn cache(self: &Arc<Self>, query: &Query, interest: &Scope, wake: &Arc<Notify>) -> Arc<Cache> {
+        let cache = self.caches.get(query, || self.start(query));
+        let (mut listeners, wake) = (cache.contents.listeners.lock(), Arc::downgrade(wake));
+        for namespace in interest.iter() {
+            let known = listeners.entry(namespace.clone()).or_default();
+            if !known.iter().any(|other| other.ptr_eq(&wake)) {
+                known.push(wake.clone());
+                listeners.retain(|_, known| {
+                    known.retain(|listener| listener.strong_count() > 0);
+                    !known.is_empty()
+                });
+            }
+        }
+        drop(listeners);
+        cache
+    }
+
+    fn start(self: &Arc<Self>, query: &Query) -> Cache {
+        let contents = Arc::<Contents>::default();
+        let resource = format!("{}{}", if self.is_remote { "remote:" } else { "" }, query.kind.resource());
+        let (probe, sink) = (self.health.probe(&resource).optional(), contents.clone());
+        let watch = Watch::new(&self.cluster, query.clone(), probe, move |report| sink.receive(&report));
+        let watch = AbortOnDropHandle::new(tokio::spawn(watch.run()));
+        Cache { site: self.clone(), query: query.clone(), contents, payloads: Shared::default(), _watch: watch }
+    }
+}
+
+impl Cache {
+    pub fn shelf(&self) -> &RecursiveRwLock<Shelf> {
+        &self.contents.shelf
+    }
+
+    pub fn payload(&self, source: &Item) -> Arc<Payload> {
+        self.payloads.get(&(source.place.clone(), source.version()), Payload::new)
+    }
+}
+
+impl Contents {
+    fn receive(&self, report: &Report) {
+        let mut shelf = self.shelf.write();
+        let namespace = match report {
+            Report::Served(_) => return,
+            Report::Update(update) => {
+                shelf.update(update);
+                match update {
+                    Update::Listing | Update::Listed(_) | Update::Failed => return,
+                    Update::Applied(object) | Update::Deleted(object) => Some(object.namespace()),
+                    Update::Synced(_) => None,
+                }
+            }
+            Report::Up if shelf.failure.take().is_none() => return,
+            Report::Up => None,
+            Report::Down(cause) => {
+                shelf.failure = Some(cause.clone());
+                None
+            }
+        };
+        let listeners = self.listeners.lock();
+        let concerned: Vec<_> = match namespace {
+            Some(namespace) => [namespace, ALL].into_iter().filter_map(|scope| listeners.get(scope)).collect(),
+            None => listeners.values().collect(),
+        };
+        concerned.into_iter().flatten().filter_map(Weak::upgrade).for_each(|wake| wake.notify_one());
+    }
+}

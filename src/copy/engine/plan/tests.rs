@@ -1,0 +1,159 @@
+use super::*;
+use crate::{
+    base::object::{Object, Update},
+    copy::model::{api::Api, policy::PROPAGATION_LABEL},
+};
+
+fn object(place: &str, extra: Value) -> Object {
+    let Place { namespace, name } = Place::from(place.to_owned());
+    let mut value = json!({"metadata": {"namespace": namespace, "name": name, "uid": place, "resourceVersion": "1"}});
+    crate::rule::path::merge(&mut value, extra);
+    Object(value)
+}
+
+fn source(place: &str) -> Object {
+    object(place, json!({"data": {"k": "v"}}))
+}
+
+fn mirror(name: &str, from: &[&str], to: &[&str], extra: Value) -> Policy {
+    let mut spec = json!({"kind": "ConfigMap", "from": {"namespaces": from}, "to": {"namespaces": to}});
+    crate::rule::path::merge(&mut spec, extra);
+    Api::Mirror.policy(&object(name, json!({"spec": spec}))).unwrap()
+}
+
+fn shelf(objects: &[Object]) -> Shelf {
+    let mut shelf = Shelf::default();
+    for update in [Update::Listing]
+        .into_iter()
+        .chain(objects.iter().cloned().map(Update::Listed))
+        .chain([Update::Synced(crate::base::object::Version(0))])
+    {
+        shelf.update(&update);
+    }
+    shelf
+}
+
+fn plan_with(policy: &Policy, sources: &Shelf, copies: &Shelf) -> Plan {
+    let namespaces = shelf(&[object("kube-system", json!({}))]);
+    let view = |shelf| View([(ALL.into(), shelf)].into());
+    plan(
+        policy,
+        &World { sources: view(sources), copies: view(copies), own_namespaces: view(&namespaces), ..World::default() },
+    )
+}
+
+fn outline(plan: &Plan) -> Vec<String> {
+    let verb = |action: &Action| format!("{action:?}").split('(').next().unwrap().to_owned();
+    plan.actions.iter().map(|action| format!("{} {}", verb(action), action.place())).collect()
+}
+
+fn actions(policy: &Policy, objects: &[Object]) -> Vec<String> {
+    outline(&plan_with(policy, &shelf(objects), &shelf(objects)))
+}
+
+/// Adds the copies that the policy would create.
+fn copy(policy: &Policy, objects: &mut Vec<Object>) {
+    for action in plan_with(policy, &shelf(objects), &shelf(objects)).actions {
+        let Action::Put(wanted, None) = action else { panic!("{action:?}") };
+        let source = objects.iter().find(|it| Place::of(it) == wanted.template.source.place).unwrap();
+        objects.push(object(&wanted.place.to_string(), wanted.body(source, None)));
+    }
+}
+
+#[test]
+fn the_mark_is_frozen() {
+    let mut objects = vec![object("a/x", json!({"metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}}}))];
+    copy(&mirror("m", &["a"], &["b"], json!({})), &mut objects);
+    let golden = concat!(
+        r#"{"annotations":["n"],"at":"b/x","labels":["bumper.dev/owner-uid","l"],"owner":"Mirror/m","source":"a/x","#,
+        r#""trail":["ARjpDooy","qEeFjK95","JdJbxMFx"],"uid":"m","v":1}"#
+    );
+    assert_eq!(objects[1].annotations().get(MARK), Some(golden));
+}
+
+#[test]
+fn a_copy_that_is_right_costs_nothing_whatever_others_add() {
+    let (policy, mut objects) = (mirror("m", &["a"], &["b"], json!({})), vec![source("a/x")]);
+    copy(&policy, &mut objects);
+    objects[1].0["metadata"]["labels"]["theirs"] = "1".into();
+    assert_eq!(actions(&policy, &objects), [""; 0]);
+    objects[1].0["data"]["extra"] = "1".into();
+    assert_eq!(actions(&policy, &objects), ["Put b/x"]);
+}
+
+#[test]
+fn a_foreign_object_and_a_clone_of_a_copy_are_left_alone() {
+    let (policy, mut objects) = (mirror("m", &["a"], &["b"], json!({})), vec![source("a/x")]);
+    copy(&policy, &mut objects);
+    objects[1].0["metadata"]["namespace"] = "c".into();
+    objects.push(source("b/x"));
+    let plan = plan_with(&policy, &shelf(&objects), &shelf(&objects));
+    assert_eq!(outline(&plan), [""; 0]);
+    assert!(matches!(&plan.entries[0].state, State::Blocked(problem) if problem.reason == "Collision"));
+}
+
+#[test]
+fn a_source_that_cannot_be_read_is_not_gone() {
+    let (policy, mut objects) = (mirror("m", &["a"], &["b"], json!({})), vec![source("a/x")]);
+    copy(&policy, &mut objects);
+    let (mut sources, copies) = (shelf(&[]), shelf(&objects));
+    assert_eq!(outline(&plan_with(&policy, &sources, &copies)), ["Delete b/x"]);
+    sources.failure = Some("down".into());
+    assert_eq!(outline(&plan_with(&policy, &sources, &copies)), [""; 0]);
+    assert_eq!(outline(&plan_with(&policy, &Shelf::default(), &copies)), [""; 0]);
+}
+
+#[test]
+fn content_never_returns_to_where_it_came_from() {
+    let (there, back) =
+        (mirror("there", &["*"], &["a", "b"], json!({})), mirror("back", &["b"], &["a", "c"], json!({})));
+    let mut objects = vec![source("a/x")];
+    assert_eq!(actions(&there, &objects), ["Put b/x"]);
+    copy(&there, &mut objects);
+    objects.remove(0);
+    assert_eq!(actions(&back, &objects), ["Put c/x"], "the deleted original would be brought back");
+    assert_eq!(actions(&there, &objects), ["Delete b/x"]);
+}
+
+#[test]
+fn of_two_sources_for_one_name_the_holder_keeps_it() {
+    let (policy, mut objects) = (mirror("m", &["a", "b"], &["c"], json!({})), vec![source("b/x")]);
+    copy(&policy, &mut objects);
+    objects.push(source("a/x"));
+    assert_eq!(actions(&policy, &objects), [""; 0]);
+}
+
+#[test]
+fn a_suspended_mirror_only_lets_a_deletion_finish() {
+    let mut objects = vec![source("a/x")];
+    copy(&mirror("m", &["a"], &["b"], json!({})), &mut objects);
+    let policy = mirror("m", &["a"], &["b", "c"], json!({"suspend": true, "sourceFinalizer": true}));
+    objects[0].0["metadata"]["finalizers"] = json!(["bumper.dev/mirror-m"]);
+    assert_eq!(actions(&policy, &objects), [""; 0]);
+    objects[0].0["metadata"]["deletionTimestamp"] = "now".into();
+    assert_eq!(actions(&policy, &objects), ["Delete b/x"]);
+    assert_eq!(actions(&policy, &objects[..1]), ["Finalize a/x"]);
+}
+
+#[test]
+fn no_selector_widens_a_sources_consent() {
+    let spec = json!({"originalNamespace": "a", "selector": {"matchLabels": {"pick": "me"}}});
+    let policy = Api::Propagation.policy(&object("team-b/p", json!({"spec": spec}))).unwrap();
+    let with = |place, consent: Value, allowed: Value| {
+        let labels = json!({"pick": "me", PROPAGATION_LABEL: consent});
+        object(
+            place,
+            json!({"metadata": {"labels": labels, "annotations": {"bumper.dev/allowed-namespaces": allowed}}}),
+        )
+    };
+    let objects = [
+        with("a/open", "original".into(), Value::Null),
+        with("a/teams", "original".into(), "ops, team-*".into()),
+        with("a/ops", "original".into(), "ops".into()),
+        with("a/nobody", "original".into(), "".into()),
+        with("a/private", Value::Null, "*".into()),
+    ];
+    let plan = plan_with(&policy, &shelf(&objects), &shelf(&objects));
+    assert_eq!(outline(&plan), ["Put team-b/p-open", "Put team-b/p-teams"]);
+    assert_eq!(plan.entries.len(), 2);
+}

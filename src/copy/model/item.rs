@@ -1,0 +1,173 @@
+//! An object as the copy engine keeps it: enough to compare, and no payload.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::{
+    digest::Digest,
+    object::{Name, Object, Strings, Version, elements},
+};
+
+/// The annotation by which a copy names its owner and its source.
+pub const MARK: &str = "bumper.dev/copy";
+/// The label by which to find an owner's copies.
+pub const OWNER_LABEL: &str = "bumper.dev/owner-uid";
+/// On a source, followed by the uid of the Mirror that it waits for.
+pub const SOURCE_FINALIZER: &str = "bumper.dev/mirror-";
+
+/// The fields that hold a payload.
+pub const FIELDS: [&str; 2] = ["data", "binaryData"];
+
+/// Written `namespace/name`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Place {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub place: Place,
+    pub uid: Name,
+    pub resource_version: Box<str>,
+    pub deleting: bool,
+    pub finalizers: Box<[String]>,
+    pub owner_references: Box<[Value]>,
+    pub labels: Box<[(Box<str>, Box<str>)]>,
+    /// As digests, since an annotation can hold a whole payload.
+    pub annotations: Box<[(Box<str>, Digest)]>,
+    pub data: Box<[Datum]>,
+    /// A Secret's.
+    pub r#type: Option<Box<str>>,
+    pub immutable: bool,
+    pub no_copy: bool,
+    pub allowed_namespaces: Option<Box<str>>,
+    /// `None` too for the mark on a clone of a copy, which is not ours.
+    pub mark: Option<Box<Mark>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Datum {
+    pub field: &'static str,
+    pub key: Box<str>,
+    pub value: Digest,
+}
+
+/// What a copy says of itself. The format is frozen; a new one needs a new `v`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub v: u32,
+    /// Where bumper put it.
+    pub at: Place,
+    /// The uid of the owner reference that bumper gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub anchor: Option<Name>,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// The part of a mark that all copies of one source by one owner share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// `Kind/name`.
+    pub owner: String,
+    pub uid: Name,
+    pub source: Place,
+    /// The keys that bumper set, and so may remove. Any others are someone else's.
+    pub labels: Vec<String>,
+    pub annotations: Vec<String>,
+    /// Fingerprints of each owner, place and object that the content has come through.
+    pub trail: Vec<String>,
+}
+
+impl Mark {
+    pub const FORMAT: u32 = 1;
+}
+
+impl Item {
+    pub fn new(object: &Object) -> Self {
+        let (place, annotations, metadata) = (Place::of(object), object.annotations(), &object.0["metadata"]);
+        let data = FIELDS.into_iter().flat_map(|field| {
+            Strings(&object.0[field]).iter().map(move |(key, value)| Datum {
+                field,
+                key: key.into(),
+                value: Digest::of([value]),
+            })
+        });
+        let mark = annotations.get(MARK).and_then(|text| serde_json::from_str::<Box<Mark>>(text).ok());
+        Self {
+            uid: object.uid().into(),
+            resource_version: object.resource_version().into(),
+            deleting: object.is_deleting(),
+            finalizers: object.finalizers().map(Into::into).collect(),
+            owner_references: elements(&metadata["ownerReferences"]).cloned().collect(),
+            labels: object.labels().iter().map(|(key, value)| (key.into(), value.into())).collect(),
+            annotations: annotations.iter().map(|(key, value)| (key.into(), Digest::of([value]))).collect(),
+            data: data.collect(),
+            r#type: object.0["type"].as_str().map(Into::into),
+            immutable: object.0["immutable"] == true,
+            no_copy: annotations.is_true("bumper.dev/no-copy") || object.labels().is_true("bumper.dev/no-copy"),
+            allowed_namespaces: annotations.get("bumper.dev/allowed-namespaces").map(Into::into),
+            mark: mark.filter(|mark| mark.v == Mark::FORMAT && mark.at == place),
+            place,
+        }
+    }
+
+    pub fn version(&self) -> Version {
+        Version::parse(&self.resource_version)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(own, _)| **own == *key).map(|(_, value)| &**value)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<Digest> {
+        self.annotations.iter().find(|(own, _)| **own == *key).map(|(_, value)| *value)
+    }
+
+    /// Its mark, if it is a copy that this owner made.
+    pub fn mark_of(&self, owner: &str) -> Option<&Mark> {
+        self.mark.as_deref().filter(|mark| *mark.origin.uid == *owner)
+    }
+
+    /// The uids of the Mirrors that its deletion waits for.
+    pub fn awaits(&self) -> impl Iterator<Item = &str> {
+        self.finalizers.iter().filter_map(|finalizer| finalizer.strip_prefix(SOURCE_FINALIZER))
+    }
+
+    pub fn has_owner_reference(&self, uid: &str) -> bool {
+        self.owner_references.iter().any(|reference| reference["uid"] == uid)
+    }
+}
+
+impl Place {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(object: &Object) -> Self {
+        Self::new(object.namespace(), object.name())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl From<String> for Place {
+    fn from(text: String) -> Self {
+        let (namespace, name) = text.split_once('/').unwrap_or(("", &text));
+        Self::new(namespace, name)
+    }
+}
+
+impl From<Place> for String {
+    fn from(place: Place) -> Self {
+        place.to_string()
+    }
+}

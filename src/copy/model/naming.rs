@@ -1,0 +1,108 @@
+//! What a copy is called. Pods refer to these names, so they must never change.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+use super::item::Place;
+
+#[derive(Debug)]
+pub enum Naming {
+    Same,
+    /// After a propagation's name.
+    Prefixed(String),
+    /// As k3k does, for the virtual cluster of this name.
+    K3k(String),
+}
+
+impl Naming {
+    pub fn name(&self, source: &Place) -> String {
+        let Place { namespace, name } = source;
+        match self {
+            Self::Same => name.to_string(),
+            Self::Prefixed(prefix) => {
+                let full = format!("{prefix}-{name}");
+                if full.len() <= 253 {
+                    return full;
+                }
+                let head = full[..full.floor_char_boundary(236)].trim_end_matches(['.', '-']);
+                format!("{head}-{}", hex(&Sha256::digest(format!("{prefix}/{name}"))[..8]))
+            }
+            Self::K3k(cluster) => {
+                let full =
+                    format!("{name}-{namespace}-{cluster}-{}", hex(format!("{name}+{namespace}+{cluster}").as_bytes()));
+                let Some(pivot) = full.as_bytes().get(56).filter(|_| full.len() >= 64) else { return full };
+                let kept = if pivot.is_ascii_lowercase() || pivot.is_ascii_digit() { 57 } else { 56 };
+                format!("{}-{}", &full[..full.floor_char_boundary(kept)], &hex(&Sha256::digest(&full))[..62 - kept])
+            }
+        }
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
+        _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+/// Whether `text` fits `pattern`, in which `*` stands for anything.
+pub fn glob(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |text, part| Some(text.split_once(part)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn k3k_names_match_to_the_byte() {
+        let a = |count| "a".repeat(count);
+        for (cluster, namespace, name, expected) in [
+            ("c1", "ns", "cm".into(), "cm-ns-c1-636d2b6e732b6331".into()),
+            (
+                "mycluster",
+                "default",
+                "app".into(),
+                "app-default-mycluster-6170702b64656661756c742b6d79636c757-98af8".into(),
+            ),
+            (
+                "c-test",
+                "my-namespace",
+                "my-secret".into(),
+                "my-secret-my-namespace-c-test-6d792d7365637265742b6d792d6-887db".into(),
+            ),
+            ("mycluster", "default", a(56) + "-tail", a(56) + "-5745e2"),
+            ("mycluster", "default", a(57) + "-386", a(57) + "-60e77"),
+            ("mycluster", "default", a(57) + "-1497", a(57) + "-60e77"),
+        ] {
+            assert_eq!(Naming::K3k(cluster.into()).name(&Place::new(namespace, &name)), expected);
+        }
+    }
+
+    #[test]
+    fn a_long_name_is_shortened_to_a_valid_and_distinct_one() {
+        let name = |tail: &str| {
+            Naming::Prefixed("p".into())
+                .name(&Place::new("ns", &format!("{}.{}{tail}", "a".repeat(233), "b".repeat(18))))
+        };
+        assert!(crate::base::names::is_dns_subdomain(&name("1")), "{}", name("1"));
+        assert_ne!(name("1"), name("2"));
+    }
+
+    #[test]
+    fn a_star_stands_for_anything() {
+        for (pattern, text, fits) in [
+            ("team-*", "team-a", true),
+            ("*", "", true),
+            ("a*b*c", "a-b-c", true),
+            ("a*a", "a", false),
+            ("ops", "ops2", false),
+        ] {
+            assert_eq!(glob(pattern, text), fits, "{pattern} on {text}");
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The kinds of name in a config. Each is checked as it is read, so that an error has its own line.
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::base::names::{clip, is_dns_label, is_dns_subdomain, is_key};
+
+macro_rules! words {
+    ($($name:ident: $is_valid:expr, $what:literal;)*) => {$(
+        pub struct $name(pub String);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                checked(String::deserialize(deserializer)?, $is_valid, $what).map(Self).map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+
+words! {
+    RuleName: is_dns_label, "a DNS label: up to 63 of a-z, 0-9 and `-`";
+    Namespace: is_dns_label, "the name of a namespace";
+    SourceName: is_dns_subdomain, "the name of a source; a path goes in `names`";
+    ApiVersion: is_api_version, "an apiVersion, like `apps/v1`";
+    KindName: |kind| is_dns_label(&kind.to_lowercase()), "a kind, like `Deployment`";
+    Plural: is_dns_label, "a plural, like `deployments`";
+    CounterKey: |key| is_key(key) && !key.starts_with("seen.bumper.dev/"), "an annotation key outside seen.bumper.dev";
+}
+
+fn checked(text: String, is_valid: fn(&str) -> bool, what: &str) -> Result<String, String> {
+    // Escaped, as the fault may be a character that does not show.
+    if is_valid(&text) {
+        Ok(text)
+    } else {
+        Err(format!("`{}` is not {what}", clip(&text.escape_debug().to_string(), 120)))
+    }
+}
+
+fn is_api_version(text: &str) -> bool {
+    text.split_once('/').map_or(text == "v1", |(group, version)| is_dns_subdomain(group) && is_dns_label(version))
+}

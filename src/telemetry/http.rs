@@ -1,0 +1,82 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+//!
+//! A client that sticks costs one of a bounded number of connections, for a bounded time.
+
+use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
+
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::Incoming,
+    header::{ALLOW, CONTENT_TYPE, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::metrics::Metrics;
+use crate::k8s::health::Health;
+
+const CONNECTIONS: usize = 64;
+const HEADER_TIME: Duration = Duration::from_secs(5);
+const CONNECTION_TIME: Duration = Duration::from_secs(30);
+
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, health: Health) {
+    let mut connections = VecDeque::<AbortOnDropHandle<_>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Most likely out of file descriptors, which takes time to pass.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        // The oldest makes room, so that stuck clients cannot lock out the kubelet's probes.
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == CONNECTIONS {
+            connections.pop_front();
+        }
+
+        let (metrics, health) = (metrics.clone(), health.clone());
+        let service =
+            service_fn(move |request| std::future::ready(Ok::<_, Infallible>(route(&request, &metrics, &health))));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIME)
+            .keep_alive(false)
+            .max_buf_size(16 << 10)
+            .serve_connection(TokioIo::new(stream), service);
+        connections.push_back(AbortOnDropHandle::new(tokio::spawn(timeout(CONNECTION_TIME, connection))));
+    }
+}
+
+fn route(request: &Request<Incoming>, metrics: &Metrics, health: &Health) -> Response<String> {
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "only GET is served\n");
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return response;
+    }
+    match request.uri().path() {
+        "/metrics" => match metrics.render() {
+            Ok(body) => {
+                let mut response = text(StatusCode::OK, body);
+                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(prometheus::TEXT_FORMAT));
+                response
+            }
+            Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+        },
+        // Never the API server's health: restarting bumper would not bring that back.
+        "/healthz" => text(StatusCode::OK, "ok\n"),
+        "/readyz" => match health.readiness() {
+            Ok(()) => text(StatusCode::OK, "ok\n"),
+            Err(causes) => text(StatusCode::SERVICE_UNAVAILABLE, causes),
+        },
+        _ => text(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n"),
+    }
+}
+
+fn text(status: StatusCode, body: impl Into<String>) -> Response<String> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response
+}
