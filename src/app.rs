@@ -10,12 +10,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    bump::{Bumper, model::watch_plan::Layout},
+    bump::{Bumper, model::watch_plan::WatchPlan},
     config::Config,
     context::Context,
     copy::Copier,
     k8s::{
-        Cluster,
+        ApiClient,
         backoff::Backoff,
         events,
         health::Health,
@@ -47,7 +47,7 @@ pub enum Error {
 }
 
 /// Runs until SIGTERM or SIGINT.
-pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
+pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
     let Options { listen, namespace, leader_elect, dry_run, concurrency, backoff } = options;
     let stop = stop_on_signal().map_err(Error::Signals)?;
     let listener = TcpListener::bind(listen).await.map_err(|error| Error::Listen(listen, error))?;
@@ -62,11 +62,11 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
     if dry_run {
         tracing::info!("dry run: writes are logged, and none is sent, not even a Lease or an Event");
     }
-    let cluster = if dry_run { cluster.read_only() } else { cluster };
+    let client = if dry_run { client.read_only() } else { client };
 
     let identity = identity();
     let (mut elector, leadership) = if leader_elect && !dry_run {
-        let (elector, leadership) = Elector::new(cluster.clone(), namespace.clone(), identity.clone());
+        let (elector, leadership) = Elector::new(client.clone(), namespace.clone(), identity.clone());
         (Some(elector), leadership)
     } else {
         (None, Leadership::uncontested())
@@ -76,9 +76,9 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
 
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
     let (events, publisher) = events::channel(metrics.events_dropped.clone());
-    let publisher = (!dry_run).then(|| tokio::spawn(publisher.run(cluster.clone(), identity)));
+    let publisher = (!dry_run).then(|| tokio::spawn(publisher.run(client.clone(), identity)));
     let context = Context {
-        cluster,
+        client,
         namespace,
         metrics: metrics.clone(),
         health: health.clone(),
@@ -89,7 +89,7 @@ pub async fn run(config: Config, cluster: Cluster, metrics: Arc<Metrics>, option
         dry_run,
     };
     let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
-    let bumping = Bumper::start(context, Layout::new(config), stop.clone());
+    let bumping = Bumper::start(context, WatchPlan::new(config), stop.clone());
     // Only now that every watch is registered can `/readyz` tell the truth.
     let _server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, metrics, health)));
 

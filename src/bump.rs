@@ -23,15 +23,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     engine::{
-        decide::Doubt,
-        index::{Feed, Index},
+        decide::LiveRead,
+        index::{Index, WatchId},
     },
-    model::watch_plan::{Layout, Target},
+    model::watch_plan::{Target, WatchPlan},
     report::Reporter,
 };
 use crate::{
-    base::{object::Kind, weak_map::Shared},
-    context::{Context, Slots},
+    base::{object::Kind, weak_map::WeakMap},
+    context::{Context, WritePermits},
     k8s::{
         Query,
         backoff::Budget,
@@ -41,79 +41,78 @@ use crate::{
 
 pub struct Bumper {
     context: Context,
-    layout: Arc<Layout>,
+    watch_plan: Arc<WatchPlan>,
     index: Arc<Mutex<Index>>,
     /// Signalled whenever the index may have new work.
     wake: Notify,
     /// Each kind as discovery reports it. The config's plural is only a guess, for RBAC.
     served: Mutex<BTreeMap<Target, Kind>>,
-    slots: Slots,
+    permits: WritePermits,
     /// By rule.
     budgets: Vec<Budget>,
     /// By rule: the one turn of the retries that `perMinute` paces.
     turns: Vec<Budget>,
     /// A turn for each doubt, so that one read serves all the dependents that share it.
-    reads: Shared<Doubt, tokio::sync::Mutex<()>>,
+    reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
     reporter: Reporter,
 }
 
 /// Every watch of a layout.
-pub fn queries(layout: &Layout) -> Vec<(Feed, Query)> {
+pub fn queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
     let namespaces =
-        layout.config.namespace_selector.iter().map(|it| (Feed::Namespaces, Query::namespaces().labelled(it)));
-    let dependents = layout.dependents.iter().enumerate().map(|(at, feed)| {
-        (Feed::Dependents(at), Query::new(feed.kind.clone(), feed.scope.clone()).labelled(&feed.selector))
+        watch_plan.config.namespace_selector.iter().map(|it| (WatchId::Namespaces, Query::namespaces().labelled(it)));
+    let dependents = watch_plan.dependents.iter().enumerate().map(|(at, watch)| {
+        (WatchId::Dependents(at), Query::new(watch.kind.clone(), watch.scope.clone()).labelled(&watch.selector))
     });
-    let sources =
-        layout.sources.iter().enumerate().map(|(at, feed)| {
-            (Feed::Sources(at), Query::sources(feed.kind, feed.scope.clone()).labelled(&feed.selector))
-        });
+    let sources = watch_plan.sources.iter().enumerate().map(|(at, watch)| {
+        (WatchId::Sources(at), Query::sources(watch.kind, watch.scope.clone()).labelled(&watch.selector))
+    });
     namespaces.chain(dependents).chain(sources).collect()
 }
 
 impl Bumper {
     /// Starts the watches at once. The future serves the queue until `stop`, then waits for the
     /// writes in flight.
-    pub fn start(context: Context, layout: Layout, stop: CancellationToken) -> impl Future<Output = ()> {
-        let layout = Arc::new(layout);
-        let index = Arc::new(Mutex::new(Index::new(layout.clone())));
+    pub fn start(context: Context, watch_plan: WatchPlan, stop: CancellationToken) -> impl Future<Output = ()> {
+        let watch_plan = Arc::new(watch_plan);
+        let index = Arc::new(Mutex::new(Index::new(watch_plan.clone())));
         let bumper = Arc::new(Self {
-            reporter: Reporter::new(&context, &layout, &index),
-            slots: Slots::new(context.concurrency),
-            budgets: layout.config.rules.iter().map(|_| Budget::default()).collect(),
-            turns: layout.config.rules.iter().map(|_| Budget::new(1)).collect(),
+            reporter: Reporter::new(&context, &watch_plan, &index),
+            permits: WritePermits::new(context.concurrency),
+            budgets: watch_plan.config.rules.iter().map(|_| Budget::default()).collect(),
+            turns: watch_plan.config.rules.iter().map(|_| Budget::new(1)).collect(),
             wake: Notify::new(),
             served: Mutex::default(),
-            reads: Shared::default(),
+            reads: WeakMap::default(),
             context,
-            layout,
+            watch_plan,
             index,
         });
 
         let mut tasks = JoinSet::new();
-        for (feed, query) in queries(&bumper.layout) {
+        for (watch, query) in queries(&bumper.watch_plan) {
             let (probe, sink) = (bumper.context.health.probe(&query.kind.resource()), bumper.clone());
             tasks.spawn(
-                Watch::new(&bumper.context.cluster, query, probe, move |report| sink.receive(feed, report)).run(),
+                Watch::new(&bumper.context.client, query, probe, move |report| sink.receive(watch, report)).run(),
             );
         }
-        if bumper.layout.needs_key() {
+        if bumper.watch_plan.needs_key() {
             let (probe, bumper) = (bumper.context.health.probe("secrets"), bumper.clone());
             tasks.spawn(async move { bumper.load_key(&probe).await });
         }
         async move {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
-            bumper.slots.drain().await;
+            bumper.permits.drain().await;
         }
     }
 
-    fn receive(&self, feed: Feed, report: Report) {
-        match (report, feed) {
-            (Report::Update(update), _) => self.change(|index, now| index.update(feed, &update, now)),
-            (Report::Served(kind), Feed::Dependents(at)) => {
+    fn receive(&self, watch: WatchId, report: Report) {
+        match (report, watch) {
+            (Report::Update(update), _) => self.change(|index, now| index.update(watch, &update, now)),
+            (Report::Served(kind), WatchId::Dependents(at)) => {
                 self.served
                     .lock()
-                    .extend(self.layout.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
+                    .extend(self.watch_plan.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
             }
             (Report::Served(_) | Report::Up | Report::Down(_), _) => {}
         }
@@ -145,9 +144,9 @@ impl Bumper {
             let busy = due.is_some_and(|due| due <= now);
             self.context.events.give_way(busy);
             if busy {
-                let Some(slot) = self.slots.take().await else { return };
+                let Some(permit) = self.permits.take().await else { return };
                 if let Some(job) = self.index.lock().claim(Instant::now()) {
-                    tasks.spawn(self.clone().serve(job, slot));
+                    tasks.spawn(self.clone().serve(job, permit));
                 }
             } else if let Some(due) = due {
                 _ = tokio::time::timeout_at(due.into(), self.wake.notified()).await;

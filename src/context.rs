@@ -5,13 +5,13 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
-    k8s::{Cluster, backoff::Backoff, events::Events, health::Health, lease::Leadership},
+    k8s::{ApiClient, backoff::Backoff, events::Events, health::Health, lease::Leadership},
     telemetry::metrics::Metrics,
 };
 
 #[derive(Clone)]
 pub struct Context {
-    pub cluster: Cluster,
+    pub client: ApiClient,
     /// bumper's own.
     pub namespace: String,
     pub metrics: Arc<Metrics>,
@@ -27,21 +27,21 @@ pub struct Context {
 
 /// Bounds the writes in flight, and lets a shutdown wait for them.
 #[derive(Clone)]
-pub struct Slots {
+pub struct WritePermits {
     semaphore: Arc<Semaphore>,
     count: u16,
 }
 
 /// Held for one attempt, and never while backing off.
-pub type Slot = OwnedSemaphorePermit;
+pub type WritePermit = OwnedSemaphorePermit;
 
-impl Slots {
+impl WritePermits {
     pub fn new(count: u16) -> Self {
         Self { semaphore: Arc::new(Semaphore::new(count.into())), count }
     }
 
     /// `None` once the slots are drained.
-    pub async fn take(&self) -> Option<Slot> {
+    pub async fn take(&self) -> Option<WritePermit> {
         self.semaphore.clone().acquire_owned().await.ok()
     }
 

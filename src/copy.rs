@@ -27,12 +27,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{cluster::Site, model::api::Api, reconcile::Worker, report::Tallies};
+use self::{cluster::Cluster, model::api::Api, reconcile::Worker, report::Tallies};
 use crate::{
     base::{
         digest::Digest,
         object::{Name, Object, Update},
-        weak_map::Shared,
+        weak_map::WeakMap,
     },
     config::Copies,
     context::Context,
@@ -45,9 +45,9 @@ use crate::{
 pub struct Copier {
     context: Context,
     config: Copies,
-    local: Arc<Site>,
+    local: Arc<Cluster>,
     /// By the digest of their kubeconfig.
-    remotes: Shared<Digest, Site>,
+    remotes: WeakMap<Digest, Cluster>,
     /// By uid.
     owners: Mutex<BTreeMap<Name, Owner>>,
     /// Signalled when an owner appears.
@@ -68,7 +68,7 @@ struct Owner {
 impl Copier {
     /// Starts the watches of the custom resources at once. The future serves them until `stop`.
     pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
-        let local = Arc::new(Site::new(&context, None));
+        let local = Arc::new(Cluster::new(&context, None));
         let (remotes, owners, wake, writing, tallies) = Default::default();
         let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, tallies });
         let (config, tallies) = (copier.config.clone(), copier.tallies.clone());
@@ -90,7 +90,7 @@ impl Copier {
         let watch = |api: Api| {
             let (probe, sink) = (self.context.health.probe(&api.kind().resource()), self.clone());
             let (probe, query) = (if was_ready { probe.optional() } else { probe }, Query::new(api.kind(), None));
-            Watch::new(&self.context.cluster, query, probe, move |report| sink.receive(api, report)).run()
+            Watch::new(&self.context.client, query, probe, move |report| sink.receive(api, report)).run()
         };
         Api::enabled(&self.config).map(watch).collect()
     }

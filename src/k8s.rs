@@ -12,6 +12,6 @@ mod list_stream;
 pub mod watch;
 
 pub use self::{
-    client::{Cluster, Query, Reply},
+    client::{ApiClient, Query, Reply},
     error::Error,
 };

@@ -15,7 +15,7 @@ use crate::{
         api::{Api, FINALIZER},
         item::SOURCE_FINALIZER,
     },
-    k8s::{Cluster, Error, Query, Reply, backoff::Backoff, discovery},
+    k8s::{ApiClient, Error, Query, Reply, backoff::Backoff, discovery},
     rule::RECORD_PREFIX,
 };
 
@@ -41,20 +41,20 @@ fn name_of<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S:
 
 /// Without a `namespace`, it keeps to those of the config: the rest may be another install's.
 /// It looks past the rules' selectors and names, since an earlier config may have had others.
-pub async fn search(cluster: &Cluster, config: &Config, namespace: Option<&str>) -> Result<Vec<Leftover>, Error> {
+pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>) -> Result<Vec<Leftover>, Error> {
     let scope = namespace.map(Name::from);
     let scopes = if scope.is_some() { vec![scope.clone()] } else { config.scopes() };
     let mut queries = Vec::<Query>::new();
     for kind in config.rules.iter().flat_map(|rule| &rule.kinds) {
-        let served = discovery::find(cluster, &kind.api_version, &kind.name).await?;
+        let served = discovery::find(client, &kind.api_version, &kind.name).await?;
         if let Some(served) = served.filter(|_| queries.iter().all(|query| !query.kind.is_same_as(kind))) {
             let scopes = scopes.iter().filter(|scope| served.namespaced || scope.is_none());
             queries.extend(scopes.map(|scope| Query::new(served.kind.clone(), scope.clone())));
         }
     }
-    let mut leftovers = find(cluster, queries).await?;
+    let mut leftovers = find(client, queries).await?;
     if let Some(selector) = config.namespace_selector.as_ref().filter(|_| scope.is_none()) {
-        let selected = cluster.collect(&Query::namespaces().labelled(selector)).await?;
+        let selected = client.collect(&Query::namespaces().labelled(selector)).await?;
         let selected: BTreeSet<_> = selected.iter().map(Object::name).chain([""]).collect();
         leftovers.retain(|leftover| selected.contains(&*leftover.namespace));
     }
@@ -63,18 +63,18 @@ pub async fn search(cluster: &Cluster, config: &Config, namespace: Option<&str>)
     let mirror = Api::Mirror.kind();
     if !queries.is_empty()
         && scope.is_none()
-        && discovery::find(cluster, &mirror.api_version, &mirror.name).await?.is_some()
+        && discovery::find(client, &mirror.api_version, &mirror.name).await?.is_some()
     {
         queries.push(Query::new(mirror, None));
     }
-    leftovers.extend(find(cluster, queries).await?);
+    leftovers.extend(find(client, queries).await?);
     Ok(leftovers)
 }
 
-async fn find(cluster: &Cluster, queries: Vec<Query>) -> Result<Vec<Leftover>, Error> {
+async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Leftover>, Error> {
     let mut leftovers = Vec::new();
     for query in queries.into_iter().map(Query::metadata) {
-        cluster.list(&query, |object| leftovers.extend(Leftover::on(&query.kind, &object))).await?;
+        client.list(&query, |object| leftovers.extend(Leftover::on(&query.kind, &object))).await?;
     }
     Ok(leftovers)
 }
@@ -103,15 +103,15 @@ impl Leftover {
         Some(Self { kind: kind.clone(), namespace, name, records, finalizers, patch: json!({"metadata": metadata}) })
     }
 
-    pub async fn remove(&self, cluster: &Cluster) -> Result<(), Error> {
+    pub async fn remove(&self, client: &ApiClient) -> Result<(), Error> {
         let Self { kind, namespace, name, .. } = self;
         let mut is_first = true;
         let attempt = || {
             let is_first = std::mem::take(&mut is_first);
             async move {
-                let fresh = if is_first { None } else { Self::on(kind, &cluster.get(kind, namespace, name).await?) };
+                let fresh = if is_first { None } else { Self::on(kind, &client.get(kind, namespace, name).await?) };
                 let Some(leftover) = fresh.as_ref().or(is_first.then_some(self)) else { return Ok(()) };
-                cluster.patch(kind, namespace, name, &leftover.patch, Reply::Metadata).await.map(drop)
+                client.patch(kind, namespace, name, &leftover.patch, Reply::Metadata).await.map(drop)
             }
         };
         let may_pass = |error: &Error| error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));

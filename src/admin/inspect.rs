@@ -17,11 +17,11 @@ pub mod tree;
 use k8s_openapi::jiff::Timestamp;
 
 use self::install::Origin;
-use crate::{config::Config, k8s::Cluster};
+use crate::{config::Config, k8s::ApiClient};
 
 /// A cluster, and the bumper that serves it.
-pub struct Scene {
-    pub cluster: Cluster,
+pub struct Session {
+    pub client: ApiClient,
     pub config: Config,
     pub origin: Origin,
     /// The controller's namespace. `None` where the user may not find that out.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     base::object::{Kind, Name, SourceKind},
-    bump::{digest_key, model::watch_plan::Layout},
+    bump::{digest_key, model::watch_plan::WatchPlan},
     config::Copies,
     copy::model::api::Api,
     k8s::{events, lease},
@@ -40,22 +40,22 @@ impl fmt::Display for Resource {
 
 impl Rights {
     /// `home` is bumper's own namespace.
-    pub fn of(layout: &Layout, home: &str, leader_elect: bool) -> Self {
+    pub fn of(watch_plan: &WatchPlan, home: &str, leader_elect: bool) -> Self {
         let (mut rights, home) = (Self::default(), Some(Name::from(home)));
-        for feed in &layout.sources {
-            rights.grant(feed.scope.as_ref(), &feed.kind.kind(), None, &["list", "watch"]);
-            rights.grant(feed.scope.as_ref(), &events::kind(), None, &["create"]);
+        for watch in &watch_plan.sources {
+            rights.grant(watch.scope.as_ref(), &watch.kind.kind(), None, &["list", "watch"]);
+            rights.grant(watch.scope.as_ref(), &events::kind(), None, &["create"]);
         }
-        for feed in &layout.dependents {
-            rights.grant(feed.scope.as_ref(), &feed.kind, None, &["get", "list", "watch", "patch"]);
-            rights.grant(feed.scope.as_ref(), &events::kind(), None, &["create"]);
+        for watch in &watch_plan.dependents {
+            rights.grant(watch.scope.as_ref(), &watch.kind, None, &["get", "list", "watch", "patch"]);
+            rights.grant(watch.scope.as_ref(), &events::kind(), None, &["create"]);
         }
-        if layout.config.namespace_selector.is_some() {
+        if watch_plan.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
-        rights.grant_copying(&layout.config.copies, home.as_ref());
+        rights.grant_copying(&watch_plan.config.copies, home.as_ref());
         // RBAC cannot limit `create` to a name.
-        if layout.needs_key() {
+        if watch_plan.needs_key() {
             rights.grant(home.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
             rights.grant(home.as_ref(), &SourceKind::Secret.kind(), Some(digest_key::SECRET), &["get"]);
         }
@@ -144,7 +144,7 @@ mod tests {
     use crate::config::Config;
 
     fn rights(config: &str) -> Vec<String> {
-        let rights = Rights::of(&Layout::new(Config::parse(config.as_bytes()).unwrap()), "home", true);
+        let rights = Rights::of(&WatchPlan::new(Config::parse(config.as_bytes()).unwrap()), "home", true);
         let line = |(it, verbs): (&Resource, Vec<_>)| {
             let name = it.name.map(|name| format!("/{name}")).unwrap_or_default();
             format!("{} {}{name} {}", it.namespace.as_deref().unwrap_or("*"), it.plural, verbs.join(","))

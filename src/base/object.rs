@@ -214,20 +214,20 @@ impl SourceKind {
 
 /// The identity of one object, enough to attach an Event to it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Subject {
+pub struct ObjectRef {
     pub kind: Kind,
     pub namespace: Name,
     pub name: Name,
     pub uid: Name,
 }
 
-impl Subject {
+impl ObjectRef {
     pub fn of(kind: Kind, object: &Object) -> Self {
         Self { kind, namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() }
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.namespace {
             "" => write!(f, "{}/{}", self.kind.name, self.name),

@@ -7,15 +7,15 @@ use std::{
 
 use parking_lot::Mutex;
 
-pub struct Shared<K, V>(Mutex<BTreeMap<K, Weak<V>>>);
+pub struct WeakMap<K, V>(Mutex<BTreeMap<K, Weak<V>>>);
 
-impl<K, V> Default for Shared<K, V> {
+impl<K, V> Default for WeakMap<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Ord + Clone, V> Shared<K, V> {
+impl<K: Ord + Clone, V> WeakMap<K, V> {
     /// The value that others hold for this key, or else a new one.
     pub fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
         let mut values = self.0.lock();

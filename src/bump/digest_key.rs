@@ -11,7 +11,7 @@ use crate::{
         object::{Object, SourceKind},
     },
     k8s::{
-        Cluster, Error,
+        ApiClient, Error,
         backoff::{Backoff, fit},
         health::Probe,
     },
@@ -20,8 +20,8 @@ use crate::{
 pub const SECRET: &str = "bumper-digest-key";
 
 /// `None` where it has yet to be made.
-pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Option<DigestKey>, Error> {
-    match cluster.get(&SourceKind::Secret.kind(), namespace, SECRET).await {
+pub async fn read(client: &ApiClient, namespace: &str) -> Result<Option<DigestKey>, Error> {
+    match client.get(&SourceKind::Secret.kind(), namespace, SECRET).await {
         Err(error) if error.is_not_found() => Ok(None),
         secret => decode(&secret?).map(Some),
     }
@@ -76,9 +76,9 @@ impl Bumper {
 
     /// Reads the key, or makes it. False on a standby that must wait for the leader to make it.
     pub(super) async fn read_key(&self) -> Result<bool, Error> {
-        let (cluster, namespace) = (&self.context.cluster, &self.context.namespace);
+        let (client, namespace) = (&self.context.client, &self.context.namespace);
         let began = self.index.lock().begin_read();
-        let key = match read(cluster, namespace).await? {
+        let key = match read(client, namespace).await? {
             Some(key) => key,
             None if self.context.dry_run => {
                 tracing::info!(namespace, name = SECRET, "would create the digest key");
@@ -86,8 +86,8 @@ impl Bumper {
                 decode(&secret([0; DigestKey::BYTES]))?
             }
             None if !self.context.leadership.is_held() => return Ok(false),
-            None => match cluster.create(&SourceKind::Secret.kind(), namespace, &random()?.0).await {
-                Err(error) if error.is_conflict() => read(cluster, namespace).await?.ok_or(error)?,
+            None => match client.create(&SourceKind::Secret.kind(), namespace, &random()?.0).await {
+                Err(error) if error.is_conflict() => read(client, namespace).await?.ok_or(error)?,
                 secret => decode(&secret?)?,
             },
         };

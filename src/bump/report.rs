@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 
 use super::{
     engine::index::{Index, Notice, Write},
-    model::{dependent::Key, watch_plan::Layout},
+    model::{dependent::DependentKey, watch_plan::WatchPlan},
 };
 use crate::{
-    base::object::{SourceKind, Subject},
+    base::object::{ObjectRef, SourceKind},
     context::Context,
     k8s::Error,
     telemetry::metrics::{Metrics, set},
@@ -27,16 +27,16 @@ const LOG_GAP: Duration = Duration::from_secs(30);
 
 pub struct Reporter {
     context: Context,
-    layout: Arc<Layout>,
-    retrying: Arc<Mutex<BTreeSet<Key>>>,
+    watch_plan: Arc<WatchPlan>,
+    retrying: Arc<Mutex<BTreeSet<DependentKey>>>,
     /// When each rule last logged a failure, by reason.
     logged: Mutex<BTreeMap<(usize, &'static str), Instant>>,
 }
 
 impl Reporter {
-    pub fn new(context: &Context, layout: &Arc<Layout>, index: &Arc<Mutex<Index>>) -> Self {
+    pub fn new(context: &Context, watch_plan: &Arc<WatchPlan>, index: &Arc<Mutex<Index>>) -> Self {
         let metrics = &context.metrics;
-        for rule in &layout.config.rules {
+        for rule in &watch_plan.config.rules {
             let name = rule.name.as_str();
             metrics.bumps.with_label_values(&[name]);
             metrics.conflicts.with_label_values(&[name]);
@@ -48,17 +48,17 @@ impl Reporter {
 
         let reporter = Self {
             context: context.clone(),
-            layout: layout.clone(),
+            watch_plan: watch_plan.clone(),
             retrying: Arc::default(),
             logged: Mutex::default(),
         };
-        let (layout, index, retrying) = (layout.clone(), index.clone(), reporter.retrying.clone());
-        metrics.on_scrape(move |metrics| count(metrics, &layout, &index.lock(), &retrying.lock()));
+        let (watch_plan, index, retrying) = (watch_plan.clone(), index.clone(), reporter.retrying.clone());
+        metrics.on_scrape(move |metrics| count(metrics, &watch_plan, &index.lock(), &retrying.lock()));
         reporter
     }
 
-    fn rule(&self, key: &Key) -> &str {
-        &self.layout.rule(key.target).name
+    fn rule(&self, key: &DependentKey) -> &str {
+        &self.watch_plan.rule(key.target).name
     }
 
     pub fn notice(&self, notice: Notice) {
@@ -81,7 +81,7 @@ impl Reporter {
         }
     }
 
-    pub fn written(&self, key: &Key, Write { dependent, patch, seen }: &Write) {
+    pub fn written(&self, key: &DependentKey, Write { dependent, patch, seen }: &Write) {
         let (rule, Context { metrics, events, .. }) = (self.rule(key), &self.context);
         if !patch.is_bump() {
             tracing::debug!(rule, %dependent, "recorded");
@@ -100,7 +100,7 @@ impl Reporter {
         }
     }
 
-    pub fn would_write(&self, key: &Key, Write { dependent, patch, .. }: &Write) {
+    pub fn would_write(&self, key: &DependentKey, Write { dependent, patch, .. }: &Write) {
         let (rule, counter, sources) = (self.rule(key), patch.record.count, patch.causes.join(", "));
         if patch.is_bump() {
             tracing::info!(rule, %dependent, counter, %sources, "would bump");
@@ -110,7 +110,7 @@ impl Reporter {
     }
 
     /// `failures` counts this one.
-    pub fn failed(&self, key: &Key, dependent: Option<Subject>, error: &Error, failures: u32) {
+    pub fn failed(&self, key: &DependentKey, dependent: Option<ObjectRef>, error: &Error, failures: u32) {
         let (rule, metrics) = (self.rule(key), &self.context.metrics);
         self.retrying.lock().insert(key.clone());
         if error.is_conflict() {
@@ -125,7 +125,7 @@ impl Reporter {
         }
     }
 
-    pub fn warn_failing(&self, key: &Key, dependent: Subject, error: &Error) {
+    pub fn warn_failing(&self, key: &DependentKey, dependent: ObjectRef, error: &Error) {
         let (rule, cause) = (self.rule(key), format!("{error}{}", error.advice()));
         let (mut logged, topic) = (self.logged.lock(), (key.target.rule, error.reason()));
         if logged.get(&topic).is_none_or(|last| last.elapsed() > LOG_GAP) {
@@ -135,7 +135,7 @@ impl Reporter {
         self.context.events.warning(dependent, "BumpFailing", &format!("Rule {rule} cannot write: {cause}"));
     }
 
-    pub fn finished(&self, key: &Key) {
+    pub fn finished(&self, key: &DependentKey) {
         self.retrying.lock().remove(key);
     }
 }
@@ -150,8 +150,8 @@ struct Tally {
     oldest: Option<Instant>,
 }
 
-fn count(metrics: &Metrics, layout: &Layout, index: &Index, retrying: &BTreeSet<Key>) {
-    let mut tallies = vec![Tally::default(); layout.config.rules.len()];
+fn count(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index, retrying: &BTreeSet<DependentKey>) {
+    let mut tallies = vec![Tally::default(); watch_plan.config.rules.len()];
     for standing in index.standings() {
         let tally = &mut tallies[standing.key.target.rule];
         let (pending, held) = (standing.pending_since, standing.dependent.hold.is_some());
@@ -167,7 +167,7 @@ fn count(metrics: &Metrics, layout: &Layout, index: &Index, retrying: &BTreeSet<
     }
 
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    for (rule, tally) in layout.config.rules.iter().zip(tallies) {
+    for (rule, tally) in watch_plan.config.rules.iter().zip(tallies) {
         let rule = rule.name.as_str();
         set(&metrics.dependents, &[rule], tally.dependents);
         set(&metrics.missing_sources, &[rule], tally.missing);
@@ -177,7 +177,7 @@ fn count(metrics: &Metrics, layout: &Layout, index: &Index, retrying: &BTreeSet<
         let oldest = tally.oldest.map(|seen| now.saturating_sub(seen.elapsed())).unwrap_or_default();
         metrics.oldest_pending.with_label_values(&[rule]).set(oldest.as_secs_f64());
     }
-    for kind in SourceKind::ALL.into_iter().filter(|kind| layout.config.follows(*kind)) {
+    for kind in SourceKind::ALL.into_iter().filter(|kind| watch_plan.config.follows(*kind)) {
         set(&metrics.sources, &[kind.name()], index.count_sources(kind));
         metrics.source_changes.with_label_values(&[kind.name()]);
     }

@@ -9,15 +9,15 @@ use tokio_retry::Retry;
 use super::{
     Bumper,
     engine::{
-        freshness::Origin,
+        freshness::SeenIn,
         index::{Step, Write},
         queue::{Job, Lane},
     },
-    model::{dependent, dependent::Key},
+    model::{dependent, dependent::DependentKey},
 };
 use crate::{
     base::object::{Kind, Object},
-    context::Slot,
+    context::WritePermit,
     k8s::{Error, Reply, backoff::fit},
 };
 
@@ -25,7 +25,7 @@ use crate::{
 #[derive(Default)]
 struct Attempts {
     /// The slot that the job was claimed with.
-    slot: Option<Slot>,
+    permit: Option<WritePermit>,
     failures: u32,
     last_error: Option<Error>,
     /// The last write that failed in a way that leaves open whether it landed.
@@ -34,15 +34,15 @@ struct Attempts {
 
 impl Attempts {
     /// The slot, on the first attempt, and whether the failures are more than contention or a blip.
-    fn begin(&mut self) -> (Option<Slot>, bool) {
-        (self.slot.take(), self.failures > 1 && self.last_error.as_ref().is_some_and(|error| !error.is_conflict()))
+    fn begin(&mut self) -> (Option<WritePermit>, bool) {
+        (self.permit.take(), self.failures > 1 && self.last_error.as_ref().is_some_and(|error| !error.is_conflict()))
     }
 }
 
 impl Bumper {
     /// Never gives up: it ends when nothing is left to write, or this replica may no longer write.
-    pub(super) async fn serve(self: Arc<Self>, job: Job, slot: Slot) {
-        let attempts = Mutex::new(Attempts { slot: Some(slot), ..Attempts::default() });
+    pub(super) async fn serve(self: Arc<Self>, job: Job, permit: WritePermit) {
+        let attempts = Mutex::new(Attempts { permit: Some(permit), ..Attempts::default() });
         let delays = (self.context.backoff.delays())
             .map(|delay| attempts.lock().last_error.as_ref().map_or(delay, |error| fit(delay, error)));
 
@@ -50,10 +50,10 @@ impl Bumper {
             let (first, persistent) = attempts.lock().begin();
             let ticket = if persistent { Some(self.budgets[job.key.target.rule].ticket().await) } else { None };
             // Bumps that have piled up behind a failure must not all land when it ends.
-            let is_paced = job.lane == Lane::Bump && self.layout.rule(job.key.target).per_minute > 0;
+            let is_paced = job.lane == Lane::Bump && self.watch_plan.rule(job.key.target).per_minute > 0;
             let turn =
                 if is_paced && first.is_none() { Some(self.turns[job.key.target.rule].ticket().await) } else { None };
-            let Some(_slot) = (if first.is_some() { first } else { self.slots.take().await }) else { return Ok(()) };
+            let Some(_slot) = (if first.is_some() { first } else { self.permits.take().await }) else { return Ok(()) };
             let result = self.attempt(&job, &attempts).await;
             if let (Some(turn), Ok(())) = (turn, &result) {
                 turn.keep_for(self.index.lock().charge(&job, Instant::now()));
@@ -110,24 +110,24 @@ impl Bumper {
         Ok(())
     }
 
-    async fn refresh(&self, key: &Key) -> Result<(), Error> {
+    async fn refresh(&self, key: &DependentKey) -> Result<(), Error> {
         if self.index.lock().subject(key).is_none() {
             return Ok(());
         }
         let began = self.index.lock().begin_read();
-        match self.context.cluster.get(&self.kind(key), &key.namespace, &key.name).await {
-            Ok(object) => self.change(|index, now| index.observe(key, &object, Origin::Read(began), now)),
+        match self.context.client.get(&self.kind(key), &key.namespace, &key.name).await {
+            Ok(object) => self.change(|index, now| index.observe(key, &object, SeenIn::Read(began), now)),
             Err(error) if error.is_not_found() => self.change(|index, _| index.not_found(key, began)),
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    async fn write(&self, key: &Key, write: &Write) -> Result<(), Error> {
-        let counter_in_metadata = self.layout.rule(key.target).counter.fields()[0] == "metadata";
+    async fn write(&self, key: &DependentKey, write: &Write) -> Result<(), Error> {
+        let counter_in_metadata = self.watch_plan.rule(key.target).counter.fields()[0] == "metadata";
         let reply = if write.patch.is_bump() && !counter_in_metadata { Reply::Whole } else { Reply::Metadata };
         let began = self.index.lock().begin_read();
-        match self.context.cluster.patch(&self.kind(key), &key.namespace, &key.name, &write.patch.body, reply).await {
+        match self.context.client.patch(&self.kind(key), &key.namespace, &key.name, &write.patch.body, reply).await {
             Ok(reply) => {
                 self.change(|index, now| index.written(key, write, &reply, began, now));
                 self.check_stored(key, write, &reply)?;
@@ -140,8 +140,8 @@ impl Bumper {
     }
 
     /// A mutating webhook can drop part of a patch, and the server still answers 200.
-    fn check_stored(&self, key: &Key, write: &Write, reply: &Object) -> Result<(), Error> {
-        let (rule, patch) = (self.layout.rule(key.target), &write.patch);
+    fn check_stored(&self, key: &DependentKey, write: &Write, reply: &Object) -> Result<(), Error> {
+        let (rule, patch) = (self.watch_plan.rule(key.target), &write.patch);
         let lacking = if patch.is_bump() {
             (dependent::counter(rule, reply) != patch.record.count).then(|| format!("the counter {}", rule.counter))
         } else {
@@ -158,7 +158,7 @@ impl Bumper {
         Err(error)
     }
 
-    fn kind(&self, key: &Key) -> Kind {
-        self.served.lock().get(&key.target).unwrap_or_else(|| self.layout.kind(key.target)).clone()
+    fn kind(&self, key: &DependentKey) -> Kind {
+        self.served.lock().get(&key.target).unwrap_or_else(|| self.watch_plan.kind(key.target)).clone()
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     base::{duration, names::is_dns_label},
     config,
     config::Config,
-    k8s::{Cluster, connect},
+    k8s::{ApiClient, connect},
     telemetry::metrics::Metrics,
 };
 
@@ -64,7 +64,7 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub async fn connect(&self, metrics: &Metrics) -> Result<Cluster, connect::Error> {
+    pub async fn connect(&self, metrics: &Metrics) -> Result<ApiClient, connect::Error> {
         let config = connect::load(self.kubeconfig.clone(), self.context.clone()).await?;
         connect::cluster(config, self.request_timeout, metrics.api_requests.clone())
     }

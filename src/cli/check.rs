@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Failure, output, output::Format, render, session, session::SceneArgs};
+use super::{Failure, output, output::Format, render, session, session::SessionArgs};
 use crate::{
     admin::inspect::{
         checks,
@@ -10,7 +10,7 @@ use crate::{
         tree::{Node, State},
     },
     config::Config,
-    k8s::{Cluster, connect},
+    k8s::{ApiClient, connect},
     telemetry::metrics::Metrics,
 };
 
@@ -29,7 +29,7 @@ pub struct Args {
     output: Option<Format>,
 
     #[command(flatten)]
-    scene: SceneArgs,
+    session: SessionArgs,
 }
 
 #[derive(Serialize)]
@@ -39,14 +39,14 @@ struct Report {
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
-    let config = args.scene.config.load()?;
+    let config = args.session.config.load()?;
     let report = match connect(args).await? {
         Some(cluster) => {
-            let scene = args.scene.open_in(cluster, config).await.map_err(|failure| failure.advising(ADVICE))?;
-            session::require_config(&scene)?;
-            let mut checks = checks::offline(&scene.config);
-            checks.extend(checks::online(&scene, args.service_account.clone()).await);
-            Report { config: scene.origin.to_string(), checks }
+            let session = args.session.open_in(cluster, config).await.map_err(|failure| failure.advising(ADVICE))?;
+            session::require_config(&session)?;
+            let mut checks = checks::offline(&session.config);
+            checks.extend(checks::online(&session, args.service_account.clone()).await);
+            Report { config: session.origin.to_string(), checks }
         }
         None => offline(args, &config),
     };
@@ -65,18 +65,18 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 const ADVICE: &str = "to check only the config, pass --offline";
 
 /// `None` where no cluster is configured, as in most pipelines.
-async fn connect(args: &Args) -> Result<Option<Cluster>, Failure> {
+async fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
     if args.offline {
         return Ok(None);
     }
-    match args.scene.cluster.connect(&*Metrics::new()?).await {
+    match args.session.cluster.connect(&*Metrics::new()?).await {
         Err(connect::Error::NotFound) if args.service_account.is_none() => Ok(None),
         cluster => Ok(Some(cluster.map_err(|error| Failure::new(error).advising(ADVICE))?)),
     }
 }
 
 fn offline(args: &Args, config: &Config) -> Report {
-    let file = args.scene.config.config.as_ref();
+    let file = args.session.config.config.as_ref();
     let origin =
         file.map_or_else(|| "the default config".into(), |it| Origin::File(it.display().to_string()).to_string());
     output::note(&format!("Using {origin}, and no cluster: kinds and rights are not checked."));

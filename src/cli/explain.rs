@@ -6,11 +6,11 @@ use super::{
     Failure,
     output::Format,
     render,
-    session::{NamespaceArg, SceneArgs},
+    session::{NamespaceArg, SessionArgs},
 };
 use crate::{
     admin::inspect::{
-        Scene, dependent, source,
+        Session, dependent, source,
         tree::{Node, cannot},
     },
     base::object::SourceKind,
@@ -31,7 +31,7 @@ pub struct Args {
     output: Option<Format>,
 
     #[command(flatten)]
-    scene: SceneArgs,
+    session: SessionArgs,
 }
 
 #[derive(Serialize)]
@@ -46,11 +46,11 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '%', '?', '#', ' ']);
     let (kind, name) = (text.split_once('/').filter(|(kind, name)| !kind.is_empty() && is_name(name)))
         .ok_or_else(|| Failure::usage(format!("expected KIND/NAME, like deploy/web or cm/app, and not `{text}`")))?;
-    let scene = args.scene.open().await?;
-    let Served { kind, namespaced, .. } = resolve(&scene, kind).await?;
+    let session = args.session.open().await?;
+    let Served { kind, namespaced, .. } = resolve(&session, kind).await?;
 
-    let namespace = if namespaced { args.namespace.or_default(&scene) } else { "" };
-    let object = scene.cluster.get(&kind, namespace, name).await.map_err(|error| {
+    let namespace = if namespaced { args.namespace.or_default(&session) } else { "" };
+    let object = session.client.get(&kind, namespace, name).await.map_err(|error| {
         let within = if namespaced { format!(" in the namespace {namespace}") } else { String::new() };
         if error.is_not_found() {
             Failure::new(format!("the {} {name} was not found{within}", kind.name))
@@ -59,28 +59,28 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         }
     })?;
     let tree = match SourceKind::ALL.into_iter().find(|source| source.kind() == kind) {
-        Some(kind) => source::explain(&scene, kind, &object).await,
-        None => dependent::explain(&scene, &kind, &object).await?,
+        Some(kind) => source::explain(&session, kind, &object).await,
+        None => dependent::explain(&session, &kind, &object).await?,
     };
-    render::either(args.output, &Explanation { config: scene.origin.to_string(), tree: &tree }, |page| {
+    render::either(args.output, &Explanation { config: session.origin.to_string(), tree: &tree }, |page| {
         page.tree(&tree);
     })
 }
 
 /// The config's own kinds come first: they cost the fewest requests, and win where a name is ambiguous.
-async fn resolve(scene: &Scene, typed: &str) -> Result<Served, Failure> {
-    let ruled = scene.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
+async fn resolve(session: &Session, typed: &str) -> Result<Served, Failure> {
+    let ruled = session.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
     let mut likely: Vec<_> = ["v1".into()].into_iter().chain(ruled).collect();
     likely.dedup();
     for version in &likely {
-        let mut served = discovery::served_in(&scene.cluster, version).await?.into_iter();
+        let mut served = discovery::served_in(&session.client, version).await?.into_iter();
         if let Some(found) = served.find(|served| served.answers_to(typed)) {
             return Ok(found);
         }
     }
-    for version in discovery::versions(&scene.cluster).await? {
+    for version in discovery::versions(&session.client).await? {
         // An aggregated API that is down must not hide the others.
-        let mut served = discovery::served_in(&scene.cluster, &version).await.into_iter().flatten();
+        let mut served = discovery::served_in(&session.client, &version).await.into_iter().flatten();
         if let Some(found) = served.find(|served| served.answers_to(typed)) {
             return Ok(found);
         }

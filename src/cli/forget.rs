@@ -11,13 +11,13 @@ use super::{
     render,
     render::Cell,
     session,
-    session::{SceneArgs, ScopeArgs},
+    session::{ScopeArgs, SessionArgs},
 };
 use crate::admin::{
     forget::{Leftover, search},
     inspect::{
-        Scene, controller,
-        snapshot::Survey,
+        Session, controller,
+        snapshot::Snapshot,
         tree::{State, cannot},
     },
 };
@@ -42,7 +42,7 @@ pub struct Args {
     output: Option<Format>,
 
     #[command(flatten)]
-    scene: SceneArgs,
+    session: SessionArgs,
 }
 
 #[derive(Serialize)]
@@ -52,14 +52,14 @@ struct Preview<'a> {
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
-    let scene = args.scene.open().await?;
-    session::require_config(&scene)?;
-    let namespace = args.scope.namespace(&scene);
-    let leftovers = search(&scene.cluster, &scene.config, namespace).await;
+    let session = args.session.open().await?;
+    session::require_config(&session)?;
+    let namespace = args.scope.namespace(&session);
+    let leftovers = search(&session.client, &session.config, namespace).await;
     let leftovers =
         leftovers.map_err(|error| Failure::new(format!("nothing was removed, as the search failed: {error}")))?;
 
-    render::either(args.output, &Preview { config: scene.origin.to_string(), items: &leftovers }, |page| {
+    render::either(args.output, &Preview { config: session.origin.to_string(), items: &leftovers }, |page| {
         if !leftovers.is_empty() {
             page.table(table(&leftovers));
         }
@@ -71,16 +71,16 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         output::note("There is nothing to forget.");
         return Ok(());
     }
-    warn_of_losses(&scene, namespace, &leftovers).await;
+    warn_of_losses(&session, namespace, &leftovers).await;
     if args.dry_run {
         return Ok(());
     }
     // Copying, which sets the finalizers, serves every namespace.
-    refuse_if_running(&scene, namespace.filter(|_| leftovers.iter().all(|it| it.finalizers.is_empty()))).await?;
+    refuse_if_running(&session, namespace.filter(|_| leftovers.iter().all(|it| it.finalizers.is_empty()))).await?;
     if !args.yes {
         confirm(leftovers.len())?;
     }
-    remove(&scene, &leftovers).await
+    remove(&session, &leftovers).await
 }
 
 fn table(leftovers: &[Leftover]) -> Vec<Vec<Cell>> {
@@ -92,9 +92,10 @@ fn table(leftovers: &[Leftover]) -> Vec<Vec<Cell>> {
     std::iter::once(["NAMESPACE", "NAME", "TO-REMOVE"].map(Cell::from).into()).chain(rows).collect()
 }
 
-async fn warn_of_losses(scene: &Scene, namespace: Option<&str>, leftovers: &[Leftover]) {
-    let survey = Survey::take(scene, namespace).await;
-    let owed = survey.dependents().filter(|(key, it)| matches!(survey.state(key, it), State::Pending | State::Held));
+async fn warn_of_losses(session: &Session, namespace: Option<&str>, leftovers: &[Leftover]) {
+    let snapshot = Snapshot::take(session, namespace).await;
+    let owed =
+        snapshot.dependents().filter(|(key, it)| matches!(snapshot.state(key, it), State::Pending | State::Held));
     if let count @ 1.. = owed.count() {
         output::note(&format!(
             "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
@@ -106,20 +107,20 @@ async fn warn_of_losses(scene: &Scene, namespace: Option<&str>, leftovers: &[Lef
 }
 
 /// A controller would put it all back, unless it has stopped serving that namespace.
-async fn refuse_if_running(scene: &Scene, namespace: Option<&str>) -> Result<(), Failure> {
+async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result<(), Failure> {
     if let Some(namespace) = namespace {
-        let mut survey = Survey::new(scene, Some(namespace));
-        survey.read_coverage([namespace.into()].into()).await;
-        if survey.covers(namespace) == Ok(false) {
+        let mut snapshot = Snapshot::new(session, Some(namespace));
+        snapshot.read_coverage([namespace.into()].into()).await;
+        if snapshot.covers(namespace) == Ok(false) {
             return Ok(());
         }
     }
-    let controller = controller::explain(scene).await;
+    let controller = controller::explain(session).await;
     if controller.state == Some(State::Unknown) {
         let why = controller.detail.unwrap_or_default();
         output::note(&format!("Warning: a controller may be running, and would put it all back: {why}."));
     }
-    match (controller.state, &scene.home) {
+    match (controller.state, &session.home) {
         (Some(State::Running), Some(home)) => Err(Failure::new(format!(
             "a controller is running, and would put it all back; stop it first, as with \
              `kubectl -n {home} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
@@ -141,9 +142,9 @@ fn confirm(count: usize) -> Result<(), Failure> {
     }
 }
 
-async fn remove(scene: &Scene, leftovers: &[Leftover]) -> Result<(), Failure> {
+async fn remove(session: &Session, leftovers: &[Leftover]) -> Result<(), Failure> {
     let (total, mut done, mut failed) = (leftovers.len(), 0, 0);
-    let removals = stream::iter(leftovers).map(|it| async move { (it, it.remove(&scene.cluster).await) });
+    let removals = stream::iter(leftovers).map(|it| async move { (it, it.remove(&session.client).await) });
     let mut results = removals.buffer_unordered(CONCURRENCY);
     while let Some((Leftover { kind, namespace, name, .. }, result)) = results.next().await {
         done += 1;

@@ -8,7 +8,7 @@ use super::{
     output,
     output::Format,
 };
-use crate::{admin::rbac::Rights, bump::model::watch_plan::Layout};
+use crate::{admin::rbac::Rights, bump::model::watch_plan::WatchPlan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +36,6 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<(), Failure> {
-    let rights = Rights::of(&Layout::new(args.config.load()?), &args.controller_namespace, args.leader_elect);
+    let rights = Rights::of(&WatchPlan::new(args.config.load()?), &args.controller_namespace, args.leader_elect);
     output::manifests(&rights.manifests(&args.name, &args.controller_namespace, &args.service_account), args.output)
 }

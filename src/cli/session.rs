@@ -6,15 +6,15 @@ use super::{
     output,
 };
 use crate::{
-    admin::inspect::{Scene, install, install::Origin},
+    admin::inspect::{Session, install, install::Origin},
     base::object::Object,
     config::Config,
-    k8s::Cluster,
+    k8s::ApiClient,
     telemetry::metrics::Metrics,
 };
 
 #[derive(clap::Args)]
-pub struct SceneArgs {
+pub struct SessionArgs {
     #[command(flatten)]
     pub config: ConfigArg,
 
@@ -22,8 +22,8 @@ pub struct SceneArgs {
     pub cluster: ClusterArgs,
 }
 
-impl SceneArgs {
-    pub async fn open(&self) -> Result<Scene, Failure> {
+impl SessionArgs {
+    pub async fn open(&self) -> Result<Session, Failure> {
         // A bad file is reported whatever the state of the cluster.
         let config = self.config.load()?;
         self.open_in(self.cluster.connect(&*Metrics::new()?).await?, config).await
@@ -31,7 +31,7 @@ impl SceneArgs {
 
     /// Takes `--config`, or else the installed config, or else the default, and says which.
     /// `loaded` is from [`ConfigArg::load`], which must run only once, as the file may be a pipe.
-    pub async fn open_in(&self, cluster: Cluster, loaded: Config) -> Result<Scene, Failure> {
+    pub async fn open_in(&self, cluster: ApiClient, loaded: Config) -> Result<Session, Failure> {
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&cluster, given.as_deref()).await?;
         let home = given.or_else(|| match found.as_deref()? {
@@ -58,13 +58,13 @@ impl SceneArgs {
             }
         };
         output::note(&format!("Using {origin}."));
-        Ok(Scene { cluster, config, origin, home })
+        Ok(Session { client: cluster, config, origin, home })
     }
 }
 
 /// For an answer that could only mislead if the config is not the controller's.
-pub fn require_config(scene: &Scene) -> Result<(), Failure> {
-    match scene.origin {
+pub fn require_config(session: &Session) -> Result<(), Failure> {
+    match session.origin {
         Origin::Hidden => Err(Failure::new(
             "the installed config is unknown, as you may not list its ConfigMap; \
              pass its namespace with --controller-namespace, or its text with --config",
@@ -81,8 +81,8 @@ pub struct NamespaceArg {
 }
 
 impl NamespaceArg {
-    pub fn or_default<'a>(&'a self, scene: &'a Scene) -> &'a str {
-        self.namespace.as_deref().unwrap_or(scene.cluster.namespace())
+    pub fn or_default<'a>(&'a self, session: &'a Session) -> &'a str {
+        self.namespace.as_deref().unwrap_or(session.client.namespace())
     }
 }
 
@@ -98,7 +98,7 @@ pub struct ScopeArgs {
 
 impl ScopeArgs {
     /// `None` is all.
-    pub fn namespace<'a>(&'a self, scene: &'a Scene) -> Option<&'a str> {
-        (!self.all_namespaces).then(|| self.namespace.or_default(scene))
+    pub fn namespace<'a>(&'a self, session: &'a Session) -> Option<&'a str> {
+        (!self.all_namespaces).then(|| self.namespace.or_default(session))
     }
 }

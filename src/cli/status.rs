@@ -9,10 +9,10 @@ use super::{
     render,
     render::Cell,
     session,
-    session::{SceneArgs, ScopeArgs},
+    session::{ScopeArgs, SessionArgs},
 };
 use crate::{
-    admin::inspect::{age, snapshot::Survey, tree::State},
+    admin::inspect::{age, snapshot::Snapshot, tree::State},
     bump::model::record::LastBump,
 };
 
@@ -26,7 +26,7 @@ pub struct Args {
     output: Option<Format>,
 
     #[command(flatten)]
-    scene: SceneArgs,
+    session: SessionArgs,
 }
 
 #[derive(Serialize)]
@@ -49,27 +49,27 @@ struct Row<'a> {
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
-    let scene = args.scene.open().await?;
-    let namespace = args.scope.namespace(&scene);
-    let survey = Survey::take(&scene, namespace).await;
-    let rows = rows(&survey);
+    let session = args.session.open().await?;
+    let namespace = args.scope.namespace(&session);
+    let snapshot = Snapshot::take(&session, namespace).await;
+    let rows = rows(&snapshot);
 
-    render::either(args.output, &Status { config: scene.origin.to_string(), items: &rows }, |page| {
+    render::either(args.output, &Status { config: session.origin.to_string(), items: &rows }, |page| {
         if !rows.is_empty() {
             page.table(table(&rows, namespace.is_none()));
         }
     })?;
-    for why in survey.unknowns() {
+    for why in snapshot.unknowns() {
         output::note(&format!("Some states may be unknown: {why}."));
     }
-    if let Some(namespace) = namespace.filter(|namespace| survey.covers(namespace) == Ok(false)) {
+    if let Some(namespace) = namespace.filter(|namespace| snapshot.covers(namespace) == Ok(false)) {
         output::note(&format!("The config does not cover the namespace {namespace}."));
     }
     if rows.is_empty() {
-        session::require_config(&scene)?;
+        session::require_config(&session)?;
     }
-    if !survey.gaps.is_empty() {
-        return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(survey.gaps).join("; "))));
+    if !snapshot.gaps.is_empty() {
+        return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(snapshot.gaps).join("; "))));
     }
 
     if rows.is_empty() && args.output.is_none() {
@@ -78,15 +78,15 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     Ok(())
 }
 
-fn rows<'a>(survey: &'a Survey<'_>) -> Vec<Row<'a>> {
-    let rows = survey.dependents().map(|(key, dependent)| Row {
-        api_version: &survey.layout.kind(key.target).api_version,
-        kind: &survey.layout.kind(key.target).name,
+fn rows<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Row<'a>> {
+    let rows = snapshot.dependents().map(|(key, dependent)| Row {
+        api_version: &snapshot.watch_plan.kind(key.target).api_version,
+        kind: &snapshot.watch_plan.kind(key.target).name,
         namespace: &key.namespace,
         name: &key.name,
-        rule: &survey.layout.rule(key.target).name,
+        rule: &snapshot.watch_plan.rule(key.target).name,
         counter: dependent.counter,
-        state: survey.state(key, dependent),
+        state: snapshot.state(key, dependent),
         last_bump: dependent.record.record().and_then(|record| record.last.as_ref()),
     });
     let mut rows: Vec<_> = rows.collect();

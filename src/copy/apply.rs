@@ -14,7 +14,7 @@ use super::{
         desired::{Wanted, precondition, releasing},
         plan::Action,
     },
-    model::item::{Item, Place, SOURCE_FINALIZER},
+    model::item::{Item, NamespacedName, SOURCE_FINALIZER},
 };
 use crate::{
     base::object::Name,
@@ -56,7 +56,7 @@ impl Operation {
 
 impl Action {
     /// The object that it writes.
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &NamespacedName {
         match self {
             Self::Put(wanted, _) => &wanted.place,
             Self::Delete(item) | Self::Release(item) | Self::Detach(item) | Self::Finalize(item, _) => &item.place,
@@ -76,7 +76,7 @@ impl Task {
         if !self.read_source().await? {
             return Ok(None);
         }
-        let _slot = self.cache.site.slots.take().await;
+        let _slot = self.cache.site.permits.take().await;
         let Some(_writing) = copier.may_write().await else { return Ok(None) };
 
         let done = match &self.action {
@@ -107,7 +107,7 @@ impl Task {
     async fn read_source(&self) -> Result<bool, Error> {
         let (Action::Put(wanted, _), Some((cache, payload))) = (&self.action, &self.source) else { return Ok(true) };
         let planned = &wanted.template.source;
-        let read = || cache.site.cluster.get(&cache.query.kind, &planned.place.namespace, &planned.place.name);
+        let read = || cache.site.client.get(&cache.query.kind, &planned.place.namespace, &planned.place.name);
         match payload.get_or_try_init(read).await {
             Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(true),
             Ok(source) => _ = cache.shelf().write().put(Item::new(source)),
@@ -127,7 +127,7 @@ impl Task {
                 if let Some(copy) = existing {
                     self.delete(copy).await?;
                 }
-                let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+                let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
                 let created = cluster.create(kind, &wanted.place.namespace, &wanted.body(source, None)).await?;
                 Some(self.cache.shelf().write().put(Item::new(&created)))
             }
@@ -142,7 +142,7 @@ impl Task {
 
     /// `None` if the object has gone.
     async fn patch(&self, item: &Item, patch: &Value) -> Result<Option<Arc<Item>>, Error> {
-        let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+        let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
         match cluster.patch(kind, &item.place.namespace, &item.place.name, patch, Reply::Whole).await {
             // Removing the last finalizer deletes an object, yet returns it.
             Ok(reply) if !reply.is_deleting() || patch["metadata"]["finalizers"] != json!([]) => {
@@ -155,7 +155,7 @@ impl Task {
     }
 
     async fn delete(&self, copy: &Item) -> Result<(), Error> {
-        let (cluster, kind) = (&self.cache.site.cluster, &self.cache.query.kind);
+        let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
         match cluster.delete(kind, &copy.place.namespace, &copy.place.name, &copy.uid, &copy.resource_version).await {
             Ok(reply) if reply.is_deleting() => _ = self.cache.shelf().write().put(Item::new(&reply)),
             Err(error) if !error.is_not_found() => return Err(error),

@@ -11,36 +11,36 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     engine::store::{ALL, Scope, Shelf},
-    model::item::{Item, Place},
+    model::item::{Item, NamespacedName},
 };
 use crate::{
     base::{
         object::{Name, Object, Update, Version},
-        weak_map::Shared,
+        weak_map::WeakMap,
     },
-    context::{Context, Slots},
+    context::{Context, WritePermits},
     k8s::{
-        Cluster, Query,
+        ApiClient, Query,
         health::Health,
         watch::{Report, Watch},
     },
 };
 
-pub struct Site {
-    pub cluster: Cluster,
+pub struct Cluster {
+    pub client: ApiClient,
     /// Its own, so that a dead cluster delays no other.
-    pub slots: Slots,
+    pub permits: WritePermits,
     is_remote: bool,
     health: Health,
-    caches: Shared<Query, Cache>,
+    caches: WeakMap<Query, Cache>,
 }
 
 /// A running watch. It stops when its last user drops it.
 pub struct Cache {
-    pub site: Arc<Site>,
+    pub site: Arc<Cluster>,
     pub query: Query,
     contents: Arc<Contents>,
-    payloads: Shared<(Place, Version), Payload>,
+    payloads: WeakMap<(NamespacedName, Version), Payload>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -54,14 +54,14 @@ struct Contents {
     listeners: Mutex<BTreeMap<Name, Vec<Weak<Notify>>>>,
 }
 
-impl Site {
-    pub fn new(context: &Context, remote: Option<Cluster>) -> Self {
+impl Cluster {
+    pub fn new(context: &Context, remote: Option<ApiClient>) -> Self {
         Self {
             is_remote: remote.is_some(),
-            cluster: remote.unwrap_or_else(|| context.cluster.clone()),
-            slots: Slots::new(context.concurrency),
+            client: remote.unwrap_or_else(|| context.client.clone()),
+            permits: WritePermits::new(context.concurrency),
             health: context.health.clone(),
-            caches: Shared::default(),
+            caches: WeakMap::default(),
         }
     }
 
@@ -87,9 +87,9 @@ impl Site {
         let contents = Arc::<Contents>::default();
         let resource = format!("{}{}", if self.is_remote { "remote:" } else { "" }, query.kind.resource());
         let (probe, sink) = (self.health.probe(&resource).optional(), contents.clone());
-        let watch = Watch::new(&self.cluster, query.clone(), probe, move |report| sink.receive(&report));
+        let watch = Watch::new(&self.client, query.clone(), probe, move |report| sink.receive(&report));
         let watch = AbortOnDropHandle::new(tokio::spawn(watch.run()));
-        Cache { site: self.clone(), query: query.clone(), contents, payloads: Shared::default(), _watch: watch }
+        Cache { site: self.clone(), query: query.clone(), contents, payloads: WeakMap::default(), _watch: watch }
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
     apply::{Operation, Task},
     cluster::Payload,
     engine::plan::Action,
-    model::item::Place,
+    model::item::NamespacedName,
     watches::Links,
 };
 use crate::{
@@ -29,7 +29,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const ECHO: Duration = Duration::from_secs(5);
 
 /// Whether it is a source, and where.
-type Key = (bool, Place);
+type Key = (bool, NamespacedName);
 
 pub struct Runner {
     copier: Arc<Copier>,
@@ -136,7 +136,7 @@ impl Runner {
     }
 
     /// Waits for an action to end, and returns what it did to which copy.
-    pub async fn finished(&mut self) -> Option<(Operation, Place)> {
+    pub async fn finished(&mut self) -> Option<(Operation, NamespacedName)> {
         let Some(Ok((task, result))) = self.running.join_next().await else { return std::future::pending().await };
         let (key, backoff) = (key(&task.action), self.copier.context.backoff);
         self.in_flight.remove(&key);

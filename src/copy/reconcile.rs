@@ -25,7 +25,7 @@ use super::{
     watches::{Links, Unlinked},
 };
 use crate::{
-    base::object::{Object, Subject},
+    base::object::{Object, ObjectRef},
     k8s::{Error, Reply},
 };
 
@@ -52,7 +52,7 @@ pub struct Worker {
 impl Worker {
     pub fn new(copier: Arc<Copier>, api: Api, owner: Object) -> Self {
         let runner = Runner::new(copier.clone(), owner.uid().into());
-        let reporter = Reporter::new(copier.clone(), api, Subject::of(api.kind(), &owner));
+        let reporter = Reporter::new(copier.clone(), api, ObjectRef::of(api.kind(), &owner));
         Self {
             copier,
             api,
@@ -251,7 +251,7 @@ impl Worker {
         let patch = json!({"metadata": {"resourceVersion": self.owner.resource_version(), "finalizers": finalizers}});
         let copier = self.copier.clone();
         let _writing = copier.may_write().await.ok_or_else(stood_down)?;
-        let reply = copier.context.cluster.patch(&self.api.kind(), "", self.owner.name(), &patch, Reply::Whole).await?;
+        let reply = copier.context.client.patch(&self.api.kind(), "", self.owner.name(), &patch, Reply::Whole).await?;
         self.see(reply);
         Ok(())
     }
@@ -266,7 +266,7 @@ impl Worker {
         let _writing = copier.may_write().await.ok_or_else(stood_down)?;
         let reply = copier
             .context
-            .cluster
+            .client
             .patch_status(&self.api.kind(), self.owner.namespace(), self.owner.name(), &patch)
             .await?;
         self.see(reply);

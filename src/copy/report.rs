@@ -15,10 +15,10 @@ use super::{
         plan::{Action, State},
         status::{Summary, ready_condition},
     },
-    model::{api::Api, item::Place},
+    model::{api::Api, item::NamespacedName},
 };
 use crate::{
-    base::object::{Name, Object, SourceKind, Subject, Version},
+    base::object::{Name, Object, ObjectRef, SourceKind, Version},
     config::Copies,
     k8s::Error,
     telemetry::metrics::{Metrics, set},
@@ -41,20 +41,20 @@ pub struct Tally {
 pub struct Reporter {
     copier: Arc<Copier>,
     api: Api,
-    owner: Subject,
+    owner: ObjectRef,
     /// By an Event's reason: the first copy and the count, since the last announcement.
-    done: BTreeMap<&'static str, (Place, usize)>,
+    done: BTreeMap<&'static str, (NamespacedName, usize)>,
     last_error: Option<Error>,
     /// In a dry run: the writes that have been logged, each with the version of its source.
-    foretold: BTreeSet<(&'static str, Place, Option<Version>)>,
+    foretold: BTreeSet<(&'static str, NamespacedName, Option<Version>)>,
 }
 
 impl Reporter {
-    pub fn new(copier: Arc<Copier>, api: Api, owner: Subject) -> Self {
+    pub fn new(copier: Arc<Copier>, api: Api, owner: ObjectRef) -> Self {
         Self { copier, api, owner, done: BTreeMap::new(), last_error: None, foretold: BTreeSet::new() }
     }
 
-    pub fn did(&mut self, done: Option<(Operation, Place)>) {
+    pub fn did(&mut self, done: Option<(Operation, NamespacedName)>) {
         let Some((operation, copy)) = done else { return };
         tracing::debug!(owner = %self.owner, %copy, operation = operation.name(), "wrote a copy");
         let reason = match operation {

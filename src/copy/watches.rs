@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::{
     Copier,
-    cluster::{Cache, Site},
+    cluster::{Cache, Cluster},
     engine::{
         plan::{Problem, World},
         status::Reach,
@@ -16,8 +16,8 @@ use super::{
     },
     kubeconfig,
     model::{
-        item::Place,
-        policy::{Anchor, Namespaces, Phase, Policy},
+        item::NamespacedName,
+        policy::{Namespaces, OwnerRef, Phase, Policy},
     },
 };
 use crate::{
@@ -46,7 +46,7 @@ pub struct Links {
 struct Remote {
     secret: Arc<Cache>,
     /// With the digest of the kubeconfig that it was made from.
-    site: Option<(Digest, Arc<Site>)>,
+    site: Option<(Digest, Arc<Cluster>)>,
 }
 
 /// Why there is no world to plan in.
@@ -84,7 +84,7 @@ impl Links {
         // There can be thousands of propagations, so each hears only of its two namespaces.
         let interest =
             if policy.is_pull() { policy.from.namespaces.union(&policy.destinations()) } else { Scope::all() };
-        let caches = |site: &Arc<Site>, scope: &Scope, query: Query| {
+        let caches = |site: &Arc<Cluster>, scope: &Scope, query: Query| {
             let cache = |part: &Name| {
                 let namespace = Some(part.clone()).filter(|part| **part != *ALL);
                 (part.clone(), site.cache(&Query { namespace, ..query.clone() }, &interest, wake))
@@ -100,7 +100,7 @@ impl Links {
         self.namespaces = caches(&to, &all_if(selects || policy.to.cluster.is_none()), Query::namespaces());
         self.own_namespaces = caches(&copier.local, &all_if(true), Query::namespaces());
         self.anchors = match &policy.to.anchor {
-            Anchor::Found { kind, name } if !ending => {
+            OwnerRef::Found { kind, name } if !ending => {
                 let scope = scope(&policy.to.cluster, policy.destinations(), &Scope::default());
                 caches(&to, &scope, Query::new(kind.clone(), None).named(name).metadata())
             }
@@ -115,7 +115,7 @@ impl Links {
         copier: &Copier,
         secret: Option<&Name>,
         wake: &Arc<Notify>,
-    ) -> Result<Arc<Site>, Unlinked> {
+    ) -> Result<Arc<Cluster>, Unlinked> {
         let Some(name) = secret else { return Ok(copier.local.clone()) };
         let home = &copier.context.namespace;
         let remote = self.remotes.entry(name.clone()).or_insert_with(|| {
@@ -130,7 +130,7 @@ impl Links {
             if !shelf.is_current() {
                 return Err(shelf.failure.as_deref().map_or(Unlinked::Loading, invalid));
             }
-            let secret = shelf.get(&Place::new(home, name)).ok_or_else(|| invalid("it does not exist"))?;
+            let secret = shelf.get(&NamespacedName::new(home, name)).ok_or_else(|| invalid("it does not exist"))?;
             let datum = secret.data.iter().find(|datum| &*datum.key == "kubeconfig");
             datum.ok_or_else(|| invalid("it has no key `kubeconfig`"))?.value
         };
@@ -176,10 +176,10 @@ impl Links {
     }
 }
 
-async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Site>), String> {
+async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Cluster>), String> {
     let context = &copier.context;
     let secret = context
-        .cluster
+        .client
         .get(&SourceKind::Secret.kind(), &context.namespace, name)
         .await
         .map_err(|error| error.to_string())?;
@@ -188,10 +188,10 @@ async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Site>), St
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     // These errors can quote the credentials.
     let config = config.map_err(|_| "its current context, its server or its CA is missing or malformed")?;
-    let cluster = context.cluster.another(config).map_err(|error| match error {
+    let cluster = context.client.another(config).map_err(|error| match error {
         crate::k8s::connect::Error::Malformed(why) => why,
         _ => "its token, certificate or key is malformed",
     })?;
     let digest = Digest::of([encoded]);
-    Ok((digest, copier.remotes.get(&digest, || Site::new(context, Some(cluster)))))
+    Ok((digest, copier.remotes.get(&digest, || Cluster::new(context, Some(cluster)))))
 }

@@ -22,7 +22,7 @@ const MANAGER: &str = "bumper";
 const PAGE: u32 = 500;
 
 #[derive(Clone)]
-pub struct Cluster {
+pub struct ApiClient {
     client: kube::Client,
     timeout: Duration,
     /// By verb and code.
@@ -97,7 +97,7 @@ fn built(request: Built) -> Result<Request<Body>, Error> {
     request.map(|request| request.map(Body::from)).map_err(|error| Error::Unexpected(error.to_string()))
 }
 
-impl Cluster {
+impl ApiClient {
     pub(super) fn new(client: kube::Client, timeout: Duration, requests: IntCounterVec) -> Self {
         Self { client, timeout, requests, read_only: false }
     }

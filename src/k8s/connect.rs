@@ -1,4 +1,4 @@
-//! From a kubeconfig, or a pod's service account, to a [`Cluster`].
+//! From a kubeconfig, or a pod's service account, to a [`ApiClient`].
 
 use std::{ffi::OsStr, path::PathBuf, time::Duration};
 
@@ -6,7 +6,7 @@ use hyper::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use prometheus::IntCounterVec;
 
-use super::Cluster;
+use super::ApiClient;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -63,7 +63,7 @@ fn merged(list: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
 }
 
 /// Makes no request: a server that is down is for the watches to find, and to outlast.
-pub fn cluster(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<Cluster, Error> {
+pub fn cluster(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
     // kube panics on either of these.
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err(Error::Malformed("its server must start with https://"));
@@ -76,5 +76,5 @@ pub fn cluster(mut config: kube::Config, timeout: Duration, requests: IntCounter
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
     let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.to_string()))?;
-    Ok(Cluster::new(client, timeout, requests))
+    Ok(ApiClient::new(client, timeout, requests))
 }

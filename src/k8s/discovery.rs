@@ -1,6 +1,6 @@
 //! Asking the API server how it serves a kind.
 
-use super::{Cluster, Error, client::group_url};
+use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
 
 #[derive(Clone, Debug)]
@@ -22,12 +22,12 @@ impl Served {
 }
 
 /// `None` where the kind is not installed.
-pub async fn find(cluster: &Cluster, api_version: &str, kind: &str) -> Result<Option<Served>, Error> {
-    Ok(served_in(cluster, api_version).await?.into_iter().find(|served| served.kind.name == kind))
+pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<Served>, Error> {
+    Ok(served_in(client, api_version).await?.into_iter().find(|served| served.kind.name == kind))
 }
 
-pub async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Served>, Error> {
-    let list = match cluster.get_url(&group_url(api_version)).await {
+pub async fn served_in(client: &ApiClient, api_version: &str) -> Result<Vec<Served>, Error> {
+    let list = match client.get_url(&group_url(api_version)).await {
         Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
         list => list?,
     };
@@ -45,13 +45,13 @@ pub async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Serve
 }
 
 /// The preferred version of each API group.
-pub async fn versions(cluster: &Cluster) -> Result<Vec<String>, Error> {
-    let groups = cluster.get_url("/apis").await?;
+pub async fn versions(client: &ApiClient) -> Result<Vec<String>, Error> {
+    let groups = client.get_url("/apis").await?;
     let preferred = elements(&groups.0["groups"]).filter_map(|it| it["preferredVersion"]["groupVersion"].as_str());
     Ok(preferred.map(Into::into).collect())
 }
 
 /// The OpenAPI v3 document of one version of a group.
-pub async fn openapi(cluster: &Cluster, api_version: &str) -> Result<Object, Error> {
-    cluster.get_url(&format!("/openapi/v3{}", group_url(api_version))).await
+pub async fn openapi(client: &ApiClient, api_version: &str) -> Result<Object, Error> {
+    client.get_url(&format!("/openapi/v3{}", group_url(api_version))).await
 }

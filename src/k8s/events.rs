@@ -7,10 +7,10 @@ use prometheus::IntCounter;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
-use super::Cluster;
+use super::ApiClient;
 use crate::base::{
     names::clip,
-    object::{Kind, Subject},
+    object::{Kind, ObjectRef},
 };
 
 /// Of each type, so that a wave of bumps cannot crowd out a Warning.
@@ -36,7 +36,7 @@ pub struct Publisher {
 }
 
 struct Event {
-    subject: Subject,
+    subject: ObjectRef,
     severity: &'static str,
     reason: &'static str,
     note: String,
@@ -54,11 +54,11 @@ pub fn channel(dropped: IntCounter) -> (Events, Publisher) {
 }
 
 impl Events {
-    pub fn normal(&self, subject: Subject, reason: &'static str, note: &str) {
+    pub fn normal(&self, subject: ObjectRef, reason: &'static str, note: &str) {
         self.queue(&self.normal, subject, "Normal", reason, note);
     }
 
-    pub fn warning(&self, subject: Subject, reason: &'static str, note: &str) {
+    pub fn warning(&self, subject: ObjectRef, reason: &'static str, note: &str) {
         self.queue(&self.warnings, subject, "Warning", reason, note);
     }
 
@@ -70,7 +70,7 @@ impl Events {
     fn queue(
         &self,
         queue: &mpsc::Sender<Event>,
-        subject: Subject,
+        subject: ObjectRef,
         severity: &'static str,
         reason: &'static str,
         note: &str,
@@ -86,7 +86,7 @@ impl Events {
 
 impl Publisher {
     /// Runs until every [`Events`] is dropped and the queue is empty.
-    pub async fn run(mut self, cluster: Cluster, instance: String) {
+    pub async fn run(mut self, client: ApiClient, instance: String) {
         let mut failing = false;
         loop {
             let event = tokio::select! {
@@ -96,7 +96,7 @@ impl Publisher {
                 else => return,
             };
             _ = tokio::time::timeout(TRICKLE, self.busy.wait_for(|busy| !busy)).await;
-            let result = publish(&cluster, &instance, event).await;
+            let result = publish(&client, &instance, event).await;
             if let Err(error) = &result {
                 self.dropped.inc();
                 if !failing {
@@ -109,7 +109,7 @@ impl Publisher {
     }
 }
 
-async fn publish(cluster: &Cluster, instance: &str, event: Event) -> Result<(), super::Error> {
+async fn publish(client: &ApiClient, instance: &str, event: Event) -> Result<(), super::Error> {
     let Event { subject, severity, reason, note, time } = event;
     let body = json!({
         // The server shortens the prefix as needed, but it must be a valid name itself.
@@ -130,7 +130,7 @@ async fn publish(cluster: &Cluster, instance: &str, event: Event) -> Result<(), 
         "reportingInstance": clip(instance, 128),
     });
     let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-    cluster.create(&kind(), namespace, &body).await.map(drop)
+    client.create(&kind(), namespace, &body).await.map(drop)
 }
 
 fn name_prefix(name: &str) -> &str {

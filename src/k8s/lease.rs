@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Cluster, Error, Reply};
+use super::{ApiClient, Error, Reply};
 use crate::base::object::{Kind, Object};
 
 pub const NAME: &str = "bumper";
@@ -66,7 +66,7 @@ impl Leadership {
 }
 
 pub struct Elector {
-    cluster: Cluster,
+    client: ApiClient,
     namespace: String,
     identity: String,
     term: watch::Sender<Term>,
@@ -75,9 +75,9 @@ pub struct Elector {
 }
 
 impl Elector {
-    pub fn new(cluster: Cluster, namespace: String, identity: String) -> (Self, Leadership) {
+    pub fn new(client: ApiClient, namespace: String, identity: String) -> (Self, Leadership) {
         let (term, leadership) = watch::channel(Term::None);
-        (Self { cluster, namespace, identity, term, seen: None }, Leadership(leadership))
+        (Self { client, namespace, identity, term, seen: None }, Leadership(leadership))
     }
 
     /// Runs until it is dropped.
@@ -114,7 +114,7 @@ impl Elector {
         }
         let release = async {
             // A renewal may have been cut off in flight, so the cached version cannot be trusted.
-            let lease = self.cluster.get(&kind(), &self.namespace, NAME).await?;
+            let lease = self.client.get(&kind(), &self.namespace, NAME).await?;
             if self.is_holder(&lease) {
                 self.write(&lease, json!({"holderIdentity": null})).await?;
             }
@@ -128,9 +128,9 @@ impl Elector {
     /// Renews or takes the Lease if it may. `current` is whether the cached one is our last write.
     async fn contend(&mut self, current: bool) -> Result<bool, Error> {
         if !current {
-            let lease = match self.cluster.get(&kind(), &self.namespace, NAME).await {
+            let lease = match self.client.get(&kind(), &self.namespace, NAME).await {
                 Err(error) if error.is_not_found() => {
-                    self.cluster.create(&kind(), &self.namespace, &json!({"metadata": {"name": NAME}})).await?
+                    self.client.create(&kind(), &self.namespace, &json!({"metadata": {"name": NAME}})).await?
                 }
                 lease => lease?,
             };
@@ -169,6 +169,6 @@ impl Elector {
 
     async fn write(&self, lease: &Object, spec: Value) -> Result<Object, Error> {
         let patch = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec});
-        self.cluster.patch(&kind(), &self.namespace, NAME, &patch, Reply::Whole).await
+        self.client.patch(&kind(), &self.namespace, NAME, &patch, Reply::Whole).await
     }
 }

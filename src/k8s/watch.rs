@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Cluster, Error, Query,
+    ApiClient, Error, Query,
     backoff::{Backoff, fit},
     discovery,
     health::Probe,
@@ -29,7 +29,7 @@ const LIFETIME: u32 = 45;
 const STABLE: Duration = Duration::from_secs(30);
 
 pub struct Watch {
-    cluster: Cluster,
+    client: ApiClient,
     query: Query,
     probe: Probe,
     sink: Box<dyn Fn(Report) + Send + Sync>,
@@ -49,8 +49,8 @@ pub enum Report {
 
 impl Watch {
     /// The watch waits for `sink`, so a burst of events queues on the server and not here.
-    pub fn new(cluster: &Cluster, query: Query, probe: Probe, sink: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { cluster: cluster.clone(), query, probe, sink: Box::new(sink), listed: Mutex::default() }
+    pub fn new(client: &ApiClient, query: Query, probe: Probe, sink: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self { client: client.clone(), query, probe, sink: Box::new(sink), listed: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -83,7 +83,7 @@ impl Watch {
         {
             return Ok(Some(kind.clone()));
         }
-        match discovery::find(&self.cluster, &kind.api_version, &kind.name).await? {
+        match discovery::find(&self.client, &kind.api_version, &kind.name).await? {
             Some(served) if !served.namespaced && namespace.is_some() => Err(Error::Unexpected(format!(
                 "{} is cluster-scoped, so it cannot be followed with `namespaces`",
                 kind.name

@@ -1,7 +1,7 @@
 //! What is wrong with a valid config: in itself, and for one cluster.
 
 use super::{
-    Scene, rights,
+    Session, rights,
     schema::Schema,
     tree::{Node, State, cannot},
 };
@@ -32,31 +32,31 @@ pub fn offline(config: &Config) -> Vec<Node> {
 }
 
 /// `account` is the ServiceAccount whose rights to check.
-pub async fn online(scene: &Scene, account: Option<String>) -> Vec<Node> {
+pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     let mut nodes = Vec::new();
-    for rule in &scene.config.rules {
+    for rule in &session.config.rules {
         for kind in &rule.kinds {
             let node = Node::new(format!("{} in rule {}", kind.name, rule.name));
             nodes.push(
-                match served(scene, node, kind, "install its CRD, or correct the rule; it waits until then").await {
-                    Ok((node, served)) => writable(scene, node, rule, &served).await,
+                match served(session, node, kind, "install its CRD, or correct the rule; it waits until then").await {
+                    Ok((node, served)) => writable(session, node, rule, &served).await,
                     Err(node) => node,
                 },
             );
         }
     }
-    let copies = &scene.config.copies;
+    let copies = &session.config.copies;
     let apis = Api::enabled(copies).map(|api| (api.kind(), "bumper crds | kubectl apply -f -"));
     for (kind, remedy) in apis.chain(copies.owners.iter().map(|kind| (kind.clone(), "install its CRD"))) {
-        let found = served(scene, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
+        let found = served(session, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
         nodes.push(found.map_or_else(|node| node, |(node, _)| node.is(State::Ok)));
     }
-    nodes.push(rights::check(scene, account).await);
+    nodes.push(rights::check(session, account).await);
     nodes
 }
 
-async fn served(scene: &Scene, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, Served), Node> {
-    match discovery::find(&scene.cluster, &kind.api_version, &kind.name).await {
+async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, Served), Node> {
+    match discovery::find(&session.client, &kind.api_version, &kind.name).await {
         Ok(Some(served)) if served.kind.plural == kind.plural => Ok((node, served)),
         Ok(Some(Served { kind: real, .. })) => Err(node
             .is(State::Failed)
@@ -69,11 +69,11 @@ async fn served(scene: &Scene, node: Node, kind: &Kind, remedy: &str) -> Result<
     }
 }
 
-async fn writable(scene: &Scene, node: Node, rule: &Rule, Served { kind, namespaced, .. }: &Served) -> Node {
-    if !namespaced && scene.config.namespaces.is_some() {
+async fn writable(session: &Session, node: Node, rule: &Rule, Served { kind, namespaced, .. }: &Served) -> Node {
+    if !namespaced && session.config.namespaces.is_some() {
         return node.is(State::Failed).detail("it is cluster-scoped, so it cannot be followed with `namespaces`");
     }
-    let document = match discovery::openapi(&scene.cluster, &kind.api_version).await {
+    let document = match discovery::openapi(&session.client, &kind.api_version).await {
         Ok(document) => document,
         Err(error) => return node.unknown(cannot("read its schema", &error)),
     };

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Scene,
+    Session,
     install::Origin,
     tree::{Node, State, cannot},
 };
@@ -12,9 +12,9 @@ use crate::{
     k8s::{Error, lease},
 };
 
-pub async fn explain(scene: &Scene) -> Node {
+pub async fn explain(session: &Session) -> Node {
     let node = Node::new("controller");
-    let Some(home) = &scene.home else {
+    let Some(home) = &session.home else {
         return node.unknown("its namespace is not known").remedy("pass --controller-namespace");
     };
     let stopped = |node: Node, why: &str| {
@@ -22,10 +22,10 @@ pub async fn explain(scene: &Scene) -> Node {
             .detail(format!("no controller is running, as the Lease {home}/{} {why}", lease::NAME))
             .remedy(format!("kubectl -n {home} get pods; changes are delivered once it is back"))
     };
-    match holder(scene, home).await {
+    match holder(session, home).await {
         Ok(Some(holder)) => node.is(State::Running).detail(format!("{holder} leads")),
         Ok(None) => stopped(node, "is released or has expired"),
-        Err(error) if error.is_not_found() && matches!(scene.origin, Origin::Installed(_)) => {
+        Err(error) if error.is_not_found() && matches!(session.origin, Origin::Installed(_)) => {
             stopped(node, "does not exist")
         }
         Err(error) if error.is_not_found() => node
@@ -36,15 +36,15 @@ pub async fn explain(scene: &Scene) -> Node {
     }
 }
 
-async fn holder(scene: &Scene, home: &str) -> Result<Option<String>, Error> {
+async fn holder(session: &Session, home: &str) -> Result<Option<String>, Error> {
     let kind = lease::kind();
-    let first = scene.cluster.get(&kind, home, lease::NAME).await?;
+    let first = session.client.get(&kind, home, lease::NAME).await?;
     if held_by(&first).is_none() || is_fresh(&first) {
         return Ok(held_by(&first));
     }
     // Our clock may be ahead of the leader's. If it lives, it renews while we watch.
     tokio::time::sleep(lease::RENEW * 3 / 2).await;
-    let second = scene.cluster.get(&kind, home, lease::NAME).await?;
+    let second = session.client.get(&kind, home, lease::NAME).await?;
     Ok(held_by(&second).filter(|_| second.0["spec"] != first.0["spec"]))
 }
 

@@ -3,18 +3,18 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Scene, age, controller, few,
+    Session, age, controller, few,
     install::Origin,
     reference,
-    snapshot::Survey,
+    snapshot::Snapshot,
     tree::{Node, State},
 };
 use crate::{
-    base::object::{Kind, Object, Subject},
+    base::object::{Kind, Object, ObjectRef},
     bump::{
         engine::decide::Decision,
         model::{
-            dependent::{Dependent, Hold, Key, Outside},
+            dependent::{Dependent, DependentKey, Hold, NotApplicable},
             watch_plan::Target,
             workload::Wants,
         },
@@ -23,51 +23,53 @@ use crate::{
     rule::{Dialect, Names, Rule, Workload},
 };
 
-pub async fn explain(scene: &Scene, kind: &Kind, object: &Object) -> Result<Node, Error> {
-    let root = Node::new(Subject::of(kind.clone(), object).to_string());
-    let views = views(scene, kind, object).await?;
+pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
+    let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
+    let views = views(session, kind, object).await?;
     if views.is_empty() {
-        return Ok(root.with([unruled(scene, kind)]));
+        return Ok(root.with([unruled(session, kind)]));
     }
 
-    let mut survey = Survey::new(scene, Some(object.namespace()).filter(|namespace| !namespace.is_empty()));
+    let mut snapshot = Snapshot::new(session, Some(object.namespace()).filter(|namespace| !namespace.is_empty()));
     for (key, view) in &views {
-        survey.add(key, view);
+        snapshot.add(key, view);
     }
-    survey.read_sources().await;
-    survey.read_coverage([object.namespace().into()].into()).await;
+    snapshot.read_sources().await;
+    snapshot.read_coverage([object.namespace().into()].into()).await;
 
     let mut nodes = Vec::new();
     for (key, view) in &views {
         nodes.push(
-            Ruling { survey: &survey, rule: survey.layout.rule(key.target), key, kind, object: view }.explain().await,
+            Ruling { snapshot: &snapshot, rule: snapshot.watch_plan.rule(key.target), key, kind, object: view }
+                .explain()
+                .await,
         );
     }
     if nodes.iter().any(|node| matches!(node.state, Some(State::Pending | State::NotAdopted))) {
-        nodes.extend(last_failure(scene, object).await);
+        nodes.extend(last_failure(session, object).await);
     }
-    Ok(root.with(nodes).with([controller::explain(scene).await]))
+    Ok(root.with(nodes).with([controller::explain(session).await]))
 }
 
 /// The object as each of its rules sees it, which may be in another version of its API.
-async fn views(scene: &Scene, kind: &Kind, object: &Object) -> Result<Vec<(Key, Object)>, Error> {
+async fn views(session: &Session, kind: &Kind, object: &Object) -> Result<Vec<(DependentKey, Object)>, Error> {
     let mut views = Vec::new();
-    for (rule_at, rule) in scene.config.rules.iter().enumerate() {
+    for (rule_at, rule) in session.config.rules.iter().enumerate() {
         let Some(kind_at) = rule.kinds.iter().position(|it| it.is_same_as(kind)) else { continue };
         let (key, version) =
-            (Key::of(Target { rule: rule_at, kind: kind_at }, object), &rule.kinds[kind_at].api_version);
+            (DependentKey::of(Target { rule: rule_at, kind: kind_at }, object), &rule.kinds[kind_at].api_version);
         if *version == kind.api_version {
             views.push((key, object.clone()));
-        } else if let Some(served) = discovery::find(&scene.cluster, version, &kind.name).await? {
-            views.push((key, scene.cluster.get(&served.kind, object.namespace(), object.name()).await?));
+        } else if let Some(served) = discovery::find(&session.client, version, &kind.name).await? {
+            views.push((key, session.client.get(&served.kind, object.namespace(), object.name()).await?));
         }
     }
     Ok(views)
 }
 
-fn unruled(scene: &Scene, kind: &Kind) -> Node {
+fn unruled(session: &Session, kind: &Kind) -> Node {
     let node = Node::new("rules");
-    if matches!(scene.origin, Origin::Hidden) {
+    if matches!(session.origin, Origin::Hidden) {
         return node.unknown("you may not read the installed config").remedy("pass its text with --config");
     }
     let remedy = match (kind.group(), &*kind.name) {
@@ -78,11 +80,11 @@ fn unruled(scene: &Scene, kind: &Kind) -> Node {
 }
 
 /// What the controller last said of a write that keeps failing. Events are a courtesy, here too.
-async fn last_failure(scene: &Scene, object: &Object) -> Option<Node> {
+async fn last_failure(session: &Session, object: &Object) -> Option<Node> {
     let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
     let fields = format!("regarding.uid={},reason=BumpFailing", object.uid());
     let query = Query { fields, ..Query::new(events::kind(), Some(namespace.into())) };
-    let events = scene.cluster.collect(&query).await.ok()?;
+    let events = session.client.collect(&query).await.ok()?;
     let timed =
         events.iter().filter_map(|it| Some((it.0["eventTime"].as_str()?.parse().ok()?, it.0["note"].as_str()?)));
     let (time, note) = timed.max()?;
@@ -91,9 +93,9 @@ async fn last_failure(scene: &Scene, object: &Object) -> Option<Node> {
 
 /// One rule applied to the dependent.
 pub struct Ruling<'a> {
-    pub survey: &'a Survey<'a>,
+    pub snapshot: &'a Snapshot<'a>,
     pub rule: &'a Rule,
-    pub key: &'a Key,
+    pub key: &'a DependentKey,
     pub kind: &'a Kind,
     pub object: &'a Object,
 }
@@ -101,44 +103,44 @@ pub struct Ruling<'a> {
 impl Ruling<'_> {
     async fn explain(&self) -> Node {
         let node = Node::new(format!("rule {}", self.rule.name));
-        match self.survey.covers(&self.key.namespace) {
+        match self.snapshot.covers(&self.key.namespace) {
             Ok(true) => {}
-            Ok(false) => return uncovered(node, self.survey.scene, &self.key.namespace),
+            Ok(false) => return uncovered(node, self.snapshot.session, &self.key.namespace),
             Err(why) => return node.unknown(why),
         }
-        let dependent = match Dependent::new(&self.survey.layout, self.key, self.object) {
+        let dependent = match Dependent::new(&self.snapshot.watch_plan, self.key, self.object) {
             Ok(dependent) => dependent,
             Err(outside) => return self.outside(node.is(State::NotFollowed), &outside),
         };
         let problems =
             dependent.problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note));
         let node = node.with(problems);
-        let Some(verdict) = self.survey.verdict(self.key).filter(|_| !dependent.references.is_empty()) else {
+        let Some(assessment) = self.snapshot.assessment(self.key).filter(|_| !dependent.references.is_empty()) else {
             return self.unreferenced(node.is(State::NotFollowed));
         };
 
-        let node = node.is(self.survey.state(self.key, &dependent));
-        if let Decision::Skip(problem) = &verdict.decision {
+        let node = node.is(self.snapshot.state(self.key, &dependent));
+        if let Decision::Skip(problem) = &assessment.decision {
             return node.detail(&problem.note);
         }
         let node = self.progress(node, &dependent);
-        node.with(reference::explain(self, &dependent, &verdict).await)
+        node.with(reference::explain(self, &dependent, &assessment).await)
     }
 
-    fn outside(&self, node: Node, outside: &Outside) -> Node {
+    fn outside(&self, node: Node, outside: &NotApplicable) -> Node {
         match outside {
-            Outside::Deleting => node.detail("it is being deleted"),
-            Outside::Selector => node
+            NotApplicable::Deleting => node.detail("it is being deleted"),
+            NotApplicable::Selector => node
                 .detail(format!("its labels do not match the rule's selector `{}`", self.rule.selector))
                 .remedy(self.kubectl(&format!("label {}", self.name()), &self.rule.selector.example())),
-            Outside::Where(at) => node.detail(format!("the rule's `where` needs {}", self.rule.conditions[*at])),
+            NotApplicable::Where(at) => node.detail(format!("the rule's `where` needs {}", self.rule.conditions[*at])),
         }
     }
 
     fn unreferenced(&self, node: Node) -> Node {
         let Some(workload) = &self.rule.workload else {
             let paths = self.rule.sources.iter().filter_map(|source| match &source.names {
-                Names::At(path) if self.survey.scene.config.follows(source.kind) => Some(path.to_string()),
+                Names::At(path) if self.snapshot.session.config.follows(source.kind) => Some(path.to_string()),
                 _ => None,
             });
             return node.detail(format!("it names no source at {}", few(paths)));
@@ -200,9 +202,9 @@ impl Ruling<'_> {
     }
 }
 
-pub fn uncovered(node: Node, scene: &Scene, namespace: &str) -> Node {
+pub fn uncovered(node: Node, session: &Session, namespace: &str) -> Node {
     let node = node.is(State::NotFollowed);
-    match &scene.config.namespace_selector {
+    match &session.config.namespace_selector {
         Some(selector) => node
             .detail(format!("the namespace {namespace} does not match the namespaceSelector `{selector}`"))
             .remedy(format!("kubectl label namespace {namespace} {}", selector.example())),

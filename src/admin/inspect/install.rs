@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{
     base::object::{Kind, Object, SourceKind},
-    k8s::{Cluster, Error, Query},
+    k8s::{ApiClient, Error, Query},
 };
 
 const APP: &str = "app.kubernetes.io/name=bumper";
@@ -22,31 +22,31 @@ pub enum Origin {
 }
 
 /// The installed configs. `None` where there may be one that the user cannot see.
-pub async fn configs(cluster: &Cluster, home: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
-    let whole = configs_in(cluster, home).await?;
+pub async fn configs(client: &ApiClient, home: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
+    let whole = configs_in(client, home).await?;
     if whole.is_some() || home.is_some() {
         return Ok(whole);
     }
-    for likely in ["bumper", cluster.namespace()] {
-        if let found @ Some(_) = configs_in(cluster, Some(likely)).await?.filter(|found| !found.is_empty()) {
+    for likely in ["bumper", client.namespace()] {
+        if let found @ Some(_) = configs_in(client, Some(likely)).await?.filter(|found| !found.is_empty()) {
             return Ok(found);
         }
     }
     Ok(None)
 }
 
-async fn configs_in(cluster: &Cluster, namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
+async fn configs_in(client: &ApiClient, namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
     let query = Query::sources(SourceKind::ConfigMap, namespace.map(Into::into)).labelled(CONFIG);
-    match cluster.collect(&query).await {
+    match client.collect(&query).await {
         Err(error) if error.is_forbidden() => Ok(None),
         found => found.map(Some),
     }
 }
 
 /// The ServiceAccount of the bumper that is deployed in `home`.
-pub async fn account(cluster: &Cluster, home: &str) -> Result<Option<String>, Error> {
+pub async fn account(client: &ApiClient, home: &str) -> Result<Option<String>, Error> {
     let query = Query::new(Kind::guess("apps/v1", "Deployment"), Some(home.into())).labelled(APP);
-    let deployments = cluster.collect(&query).await?;
+    let deployments = client.collect(&query).await?;
     let account = |it: &Object| it.0["spec"]["template"]["spec"]["serviceAccountName"].as_str().map(str::to_owned);
     Ok(deployments.first().map(|it| account(it).unwrap_or_else(|| "default".into())))
 }

@@ -12,12 +12,12 @@ use crate::{
     bump::{
         engine::{
             decide,
-            decide::{Finding, Verdict},
+            decide::{Assessment, Finding},
         },
         model::{
             dependent::Dependent,
             reference::Reference,
-            source::Marks,
+            source::MuteAnnotations,
             workload::template::{Usage, usages},
         },
     },
@@ -27,25 +27,25 @@ use crate::{
 /// How many absent sources are looked for, at two requests each.
 const SEARCHES: usize = 20;
 
-pub async fn explain(ruling: &Ruling<'_>, dependent: &Dependent, verdict: &Verdict<'_>) -> Vec<Node> {
+pub async fn explain(ruling: &Ruling<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
     let used = ruling.rule.workload.as_ref().map(|it| usages(it.template.get(&ruling.object.0))).unwrap_or_default();
     let (mut nodes, mut searches) = (Vec::new(), 0..SEARCHES);
     for reference in &dependent.references {
         let node = |name: &str| Node::new(reference.label(name, &ruling.key.namespace));
-        let mut findings = verdict.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
-        if reference.feed.is_none() {
-            nodes.push(secrets_off(node(&reference.pick.text())));
+        let mut findings = assessment.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
+        if reference.watch.is_none() {
+            nodes.push(secrets_off(node(&reference.name_match.text())));
         } else if findings.peek().is_none() {
-            nodes.push(node(&reference.pick.text()).is(State::UpToDate).detail("it matches nothing"));
+            nodes.push(node(&reference.name_match.text()).is(State::UpToDate).detail("it matches nothing"));
         }
         for finding in findings {
             let node = node(&finding.name);
             nodes.push(match (finding.state, finding.now) {
-                (decide::State::Unknown | decide::State::Doubtful, _) => {
-                    node.unknown(ruling.survey.why_unread(reference).unwrap_or("it was changing while it was read"))
+                (decide::SourceState::Unknown | decide::SourceState::Doubtful, _) => {
+                    node.unknown(ruling.snapshot.why_unread(reference).unwrap_or("it was changing while it was read"))
                 }
-                (decide::State::Changed, None) => node.is(State::Changed).detail("it has gone"),
-                (_, None) if reference.pick.name().is_none() => continue,
+                (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it has gone"),
+                (_, None) if reference.name_match.name().is_none() => continue,
                 (_, None) if searches.next().is_some() => absent(ruling, node, finding).await,
                 (_, None) => node.is(State::Missing),
                 (_, Some(_)) => narrowed(present(ruling, node, dependent, finding), reference, &used),
@@ -70,24 +70,24 @@ pub fn secrets_off(node: Node) -> Node {
 
 fn present(ruling: &Ruling<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
-    let marks = ruling.survey.index.marks(reference, &finding.name);
-    if let Some(marks) = marks.filter(|marks| reference.mutes(*marks)) {
-        return muted(node, reference, marks);
+    let mute_annotations = ruling.snapshot.index.mute_annotations(reference, &finding.name);
+    if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
+        return muted(node, reference, mute_annotations);
     }
     match dependent.record.record().filter(|record| record.refs.contains_key(&reference.id)) {
         None => node.is(State::NotAdopted),
-        Some(_) if finding.state == decide::State::Changed => node.is(State::Changed),
+        Some(_) if finding.state == decide::SourceState::Changed => node.is(State::Changed),
         Some(_) => node.is(State::UpToDate),
     }
 }
 
-pub fn muted(node: Node, reference: &Reference, marks: Marks) -> Node {
-    node.is(State::Ignored).detail(match marks {
-        Marks { ignore: true, .. } => "the source has the annotation bumper.dev/ignore",
-        Marks { reloader_ignore: true, .. } if reference.heed.reloader_ignore => {
+pub fn muted(node: Node, reference: &Reference, mute_annotations: MuteAnnotations) -> Node {
+    node.is(State::Ignored).detail(match mute_annotations {
+        MuteAnnotations { ignore: true, .. } => "the source has the annotation bumper.dev/ignore",
+        MuteAnnotations { reloader_ignore: true, .. } if reference.mute_rules.reloader_ignore => {
             "the source has the annotation reloader.stakater.com/ignore"
         }
-        Marks { .. } => "the source lacks the annotation reloader.stakater.com/match",
+        MuteAnnotations { .. } => "the source lacks the annotation reloader.stakater.com/match",
     })
 }
 
@@ -102,10 +102,10 @@ fn narrowed(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
 
 /// The controller does not see this source. Looks for it without the selector, and elsewhere.
 async fn absent(ruling: &Ruling<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
-    let (cluster, home, node) = (&ruling.survey.scene.cluster, &reference.namespace, node.is(State::Missing));
+    let (client, home, node) = (&ruling.snapshot.session.client, &reference.namespace, node.is(State::Missing));
     let query = |namespace| Query::new(reference.kind.kind(), namespace).named(name).metadata();
-    let selector = reference.feed.map(|feed| &ruling.survey.layout.sources[feed].selector);
-    match (cluster.collect(&query(Some(home.clone()))).await.as_deref(), selector) {
+    let selector = reference.watch.map(|watch| &ruling.snapshot.watch_plan.sources[watch].selector);
+    match (client.collect(&query(Some(home.clone()))).await.as_deref(), selector) {
         (Ok([found, ..]), Some(selector)) if !selector.matches(|key| found.labels().get(key)) => {
             return unlabelled(node, reference, found, selector);
         }
@@ -115,7 +115,7 @@ async fn absent(ruling: &Ruling<'_>, node: Node, Finding { reference, name, .. }
     }
 
     let node = node.detail(format!("it does not exist in the namespace {home}"));
-    match cluster.collect(&query(None)).await {
+    match client.collect(&query(None)).await {
         Ok(others) if !others.is_empty() => node
             .detail(format!("it is in another namespace: {}", few(others.iter().map(Object::namespace))))
             .remedy(format!("a name means the namespace {home}, so create it there, or have a Mirror copy it")),

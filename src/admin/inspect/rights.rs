@@ -4,24 +4,24 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::{
-    Scene, install,
+    Session, install,
     install::Origin,
     tree::{Node, State, cannot},
 };
 use crate::{
     admin::rbac::{Resource, Rights},
     base::object::Kind,
-    bump::model::watch_plan::Layout,
-    k8s::{Cluster, Error},
+    bump::model::watch_plan::WatchPlan,
+    k8s::{ApiClient, Error},
 };
 
 /// Checks those of `account`, or else of the installed bumper's, or else the user's own.
-pub async fn check(scene: &Scene, account: Option<String>) -> Node {
-    let (cluster, home) = (&scene.cluster, scene.home.as_deref().unwrap_or(scene.cluster.namespace()));
+pub async fn check(session: &Session, account: Option<String>) -> Node {
+    let (client, home) = (&session.client, session.home.as_deref().unwrap_or(session.client.namespace()));
     let account = match account {
         Some(account) => Some(account),
-        None => match install::account(cluster, home).await {
-            Err(error) if matches!(scene.origin, Origin::Installed(_)) => {
+        None => match install::account(client, home).await {
+            Err(error) if matches!(session.origin, Origin::Installed(_)) => {
                 let why = cannot("find the controller's ServiceAccount", &error);
                 return Node::new("rights").unknown(why).remedy("pass --service-account");
             }
@@ -34,8 +34,8 @@ pub async fn check(scene: &Scene, account: Option<String>) -> Node {
     });
 
     // The chart always elects a leader; a user at a terminal seldom does.
-    let rights = Rights::of(&Layout::new(scene.config.clone()), home, account.is_some());
-    let reviewer = Reviewer { cluster, home, account: account.as_deref() };
+    let rights = Rights::of(&WatchPlan::new(session.config.clone()), home, account.is_some());
+    let reviewer = Reviewer { client, home, account: account.as_deref() };
     let reviews = stream::iter(rights.iter()).map(|(resource, verbs)| reviewer.lacking(resource, verbs));
     match reviews.buffered(8).try_collect::<Vec<_>>().await {
         Err(error) => node.unknown(cannot("review them", &error)),
@@ -47,7 +47,7 @@ pub async fn check(scene: &Scene, account: Option<String>) -> Node {
 }
 
 struct Reviewer<'a> {
-    cluster: &'a Cluster,
+    client: &'a ApiClient,
     home: &'a str,
     account: Option<&'a str>,
 }
@@ -85,6 +85,6 @@ impl Reviewer<'_> {
             ]);
         }
         let kind = Kind::guess("authorization.k8s.io/v1", kind);
-        Ok(self.cluster.create(&kind, "", &json!({"spec": spec})).await?.0["status"]["allowed"] == true)
+        Ok(self.client.create(&kind, "", &json!({"spec": spec})).await?.0["status"]["allowed"] == true)
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    Scene,
+    Session,
     tree::{State, cannot},
 };
 use crate::{
@@ -19,22 +19,22 @@ use crate::{
     bump::{
         engine::{
             decide,
-            decide::{Decision, Verdict},
-            freshness::Origin,
-            index::{Feed, Index},
+            decide::{Assessment, Decision},
+            freshness::SeenIn,
+            index::{Index, WatchId},
         },
         model::{
-            dependent::{Dependent, Key},
+            dependent::{Dependent, DependentKey},
             reference::Reference,
-            watch_plan::Layout,
+            watch_plan::WatchPlan,
         },
     },
     k8s::{Query, discovery},
 };
 
-pub struct Survey<'a> {
-    pub scene: &'a Scene,
-    pub layout: Arc<Layout>,
+pub struct Snapshot<'a> {
+    pub session: &'a Session,
+    pub watch_plan: Arc<WatchPlan>,
     pub index: Index,
     /// The kinds of dependents that could not be listed, and why.
     pub gaps: BTreeSet<String>,
@@ -44,36 +44,36 @@ pub struct Survey<'a> {
     coverage: BTreeMap<Name, Result<bool, String>>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Snapshot<'a> {
     /// An empty survey of one namespace, or with `None` of all.
-    pub fn new(scene: &'a Scene, namespace: Option<&str>) -> Self {
+    pub fn new(session: &'a Session, namespace: Option<&str>) -> Self {
         // Narrowed as a config would be, it asks for no more than a tenant may read.
-        let mut config = scene.config.clone();
+        let mut config = session.config.clone();
         config.namespace_selector = None;
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
-        let layout = Arc::new(Layout::new(config));
+        let watch_plan = Arc::new(WatchPlan::new(config));
         let (gaps, unread, coverage) = Default::default();
-        Self { scene, index: Index::new(layout.clone()), layout, gaps, unread, coverage }
+        Self { session, index: Index::new(watch_plan.clone()), watch_plan, gaps, unread, coverage }
     }
 
     /// Every dependent there, against its sources.
-    pub async fn take(scene: &'a Scene, namespace: Option<&str>) -> Self {
-        let mut survey = Self::new(scene, namespace);
-        for (feed, query) in bump::queries(&survey.layout) {
-            if let Feed::Dependents(_) = feed {
-                survey.list_dependents(feed, query).await;
+    pub async fn take(session: &'a Session, namespace: Option<&str>) -> Self {
+        let mut snapshot = Self::new(session, namespace);
+        for (watch, query) in bump::queries(&snapshot.watch_plan) {
+            if let WatchId::Dependents(_) = watch {
+                snapshot.list_dependents(watch, query).await;
             }
         }
-        survey.read_sources().await;
-        survey.read_coverage(namespace.map(Name::from).into_iter().collect()).await;
-        survey
+        snapshot.read_sources().await;
+        snapshot.read_coverage(namespace.map(Name::from).into_iter().collect()).await;
+        snapshot
     }
 
-    async fn list_dependents(&mut self, feed: Feed, mut query: Query) {
-        let listed = match discovery::find(&self.scene.cluster, &query.kind.api_version, &query.kind.name).await {
+    async fn list_dependents(&mut self, watch: WatchId, mut query: Query) {
+        let listed = match discovery::find(&self.session.client, &query.kind.api_version, &query.kind.name).await {
             Ok(Some(served)) => {
                 (query.kind, query.namespace) = (served.kind, query.namespace.filter(|_| served.namespaced));
-                self.list(feed, &query).await
+                self.list(watch, &query).await
             }
             Ok(None) => Ok(()),
             Err(error) => Err(cannot(&format!("discover {}", query.kind.api_version), &error)),
@@ -81,33 +81,33 @@ impl<'a> Survey<'a> {
         self.gaps.extend(listed.err());
     }
 
-    async fn list(&mut self, feed: Feed, query: &Query) -> Result<(), String> {
+    async fn list(&mut self, watch: WatchId, query: &Query) -> Result<(), String> {
         let mut update = |update| {
-            self.index.update(feed, &update, Instant::now());
+            self.index.update(watch, &update, Instant::now());
             self.index.take_notices();
         };
         update(Update::Listing);
-        let listed = self.scene.cluster.list(query, |object| update(Update::Listed(object))).await;
+        let listed = self.session.client.list(query, |object| update(Update::Listed(object))).await;
         update(listed.as_ref().map_or(Update::Failed, |version| Update::Synced(*version)));
         listed.map(drop).map_err(|error| cannot(&format!("list {query}"), &error))
     }
 
     /// Adds one dependent. Call [`Self::read_sources`] after the last.
-    pub fn add(&mut self, key: &Key, object: &Object) {
+    pub fn add(&mut self, key: &DependentKey, object: &Object) {
         let began = self.index.begin_read();
-        self.index.observe(key, object, Origin::Read(began), Instant::now());
+        self.index.observe(key, object, SeenIn::Read(began), Instant::now());
     }
 
     /// Lists only the feeds that some dependent refers to.
     pub async fn read_sources(&mut self) {
         let references = self.index.dependents().flat_map(|(_, dependent)| &dependent.references);
-        let wanted: BTreeSet<_> = references.filter_map(|reference| reference.feed).collect();
+        let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
         let of_secrets: Vec<_> =
-            wanted.iter().copied().filter(|at| self.layout.sources[*at].kind == SourceKind::Secret).collect();
-        for (feed, query) in bump::queries(&self.layout) {
-            if let Feed::Sources(at) = feed
+            wanted.iter().copied().filter(|at| self.watch_plan.sources[*at].kind == SourceKind::Secret).collect();
+        for (watch, query) in bump::queries(&self.watch_plan) {
+            if let WatchId::Sources(at) = watch
                 && wanted.contains(&at)
-                && let Err(why) = self.list(feed, &query).await
+                && let Err(why) = self.list(watch, &query).await
             {
                 self.unread.insert(at, why);
             }
@@ -125,9 +125,9 @@ impl<'a> Survey<'a> {
 
     async fn read_key(&mut self) -> Result<(), String> {
         let began = self.index.begin_read();
-        let key = match &self.scene.home {
+        let key = match &self.session.home {
             None => Err("the digest key is in the controller's namespace, which is not known".into()),
-            Some(home) => match bump::digest_key::read(&self.scene.cluster, home).await {
+            Some(home) => match bump::digest_key::read(&self.session.client, home).await {
                 Ok(key) => key.ok_or_else(|| format!("there is no digest key in the namespace {home}")),
                 Err(error) => Err(cannot("read the digest key", &error)),
             },
@@ -137,7 +137,7 @@ impl<'a> Survey<'a> {
     }
 
     pub async fn read_coverage(&mut self, mut namespaces: BTreeSet<Name>) {
-        let Scene { cluster, config, .. } = self.scene;
+        let Session { client, config, .. } = self.session;
         namespaces.retain(|name| !name.is_empty() && !self.coverage.contains_key(name));
         let Some(selector) = &config.namespace_selector else {
             let covers = |name: &Name| config.namespaces.as_ref().is_none_or(|listed| listed.contains(name));
@@ -146,8 +146,8 @@ impl<'a> Survey<'a> {
         // A tenant may get their own namespace, but not list it.
         let found = match (namespaces.first(), namespaces.len()) {
             (None, _) => return,
-            (Some(only), 1) => cluster.get(&Kind::namespace(), "", only).await.map(|it| vec![it]),
-            _ => cluster.collect(&Query::namespaces().labelled(selector)).await,
+            (Some(only), 1) => client.get(&Kind::namespace(), "", only).await.map(|it| vec![it]),
+            _ => client.collect(&Query::namespaces().labelled(selector)).await,
         };
         let selected = found.map_err(|error| cannot("read the labels of namespaces", &error)).map(|found| {
             let matching = found.iter().filter(|it| selector.matches(|key| it.labels().get(key)));
@@ -166,7 +166,7 @@ impl<'a> Survey<'a> {
 
     /// Why a reference's sources are unknown.
     pub fn why_unread(&self, reference: &Reference) -> Option<&str> {
-        self.unread.get(&reference.feed?).map(String::as_str)
+        self.unread.get(&reference.watch?).map(String::as_str)
     }
 
     /// Every reason for which a state is unknown.
@@ -176,38 +176,42 @@ impl<'a> Survey<'a> {
     }
 
     /// Each dependent that the controller follows or complains of.
-    pub fn dependents(&self) -> impl Iterator<Item = (&Key, &Dependent)> {
+    pub fn dependents(&self) -> impl Iterator<Item = (&DependentKey, &Dependent)> {
         self.index.dependents().filter(|(key, dependent)| {
             (dependent.is_followed() || !dependent.problems.is_empty()) && self.covers(&key.namespace) != Ok(false)
         })
     }
 
-    pub fn verdict(&self, key: &Key) -> Option<Verdict<'_>> {
-        self.index.verdict(key, Instant::now())
+    pub fn assessment(&self, key: &DependentKey) -> Option<Assessment<'_>> {
+        self.index.assessment(key, Instant::now())
     }
 
-    pub fn state(&self, key: &Key, dependent: &Dependent) -> State {
-        match self.verdict(key) {
-            Some(verdict) if self.covers(&key.namespace).is_ok() => state(dependent, &verdict),
+    pub fn state(&self, key: &DependentKey, dependent: &Dependent) -> State {
+        match self.assessment(key) {
+            Some(assessment) if self.covers(&key.namespace).is_ok() => state(dependent, &assessment),
             _ => State::Unknown,
         }
     }
 }
 
-fn state(dependent: &Dependent, verdict: &Verdict<'_>) -> State {
-    let unknown =
-        verdict.findings.iter().any(|it| matches!(it.state, decide::State::Unknown | decide::State::Doubtful));
+fn state(dependent: &Dependent, assessment: &Assessment<'_>) -> State {
+    let unknown = assessment
+        .findings
+        .iter()
+        .any(|it| matches!(it.state, decide::SourceState::Unknown | decide::SourceState::Doubtful));
     let Some(record) = dependent.record.record() else {
-        let is_served = dependent.is_followed() && !matches!(verdict.decision, Decision::Skip(_));
+        let is_served = dependent.is_followed() && !matches!(assessment.decision, Decision::Skip(_));
         return if is_served { State::NotAdopted } else { State::NotFollowed };
     };
-    match verdict.decision {
+    match assessment.decision {
         Decision::Skip(_) => State::NotFollowed,
         _ if !dependent.is_followed() => State::NotFollowed,
-        _ if verdict.changes().next().is_some() => dependent.hold.map_or(State::Pending, |_| State::Held),
+        _ if assessment.changes().next().is_some() => dependent.hold.map_or(State::Pending, |_| State::Held),
         _ if unknown => State::Unknown,
-        _ if verdict.rekeyed || verdict.known.refs.keys().any(|id| !record.refs.contains_key(id)) => State::NotAdopted,
-        _ if verdict.missing().next().is_some() => State::MissingSource,
+        _ if assessment.rekeyed || assessment.known.refs.keys().any(|id| !record.refs.contains_key(id)) => {
+            State::NotAdopted
+        }
+        _ if assessment.missing().next().is_some() => State::MissingSource,
         _ => State::UpToDate,
     }
 }

@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Scene, controller,
+    Session, controller,
     dependent::uncovered,
     few,
     install::Origin,
     reference::{muted, secrets_off, unlabelled},
-    snapshot::Survey,
+    snapshot::Snapshot,
     tree::{Node, State, cannot},
 };
 use crate::{
-    base::object::{Name, Object, SourceKind, Subject},
+    base::object::{Name, Object, ObjectRef, SourceKind},
     bump::{
         engine::decide::Decision,
         model::{
-            dependent::{Dependent, Hold, Key},
+            dependent::{Dependent, DependentKey, Hold},
             reference::Reference,
-            source::{Marks, Source},
+            source::{MuteAnnotations, Source},
         },
     },
     copy::model::{
         api::Api,
-        item::{Item, OWNER_LABEL, Place},
+        item::{Item, NamespacedName, OWNER_LABEL},
         policy::{Phase, Policy},
     },
     k8s::Query,
@@ -34,15 +34,15 @@ const NAMESPACES: usize = 20;
 /// Copies of copies are followed this far.
 const DEPTH: usize = 16;
 
-pub async fn explain(scene: &Scene, kind: SourceKind, object: &Object) -> Node {
-    let mut reach = Reach { scene, kind, policies: Vec::new(), copies: BTreeMap::new(), surveys: Vec::new() };
+pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
+    let mut reach = Reach { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
     let mut gaps = reach.read_copies().await;
-    if matches!(scene.origin, Origin::Hidden) {
+    if matches!(session.origin, Origin::Hidden) {
         gaps.push(Node::new("rules").unknown("you may not read the installed config").remedy("pass it with --config"));
     }
-    if scene.config.follows(kind) {
+    if session.config.follows(kind) {
         gaps.extend(reach.read_dependents(object).await);
-    } else if !matches!(scene.origin, Origin::Hidden) {
+    } else if !matches!(session.origin, Origin::Hidden) {
         gaps.push(secrets_off(Node::new("dependents")));
     }
 
@@ -53,23 +53,23 @@ pub async fn explain(scene: &Scene, kind: SourceKind, object: &Object) -> Node {
     if root.children.is_empty() && gaps.is_empty() {
         root = root.detail("nothing refers to it");
     }
-    root.with(gaps).with([controller::explain(scene).await])
+    root.with(gaps).with([controller::explain(session).await])
 }
 
 struct Reach<'a> {
-    scene: &'a Scene,
+    session: &'a Session,
     kind: SourceKind,
     policies: Vec<Policy>,
     /// The metadata of this cluster's copies, by the uid of their owner and their source.
-    copies: BTreeMap<(Name, Place), Vec<Object>>,
+    copies: BTreeMap<(Name, NamespacedName), Vec<Object>>,
     /// Each with its namespace, or `None` for the whole cluster.
-    surveys: Vec<(Option<Name>, Survey<'a>)>,
+    snapshots: Vec<(Option<Name>, Snapshot<'a>)>,
 }
 
 impl Reach<'_> {
     /// Returns what could not be read.
     async fn read_copies(&mut self) -> Vec<Node> {
-        let Scene { cluster, config, .. } = self.scene;
+        let Session { client, config, .. } = self.session;
         let mut gaps = Vec::new();
         let enabled = |api: &Api| match api {
             Api::Propagation => self.kind == SourceKind::ConfigMap,
@@ -77,7 +77,7 @@ impl Reach<'_> {
         };
         for api in Api::enabled(&config.copies).filter(enabled) {
             let query = Query::new(api.kind(), None);
-            match cluster.collect(&query).await {
+            match client.collect(&query).await {
                 Ok(owners) => self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok())),
                 Err(error) if error.code() == Some(404) => {}
                 Err(error) => gaps.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error))),
@@ -89,7 +89,7 @@ impl Reach<'_> {
         }
 
         let query = Query::sources(self.kind, None).labelled(OWNER_LABEL).metadata();
-        let listed = cluster.list(&query, |copy| {
+        let listed = client.list(&query, |copy| {
             if let Some(mark) = Item::new(&copy).mark {
                 self.copies.entry((mark.origin.uid, mark.origin.source)).or_default().push(copy);
             }
@@ -105,7 +105,7 @@ impl Reach<'_> {
     async fn read_dependents(&mut self, object: &Object) -> Vec<Node> {
         let mut namespaces = BTreeSet::new();
         self.gather(object, 0, &mut namespaces);
-        let sources = self.scene.config.rules.iter().flat_map(|rule| &rule.sources);
+        let sources = self.session.config.rules.iter().flat_map(|rule| &rule.sources);
         let from_afar = sources
             .filter(|it| it.kind == self.kind)
             .filter_map(|it| it.namespace.as_ref())
@@ -113,19 +113,19 @@ impl Reach<'_> {
 
         let mut gaps = BTreeSet::new();
         if from_afar || namespaces.len() > 1 {
-            let survey = Survey::take(self.scene, None).await;
-            if survey.gaps.is_empty() {
-                self.surveys.push((None, survey));
+            let snapshot = Snapshot::take(self.session, None).await;
+            if snapshot.gaps.is_empty() {
+                self.snapshots.push((None, snapshot));
                 return Vec::new();
             }
             if from_afar || namespaces.len() > NAMESPACES {
-                gaps = survey.gaps;
+                gaps = snapshot.gaps;
             }
         }
         for namespace in namespaces.into_iter().take(NAMESPACES) {
-            let survey = Survey::take(self.scene, Some(&namespace)).await;
-            gaps.extend(survey.gaps.clone());
-            self.surveys.push((Some(namespace), survey));
+            let snapshot = Snapshot::take(self.session, Some(&namespace)).await;
+            gaps.extend(snapshot.gaps.clone());
+            self.snapshots.push((Some(namespace), snapshot));
         }
         gaps.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
     }
@@ -139,17 +139,17 @@ impl Reach<'_> {
     }
 
     fn takers(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
-        let (item, home) = (Item::new(source), self.scene.home.as_deref().unwrap_or_default());
+        let (item, home) = (Item::new(source), self.session.home.as_deref().unwrap_or_default());
         self.policies.iter().filter(move |it| depth < DEPTH && it.phase != Phase::Ending && it.selects(&item, home))
     }
 
     fn copies_by(&self, policy: &Policy, source: &Object) -> &[Object] {
-        self.copies.get(&(policy.owner.uid.clone(), Place::of(source))).map_or(&[], Vec::as_slice)
+        self.copies.get(&(policy.owner.uid.clone(), NamespacedName::of(source))).map_or(&[], Vec::as_slice)
     }
 
     fn tree(&self, source: &Object, depth: usize) -> Node {
         let copies = self.takers(source, depth).map(|policy| self.copying(policy, source, depth));
-        Node::new(Subject::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
+        Node::new(ObjectRef::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
     }
 
     fn copying(&self, policy: &Policy, source: &Object, depth: usize) -> Node {
@@ -161,7 +161,7 @@ impl Reach<'_> {
             node = node.detail(format!("copies only these keys: {}", few(keys)));
         }
         if let Some(cluster) = &policy.to.cluster {
-            let copy = format!("{}/{}", self.kind.lowercase(), policy.to.naming.name(&Place::of(source)));
+            let copy = format!("{}/{}", self.kind.lowercase(), policy.to.naming.name(&NamespacedName::of(source)));
             return node.with([Node::new(format!("cluster {cluster}"))
                 .unknown("its dependents are in that cluster")
                 .remedy(format!("bumper explain {copy}, with that cluster's --context"))]);
@@ -172,7 +172,7 @@ impl Reach<'_> {
         }
         node.with(copies.iter().map(|copy| {
             if policy.is_detached(&Item::new(copy)) {
-                Node::new(Subject::of(self.kind.kind(), copy).to_string())
+                Node::new(ObjectRef::of(self.kind.kind(), copy).to_string())
                     .is(State::NotFollowed)
                     .detail("it is detached")
             } else if policy.phase == Phase::Suspended {
@@ -185,36 +185,45 @@ impl Reach<'_> {
 
     fn dependents(&self, source: &Object) -> Vec<Node> {
         let mut nodes = Vec::new();
-        for (scope, survey) in &self.surveys {
-            let feeds = (0..survey.layout.sources.len()).filter(|at| survey.layout.sources[*at].kind == self.kind);
-            let users: BTreeSet<_> =
-                feeds.flat_map(|feed| survey.index.users_of(feed, source.namespace(), source.name())).collect();
+        for (scope, snapshot) in &self.snapshots {
+            let watches =
+                (0..snapshot.watch_plan.sources.len()).filter(|at| snapshot.watch_plan.sources[*at].kind == self.kind);
+            let users: BTreeSet<_> = watches
+                .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
+                .collect();
             for key in users.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                nodes.extend(survey.index.dependent(key).and_then(|it| self.dependent(survey, key, it, source)));
+                nodes.extend(snapshot.index.dependent(key).and_then(|it| self.dependent(snapshot, key, it, source)));
             }
         }
         nodes
     }
 
-    fn dependent(&self, survey: &Survey<'_>, key: &Key, dependent: &Dependent, source: &Object) -> Option<Node> {
-        let rule = survey.layout.rule(key.target);
-        let node = Node::new(survey.index.subject(key)?.to_string()).detail(format!("rule {}", rule.name));
-        let selector = |reference: &Reference| reference.feed.map(|feed| &survey.layout.sources[feed].selector);
+    fn dependent(
+        &self,
+        snapshot: &Snapshot<'_>,
+        key: &DependentKey,
+        dependent: &Dependent,
+        source: &Object,
+    ) -> Option<Node> {
+        let rule = snapshot.watch_plan.rule(key.target);
+        let node = Node::new(snapshot.index.subject(key)?.to_string()).detail(format!("rule {}", rule.name));
+        let selector =
+            |reference: &Reference| reference.watch.map(|watch| &snapshot.watch_plan.sources[watch].selector);
         let sees =
             |it: &Reference| selector(it).is_some_and(|selector| selector.matches(|key| source.labels().get(key)));
-        let marks = Marks::of(source);
+        let mute_annotations = MuteAnnotations::of(source);
         // Of several references to one source, the one that lets the most through.
         let reference = (dependent.references.iter())
             .filter(|it| it.kind == self.kind && *it.namespace == *source.namespace() && it.covers(source.name()))
-            .filter(|it| it.pick.name().is_some() || sees(it))
-            .max_by_key(|it| (sees(it), !it.mutes(marks), it.keys.is_none()))?;
+            .filter(|it| it.name_match.name().is_some() || sees(it))
+            .max_by_key(|it| (sees(it), !it.mutes(mute_annotations), it.keys.is_none()))?;
 
-        Some(match (survey.covers(&key.namespace), survey.verdict(key)?.decision) {
+        Some(match (snapshot.covers(&key.namespace), snapshot.assessment(key)?.decision) {
             (Err(why), _) => node.unknown(why),
-            (Ok(false), _) => uncovered(node, self.scene, &key.namespace),
+            (Ok(false), _) => uncovered(node, self.session, &key.namespace),
             (_, Decision::Skip(problem)) => node.is(State::NotFollowed).detail(problem.note),
             _ if !sees(reference) => unlabelled(node.is(State::NotFollowed), reference, source, selector(reference)?),
-            _ if reference.mutes(marks) => muted(node, reference, marks),
+            _ if reference.mutes(mute_annotations) => muted(node, reference, mute_annotations),
             _ => {
                 let node = match dependent.hold {
                     Some(Hold::Paused) => node.is(State::Held).detail("it is paused"),

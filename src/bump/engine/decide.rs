@@ -5,15 +5,15 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    history::Memory,
-    store::{Before, Phase, Slot, Sources, Store},
+    history::History,
+    store::{Before, CachedSource, Phase, Sources, Store},
 };
 use crate::{
     base::object::{Name, SourceKind, Version},
     bump::model::{
         dependent::{Dependent, Hold, MAX_SOURCES, Problem},
         record,
-        record::{Entry, Record, Sighting, Stored},
+        record::{Entry, Record, Stored, VersionedDigest},
         reference::Reference,
         source::Source,
     },
@@ -24,10 +24,10 @@ use crate::{
 pub const DEPARTED: usize = 32;
 
 /// Everything that a decision depends on.
-pub struct Case<'a> {
+pub struct Facts<'a> {
     pub rule: &'a Rule,
     pub dependent: &'a Dependent,
-    pub memory: &'a Memory,
+    pub history: &'a History,
     pub sources: &'a Sources,
     /// Whether versions of different kinds can be compared.
     pub ordered: bool,
@@ -44,19 +44,19 @@ pub enum Decision {
     Wait,
     Hold(Hold),
     /// Read these live, then decide again.
-    Verify(Vec<Doubt>),
+    Verify(Vec<LiveRead>),
     /// Write the record, and leave the counter.
     Record,
     Bump,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    Source { feed: usize, namespace: Name, name: Name },
+pub enum LiveRead {
+    Source { watch: usize, namespace: Name, name: Name },
     DigestKey,
 }
 
-pub struct Verdict<'a> {
+pub struct Assessment<'a> {
     pub decision: Decision,
     /// The record with all that needs no bump brought up to date.
     pub known: Arc<Record>,
@@ -70,12 +70,12 @@ pub struct Finding<'a> {
     pub reference: &'a Reference,
     pub name: Name,
     /// What it holds now. `None` is absent, or unknown.
-    pub now: Option<Sighting>,
-    pub state: State,
+    pub now: Option<VersionedDigest>,
+    pub state: SourceState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum SourceState {
     /// It cannot be read.
     Unknown,
     Same,
@@ -86,20 +86,24 @@ pub enum State {
     Changed,
 }
 
-pub fn decide<'a>(case: &Case<'a>) -> Verdict<'a> {
-    let mut verdict =
-        Verdict { decision: Decision::Nothing, known: case.memory.known.clone(), findings: Vec::new(), rekeyed: false };
-    verdict.decision = case.examine(&mut verdict).unwrap_or_else(Decision::Skip);
-    verdict
+pub fn decide<'a>(facts: &Facts<'a>) -> Assessment<'a> {
+    let mut assessment = Assessment {
+        decision: Decision::Nothing,
+        known: facts.history.known.clone(),
+        findings: Vec::new(),
+        rekeyed: false,
+    };
+    assessment.decision = facts.examine(&mut assessment).unwrap_or_else(Decision::Skip);
+    assessment
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> Assessment<'a> {
     pub fn changes(&self) -> impl Iterator<Item = &Finding<'a>> {
-        self.findings.iter().filter(|finding| finding.state == State::Changed)
+        self.findings.iter().filter(|finding| finding.state == SourceState::Changed)
     }
 
     pub fn missing(&self) -> impl Iterator<Item = &Finding<'a>> {
-        self.findings.iter().filter(|it| it.now.is_none() && it.state != State::Unknown && it.member().is_none())
+        self.findings.iter().filter(|it| it.now.is_none() && it.state != SourceState::Unknown && it.member().is_none())
     }
 
     /// The record as it will be once the changes are delivered.
@@ -112,7 +116,7 @@ impl<'a> Verdict<'a> {
 
 impl Finding<'_> {
     fn member(&self) -> Option<&Name> {
-        self.reference.pick.name().is_none().then_some(&self.name)
+        self.reference.name_match.name().is_none().then_some(&self.name)
     }
 
     fn enter(&self, record: &mut Record) {
@@ -122,8 +126,8 @@ impl Finding<'_> {
     }
 }
 
-impl<'a> Case<'a> {
-    fn examine(&self, verdict: &mut Verdict<'a>) -> Result<Decision, Problem> {
+impl<'a> Facts<'a> {
+    fn examine(&self, assessment: &mut Assessment<'a>) -> Result<Decision, Problem> {
         let references = &self.dependent.references;
         if let Stored::Newer(format) = self.dependent.record {
             return Err(Problem::invalid(format!(
@@ -135,47 +139,51 @@ impl<'a> Case<'a> {
             return Err(Problem::too_many_sources());
         }
         let asked = |id: &Name| references.binary_search_by(|reference| reference.id.cmp(id)).is_ok();
-        if !verdict.known.refs.keys().all(asked) {
-            Arc::make_mut(&mut verdict.known).refs.retain(|id, _| asked(id));
+        if !assessment.known.refs.keys().all(asked) {
+            Arc::make_mut(&mut assessment.known).refs.retain(|id, _| asked(id));
         }
 
-        let key_in_doubt = !self.settle_key(verdict);
+        let key_in_doubt = !self.settle_key(assessment);
         let mut loading = false;
         for reference in references {
-            let Some(store) = reference.feed.map(|feed| &self.sources.stores[feed]) else { continue };
+            let Some(store) = reference.watch.map(|watch| &self.sources.stores[watch]) else { continue };
             let key = if reference.kind == SourceKind::Secret { self.sources.key.phase } else { Phase::Synced };
             loading |= store.phase == Phase::Loading || key == Phase::Loading;
             if store.phase == Phase::Synced
                 && key == Phase::Synced
                 && !(key_in_doubt && reference.kind == SourceKind::Secret)
             {
-                Comparison { case: self, reference, store }.run(verdict)?;
+                Comparison { facts: self, reference, store }.run(assessment)?;
             } else {
-                let name = reference.pick.text().into();
-                verdict.findings.push(Finding { reference, name, now: None, state: State::Unknown });
+                let name = reference.name_match.text().into();
+                assessment.findings.push(Finding { reference, name, now: None, state: SourceState::Unknown });
             }
         }
-        if loading { Ok(Decision::Wait) } else { self.conclude(verdict, key_in_doubt) }
+        if loading { Ok(Decision::Wait) } else { self.conclude(assessment, key_in_doubt) }
     }
 
-    fn conclude(&self, verdict: &Verdict<'_>, key_in_doubt: bool) -> Result<Decision, Problem> {
-        let doubtful = verdict.findings.iter().filter(|finding| finding.state == State::Doubtful);
+    fn conclude(&self, assessment: &Assessment<'_>, key_in_doubt: bool) -> Result<Decision, Problem> {
+        let doubtful = assessment.findings.iter().filter(|finding| finding.state == SourceState::Doubtful);
         let doubts: Vec<_> = (doubtful.filter_map(|Finding { reference, name, .. }| {
-            Some(Doubt::Source { feed: reference.feed?, namespace: reference.namespace.clone(), name: name.clone() })
+            Some(LiveRead::Source {
+                watch: reference.watch?,
+                namespace: reference.namespace.clone(),
+                name: name.clone(),
+            })
         }))
-        .chain(key_in_doubt.then_some(Doubt::DigestKey))
+        .chain(key_in_doubt.then_some(LiveRead::DigestKey))
         .collect();
         if !doubts.is_empty() {
             return Ok(Decision::Verify(doubts));
         }
 
-        let changed = verdict.changes().next().is_some();
-        let unsaved = !verdict.known.refs.is_empty() && self.dependent.record.record() != Some(&verdict.known);
+        let changed = assessment.changes().next().is_some();
+        let unsaved = !assessment.known.refs.is_empty() && self.dependent.record.record() != Some(&assessment.known);
         if !changed && !unsaved {
             return Ok(Decision::Nothing);
         }
         // Measured without the last bump, for which there is room to spare.
-        let mut next = verdict.delivered();
+        let mut next = assessment.delivered();
         next.last = None;
         if next.encode().len() > record::MAX_BYTES - 2048 {
             return Err(Problem::limit("it is not bumped, as its record would pass the limit of 64 KiB"));
@@ -189,16 +197,16 @@ impl<'a> Case<'a> {
     }
 
     /// Brings the record under our digest key. False if it must first be read again.
-    fn settle_key(&self, verdict: &mut Verdict<'_>) -> bool {
+    fn settle_key(&self, assessment: &mut Assessment<'_>) -> bool {
         let secrets =
-            || self.dependent.references.iter().filter(|it| it.kind == SourceKind::Secret && it.feed.is_some());
+            || self.dependent.references.iter().filter(|it| it.kind == SourceKind::Secret && it.watch.is_some());
         let Some(key) = self.sources.key.key.as_ref().filter(|_| secrets().next().is_some()) else { return true };
-        match verdict.known.key.as_deref() {
+        match assessment.known.key.as_deref() {
             Some(id) if id == key.id() => return true,
-            Some(_) if self.sources.key.read < self.memory.known_since => return false,
-            other => verdict.rekeyed = other.is_some(),
+            Some(_) if self.sources.key.read < self.history.known_since => return false,
+            other => assessment.rekeyed = other.is_some(),
         }
-        let known = Arc::make_mut(&mut verdict.known);
+        let known = Arc::make_mut(&mut assessment.known);
         known.key = Some(key.id().into());
         for reference in secrets() {
             known.refs.remove(&reference.id);
@@ -209,102 +217,107 @@ impl<'a> Case<'a> {
 
 /// One reference against the store that holds its sources.
 struct Comparison<'c, 'a> {
-    case: &'c Case<'a>,
+    facts: &'c Facts<'a>,
     reference: &'a Reference,
     store: &'a Store,
 }
 
 impl<'a> Comparison<'_, 'a> {
-    fn run(&self, verdict: &mut Verdict<'a>) -> Result<(), Problem> {
+    fn run(&self, assessment: &mut Assessment<'a>) -> Result<(), Problem> {
         let reference = self.reference;
-        let mut names: BTreeSet<Name> = match reference.pick.name() {
+        let mut names: BTreeSet<Name> = match reference.name_match.name() {
             Some(name) => [name.clone()].into(),
             None => self.store.names_in(&reference.namespace).filter(|name| reference.covers(name)).cloned().collect(),
         };
-        let counted = verdict.findings.iter().filter(|it| it.now.is_some() || it.member().is_none()).count();
+        let counted = assessment.findings.iter().filter(|it| it.now.is_some() || it.member().is_none()).count();
         if counted + names.iter().filter(|name| self.now(name).is_some()).count() > MAX_SOURCES {
             return Err(Problem::too_many_sources());
         }
 
-        if !verdict.known.refs.contains_key(&reference.id) {
+        if !assessment.known.refs.contains_key(&reference.id) {
             let entry = self.adopt(&names);
-            Arc::make_mut(&mut verdict.known).refs.insert(reference.id.clone(), entry);
+            Arc::make_mut(&mut assessment.known).refs.insert(reference.id.clone(), entry);
         }
-        let entry = &verdict.known.refs[&reference.id];
+        let entry = &assessment.known.refs[&reference.id];
         names.extend(entry.members.keys().cloned());
 
         let mut departed: Vec<_> = entry.members.iter().filter(|(name, _)| self.now(name).is_none()).collect();
         departed.sort_by_key(|(_, sighting)| std::cmp::Reverse(sighting.at));
         let surplus: BTreeSet<_> = departed.into_iter().skip(DEPARTED).map(|(name, _)| name).collect();
 
-        let first = verdict.findings.len();
+        let first = assessment.findings.len();
         for name in names {
-            let now = self.now(&name).and_then(|source| self.sight(&name, source, self.slot(&name)?.stamp.version));
-            let mut finding = Finding { reference, name, now, state: State::Same };
+            let now =
+                self.now(&name).and_then(|source| self.sight(&name, source, self.cached(&name)?.freshness.version));
+            let mut finding = Finding { reference, name, now, state: SourceState::Same };
             finding.state = self.compare(entry, &finding, surplus.contains(&finding.name));
-            verdict.findings.push(finding);
+            assessment.findings.push(finding);
         }
-        for finding in verdict.findings[first..].iter().filter(|finding| finding.state == State::Had) {
-            finding.enter(Arc::make_mut(&mut verdict.known));
+        for finding in assessment.findings[first..].iter().filter(|finding| finding.state == SourceState::Had) {
+            finding.enter(Arc::make_mut(&mut assessment.known));
         }
         Ok(())
     }
 
     /// The baseline of a new reference: what its sources held when the dependent took it on.
     fn adopt(&self, names: &BTreeSet<Name>) -> Entry {
-        let since = self.case.dependent.version();
+        let since = self.facts.dependent.version();
         let mut entry = Entry { since, ..Entry::default() };
-        for (name, slot) in names.iter().filter_map(|name| Some((name, self.slot(name)?))) {
+        for (name, cached) in names.iter().filter_map(|name| Some((name, self.cached(name)?))) {
             // The watch of the sources can be ahead of the watch of the dependents.
-            let overtaken = self.case.ordered && self.case.memory.live && since > Version(0) && slot.changed > since;
-            let sighting = match &slot.before {
+            let overtaken =
+                self.facts.ordered && self.facts.history.live && since > Version(0) && cached.changed > since;
+            let sighting = match &cached.before {
                 Before::Absent(_) if overtaken => None,
-                Before::Was(source) if overtaken => self.sight(name, source, Version(slot.changed.0 - 1)),
-                _ => slot.now.as_ref().and_then(|source| self.sight(name, source, slot.stamp.version)),
+                Before::Was(source) if overtaken => self.sight(name, source, Version(cached.changed.0 - 1)),
+                _ => cached.now.as_ref().and_then(|source| self.sight(name, source, cached.freshness.version)),
             };
-            entry.set(self.reference.pick.name().is_none().then_some(name), sighting);
+            entry.set(self.reference.name_match.name().is_none().then_some(name), sighting);
         }
         entry
     }
 
-    fn compare(&self, entry: &Entry, finding: &Finding<'_>, surplus: bool) -> State {
-        let Case { rule, memory, .. } = self.case;
+    fn compare(&self, entry: &Entry, finding: &Finding<'_>, surplus: bool) -> SourceState {
+        let Facts { rule, history, .. } = self.facts;
         let told = entry.get(finding.member());
         if told.map(|told| told.digest) == finding.now.map(|now| now.digest) {
-            return State::Same;
+            return SourceState::Same;
         }
 
-        let slot = self.slot(&finding.name);
-        let later_than_told = told.zip(slot).is_some_and(|(told, slot)| slot.stamp.version > told.at);
-        let certain = later_than_told || self.store.read(&self.reference.namespace, &finding.name) > memory.known_since;
+        let cached = self.cached(&finding.name);
+        let later_than_told = told.zip(cached).is_some_and(|(told, cached)| cached.freshness.version > told.at);
+        let certain =
+            later_than_told || self.store.read(&self.reference.namespace, &finding.name) > history.known_since;
         // A mark beyond the dependent's own version is from another etcd's history.
         let changed_before = |mark: Version| {
-            self.case.ordered && mark <= self.case.dependent.version() && slot.is_some_and(|slot| slot.changed < mark)
+            self.facts.ordered
+                && mark <= self.facts.dependent.version()
+                && cached.is_some_and(|cached| cached.changed < mark)
         };
 
         let ignored_departure = finding.now.is_none() && rule.on_delete == OnDelete::Ignore;
         if ignored_departure && !surplus {
-            return if later_than_told && changed_before(entry.since) { State::Had } else { State::Same };
+            return if later_than_told && changed_before(entry.since) { SourceState::Had } else { SourceState::Same };
         }
         if !certain {
-            return State::Doubtful;
+            return SourceState::Doubtful;
         }
-        let awaited = self.case.ordered
+        let awaited = self.facts.ordered
             && told.is_none()
-            && self.reference.pick.spells(&finding.name)
-            && matches!(slot, Some(Slot { before: Before::Absent(since), .. }) if memory.awaits(&self.reference.id, *since));
-        let had = ignored_departure || awaited || changed_before(entry.since) || changed_before(memory.restarted);
-        if had || slot.is_some_and(|slot| self.is_muted(slot)) { State::Had } else { State::Changed }
+            && self.reference.name_match.spells(&finding.name)
+            && matches!(cached, Some(CachedSource { before: Before::Absent(since), .. }) if history.awaits(&self.reference.id, *since));
+        let had = ignored_departure || awaited || changed_before(entry.since) || changed_before(history.restarted);
+        if had || cached.is_some_and(|cached| self.is_muted(cached)) { SourceState::Had } else { SourceState::Changed }
     }
 
-    fn is_muted(&self, slot: &Slot) -> bool {
-        match (&slot.now, &slot.before) {
-            (Some(source), _) | (None, Before::Was(source)) => self.reference.mutes(source.marks),
+    fn is_muted(&self, cached: &CachedSource) -> bool {
+        match (&cached.now, &cached.before) {
+            (Some(source), _) | (None, Before::Was(source)) => self.reference.mutes(source.mute_annotations),
             (None, _) => false,
         }
     }
 
-    fn slot(&self, name: &str) -> Option<&'a Slot> {
+    fn cached(&self, name: &str) -> Option<&'a CachedSource> {
         self.store.get(&self.reference.namespace, name)
     }
 
@@ -312,12 +325,12 @@ impl<'a> Comparison<'_, 'a> {
         self.store.source(&self.reference.namespace, name)
     }
 
-    fn sight(&self, name: &str, source: &Source, at: Version) -> Option<Sighting> {
-        let digest = source.digest(self.case.rule.content, self.reference.keys.as_deref());
+    fn sight(&self, name: &str, source: &Source, at: Version) -> Option<VersionedDigest> {
+        let digest = source.digest(self.facts.rule.content, self.reference.keys.as_deref());
         let digest = match self.reference.kind {
             SourceKind::ConfigMap => digest,
-            SourceKind::Secret => self.case.sources.key.key.as_ref()?.seal(&self.reference.namespace, name, digest),
+            SourceKind::Secret => self.facts.sources.key.key.as_ref()?.seal(&self.reference.namespace, name, digest),
         };
-        Some(Sighting { digest, at })
+        Some(VersionedDigest { digest, at })
     }
 }

@@ -1,7 +1,7 @@
 //! Which of two views of an object is the later one.
 //!
 //! Objects reach the index from watches, lists, live reads and the replies to writes, in any
-//! order. A [`Stamp`] keeps the cached view of one object from ever moving backwards.
+//! order. A [`Freshness`] keeps the cached view of one object from ever moving backwards.
 
 use crate::base::object::Version;
 
@@ -17,7 +17,7 @@ impl Tick {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum SeenIn {
     /// The very event in which the object took this state.
     Watch,
     /// The answer to a request that was sent after this tick: at least as new as anything before.
@@ -25,19 +25,19 @@ pub enum Origin {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
+pub struct Freshness {
     pub version: Version,
     pub stored: Tick,
     /// When the latest read that covered this object began.
     pub read: Tick,
 }
 
-impl Stamp {
+impl Freshness {
     /// Whether a view at `version` replaces the cached one. If so, the stamp becomes its stamp.
-    pub fn admit(&mut self, version: Version, origin: Origin, now: Tick) -> bool {
+    pub fn admit(&mut self, version: Version, seen_in: SeenIn, now: Tick) -> bool {
         // A read that began later wins even with a lower version: etcd was restored.
-        let admitted = version >= self.version || matches!(origin, Origin::Read(began) if began > self.stored);
-        if let Origin::Read(began) = origin {
+        let admitted = version >= self.version || matches!(seen_in, SeenIn::Read(began) if began > self.stored);
+        if let SeenIn::Read(began) = seen_in {
             self.read = self.read.max(began);
         }
         if admitted {

@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use super::freshness::{Origin, Tick};
+use super::freshness::{SeenIn, Tick};
 use crate::{
     base::object::{Name, Version},
     bump::model::{dependent::Dependent, record::Record},
 };
 
 #[derive(Clone, Debug)]
-pub struct Memory {
+pub struct History {
     /// The newest record seen on the dependent, and all that it has been found to have since.
     /// It outlives a rival's rewinding of the annotation.
     pub known: Arc<Record>,
@@ -25,10 +25,10 @@ pub struct Memory {
     pub live: bool,
 }
 
-impl Memory {
-    pub fn new(dependent: &Dependent, origin: Origin, now: Tick) -> Self {
+impl History {
+    pub fn new(dependent: &Dependent, seen_in: SeenIn, now: Tick) -> Self {
         let stored = dependent.record.record().cloned();
-        let live = origin == Origin::Watch;
+        let live = seen_in == SeenIn::Watch;
         let created = live && dependent.unobserved && stored.is_none();
         Self {
             known: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
@@ -57,8 +57,8 @@ impl Memory {
     }
 
     /// Follows the dependent from one state to the next.
-    pub fn follow(&mut self, old: &Dependent, new: &Dependent, origin: Origin) {
-        self.live = origin == Origin::Watch;
+    pub fn follow(&mut self, old: &Dependent, new: &Dependent, seen_in: SeenIn) {
+        self.live = seen_in == SeenIn::Watch;
         self.awaited.retain(|(id, _)| required(new).any(|other| other == id));
         if !new.template.zip(old.template).is_some_and(|(new, old)| new.restarts(old)) {
             return;

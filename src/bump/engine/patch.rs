@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::decide::{Decision, Verdict};
+use super::decide::{Assessment, Decision};
 use crate::{
     base::object::Version,
     bump::model::{
@@ -28,15 +28,15 @@ pub struct Patch {
 
 impl Patch {
     /// `home` is the dependent's namespace.
-    pub fn new(rule: &Rule, dependent: &Dependent, home: &str, verdict: &Verdict<'_>, now: Timestamp) -> Self {
+    pub fn new(rule: &Rule, dependent: &Dependent, home: &str, assessment: &Assessment<'_>, now: Timestamp) -> Self {
         let mut body = json!({});
-        let mut record = Record::clone(&verdict.known);
+        let mut record = Record::clone(&assessment.known);
         let mut causes = Vec::new();
-        if verdict.decision == Decision::Bump {
+        if assessment.decision == Decision::Bump {
             let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-            let labels = verdict.changes().map(|change| change.reference.label(&change.name, home));
+            let labels = assessment.changes().map(|change| change.reference.label(&change.name, home));
             causes = labels.collect::<BTreeSet<_>>().into_iter().collect();
-            record = verdict.delivered();
+            record = assessment.delivered();
             record.count = increment(dependent.counter, record.count);
             record.last = Some(LastBump { at: now, by: causes.iter().take(CAUSES).cloned().collect() });
             if let Some(extra) = &rule.patch {

@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::bump::model::dependent::Key;
+use crate::bump::model::dependent::DependentKey;
 
 /// In order of precedence, so that adopting a whole cluster delays no bump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// What must be done before a bump can be.
-    Prelude,
+    BeforeBump,
     Bump,
     Record,
 }
@@ -19,17 +19,17 @@ pub enum Lane {
 /// The right to write to one dependent, until it is released.
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub key: Key,
+    pub key: DependentKey,
     pub lane: Lane,
 }
 
 pub struct Queue {
-    places: BTreeMap<Key, (Lane, Instant)>,
+    places: BTreeMap<DependentKey, (Lane, Instant)>,
     /// By lane and rule.
-    lines: BTreeMap<(Lane, usize), BTreeSet<(Instant, Key)>>,
+    lines: BTreeMap<(Lane, usize), BTreeSet<(Instant, DependentKey)>>,
     /// By rule.
     paces: Vec<Pace>,
-    claimed: BTreeSet<Key>,
+    claimed: BTreeSet<DependentKey>,
 }
 
 struct Pace {
@@ -50,7 +50,7 @@ impl Queue {
     }
 
     /// Moves a key, or with `None` removes it. A claimed key stays out until it is released.
-    pub fn place(&mut self, key: &Key, place: Option<(Lane, Instant)>) {
+    pub fn place(&mut self, key: &DependentKey, place: Option<(Lane, Instant)>) {
         if let Some((lane, due)) = self.places.remove(key) {
             self.line(lane, key).remove(&(due, key.clone()));
         }
@@ -60,12 +60,12 @@ impl Queue {
         }
     }
 
-    fn line(&mut self, lane: Lane, key: &Key) -> &mut BTreeSet<(Instant, Key)> {
+    fn line(&mut self, lane: Lane, key: &DependentKey) -> &mut BTreeSet<(Instant, DependentKey)> {
         self.lines.entry((lane, key.target.rule)).or_default()
     }
 
     /// The first of each line, and when it may go.
-    fn heads(&self) -> impl Iterator<Item = (Lane, Instant, &Key)> {
+    fn heads(&self) -> impl Iterator<Item = (Lane, Instant, &DependentKey)> {
         self.lines.iter().filter_map(|(&(lane, rule), line)| {
             let (due, key) = line.first()?;
             let paced = self.paces[rule].next.filter(|_| lane == Lane::Bump);
@@ -95,7 +95,7 @@ impl Queue {
         pace.gap
     }
 
-    pub fn release(&mut self, key: &Key) {
+    pub fn release(&mut self, key: &DependentKey) {
         self.claimed.remove(key);
     }
 }
@@ -107,8 +107,8 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn key(rule: usize, name: &str) -> Key {
-        Key { target: Target { rule, kind: 0 }, namespace: "ns".into(), name: name.into() }
+    fn key(rule: usize, name: &str) -> DependentKey {
+        DependentKey { target: Target { rule, kind: 0 }, namespace: "ns".into(), name: name.into() }
     }
 
     fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {

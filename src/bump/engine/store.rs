@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::freshness::{Origin, Stamp, Tick};
+use super::freshness::{Freshness, SeenIn, Tick};
 use crate::{
     base::{
         digest::DigestKey,
@@ -40,7 +40,7 @@ pub struct KeyState {
 #[derive(Default)]
 pub struct Store {
     pub phase: Phase,
-    namespaces: BTreeMap<Name, BTreeMap<Name, Slot>>,
+    namespaces: BTreeMap<Name, BTreeMap<Name, CachedSource>>,
     /// When the latest complete list began.
     listed: Tick,
     /// A name without a slot has been absent since this version.
@@ -51,12 +51,12 @@ pub struct Store {
 
 /// One name in a store: a source, or the memory that it has gone.
 #[derive(Default)]
-pub struct Slot {
+pub struct CachedSource {
     pub now: Option<Box<Source>>,
     /// A version since which it has been what it is now.
     pub changed: Version,
     pub before: Before,
-    pub stamp: Stamp,
+    pub freshness: Freshness,
 }
 
 /// What a source was until `changed`, known only where the watch showed that very change.
@@ -70,7 +70,7 @@ pub enum Before {
 }
 
 impl Store {
-    pub fn get(&self, namespace: &str, name: &str) -> Option<&Slot> {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&CachedSource> {
         self.namespaces.get(namespace)?.get(name)
     }
 
@@ -84,14 +84,14 @@ impl Store {
 
     /// The namespace and name of each source that exists.
     pub fn present(&self) -> impl Iterator<Item = (&Name, &Name)> {
-        self.namespaces.iter().flat_map(|(namespace, slots)| {
-            slots.iter().filter(|(_, slot)| slot.now.is_some()).map(move |(name, _)| (namespace, name))
+        self.namespaces.iter().flat_map(|(namespace, sources)| {
+            sources.iter().filter(|(_, cached)| cached.now.is_some()).map(move |(name, _)| (namespace, name))
         })
     }
 
     /// When the latest read that covered this name began.
     pub fn read(&self, namespace: &str, name: &str) -> Tick {
-        self.get(namespace, name).map_or(self.listed, |slot| slot.stamp.read.max(self.listed))
+        self.get(namespace, name).map_or(self.listed, |cached| cached.freshness.read.max(self.listed))
     }
 
     /// Takes in a view of a source, or of its absence. Returns whether it differs from the last.
@@ -101,29 +101,29 @@ impl Store {
         name: &str,
         view: Option<Source>,
         version: Version,
-        origin: Origin,
+        seen_in: SeenIn,
         now: Tick,
     ) -> bool {
-        if matches!(origin, Origin::Read(began) if began < self.listed) {
+        if matches!(seen_in, SeenIn::Read(began) if began < self.listed) {
             return false;
         }
         if view.is_none() {
             self.make_room(version, now);
         }
-        let slot = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
-        let is_new = slot.stamp.stored == Tick::default();
+        let cached = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
+        let is_new = cached.freshness.stored == Tick::default();
         // A read skips versions, in which the source may have changed and changed back.
-        let skips = origin != Origin::Watch && version != slot.stamp.version;
-        if !slot.stamp.admit(version, origin, now) {
+        let skips = seen_in != SeenIn::Watch && version != cached.freshness.version;
+        if !cached.freshness.admit(version, seen_in, now) {
             return false;
         }
-        let differs = slot.now.as_deref() != view.as_ref();
+        let differs = cached.now.as_deref() != view.as_ref();
         if differs || is_new || skips {
-            let before = std::mem::replace(&mut slot.now, view.map(Box::new));
-            let since = std::mem::replace(&mut slot.changed, version).max(self.horizon);
-            slot.before = match origin {
-                Origin::Watch => before.map_or(Before::Absent(since), Before::Was),
-                Origin::Read(_) => Before::Unknown,
+            let before = std::mem::replace(&mut cached.now, view.map(Box::new));
+            let since = std::mem::replace(&mut cached.changed, version).max(self.horizon);
+            cached.before = match seen_in {
+                SeenIn::Watch => before.map_or(Before::Absent(since), Before::Was),
+                SeenIn::Read(_) => Before::Unknown,
             };
         }
         differs
@@ -134,7 +134,7 @@ impl Store {
         self.phase = Phase::Synced;
         self.horizon = version;
         self.listed = began;
-        self.retain(|slot| slot.stamp.read >= began);
+        self.retain(|cached| cached.freshness.read >= began);
     }
 
     /// A tombstone only saves a live read, or outlasts one that is under way, so old ones can go.
@@ -144,14 +144,14 @@ impl Store {
             let purged = std::mem::replace(&mut self.purged, now);
             self.departures = 0;
             self.horizon = self.horizon.max(version);
-            self.retain(|slot| slot.now.is_some() || slot.stamp.stored > purged);
+            self.retain(|cached| cached.now.is_some() || cached.freshness.stored > purged);
         }
     }
 
-    fn retain(&mut self, keep: impl Fn(&Slot) -> bool) {
-        self.namespaces.retain(|_, slots| {
-            slots.retain(|_, slot| keep(slot));
-            !slots.is_empty()
+    fn retain(&mut self, keep: impl Fn(&CachedSource) -> bool) {
+        self.namespaces.retain(|_, sources| {
+            sources.retain(|_, cached| keep(cached));
+            !sources.is_empty()
         });
     }
 }

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{
     record::Stored,
-    reference::{Ask, Pick, Reference},
-    watch_plan::{Layout, Target},
+    reference::{NameMatch, Reference, UnboundReference},
+    watch_plan::{Target, WatchPlan},
     workload::{Wants, template::Revision},
 };
 use crate::{
@@ -25,7 +25,7 @@ pub const MAX_PROBLEMS: usize = 8;
 
 /// A dependent under one rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
+pub struct DependentKey {
     pub target: Target,
     pub namespace: Name,
     pub name: Name,
@@ -98,31 +98,31 @@ impl Problem {
 
 /// Why a rule does not apply to an object of its kind.
 #[derive(Debug, PartialEq)]
-pub enum Outside {
+pub enum NotApplicable {
     Deleting,
     Selector,
     /// By its position in the rule's `where`.
     Where(usize),
 }
 
-impl Key {
+impl DependentKey {
     pub fn of(target: Target, object: &Object) -> Self {
         Self { target, namespace: object.namespace().into(), name: object.name().into() }
     }
 }
 
 impl Dependent {
-    pub fn new(layout: &Layout, key: &Key, object: &Object) -> Result<Self, Outside> {
-        let rule = layout.rule(key.target);
+    pub fn new(watch_plan: &WatchPlan, key: &DependentKey, object: &Object) -> Result<Self, NotApplicable> {
+        let rule = watch_plan.rule(key.target);
         if object.is_deleting() {
-            return Err(Outside::Deleting);
+            return Err(NotApplicable::Deleting);
         }
         // The watch applies the selector too, but a GET does not.
         if !rule.selector.matches(|key| object.labels().get(key)) {
-            return Err(Outside::Selector);
+            return Err(NotApplicable::Selector);
         }
         if let Some(unmet) = rule.conditions.iter().position(|condition| !condition.holds(&object.0)) {
-            return Err(Outside::Where(unmet));
+            return Err(NotApplicable::Where(unmet));
         }
 
         let annotations = object.annotations();
@@ -145,12 +145,12 @@ impl Dependent {
         }
         if let Some(workload) = &rule.workload {
             dependent.template = Revision::of(object, &workload.template, &rule.counter);
-            dependent.read_workload(workload, object, layout.config.secrets, &mut asks);
+            dependent.read_workload(workload, object, watch_plan.config.secrets, &mut asks);
         }
         if !asks.is_empty() {
             dependent.read_controls(object.annotations());
         }
-        dependent.resolve(layout, key, asks);
+        dependent.resolve(watch_plan, key, asks);
         if dependent.record == Stored::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
@@ -165,7 +165,7 @@ impl Dependent {
 
     /// Whether any of its references is watched.
     pub fn is_followed(&self) -> bool {
-        self.references.iter().any(|reference| reference.feed.is_some())
+        self.references.iter().any(|reference| reference.watch.is_some())
     }
 
     /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
@@ -173,17 +173,17 @@ impl Dependent {
         self.references.is_empty() && self.record == Stored::Nothing && self.problems.is_empty()
     }
 
-    fn read_listed(&mut self, source: &SourceRule, object: &Object, asks: &mut Vec<Ask>) {
-        let mut ask = |pick| {
-            asks.push(Ask {
+    fn read_listed(&mut self, source: &SourceRule, object: &Object, asks: &mut Vec<UnboundReference>) {
+        let mut ask = |name_match| {
+            asks.push(UnboundReference {
                 selector: source.selector.clone(),
                 namespace: source.namespace.clone(),
-                ..Ask::new(source.kind, pick)
+                ..UnboundReference::new(source.kind, name_match)
             });
         };
         match &source.names {
-            Names::Fixed(name) => ask(Pick::Name(name.clone())),
-            Names::All => ask(Pick::All),
+            Names::Fixed(name) => ask(NameMatch::Name(name.clone())),
+            Names::All => ask(NameMatch::All),
             Names::At(path) => {
                 let (mut names, mut odd) = (BTreeSet::new(), false);
                 // A path that stops at the list means its elements.
@@ -197,7 +197,7 @@ impl Dependent {
                     }
                 }
                 for name in names {
-                    ask(Pick::Name(name.into()));
+                    ask(NameMatch::Name(name.into()));
                 }
                 if odd {
                     self.problems.push(Problem::invalid(format!(
@@ -209,7 +209,7 @@ impl Dependent {
         }
     }
 
-    fn read_workload(&mut self, workload: &Workload, object: &Object, secrets: bool, asks: &mut Vec<Ask>) {
+    fn read_workload(&mut self, workload: &Workload, object: &Object, secrets: bool, asks: &mut Vec<UnboundReference>) {
         let mut wants = Wants::read(workload, object, secrets);
         if self.template.is_none() && (wants.has_opted_in() || !asks.is_empty()) {
             let note = format!("it is not followed, as it has no pod template at {}", workload.template);
@@ -235,8 +235,8 @@ impl Dependent {
         }
     }
 
-    fn resolve(&mut self, layout: &Layout, key: &Key, asks: Vec<Ask>) {
-        let content = layout.rule(key.target).content;
+    fn resolve(&mut self, watch_plan: &WatchPlan, key: &DependentKey, asks: Vec<UnboundReference>) {
+        let content = watch_plan.rule(key.target).content;
         for ask in asks {
             let namespace = ask.namespace.as_ref().unwrap_or(&key.namespace);
             if namespace.is_empty() {
@@ -244,8 +244,8 @@ impl Dependent {
                     .push(Problem::invalid("it has no namespace, so its rule must give each source a `namespace`"));
                 continue;
             }
-            let feed = layout.feed_of(ask.kind, &ask.selector, namespace);
-            self.references.push(ask.into_reference(content, &key.namespace, feed));
+            let watch = watch_plan.source_watch(ask.kind, &ask.selector, namespace);
+            self.references.push(ask.into_reference(content, &key.namespace, watch));
         }
         self.references.sort_by(|a, b| a.id.cmp(&b.id));
         self.references.dedup_by(|a, b| a.id == b.id);

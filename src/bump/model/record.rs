@@ -39,15 +39,15 @@ pub struct Entry {
     pub since: Version,
     /// Of a reference by name. `None` is absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seen: Option<Sighting>,
+    pub seen: Option<VersionedDigest>,
     /// Of a pattern or a selector.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub members: BTreeMap<Name, Sighting>,
+    pub members: BTreeMap<Name, VersionedDigest>,
 }
 
 /// What a source held at one of its versions, written `digest@version`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sighting {
+pub struct VersionedDigest {
     pub digest: Digest,
     pub at: Version,
 }
@@ -109,11 +109,11 @@ impl Record {
 
 impl Entry {
     /// `member` is `None` for a reference by name.
-    pub fn get(&self, member: Option<&Name>) -> Option<Sighting> {
+    pub fn get(&self, member: Option<&Name>) -> Option<VersionedDigest> {
         member.map_or(self.seen, |name| self.members.get(name).copied())
     }
 
-    pub fn set(&mut self, member: Option<&Name>, sighting: Option<Sighting>) {
+    pub fn set(&mut self, member: Option<&Name>, sighting: Option<VersionedDigest>) {
         match (member, sighting) {
             (None, _) => self.seen = sighting,
             (Some(name), Some(sighting)) => _ = self.members.insert(name.clone(), sighting),
@@ -122,13 +122,13 @@ impl Entry {
     }
 }
 
-impl Serialize for Sighting {
+impl Serialize for VersionedDigest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{}@{}", self.digest, self.at.0))
     }
 }
 
-impl<'de> Deserialize<'de> for Sighting {
+impl<'de> Deserialize<'de> for VersionedDigest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         text.split_once('@')

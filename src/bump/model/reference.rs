@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use regex::bytes::Regex;
 
-use super::source::{Marks, Source};
+use super::source::{MuteAnnotations, Source};
 use crate::{
     base::{
         digest::Digest,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub enum Pick {
+pub enum NameMatch {
     Name(Name),
     /// The pattern as it was written, and compiled to match whole names.
     Pattern(Name, Regex),
@@ -24,7 +24,7 @@ pub enum Pick {
 
 /// Which of a source's annotations, beside `bumper.dev/ignore`, keep its changes from bumping.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Heed {
+pub struct MuteRules {
     pub reloader_ignore: bool,
     pub reloader_match: bool,
 }
@@ -38,47 +38,47 @@ pub struct Reference {
     /// asks for something else is a new one, and is adopted.
     pub id: Name,
     /// `None` for a Secret while Secrets are not followed.
-    pub feed: Option<usize>,
+    pub watch: Option<usize>,
     pub kind: SourceKind,
     pub namespace: Name,
-    pub pick: Pick,
+    pub name_match: NameMatch,
     pub except: Except,
     /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
     pub keys: Option<Box<[Digest]>>,
     /// Whether pods cannot start without it.
     pub required: bool,
-    pub heed: Heed,
+    pub mute_rules: MuteRules,
 }
 
 /// A reference as it is read from a dependent, before it is tied to a watch.
-pub struct Ask {
+pub struct UnboundReference {
     pub kind: SourceKind,
     pub selector: Selector,
     /// `None` is the dependent's own.
     pub namespace: Option<Name>,
-    pub pick: Pick,
+    pub name_match: NameMatch,
     pub except: Except,
     pub keys: Option<BTreeSet<String>>,
     pub required: bool,
-    pub heed: Heed,
+    pub mute_rules: MuteRules,
 }
 
-impl Ask {
+impl UnboundReference {
     /// The whole of a source in the dependent's namespace.
-    pub fn new(kind: SourceKind, pick: Pick) -> Self {
+    pub fn new(kind: SourceKind, name_match: NameMatch) -> Self {
         Self {
             kind,
             selector: Selector::default(),
             namespace: None,
-            pick,
+            name_match,
             except: None,
             keys: None,
             required: false,
-            heed: Heed::default(),
+            mute_rules: MuteRules::default(),
         }
     }
 
-    pub fn into_reference(self, content: Content, home: &Name, feed: Option<usize>) -> Reference {
+    pub fn into_reference(self, content: Content, home: &Name, watch: Option<usize>) -> Reference {
         let namespace = self.namespace.unwrap_or_else(|| home.clone());
         let content = match content {
             Content::Data => "data",
@@ -91,15 +91,15 @@ impl Ask {
         let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
         let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
-            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.pick.text(), home)).into(),
-            feed,
+            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.name_match.text(), home)).into(),
+            watch,
             kind: self.kind,
             namespace,
-            pick: self.pick,
+            name_match: self.name_match,
             except: self.except,
             keys: keys.map(|keys| keys.into_iter().collect()),
             required: self.required,
-            heed: self.heed,
+            mute_rules: self.mute_rules,
         }
     }
 }
@@ -113,7 +113,7 @@ fn label(kind: SourceKind, namespace: &str, name: &str, home: &str) -> String {
     }
 }
 
-impl Pick {
+impl NameMatch {
     pub fn name(&self) -> Option<&Name> {
         match self {
             Self::Name(name) => Some(name),
@@ -137,12 +137,12 @@ impl Pick {
 
 impl Reference {
     pub fn covers(&self, name: &str) -> bool {
-        match &self.pick {
-            Pick::Name(own) => **own == *name,
-            Pick::Pattern(_, regex) => {
+        match &self.name_match {
+            NameMatch::Name(own) => **own == *name,
+            NameMatch::Pattern(_, regex) => {
                 regex.is_match(name.as_bytes()) && self.except.as_ref().is_none_or(|it| !it.contains(name))
             }
-            Pick::All => true,
+            NameMatch::All => true,
         }
     }
 
@@ -151,10 +151,10 @@ impl Reference {
         label(self.kind, &self.namespace, name, home)
     }
 
-    pub fn mutes(&self, marks: Marks) -> bool {
-        marks.ignore
-            || (self.heed.reloader_ignore && marks.reloader_ignore)
-            || (self.heed.reloader_match && !marks.reloader_match)
+    pub fn mutes(&self, mute_annotations: MuteAnnotations) -> bool {
+        mute_annotations.ignore
+            || (self.mute_rules.reloader_ignore && mute_annotations.reloader_ignore)
+            || (self.mute_rules.reloader_match && !mute_annotations.reloader_match)
     }
 }
 
@@ -164,15 +164,16 @@ mod tests {
 
     #[test]
     fn ids_are_frozen() {
-        let id = |ask: Ask, content| ask.into_reference(content, &"home".into(), None).id.to_string();
-        let named = || Ask::new(SourceKind::ConfigMap, Pick::Name("app".into()));
-        let keyed = Ask { keys: Some(["b".into(), "a".into()].into()), ..named() };
-        let selected = Ask {
+        let id = |ask: UnboundReference, content| ask.into_reference(content, &"home".into(), None).id.to_string();
+        let named = || UnboundReference::new(SourceKind::ConfigMap, NameMatch::Name("app".into()));
+        let keyed = UnboundReference { keys: Some(["b".into(), "a".into()].into()), ..named() };
+        let selected = UnboundReference {
             selector: "b,a=1".parse().unwrap(),
             namespace: Some("far".into()),
-            ..Ask::new(SourceKind::Secret, Pick::All)
+            ..UnboundReference::new(SourceKind::Secret, NameMatch::All)
         };
-        let pattern = Ask::new(SourceKind::ConfigMap, Pick::Pattern("a.*".into(), Regex::new("a.*").unwrap()));
+        let pattern =
+            UnboundReference::new(SourceKind::ConfigMap, NameMatch::Pattern("a.*".into(), Regex::new("a.*").unwrap()));
         assert_eq!(id(named(), Content::Data), "configmap/app#SqnZWC0n");
         assert_eq!(id(keyed, Content::Data), "configmap/app#ujhay_CH");
         assert_eq!(id(selected, Content::All), "secret/far/*#IqkwKSr1");

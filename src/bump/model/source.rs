@@ -15,18 +15,18 @@ pub struct Source {
     items: Box<[(Digest, Digest)]>,
     data: Digest,
     metadata: Digest,
-    pub marks: Marks,
+    pub mute_annotations: MuteAnnotations,
 }
 
 /// The annotations by which a source asks not to cause bumps.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Marks {
+pub struct MuteAnnotations {
     pub ignore: bool,
     pub reloader_ignore: bool,
     pub reloader_match: bool,
 }
 
-impl Marks {
+impl MuteAnnotations {
     pub fn of(source: &Object) -> Self {
         let annotations = source.annotations();
         Self {
@@ -59,7 +59,7 @@ impl Source {
             data: Digest::of(items.iter().map(|(_, item)| item)),
             items: items.into(),
             metadata: Digest::of(metadata.as_flattened()),
-            marks: Marks::of(object),
+            mute_annotations: MuteAnnotations::of(object),
         }
     }
 

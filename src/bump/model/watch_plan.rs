@@ -19,7 +19,7 @@ pub struct Target {
 }
 
 #[derive(Debug)]
-pub struct SourceFeed {
+pub struct SourceWatch {
     pub kind: SourceKind,
     pub selector: Selector,
     /// `None` is the whole cluster.
@@ -29,7 +29,7 @@ pub struct SourceFeed {
 }
 
 #[derive(Debug)]
-pub struct DependentFeed {
+pub struct DependentWatch {
     pub kind: Kind,
     pub selector: Selector,
     pub scope: Option<Name>,
@@ -37,13 +37,13 @@ pub struct DependentFeed {
 }
 
 #[derive(Debug)]
-pub struct Layout {
+pub struct WatchPlan {
     pub config: Config,
-    pub sources: Vec<SourceFeed>,
-    pub dependents: Vec<DependentFeed>,
+    pub sources: Vec<SourceWatch>,
+    pub dependents: Vec<DependentWatch>,
 }
 
-impl Layout {
+impl WatchPlan {
     pub fn new(config: Config) -> Self {
         Self { sources: source_feeds(&config), dependents: dependent_feeds(&config), config }
     }
@@ -58,20 +58,20 @@ impl Layout {
 
     /// Whether any Secrets are watched, which takes the digest key.
     pub fn needs_key(&self) -> bool {
-        self.sources.iter().any(|feed| feed.kind == SourceKind::Secret)
+        self.sources.iter().any(|watch| watch.kind == SourceKind::Secret)
     }
 
     /// The position of the feed that carries these sources, if they are followed.
-    pub fn feed_of(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
-        self.sources.iter().position(|feed| {
-            feed.kind == kind
-                && feed.scope.as_deref().is_none_or(|scope| scope == namespace)
-                && feed.selector == *selector
+    pub fn source_watch(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
+        self.sources.iter().position(|watch| {
+            watch.kind == kind
+                && watch.scope.as_deref().is_none_or(|scope| scope == namespace)
+                && watch.selector == *selector
         })
     }
 }
 
-fn source_feeds(config: &Config) -> Vec<SourceFeed> {
+fn source_feeds(config: &Config) -> Vec<SourceWatch> {
     let mut wanted = BTreeMap::<_, BTreeMap<Option<Name>, Content>>::new();
     for rule in &config.rules {
         let listed = rule.sources.iter().map(|source| (source.kind, source.selector.clone(), source.namespace.clone()));
@@ -84,22 +84,22 @@ fn source_feeds(config: &Config) -> Vec<SourceFeed> {
             }
         }
     }
-    let mut feeds = Vec::new();
+    let mut watches = Vec::new();
     for ((kind, selector), mut scopes) in wanted {
         if scopes.contains_key(&None) {
             scopes = [(None, scopes.into_values().max().unwrap_or_default())].into();
         }
-        feeds.extend(scopes.into_iter().map(|(scope, content)| SourceFeed {
+        watches.extend(scopes.into_iter().map(|(scope, content)| SourceWatch {
             kind,
             selector: selector.clone(),
             scope,
             content,
         }));
     }
-    feeds
+    watches
 }
 
-fn dependent_feeds(config: &Config) -> Vec<DependentFeed> {
+fn dependent_feeds(config: &Config) -> Vec<DependentWatch> {
     let mut wanted = BTreeMap::<_, Vec<Target>>::new();
     for (rule_at, rule) in config.rules.iter().enumerate() {
         for (kind_at, kind) in rule.kinds.iter().enumerate() {
@@ -111,6 +111,6 @@ fn dependent_feeds(config: &Config) -> Vec<DependentFeed> {
     }
     wanted
         .into_iter()
-        .map(|((kind, selector, scope), targets)| DependentFeed { kind, selector, scope, targets })
+        .map(|((kind, selector, scope), targets)| DependentWatch { kind, selector, scope, targets })
         .collect()
 }

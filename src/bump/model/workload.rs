@@ -16,7 +16,7 @@ use std::{
 use self::template::{Usage, Via};
 use super::{
     dependent::{MAX_PROBLEMS, MAX_SOURCES, Problem, flag},
-    reference::{Ask, Heed, Pick},
+    reference::{MuteRules, NameMatch, UnboundReference},
 };
 use crate::{
     base::{
@@ -41,7 +41,7 @@ impl Dialect {
 pub struct Wants<'a> {
     usages: Vec<Usage<'a>>,
     named: BTreeMap<(SourceKind, &'a str), Want>,
-    patterns: Vec<Ask>,
+    patterns: Vec<UnboundReference>,
     /// How many patterns it has, valid or not.
     offered: usize,
     excluded: BTreeSet<(SourceKind, &'a str)>,
@@ -103,23 +103,23 @@ impl<'a> Wants<'a> {
         self.automatic || !self.named.is_empty() || !self.patterns.is_empty()
     }
 
-    pub fn asks(&mut self, workload: &Workload) -> Vec<Ask> {
+    pub fn asks(&mut self, workload: &Workload) -> Vec<UnboundReference> {
         let reloader_ignore = workload.dialects.contains(&Dialect::Reloader);
         let required: BTreeSet<_> = self.usages.iter().filter(|it| !it.optional).map(|it| (it.kind, it.name)).collect();
         let named = std::mem::take(&mut self.named).into_iter().filter(|(source, _)| !self.excluded.contains(source));
-        let named = named.map(|((kind, name), want)| Ask {
+        let named = named.map(|((kind, name), want)| UnboundReference {
             keys: want.keys,
             required: required.contains(&(kind, name)),
-            heed: Heed { reloader_ignore, reloader_match: want.only_matching },
-            ..Ask::new(kind, Pick::Name(name.into()))
+            mute_rules: MuteRules { reloader_ignore, reloader_match: want.only_matching },
+            ..UnboundReference::new(kind, NameMatch::Name(name.into()))
         });
         let mut exceptions = BTreeMap::<_, Arc<BTreeSet<_>>>::new();
         let except = |kind| Arc::new(self.excluded.iter().filter(|it| it.0 == kind).map(|it| it.1.into()).collect());
-        let patterns = self.patterns.drain(..).map(|ask| Ask {
+        let patterns = self.patterns.drain(..).map(|ask| UnboundReference {
             except: Some(exceptions.entry(ask.kind).or_insert_with(|| except(ask.kind)).clone()),
-            heed: Heed { reloader_ignore, reloader_match: false },
+            mute_rules: MuteRules { reloader_ignore, reloader_match: false },
             // A name with a dot is a pattern too.
-            required: matches!(&ask.pick, Pick::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
+            required: matches!(&ask.name_match, NameMatch::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
             ..ask
         });
         named.take(MAX_SOURCES + 1).chain(patterns).collect()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     base::{digest::Digest, names::is_ours, object::Object},
     copy::model::{
-        item::{Datum, Item, MARK, Mark, OWNER_LABEL, Origin, Place},
+        item::{Datum, Item, MARK, Mark, NamespacedName, OWNER_LABEL, Origin},
         naming::{Naming, glob},
         policy::Policy,
     },
@@ -48,7 +48,7 @@ enum Note {
 #[derive(Debug)]
 pub struct Wanted {
     pub template: Arc<Template>,
-    pub place: Place,
+    pub place: NamespacedName,
     /// Its owner reference.
     pub anchor: Option<Value>,
 }

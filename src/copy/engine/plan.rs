@@ -19,8 +19,8 @@ use crate::{
         object::{Name, SourceKind},
     },
     copy::model::{
-        item::{Item, MARK, OWNER_LABEL, Place},
-        policy::{Anchor, Namespaces, Phase, Policy},
+        item::{Item, MARK, NamespacedName, OWNER_LABEL},
+        policy::{Namespaces, OwnerRef, Phase, Policy},
     },
 };
 
@@ -33,7 +33,7 @@ pub struct World<'a> {
     pub namespaces: View<'a>,
     /// Of this cluster, for a Mirror.
     pub own_namespaces: View<'a>,
-    /// The objects that [`Anchor::Found`] looks among.
+    /// The objects that [`OwnerRef::Found`] looks among.
     pub anchors: View<'a>,
     /// bumper's namespace.
     pub home: &'a str,
@@ -61,8 +61,8 @@ pub enum Action {
 /// How one copy stands.
 #[derive(Debug)]
 pub struct Entry {
-    pub place: Place,
-    pub source: Place,
+    pub place: NamespacedName,
+    pub source: NamespacedName,
     /// `None` for a copy that is no longer wanted.
     pub source_version: Option<Box<str>>,
     pub state: State,
@@ -122,15 +122,15 @@ struct Planner<'a> {
     world: &'a World<'a>,
     plan: Plan,
     /// The places at which a copy is wanted.
-    kept: BTreeSet<Place>,
+    kept: BTreeSet<NamespacedName>,
     /// The sources that have, or may have, a wanted copy.
-    copied: BTreeSet<Place>,
+    copied: BTreeSet<NamespacedName>,
 }
 
 impl Planner<'_> {
     fn make_wanted(&mut self) {
         let Self { policy, world, .. } = *self;
-        let mut claims = BTreeMap::<Place, Vec<Arc<Template>>>::new();
+        let mut claims = BTreeMap::<NamespacedName, Vec<Arc<Template>>>::new();
         let readable = policy
             .from
             .namespaces
@@ -150,7 +150,7 @@ impl Planner<'_> {
             let name = Name::from(policy.to.naming.name(&source.place));
             let template = Arc::new(Template::new(policy, source, trail));
             for namespace in fixed.as_deref().unwrap_or(std::slice::from_ref(&source.place.namespace)) {
-                let place = Place { namespace: namespace.clone(), name: name.clone() };
+                let place = NamespacedName { namespace: namespace.clone(), name: name.clone() };
                 let into_home = policy.kind == SourceKind::Secret && **namespace == *world.home;
                 if !into_home && !self.closes_circle(&place, &template.origin.trail) {
                     claims.entry(place).or_default().push(template.clone());
@@ -191,7 +191,7 @@ impl Planner<'_> {
     }
 
     /// Whether the content has been at this place, or in the object that is there.
-    fn closes_circle(&self, place: &Place, trail: &[String]) -> bool {
+    fn closes_circle(&self, place: &NamespacedName, trail: &[String]) -> bool {
         trail.contains(&self.locate(self.policy.to.cluster.as_ref(), place))
             || self.existing(place).is_some_and(|it| {
                 it.mark_of(&self.policy.owner.uid).is_none() && trail.contains(&fingerprint(&[&it.uid]))
@@ -200,13 +200,14 @@ impl Planner<'_> {
 
     /// A place's fingerprint. Only the bumper that made it can make it again, as another has
     /// other names for the clusters.
-    fn locate(&self, cluster: Option<&Name>, place: &Place) -> String {
-        let system = self.world.own_namespaces.shelf(ALL).and_then(|shelf| shelf.get(&Place::new("", "kube-system")));
+    fn locate(&self, cluster: Option<&Name>, place: &NamespacedName) -> String {
+        let system =
+            self.world.own_namespaces.shelf(ALL).and_then(|shelf| shelf.get(&NamespacedName::new("", "kube-system")));
         let viewer = system.map_or(&self.policy.owner.uid, |system| &system.uid);
         fingerprint(&[viewer, cluster.map_or("", |name| name), &place.namespace, &place.name])
     }
 
-    fn make(&mut self, place: Place, template: Arc<Template>) -> State {
+    fn make(&mut self, place: NamespacedName, template: Arc<Template>) -> State {
         let (policy, source) = (self.policy, template.source.clone());
         let anchor = match self.prepare(&place.namespace) {
             Ok(anchor) => anchor,
@@ -240,8 +241,9 @@ impl Planner<'_> {
     /// The owner reference for copies in a namespace, or why there can be none.
     fn prepare(&self, namespace: &str) -> Result<Option<Value>, State> {
         let unreadable = || blocked("Unreadable", format!("the namespace {namespace} cannot be read"));
-        let present =
-            |shelf: &Shelf, namespace, name| shelf.get(&Place::new(namespace, name)).filter(|it| !it.deleting).cloned();
+        let present = |shelf: &Shelf, namespace, name| {
+            shelf.get(&NamespacedName::new(namespace, name)).filter(|it| !it.deleting).cloned()
+        };
         self.world.copies.shelf(namespace).ok_or_else(unreadable)?;
         if self.world.namespaces.shelf(ALL).is_some_and(|shelf| present(shelf, "", namespace).is_none()) {
             return Err(blocked(
@@ -250,9 +252,9 @@ impl Planner<'_> {
             ));
         }
         match &self.policy.to.anchor {
-            Anchor::None => Ok(None),
-            Anchor::Fixed(reference) => Ok(Some(reference.clone())),
-            Anchor::Found { kind, name } => {
+            OwnerRef::None => Ok(None),
+            OwnerRef::Fixed(reference) => Ok(Some(reference.clone())),
+            OwnerRef::Found { kind, name } => {
                 let shelf = self.world.anchors.shelf(namespace).ok_or_else(unreadable)?;
                 let found = present(shelf, namespace, name).or_else(|| present(shelf, "", name));
                 let found =
@@ -267,7 +269,7 @@ impl Planner<'_> {
         for copy in world.copies.copies_of(&policy.owner.uid) {
             let Some(mark) = copy.mark.as_ref().filter(|_| !self.kept.contains(&copy.place)) else { continue };
             let source = mark.origin.source.clone();
-            let anchor_unknown = matches!(policy.to.anchor, Anchor::Found { .. })
+            let anchor_unknown = matches!(policy.to.anchor, OwnerRef::Found { .. })
                 && policy.destinations().covers(&copy.place.namespace)
                 && world.anchors.shelf(&copy.place.namespace).is_none();
             if policy.phase != Phase::Ending && (self.is_unreadable(&source) || anchor_unknown) {
@@ -305,11 +307,11 @@ impl Planner<'_> {
         }
     }
 
-    fn existing(&self, place: &Place) -> Option<&Arc<Item>> {
+    fn existing(&self, place: &NamespacedName) -> Option<&Arc<Item>> {
         self.world.copies.shelf(&place.namespace)?.get(place)
     }
 
-    fn is_unreadable(&self, source: &Place) -> bool {
+    fn is_unreadable(&self, source: &NamespacedName) -> bool {
         self.policy.from.namespaces.covers(&source.namespace) && self.world.sources.shelf(&source.namespace).is_none()
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::object::{Name, Update, Version},
-    copy::model::item::{Item, Place},
+    copy::model::item::{Item, NamespacedName},
 };
 
 /// In a [`Scope`], every namespace.
@@ -54,12 +54,12 @@ impl FromIterator<Name> for Scope {
 
 #[derive(Default)]
 pub struct Shelf {
-    items: BTreeMap<Place, Arc<Item>>,
+    items: BTreeMap<NamespacedName, Arc<Item>>,
     /// By the uid of an owner: its copies, and the sources that wait for it.
-    claimed: BTreeSet<(Name, Place)>,
+    claimed: BTreeSet<(Name, NamespacedName)>,
     synced: bool,
     /// During a list: what it, or a write, has shown to exist.
-    listed: Option<BTreeSet<Place>>,
+    listed: Option<BTreeSet<NamespacedName>>,
     /// The version of the watch's latest event. An earlier reply is old news.
     watched: Version,
     /// Why the watch is down.
@@ -72,14 +72,16 @@ impl Shelf {
             Update::Listing => (self.listed, self.watched) = (Some(BTreeSet::new()), Version(0)),
             Update::Listed(object) => {
                 // A list overrules what came before it, even with a lower version: etcd was restored.
-                let place = Place::of(object);
+                let place = NamespacedName::of(object);
                 if self.listed.as_ref().is_some_and(|listed| !listed.contains(&place)) {
                     self.remove(&place);
                 }
                 self.put(Item::new(object));
             }
             Update::Applied(object) => _ = self.put(Item::new(object)),
-            Update::Deleted(object) => self.remove_if(&Place::of(object), |item| item.version() <= object.version()),
+            Update::Deleted(object) => {
+                self.remove_if(&NamespacedName::of(object), |item| item.version() <= object.version())
+            }
             Update::Synced(_) => {
                 let listed = self.listed.take().unwrap_or_default();
                 let gone: Vec<_> = self.items.keys().filter(|place| !listed.contains(place)).cloned().collect();
@@ -113,13 +115,13 @@ impl Shelf {
         item
     }
 
-    pub fn remove_if(&mut self, place: &Place, is_gone: impl FnOnce(&Item) -> bool) {
+    pub fn remove_if(&mut self, place: &NamespacedName, is_gone: impl FnOnce(&Item) -> bool) {
         if self.get(place).is_some_and(|item| is_gone(item)) {
             self.remove(place);
         }
     }
 
-    fn remove(&mut self, place: &Place) {
+    fn remove(&mut self, place: &NamespacedName) {
         for claim in self.items.remove(place).iter().flat_map(|item| claims(item)) {
             self.claimed.remove(&claim);
         }
@@ -130,24 +132,24 @@ impl Shelf {
         self.synced && self.listed.is_none() && self.failure.is_none()
     }
 
-    pub fn get(&self, place: &Place) -> Option<&Arc<Item>> {
+    pub fn get(&self, place: &NamespacedName) -> Option<&Arc<Item>> {
         self.items.get(place)
     }
 
     /// `namespace` may be [`ALL`].
     pub fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Item>> {
         let all = namespace == ALL;
-        let items = self.items.range(Place::new(if all { "" } else { namespace }, "")..);
+        let items = self.items.range(NamespacedName::new(if all { "" } else { namespace }, "")..);
         items.map(|(_, item)| item).take_while(move |item| all || *item.place.namespace == *namespace)
     }
 
     fn claimed_by<'a>(&'a self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
-        let claims = self.claimed.range((owner.clone(), Place::default())..);
+        let claims = self.claimed.range((owner.clone(), NamespacedName::default())..);
         claims.take_while(move |(uid, _)| uid == owner).filter_map(|(_, place)| self.get(place))
     }
 }
 
-fn claims(item: &Item) -> impl Iterator<Item = (Name, Place)> {
+fn claims(item: &Item) -> impl Iterator<Item = (Name, NamespacedName)> {
     let owners = item.mark.iter().map(|mark| mark.origin.uid.clone()).chain(item.awaits().map(Name::from));
     owners.map(|owner| (owner, item.place.clone()))
 }

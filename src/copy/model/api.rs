@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::{
     naming::Naming,
-    policy::{Anchor, Content, From, Namespaces, PROPAGATION_LABEL, Phase, Policy, To},
+    policy::{Content, From, Namespaces, OwnerRef, PROPAGATION_LABEL, Phase, Policy, To},
 };
 use crate::{
     base::{
         names::{is_dns_label, is_ours},
-        object::{Kind, Name, Object, SourceKind, Subject},
+        object::{Kind, Name, Object, ObjectRef, SourceKind},
         selector::{Selector, Test},
     },
     config::Copies,
@@ -55,7 +55,7 @@ impl Api {
     }
 
     pub fn policy(self, object: &Object) -> Result<Policy, String> {
-        let (owner, spec) = (Subject::of(self.kind(), object), &object.0["spec"]);
+        let (owner, spec) = (ObjectRef::of(self.kind(), object), &object.0["spec"]);
         let mut policy = match self {
             Self::Propagation => PropagationSpec::deserialize(spec).map_err(|error| error.to_string())?.policy(owner),
             Self::Mirror => MirrorSpec::deserialize(spec).map_err(|error| error.to_string())?.policy(owner),
@@ -79,13 +79,13 @@ struct PropagationSpec {
 }
 
 impl PropagationSpec {
-    fn policy(self, owner: Subject) -> Result<Policy, String> {
+    fn policy(self, owner: ObjectRef) -> Result<Policy, String> {
         if !is_dns_label(&self.original_namespace) || owner.namespace.is_empty() {
             return Err("originalNamespace is not the name of a namespace".into());
         }
         let mut labels = unreserved(self.labels)?;
         labels.insert(PROPAGATION_LABEL.into(), "copy".into());
-        let Subject { kind, namespace, name, uid } = &owner;
+        let ObjectRef { kind, namespace, name, uid } = &owner;
         let reference =
             json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": true});
         Ok(Policy {
@@ -100,7 +100,7 @@ impl PropagationSpec {
                 cluster: None,
                 namespaces: Namespaces::Named(Scope::from_iter([namespace.clone()])),
                 naming: Naming::Prefixed(name.to_string()),
-                anchor: Anchor::Fixed(reference),
+                anchor: OwnerRef::Fixed(reference),
             },
             content: Content { keys: None, labels, omit: None },
             retain: false,
@@ -162,7 +162,7 @@ struct OwnerSpec {
 }
 
 impl MirrorSpec {
-    fn policy(self, owner: Subject) -> Result<Policy, String> {
+    fn policy(self, owner: ObjectRef) -> Result<Policy, String> {
         let (from, to) = (self.from, self.to);
         let namespaces = match (to.namespaces, to.namespace_selector) {
             (Some(named), None) => Namespaces::Named(named),
@@ -175,7 +175,7 @@ impl MirrorSpec {
             (Some("K3k"), Some(cluster)) => Naming::K3k(cluster),
             _ => return Err("naming K3k and clusterName go together".into()),
         };
-        let anchor = to.owner.map_or(Anchor::None, |owner| Anchor::Found {
+        let anchor = to.owner.map_or(OwnerRef::None, |owner| OwnerRef::Found {
             kind: Kind::guess(&owner.api_version, &owner.kind),
             name: owner.name,
         });

@@ -23,14 +23,14 @@ pub const FIELDS: [&str; 2] = ["data", "binaryData"];
 /// Written `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
-pub struct Place {
+pub struct NamespacedName {
     pub namespace: Name,
     pub name: Name,
 }
 
 #[derive(Debug)]
 pub struct Item {
-    pub place: Place,
+    pub place: NamespacedName,
     pub uid: Name,
     pub resource_version: Box<str>,
     pub deleting: bool,
@@ -61,7 +61,7 @@ pub struct Datum {
 pub struct Mark {
     pub v: u32,
     /// Where bumper put it.
-    pub at: Place,
+    pub at: NamespacedName,
     /// The uid of the owner reference that bumper gave it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub anchor: Option<Name>,
@@ -75,7 +75,7 @@ pub struct Origin {
     /// `Kind/name`.
     pub owner: String,
     pub uid: Name,
-    pub source: Place,
+    pub source: NamespacedName,
     /// The keys that bumper set, and so may remove. Any others are someone else's.
     pub labels: Vec<String>,
     pub annotations: Vec<String>,
@@ -89,7 +89,7 @@ impl Mark {
 
 impl Item {
     pub fn new(object: &Object) -> Self {
-        let (place, annotations, metadata) = (Place::of(object), object.annotations(), &object.0["metadata"]);
+        let (place, annotations, metadata) = (NamespacedName::of(object), object.annotations(), &object.0["metadata"]);
         let data = FIELDS.into_iter().flat_map(|field| {
             Strings(&object.0[field]).iter().map(move |(key, value)| Datum {
                 field,
@@ -143,7 +143,7 @@ impl Item {
     }
 }
 
-impl Place {
+impl NamespacedName {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
@@ -153,21 +153,21 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for NamespacedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 
-impl From<String> for Place {
+impl From<String> for NamespacedName {
     fn from(text: String) -> Self {
         let (namespace, name) = text.split_once('/').unwrap_or(("", &text));
         Self::new(namespace, name)
     }
 }
 
-impl From<Place> for String {
-    fn from(place: Place) -> Self {
+impl From<NamespacedName> for String {
+    fn from(place: NamespacedName) -> Self {
         place.to_string()
     }
 }

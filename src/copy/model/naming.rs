@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::item::Place;
+use super::item::NamespacedName;
 
 #[derive(Debug)]
 pub enum Naming {
@@ -16,8 +16,8 @@ pub enum Naming {
 }
 
 impl Naming {
-    pub fn name(&self, source: &Place) -> String {
-        let Place { namespace, name } = source;
+    pub fn name(&self, source: &NamespacedName) -> String {
+        let NamespacedName { namespace, name } = source;
         match self {
             Self::Same => name.to_string(),
             Self::Prefixed(prefix) => {
@@ -79,7 +79,7 @@ mod tests {
             ("mycluster", "default", a(57) + "-386", a(57) + "-60e77"),
             ("mycluster", "default", a(57) + "-1497", a(57) + "-60e77"),
         ] {
-            assert_eq!(Naming::K3k(cluster.into()).name(&Place::new(namespace, &name)), expected);
+            assert_eq!(Naming::K3k(cluster.into()).name(&NamespacedName::new(namespace, &name)), expected);
         }
     }
 
@@ -87,7 +87,7 @@ mod tests {
     fn a_long_name_is_shortened_to_a_valid_and_distinct_one() {
         let name = |tail: &str| {
             Naming::Prefixed("p".into())
-                .name(&Place::new("ns", &format!("{}.{}{tail}", "a".repeat(233), "b".repeat(18))))
+                .name(&NamespacedName::new("ns", &format!("{}.{}{tail}", "a".repeat(233), "b".repeat(18))))
         };
         assert!(crate::base::names::is_dns_subdomain(&name("1")), "{}", name("1"));
         assert_ne!(name("1"), name("2"));

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::{
-        object::{Kind, Name, SourceKind, Subject},
+        object::{Kind, Name, ObjectRef, SourceKind},
         selector::Selector,
     },
     copy::engine::store::Scope,
@@ -21,7 +21,7 @@ pub const PROPAGATION_LABEL: &str = "bumper.dev/propagation";
 
 #[derive(Debug)]
 pub struct Policy {
-    pub owner: Subject,
+    pub owner: ObjectRef,
     pub kind: SourceKind,
     pub from: From,
     pub to: To,
@@ -54,7 +54,7 @@ pub struct To {
     pub cluster: Option<Name>,
     pub namespaces: Namespaces,
     pub naming: Naming,
-    pub anchor: Anchor,
+    pub anchor: OwnerRef,
 }
 
 #[derive(Debug)]
@@ -67,7 +67,7 @@ pub enum Namespaces {
 
 /// The owner reference that copies get.
 #[derive(Debug)]
-pub enum Anchor {
+pub enum OwnerRef {
     None,
     Fixed(Value),
     /// An object at the destination, without which there are no copies.

@@ -30,10 +30,9 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let (watch, next_start) = (watch.clone(), next_start.clone());
         async move {
-            let Watch { cluster, query, probe, .. } = &*watch;
+            let Watch { client, query, probe, .. } = &*watch;
             if !request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true") {
-                let envelope =
-                    cluster.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
+                let envelope = client.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
                 *watch.listed.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
@@ -41,7 +40,7 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
             let start = Instant::now().max(*next_start.lock());
             *next_start.lock() = start + SPACING;
             sleep_until(start).await;
-            let body = cluster.open(request, query.reply).await?;
+            let body = client.open(request, query.reply).await?;
             probe.up();
             (watch.sink)(Report::Up);
 

@@ -6,20 +6,20 @@ use std::{
 };
 
 use crate::{
-    base::{digest::Digest, object::Subject},
+    base::{digest::Digest, object::ObjectRef},
     bump::{
         engine::{
-            decide::{Case, Decision, Verdict},
-            freshness::{Origin, Stamp, Tick},
-            history::Memory,
+            decide::{Assessment, Decision, Facts},
+            freshness::{Freshness, SeenIn, Tick},
+            history::History,
             patch::Patch,
             queue::Lane,
             store::Sources,
         },
         model::{
-            dependent::{Dependent, Key, Problem, Reason},
+            dependent::{Dependent, DependentKey, Problem, Reason},
             record::{Record, Stored},
-            watch_plan::Layout,
+            watch_plan::WatchPlan,
         },
     },
 };
@@ -31,8 +31,8 @@ const PEACE: Duration = Duration::from_mins(5);
 
 pub struct Tracked {
     pub dependent: Dependent,
-    pub memory: Memory,
-    pub stamp: Stamp,
+    pub history: History,
+    pub freshness: Freshness,
     pub pending: Option<Pending>,
     /// How many of the sources that it names are absent.
     pub missing: usize,
@@ -58,7 +58,7 @@ struct Contest {
     restore_at: Instant,
 }
 
-/// What the index keeps of a [`Verdict`].
+/// What the index keeps of a [`Assessment`].
 pub struct Summary {
     decision: Decision,
     known: Arc<Record>,
@@ -67,28 +67,28 @@ pub struct Summary {
     rekeyed: bool,
 }
 
-impl From<Verdict<'_>> for Summary {
-    fn from(verdict: Verdict<'_>) -> Self {
-        let parts = verdict
+impl From<Assessment<'_>> for Summary {
+    fn from(assessment: Assessment<'_>) -> Self {
+        let parts = assessment
             .changes()
             .flat_map(|change| [change.name.as_bytes(), change.now.as_ref().map_or(&[], |now| now.digest.as_ref())]);
         Self {
-            changes: verdict.changes().next().map(|_| Digest::of(parts)),
-            missing: verdict.missing().count(),
-            rekeyed: verdict.rekeyed,
-            known: verdict.known.clone(),
-            decision: verdict.decision.clone(),
+            changes: assessment.changes().next().map(|_| Digest::of(parts)),
+            missing: assessment.missing().count(),
+            rekeyed: assessment.rekeyed,
+            known: assessment.known.clone(),
+            decision: assessment.decision.clone(),
         }
     }
 }
 
 impl Tracked {
-    pub fn new(dependent: Dependent, stamp: Stamp, origin: Origin) -> Self {
-        let memory = Memory::new(&dependent, origin, stamp.stored);
+    pub fn new(dependent: Dependent, freshness: Freshness, seen_in: SeenIn) -> Self {
+        let history = History::new(&dependent, seen_in, freshness.stored);
         Self {
             dependent,
-            memory,
-            stamp,
+            history,
+            freshness,
             pending: None,
             missing: 0,
             contest: None,
@@ -98,10 +98,10 @@ impl Tracked {
     }
 
     /// Moves on to a later state of the same object.
-    pub fn follow(&mut self, mut new: Dependent, stamp: Stamp, origin: Origin, now: Instant) {
-        let (record, before) = (new.record.record(), self.memory.known.clone());
-        if record.is_some_and(|record| self.memory.learn(record, stamp.stored)) {
-            if undoes(&self.memory.known, &before, &new) {
+    pub fn follow(&mut self, mut new: Dependent, freshness: Freshness, seen_in: SeenIn, now: Instant) {
+        let (record, before) = (new.record.record(), self.history.known.clone());
+        if record.is_some_and(|record| self.history.learn(record, freshness.stored)) {
+            if undoes(&self.history.known, &before, &new) {
                 self.contest = Some(Contest::after(self.contest, now));
             }
             // Whoever wrote it delivered what was pending. Anything left starts its wait anew.
@@ -110,28 +110,34 @@ impl Tracked {
             }
         } else if self.imagined {
             new.record = self.dependent.record.clone();
-        } else if new.record != self.dependent.record && record.is_none_or(|it| it.basis < self.memory.known.basis) {
+        } else if new.record != self.dependent.record && record.is_none_or(|it| it.basis < self.history.known.basis) {
             self.contest = Some(Contest::after(self.contest, now));
         }
-        self.memory.follow(&self.dependent, &new, origin);
+        self.history.follow(&self.dependent, &new, seen_in);
         self.dependent = new;
-        self.stamp = stamp;
+        self.freshness = freshness;
     }
 
     pub fn pretend(&mut self, patch: &Patch, now: Tick) {
-        self.memory.learn(&patch.record, now);
+        self.history.learn(&patch.record, now);
         self.dependent.record = Stored::Record(patch.record.clone());
         self.pending.take_if(|_| patch.is_bump());
         self.imagined = true;
     }
 
-    pub fn case<'a>(&'a self, layout: &'a Layout, key: &Key, sources: &'a Sources, now: Instant) -> Case<'a> {
-        Case {
-            rule: layout.rule(key.target),
+    pub fn facts<'a>(
+        &'a self,
+        watch_plan: &'a WatchPlan,
+        key: &DependentKey,
+        sources: &'a Sources,
+        now: Instant,
+    ) -> Facts<'a> {
+        Facts {
+            rule: watch_plan.rule(key.target),
             dependent: &self.dependent,
-            memory: &self.memory,
+            history: &self.history,
             sources,
-            ordered: layout.config.ordered_versions,
+            ordered: watch_plan.config.ordered_versions,
             contested: self.is_contested(now),
         }
     }
@@ -140,9 +146,9 @@ impl Tracked {
         self.contest.is_some_and(|contest| now < contest.restore_at)
     }
 
-    pub fn subject(&self, layout: &Layout, key: &Key) -> Subject {
-        let kind = layout.kind(key.target).clone();
-        Subject { kind, namespace: key.namespace.clone(), name: key.name.clone(), uid: self.dependent.uid.clone() }
+    pub fn subject(&self, watch_plan: &WatchPlan, key: &DependentKey) -> ObjectRef {
+        let kind = watch_plan.kind(key.target).clone();
+        ObjectRef { kind, namespace: key.namespace.clone(), name: key.name.clone(), uid: self.dependent.uid.clone() }
     }
 
     /// Returns the dependent's place in the queue, and the problems that are news.
@@ -150,12 +156,12 @@ impl Tracked {
         let news = self.news(&summary);
         let Summary { decision, known, changes, missing, .. } = summary;
         if let Some(stored) = self.dependent.record.record() {
-            self.memory
+            self.history
                 .awaited
                 .retain(|(id, _)| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
         }
-        self.memory.known = known;
-        self.memory.live = false;
+        self.history.known = known;
+        self.history.live = false;
         self.missing = missing;
         self.pending = match (changes, self.pending) {
             _ if matches!(decision, Decision::Skip(_)) => None,
@@ -168,8 +174,10 @@ impl Tracked {
         let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
         let place = match decision {
             Decision::Nothing | Decision::Skip(_) | Decision::Wait | Decision::Hold(_) => None,
-            Decision::Verify(_) => Some((Lane::Prelude, now)),
-            Decision::Record => Some((if self.pending.is_some() { Lane::Prelude } else { Lane::Record }, restore_at)),
+            Decision::Verify(_) => Some((Lane::BeforeBump, now)),
+            Decision::Record => {
+                Some((if self.pending.is_some() { Lane::BeforeBump } else { Lane::Record }, restore_at))
+            }
             Decision::Bump => self.pending.map(|pending| (Lane::Bump, pending.due(&self.dependent))),
         };
         (place, news)
@@ -177,7 +185,7 @@ impl Tracked {
 
     /// Its namespace is not selected.
     pub fn rest(&mut self) {
-        self.memory.live = false;
+        self.history.live = false;
         self.pending = None;
     }
 

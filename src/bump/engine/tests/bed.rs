@@ -16,18 +16,18 @@ use crate::{
     },
     bump::{
         engine::{
-            decide::Doubt,
-            freshness::Origin,
-            index::{Feed, Index, Notice, Step},
+            decide::LiveRead,
+            freshness::SeenIn,
+            index::{Index, Notice, Step, WatchId},
             queue::Job,
         },
-        model::watch_plan::Layout,
+        model::watch_plan::WatchPlan,
     },
     config::Config,
 };
 
-pub const SOURCES: Feed = Feed::Sources(0);
-pub const DEPENDENTS: Feed = Feed::Dependents(0);
+pub const SOURCES: WatchId = WatchId::Sources(0);
+pub const DEPENDENTS: WatchId = WatchId::Dependents(0);
 pub const RECORD: &str = "seen.bumper.dev/apps";
 
 /// A rule for `App`s that name their ConfigMaps in `spec.uses`, with `extra` fields.
@@ -40,8 +40,8 @@ pub fn rule(extra: &str) -> String {
 #[derive(Clone, Default)]
 pub struct Server {
     pub version: u64,
-    pub objects: BTreeMap<(Feed, String), Object>,
-    pub history: Vec<(Feed, Update)>,
+    pub objects: BTreeMap<(WatchId, String), Object>,
+    pub history: Vec<(WatchId, Update)>,
     pub key: u8,
     pub reads: usize,
     pub writes: usize,
@@ -49,34 +49,34 @@ pub struct Server {
 
 impl Server {
     /// Creates an object, or applies a merge patch to it.
-    pub fn apply(&mut self, feed: Feed, name: &str, patch: Value) -> Object {
+    pub fn apply(&mut self, watch: WatchId, name: &str, patch: Value) -> Object {
         self.version += 1;
         let new = Object(json!({"metadata": {"name": name, "namespace": "ns", "uid": self.version.to_string()}}));
-        let object = self.objects.entry((feed, name.into())).or_insert(new);
+        let object = self.objects.entry((watch, name.into())).or_insert(new);
         merge_patch(&mut object.0, patch);
         object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.history.push((feed, Update::Applied(object.clone())));
+        self.history.push((watch, Update::Applied(object.clone())));
         object.clone()
     }
 
-    pub fn delete(&mut self, feed: Feed, name: &str) {
-        if let Some(mut object) = self.objects.remove(&(feed, name.into())) {
+    pub fn delete(&mut self, watch: WatchId, name: &str) {
+        if let Some(mut object) = self.objects.remove(&(watch, name.into())) {
             self.version += 1;
             object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
-            self.history.push((feed, Update::Deleted(object)));
+            self.history.push((watch, Update::Deleted(object)));
         }
     }
 
-    pub fn get(&self, feed: Feed, name: &str) -> Option<&Object> {
-        self.objects.get(&(feed, name.into()))
+    pub fn get(&self, watch: WatchId, name: &str) -> Option<&Object> {
+        self.objects.get(&(watch, name.into()))
     }
 
     pub fn set(&mut self, source: &str, value: &str) {
         self.apply(SOURCES, source, json!({"data": {"k": value}}));
     }
 
-    pub fn annotate(&mut self, feed: Feed, name: &str, key: &str, value: impl Into<Value>) {
-        self.apply(feed, name, json!({"metadata": {"annotations": {key: value.into()}}}));
+    pub fn annotate(&mut self, watch: WatchId, name: &str, key: &str, value: impl Into<Value>) {
+        self.apply(watch, name, json!({"metadata": {"annotations": {key: value.into()}}}));
     }
 
     /// `None` is a conflict, or an object that has gone.
@@ -112,14 +112,14 @@ pub struct Replica {
     pub index: Index,
     pub now: Instant,
     /// How much of the server's history each watch has been shown.
-    cursors: BTreeMap<Feed, usize>,
+    cursors: BTreeMap<WatchId, usize>,
 }
 
 impl Replica {
     /// One that has yet to list anything.
     pub fn cold(config: &str) -> Self {
-        let layout = Layout::new(Config::parse(config.as_bytes()).unwrap());
-        Self { index: Index::new(Arc::new(layout)), now: Instant::now(), cursors: BTreeMap::new() }
+        let watch_plan = WatchPlan::new(Config::parse(config.as_bytes()).unwrap());
+        Self { index: Index::new(Arc::new(watch_plan)), now: Instant::now(), cursors: BTreeMap::new() }
     }
 
     pub fn start(config: &str, server: &Server) -> Self {
@@ -130,22 +130,22 @@ impl Replica {
         replica
     }
 
-    pub fn list(&mut self, feed: Feed, server: &Server) {
+    pub fn list(&mut self, watch: WatchId, server: &Server) {
         let objects =
-            server.objects.iter().filter(|((of, _), _)| *of == feed).map(|(_, it)| Update::Listed(it.clone()));
+            server.objects.iter().filter(|((of, _), _)| *of == watch).map(|(_, it)| Update::Listed(it.clone()));
         for update in [Update::Listing].into_iter().chain(objects).chain([Update::Synced(Version(server.version))]) {
-            self.index.update(feed, &update, self.now);
+            self.index.update(watch, &update, self.now);
         }
-        self.cursors.insert(feed, server.history.len());
+        self.cursors.insert(watch, server.history.len());
     }
 
     /// Delivers up to `count` of one watch's outstanding events.
-    pub fn watch(&mut self, feed: Feed, server: &Server, count: usize) {
-        let Some(cursor) = self.cursors.get_mut(&feed) else { return };
+    pub fn watch(&mut self, watch: WatchId, server: &Server, count: usize) {
+        let Some(cursor) = self.cursors.get_mut(&watch) else { return };
         for (at, (_, update)) in
-            server.history.iter().enumerate().skip(*cursor).filter(|(_, it)| it.0 == feed).take(count)
+            server.history.iter().enumerate().skip(*cursor).filter(|(_, it)| it.0 == watch).take(count)
         {
-            self.index.update(feed, update, self.now);
+            self.index.update(watch, update, self.now);
             *cursor = at + 1;
         }
     }
@@ -153,9 +153,9 @@ impl Replica {
     /// Delivers all outstanding events, in the order in which they happened.
     pub fn catch_up(&mut self, server: &Server) {
         let first = self.cursors.values().copied().min().unwrap_or_default();
-        for (at, (feed, _)) in server.history.iter().enumerate().skip(first) {
-            if self.cursors.get(feed).is_some_and(|cursor| *cursor <= at) {
-                self.watch(*feed, server, 1);
+        for (at, (watch, _)) in server.history.iter().enumerate().skip(first) {
+            if self.cursors.get(watch).is_some_and(|cursor| *cursor <= at) {
+                self.watch(*watch, server, 1);
             }
         }
     }
@@ -165,18 +165,18 @@ impl Replica {
         self.index.keyed(DigestKey::new(&[server.key; 32]), began, self.now);
     }
 
-    pub fn verify(&mut self, doubt: &Doubt, server: &mut Server) {
+    pub fn verify(&mut self, doubt: &LiveRead, server: &mut Server) {
         server.reads += 1;
-        let Doubt::Source { feed, namespace, name } = doubt else { return self.read_key(server) };
+        let LiveRead::Source { watch, namespace, name } = doubt else { return self.read_key(server) };
         let (began, found) = (self.index.begin_read(), server.get(SOURCES, name).ok_or(Version(server.version)));
-        self.index.verified(*feed, namespace, name, found, began, self.now);
+        self.index.verified(*watch, namespace, name, found, began, self.now);
     }
 
     pub fn refresh(&mut self, job: &Job, server: &mut Server) {
         server.reads += 1;
         let began = self.index.begin_read();
         match server.get(DEPENDENTS, &job.key.name) {
-            Some(object) => self.index.observe(&job.key, object, Origin::Read(began), self.now),
+            Some(object) => self.index.observe(&job.key, object, SeenIn::Read(began), self.now),
             None => self.index.not_found(&job.key, began),
         }
     }

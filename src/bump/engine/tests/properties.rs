@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{digest::Digest, object::Version},
-    bump::model::record::{Entry, LastBump, Record, Sighting, Stored},
+    bump::model::record::{Entry, LastBump, Record, Stored, VersionedDigest},
     property::{check, mangle, pick},
 };
 
@@ -20,8 +20,8 @@ fn version(rng: &mut Rng) -> Version {
     Version(rng.u64(..) >> rng.u32(..64))
 }
 
-fn sighting(rng: &mut Rng) -> Sighting {
-    Sighting { digest: Digest::of([rng.u64(..).to_be_bytes()]), at: version(rng) }
+fn sighting(rng: &mut Rng) -> VersionedDigest {
+    VersionedDigest { digest: Digest::of([rng.u64(..).to_be_bytes()]), at: version(rng) }
 }
 
 fn record(rng: &mut Rng) -> Record {
@@ -74,7 +74,7 @@ fn after_a_mangled_record_the_next_change_is_delivered_once() {
 
 /// Each reference as `kind/name`.
 fn followed(annotations: &Value) -> BTreeSet<String> {
-    read(annotations).references.iter().map(|it| it.label(&it.pick.text(), "ns")).collect()
+    read(annotations).references.iter().map(|it| it.label(&it.name_match.text(), "ns")).collect()
 }
 
 #[test]

@@ -21,7 +21,7 @@ use self::{
     users::{Setting, Users},
 };
 use super::bed::{DEPENDENTS, SOURCES, Server};
-use crate::{bump::model::watch_plan::Layout, config::Config};
+use crate::{bump::model::watch_plan::WatchPlan, config::Config};
 
 const ROUNDS: usize = 4;
 const STEPS: Range<usize> = 5..90;
@@ -43,10 +43,10 @@ impl World {
     fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let setting = Setting::random(&mut rng);
-        let layout = Arc::new(Layout::new(Config::parse(setting.config(&mut rng).as_bytes()).unwrap()));
+        let watch_plan = Arc::new(WatchPlan::new(Config::parse(setting.config(&mut rng).as_bytes()).unwrap()));
         let (mut server, mut users, now) = (Server::default(), Users::new(setting), Instant::now());
         users.populate(&mut server, &mut rng);
-        let nodes = (0..rng.usize(1..=2)).map(|_| Node::start(layout.clone(), bug, &server, now)).collect();
+        let nodes = (0..rng.usize(1..=2)).map(|_| Node::start(watch_plan.clone(), bug, &server, now)).collect();
         Self { rng, now, server, users, nodes, stragglers: Vec::new(), oracle: Oracle::new(setting) }
     }
 
@@ -56,14 +56,14 @@ impl World {
             // One watch may stall for the whole round, which makes a replica lag far behind.
             let stalled = (self.rng.usize(..3), self.rng.choice([SOURCES, DEPENDENTS]));
             for _ in 0..self.rng.usize(STEPS) {
-                let (at, feed) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
+                let (at, watch) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
                 let (node, server, rng, now) = (&mut self.nodes[at], &mut self.server, &mut self.rng, self.now);
-                match (rng.u8(..100), feed) {
+                match (rng.u8(..100), watch) {
                     (0..14, _) => self.users.act(server, rng),
-                    (14..46, Some(feed)) if stalled != (at, Some(feed)) => _ = node.hear(feed, server, now),
+                    (14..46, Some(watch)) if stalled != (at, Some(watch)) => _ = node.hear(watch, server, now),
                     (46..86, _) => _ = node.work(server, rng, now),
                     (86..89, _) => self.stragglers.extend(node.lose_reply(rng)),
-                    (89..91, Some(feed)) => node.relist(feed, server, now),
+                    (89..91, Some(watch)) => node.relist(watch, server, now),
                     (91, _) => self.stragglers.extend(node.crash(server, now)),
                     (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),
                     (94.., _) => self.now += Duration::from_secs(rng.u64(1..4)),
@@ -85,8 +85,8 @@ impl World {
         for _ in 0..PATIENCE {
             let mut busy = self.stragglers.pop().map(|write| write.land(&mut self.server)).is_some();
             for at in 0..self.nodes.len() {
-                for feed in [SOURCES, DEPENDENTS] {
-                    busy |= self.nodes[at].hear(feed, &self.server, self.now);
+                for watch in [SOURCES, DEPENDENTS] {
+                    busy |= self.nodes[at].hear(watch, &self.server, self.now);
                 }
                 busy |= self.nodes[at].work(&mut self.server, &mut self.rng, self.now);
                 self.watch_over()?;

@@ -6,9 +6,9 @@ use super::bed::{DEPENDENTS, Replica, SOURCES, Server};
 use crate::{
     base::object::Object,
     bump::model::{
-        dependent::{Dependent, Key},
+        dependent::{Dependent, DependentKey},
         source::Source,
-        watch_plan::{Layout, Target},
+        watch_plan::{Target, WatchPlan},
     },
     config::Config,
 };
@@ -38,7 +38,12 @@ pub fn read(annotations: &Value) -> Dependent {
     let object = Object(
         json!({"metadata": {"namespace": "ns", "annotations": annotations}, "spec": {"template": {"spec": spec}}}),
     );
-    Dependent::new(&Layout::new(Config::parse(config).unwrap()), &Key::of(Target::default(), &object), &object).unwrap()
+    Dependent::new(
+        &WatchPlan::new(Config::parse(config).unwrap()),
+        &DependentKey::of(Target::default(), &object),
+        &object,
+    )
+    .unwrap()
 }
 
 /// Each reference as `kind/name:keys`.
@@ -46,7 +51,7 @@ fn followed(annotations: &Value) -> String {
     let references = read(annotations).references.into_iter().map(|reference| {
         let has = |key: &&str| reference.keys.as_ref().is_some_and(|keys| keys.contains(&Source::key(key)));
         let keys: String = ["a", "b"].into_iter().filter(has).collect();
-        format!("{}:{keys}", reference.label(&reference.pick.text(), "ns"))
+        format!("{}:{keys}", reference.label(&reference.name_match.text(), "ns"))
     });
     references.collect::<Vec<_>>().join(" ")
 }

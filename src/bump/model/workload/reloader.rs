@@ -11,7 +11,7 @@ use crate::{
     },
     bump::model::{
         dependent::Problem,
-        reference::{Ask, Pick},
+        reference::{NameMatch, UnboundReference},
     },
 };
 
@@ -110,7 +110,7 @@ fn follow_pattern<'a>(wants: &mut Wants<'a>, keys: &Keys, pattern: &'a str) {
         match compile(pattern) {
             Ok(regex) => {
                 wants.insist(keys.reload, keys.kind);
-                wants.patterns.push(Ask::new(keys.kind, Pick::Pattern(pattern.into(), regex)));
+                wants.patterns.push(UnboundReference::new(keys.kind, NameMatch::Pattern(pattern.into(), regex)));
             }
             Err(why) => wants.reject(keys.reload, pattern, &why),
         }

@@ -5,7 +5,7 @@ use crate::{
 };
 
 fn object(place: &str, extra: Value) -> Object {
-    let Place { namespace, name } = Place::from(place.to_owned());
+    let NamespacedName { namespace, name } = NamespacedName::from(place.to_owned());
     let mut value = json!({"metadata": {"namespace": namespace, "name": name, "uid": place, "resourceVersion": "1"}});
     crate::rule::path::merge(&mut value, extra);
     Object(value)
@@ -55,7 +55,7 @@ fn actions(policy: &Policy, objects: &[Object]) -> Vec<String> {
 fn copy(policy: &Policy, objects: &mut Vec<Object>) {
     for action in plan_with(policy, &shelf(objects), &shelf(objects)).actions {
         let Action::Put(wanted, None) = action else { panic!("{action:?}") };
-        let source = objects.iter().find(|it| Place::of(it) == wanted.template.source.place).unwrap();
+        let source = objects.iter().find(|it| NamespacedName::of(it) == wanted.template.source.place).unwrap();
         objects.push(object(&wanted.place.to_string(), wanted.body(source, None)));
     }
 }

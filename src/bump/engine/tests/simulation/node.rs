@@ -15,13 +15,13 @@ use crate::{
     base::object::{Name, Object, Update, Version},
     bump::{
         engine::{
-            decide::Doubt,
-            freshness::{Origin, Tick},
-            index::{Feed, Index, Step, Write},
+            decide::LiveRead,
+            freshness::{SeenIn, Tick},
+            index::{Index, Step, WatchId, Write},
             queue::Job,
             tests::bed::{DEPENDENTS, RECORD, SOURCES, Server},
         },
-        model::watch_plan::Layout,
+        model::watch_plan::WatchPlan,
     },
 };
 
@@ -36,10 +36,10 @@ pub enum Bug {
 }
 
 pub struct Node {
-    layout: Arc<Layout>,
+    watch_plan: Arc<WatchPlan>,
     bug: Option<Bug>,
     index: Index,
-    streams: BTreeMap<Feed, Stream>,
+    streams: BTreeMap<WatchId, Stream>,
     tasks: Vec<(Job, Stage)>,
     pub shown: Shown,
 }
@@ -80,10 +80,10 @@ impl Straggler {
 }
 
 impl Node {
-    pub fn start(layout: Arc<Layout>, bug: Option<Bug>, server: &Server, now: Instant) -> Self {
-        let index = Index::new(layout.clone());
+    pub fn start(watch_plan: Arc<WatchPlan>, bug: Option<Bug>, server: &Server, now: Instant) -> Self {
+        let index = Index::new(watch_plan.clone());
         let mut node =
-            Self { layout, bug, index, streams: BTreeMap::new(), tasks: Vec::new(), shown: Shown::default() };
+            Self { watch_plan, bug, index, streams: BTreeMap::new(), tasks: Vec::new(), shown: Shown::default() };
         node.relist(SOURCES, server, now);
         node.relist(DEPENDENTS, server, now);
         node
@@ -91,19 +91,19 @@ impl Node {
 
     /// Starts afresh, and returns the writes that were on their way.
     pub fn crash(&mut self, server: &Server, now: Instant) -> Vec<Straggler> {
-        let dead = std::mem::replace(self, Self::start(self.layout.clone(), self.bug, server, now));
+        let dead = std::mem::replace(self, Self::start(self.watch_plan.clone(), self.bug, server, now));
         dead.tasks.into_iter().filter_map(Straggler::of).collect()
     }
 
     /// Drops whatever the watch had yet to deliver, as after a 410.
-    pub fn relist(&mut self, feed: Feed, server: &Server, now: Instant) {
-        let first = !self.streams.contains_key(&feed);
-        let stream = self.streams.entry(feed).or_default();
+    pub fn relist(&mut self, watch: WatchId, server: &Server, now: Instant) {
+        let first = !self.streams.contains_key(&watch);
+        let stream = self.streams.entry(watch).or_default();
         stream.cursor = server.history.len();
         if self.bug == Some(Bug::ResumesWithoutListing) && !first {
             return;
         }
-        let objects = server.objects.iter().filter(|((of, _), _)| *of == feed).map(|(_, object)| {
+        let objects = server.objects.iter().filter(|((of, _), _)| *of == watch).map(|(_, object)| {
             let mut object = object.clone();
             if self.bug == Some(Bug::IgnoresRecordAtStart) && first {
                 object.0["metadata"]["annotations"][RECORD] = Value::Null;
@@ -111,21 +111,21 @@ impl Node {
             Update::Listed(object)
         });
         stream.list = objects.chain([Update::Synced(Version(server.version))]).collect();
-        self.index.update(feed, &Update::Listing, now);
+        self.index.update(watch, &Update::Listing, now);
     }
 
     /// Delivers one event. Returns whether there was one.
-    pub fn hear(&mut self, feed: Feed, server: &Server, now: Instant) -> bool {
-        let stream = self.streams.entry(feed).or_default();
+    pub fn hear(&mut self, watch: WatchId, server: &Server, now: Instant) -> bool {
+        let stream = self.streams.entry(watch).or_default();
         let listed = stream.list.pop_front();
         let Some(update) = listed.as_ref().or_else(|| {
-            stream.cursor += server.history[stream.cursor..].iter().position(|(of, _)| *of == feed)? + 1;
+            stream.cursor += server.history[stream.cursor..].iter().position(|(of, _)| *of == watch)? + 1;
             Some(&server.history[stream.cursor - 1].1)
         }) else {
             return false;
         };
-        self.index.update(feed, update, now);
-        self.shown.note(feed, update);
+        self.index.update(watch, update, now);
+        self.shown.note(watch, update);
         true
     }
 
@@ -139,9 +139,9 @@ impl Node {
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
             Stage::Deciding => match self.index.step(&job, now, Timestamp::UNIX_EPOCH) {
-                Step::Verify(Doubt::Source { name, .. }) => Some(self.send(Request::List(name))),
+                Step::Verify(LiveRead::Source { name, .. }) => Some(self.send(Request::List(name))),
                 Step::Write(write) => Some(self.send(Request::Patch(write.into()))),
-                Step::Verify(Doubt::DigestKey) | Step::Done => None,
+                Step::Verify(LiveRead::DigestKey) | Step::Done => None,
             },
             Stage::BackingOff if self.bug == Some(Bug::GivesUpOnConflict) => return true,
             Stage::BackingOff => Some(self.send(Request::Get)),
@@ -157,7 +157,7 @@ impl Node {
                         self.index.verified(0, "ns", name, found.as_ref().map_err(|it| *it), began, now);
                     }
                     (_, Err(_)) => self.index.not_found(&job.key, began),
-                    (Request::Get, Ok(object)) => self.index.observe(&job.key, object, Origin::Read(began), now),
+                    (Request::Get, Ok(object)) => self.index.observe(&job.key, object, SeenIn::Read(began), now),
                     (Request::Patch(write), Ok(reply)) => self.index.written(&job.key, write, reply, began, now),
                 }
                 (!matches!(request, Request::Patch(_))).then_some(Stage::Deciding)

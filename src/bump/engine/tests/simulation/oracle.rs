@@ -11,7 +11,7 @@ use super::users::{Setting, Style};
 use crate::{
     base::object::{Object, Update, Version, elements},
     bump::engine::{
-        index::Feed,
+        index::WatchId,
         tests::bed::{DEPENDENTS, RECORD, SOURCES, counter_of},
     },
 };
@@ -42,8 +42,8 @@ pub struct Shown {
 }
 
 impl Shown {
-    pub fn note(&mut self, feed: Feed, update: &Update) {
-        match (feed, update) {
+    pub fn note(&mut self, watch: WatchId, update: &Update) {
+        match (watch, update) {
             (SOURCES, Update::Synced(_)) => self.sources = true,
             (DEPENDENTS, Update::Listed(it) | Update::Applied(it)) => {
                 _ = self.apps.insert(it.name().into(), it.version());
@@ -101,7 +101,7 @@ impl Oracle {
         Self { setting, cursor: 0, sources: BTreeMap::new(), apps: BTreeMap::new() }
     }
 
-    pub fn follow(&mut self, history: &[(Feed, Update)], replicas: &[&Shown]) -> Result<(), Violation> {
+    pub fn follow(&mut self, history: &[(WatchId, Update)], replicas: &[&Shown]) -> Result<(), Violation> {
         for event in &history[std::mem::replace(&mut self.cursor, history.len())..] {
             match event {
                 (SOURCES, Update::Applied(it)) => {
