@@ -6,12 +6,12 @@ use regex::Regex;
 
 use crate::support::*;
 
-const CODE: &str = include_str!("../../src/telemetry/metrics.rs");
-const DOCS: &str = include_str!("../../docs/metrics.md");
-const RUNBOOK: &str = include_str!("../../docs/runbook.md");
-const DASHBOARD: &str = include_str!("../../dashboards/bumper.json");
-const ALERTS: &str = include_str!("../../dashboards/alerts.yaml");
-const ALERT_TESTS: &str = include_str!("../../dashboards/alerts.test.yaml");
+const CODE: &str = include_str!("../../../src/telemetry/metrics.rs");
+const DOCS: &str = include_str!("../../../docs/metrics.md");
+const RUNBOOK: &str = include_str!("../../../docs/runbook.md");
+const DASHBOARD: &str = include_str!("../../../dashboards/bumper.json");
+const ALERTS: &str = include_str!("../../../dashboards/alerts.yaml");
+const ALERT_TESTS: &str = include_str!("../../../dashboards/alerts.test.yaml");
 
 type Names = BTreeSet<String>;
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use regex::Regex;
 
-use crate::metrics_docs::queries;
+use super::metrics_docs::queries;
 use crate::support::*;
 
 /// A [`Process`] has no `PATH` to search.

@@ -1,0 +1,15 @@
+//! Bumping: what counts as a change, which dependents it reaches, and what is written to them.
+
+mod adoption;
+mod changes;
+mod counter;
+mod hands_off;
+mod holds;
+mod kubedirector;
+mod missing_sources;
+mod odd_objects;
+mod rule_language;
+mod rules;
+mod secrets;
+mod timing;
+mod writes;

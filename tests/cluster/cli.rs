@@ -1,0 +1,9 @@
+//! The commands other than `bumper run`, and the config files that all commands read.
+
+mod check;
+mod config_files;
+mod examples;
+mod explain;
+mod forget;
+mod habits;
+mod status;

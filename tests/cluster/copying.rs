@@ -1,0 +1,9 @@
+//! Copying ConfigMaps and Secrets, between namespaces and between clusters.
+
+mod costs;
+mod mirrors;
+mod propagations;
+mod remote_faults;
+mod remote_k3k;
+mod remote_liqo;
+mod remote_secrets;

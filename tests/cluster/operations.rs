@@ -1,0 +1,9 @@
+//! Installing and observing the controller: the chart, dry runs, Events, HTTP routes, metrics and alerts.
+
+mod dry_run;
+mod events;
+mod http;
+mod metrics_docs;
+mod with_helm;
+mod with_helm_upgrades;
+mod with_prometheus;
