@@ -19,7 +19,7 @@ use self::{
     path::{Fields, Path},
 };
 use crate::base::{
-    duration::Span,
+    duration::DurationSpec,
     object::{Kind, Name, SourceKind},
     selector::Selector,
 };
@@ -119,4 +119,4 @@ macro_rules! deserialize_from_text {
         }
     )*};
 }
-deserialize_from_text!(Fields, Path, Selector, Span);
+deserialize_from_text!(Fields, Path, Selector, DurationSpec);

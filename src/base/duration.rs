@@ -8,9 +8,9 @@ use super::names::clip;
 const MAX: Duration = Duration::from_hours(24 * 365);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Span(pub Duration);
+pub struct DurationSpec(pub Duration);
 
-impl FromStr for Span {
+impl FromStr for DurationSpec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

@@ -1,6 +1,8 @@
 //! What bumping reads from the cluster's objects, as plain data.
 
+mod annotation;
 pub mod dependent;
+pub mod problem;
 pub mod record;
 pub mod reference;
 pub mod source;

@@ -12,7 +12,7 @@ use super::{
     validated::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
 use crate::base::{
-    duration::Span,
+    duration::DurationSpec,
     object::{Kind, SourceKind},
     selector::Selector,
 };
@@ -34,8 +34,8 @@ pub struct RuleSpec {
     hold_while: Option<Vec<Condition>>,
     content: Option<Content>,
     on_delete: Option<OnDelete>,
-    quiet: Option<Span>,
-    max_wait: Option<Span>,
+    quiet: Option<DurationSpec>,
+    max_wait: Option<DurationSpec>,
     per_minute: Option<u32>,
 }
 

@@ -16,7 +16,7 @@ use crate::{
         model::{
             dependent::{Dependent, DependentKey, Hold, NotApplicable},
             watch_plan::Target,
-            workload::Wants,
+            workload::OptIns,
         },
     },
     k8s::{Error, Query, discovery, events},
@@ -145,7 +145,7 @@ impl Ruling<'_> {
             });
             return node.detail(format!("it names no source at {}", few(paths)));
         };
-        let opted_in = |workload: &Workload| Wants::read(workload, self.object, true).has_opted_in();
+        let opted_in = |workload: &Workload| OptIns::read(workload, self.object, true).has_opted_in();
         if opted_in(workload) {
             return node.detail("it has opted in, but uses no source that is not excluded");
         }

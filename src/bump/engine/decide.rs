@@ -11,10 +11,11 @@ use super::{
 use crate::{
     base::object::{Name, SourceKind, Version},
     bump::model::{
-        dependent::{Dependent, Hold, MAX_SOURCES, Problem},
+        dependent::{Dependent, Hold},
+        problem::Problem,
         record,
-        record::{Entry, Record, Stored, VersionedDigest},
-        reference::Reference,
+        record::{Entry, Record, StoredRecord, VersionedDigest},
+        reference::{MAX_SOURCES, Reference},
         source::Source,
     },
     rule::{OnDelete, Rule},
@@ -129,7 +130,7 @@ impl Finding<'_> {
 impl<'a> Facts<'a> {
     fn examine(&self, assessment: &mut Assessment<'a>) -> Result<Decision, Problem> {
         let references = &self.dependent.references;
-        if let Stored::Newer(format) = self.dependent.record {
+        if let StoredRecord::Newer(format) = self.dependent.record {
             return Err(Problem::invalid(format!(
                 "it is left alone, as {} has format {format}, from a newer bumper; upgrade, or remove the annotation",
                 self.rule.record_key
@@ -304,7 +305,7 @@ impl<'a> Comparison<'_, 'a> {
         }
         let awaited = self.facts.ordered
             && told.is_none()
-            && self.reference.name_match.spells(&finding.name)
+            && self.reference.name_match.is_written_as(&finding.name)
             && matches!(cached, Some(CachedSource { before: Before::Absent(since), .. }) if history.awaits(&self.reference.id, *since));
         let had = ignored_departure || awaited || changed_before(entry.since) || changed_before(history.restarted);
         if had || cached.is_some_and(|cached| self.is_muted(cached)) { SourceState::Had } else { SourceState::Changed }

@@ -27,7 +27,8 @@ use crate::{
         object::{Name, Object, ObjectRef, SourceKind, Update, Version},
     },
     bump::model::{
-        dependent::{Dependent, DependentKey, Problem},
+        dependent::{Dependent, DependentKey},
+        problem::Problem,
         source::Source,
         watch_plan::{Target, WatchPlan},
     },
@@ -251,7 +252,7 @@ impl Index {
         }
 
         let old = self.remove(key);
-        let Some(dependent) = dependent.filter(|dependent| !dependent.is_bystander()) else { return };
+        let Some(dependent) = dependent.filter(|dependent| !dependent.is_irrelevant()) else { return };
         self.lookup.insert(key, &dependent.references);
         let tracked = match old {
             Some(mut tracked) if tracked.dependent.uid == dependent.uid => {

@@ -5,23 +5,21 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::Value;
 
 use super::{
-    record::Stored,
-    reference::{NameMatch, Reference, UnboundReference},
+    annotation::flag,
+    problem::{MAX_PROBLEMS, Problem},
+    record::StoredRecord,
+    reference::{MAX_SOURCES, NameMatch, Reference, UnboundReference},
     watch_plan::{Target, WatchPlan},
-    workload::{Wants, template::Revision},
+    workload::{OptIns, template::Revision},
 };
 use crate::{
     base::{
         duration,
-        names::{clip, is_dns_subdomain},
+        names::is_dns_subdomain,
         object::{Name, Object, Strings, Version},
     },
     rule::{Names, Rule, SourceRule, Workload},
 };
-
-pub const MAX_SOURCES: usize = 500;
-/// Of one dependent.
-pub const MAX_PROBLEMS: usize = 8;
 
 /// A dependent under one rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +35,7 @@ pub struct Dependent {
     /// Verbatim, as the precondition of a write.
     pub resource_version: Name,
     pub counter: i64,
-    pub record: Stored,
+    pub record: StoredRecord,
     /// Sorted by id.
     pub references: Vec<Reference>,
     pub template: Option<Revision>,
@@ -54,46 +52,6 @@ pub enum Hold {
     Paused,
     /// By its position in the rule's `holdWhile`.
     While(usize),
-}
-
-/// Something about a dependent that its owner should mend. It becomes one Warning Event.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    pub reason: Reason,
-    pub note: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
-    InvalidAnnotation,
-    LimitExceeded,
-    RecordContested,
-    DigestKeyChanged,
-}
-
-impl Reason {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::InvalidAnnotation => "InvalidAnnotation",
-            Self::LimitExceeded => "LimitExceeded",
-            Self::RecordContested => "RecordContested",
-            Self::DigestKeyChanged => "DigestKeyChanged",
-        }
-    }
-}
-
-impl Problem {
-    pub fn invalid(note: impl Into<String>) -> Self {
-        Self { reason: Reason::InvalidAnnotation, note: note.into() }
-    }
-
-    pub fn limit(note: impl Into<String>) -> Self {
-        Self { reason: Reason::LimitExceeded, note: note.into() }
-    }
-
-    pub fn too_many_sources() -> Self {
-        Self::limit(format!("it is not bumped, as it refers to more than the limit of {MAX_SOURCES} sources"))
-    }
 }
 
 /// Why a rule does not apply to an object of its kind.
@@ -130,7 +88,7 @@ impl Dependent {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
             counter: counter(rule, object),
-            record: Stored::read(annotations.get(&rule.record_key), object.uid()),
+            record: StoredRecord::read(annotations.get(&rule.record_key), object.uid()),
             references: Vec::new(),
             template: None,
             unobserved: object.0["status"]["observedGeneration"].is_null(),
@@ -139,19 +97,19 @@ impl Dependent {
             max_wait: rule.max_wait,
             problems: Vec::new(),
         };
-        let mut asks = Vec::new();
+        let mut unbound = Vec::new();
         for source in &rule.sources {
-            dependent.read_listed(source, object, &mut asks);
+            dependent.read_listed(source, object, &mut unbound);
         }
         if let Some(workload) = &rule.workload {
             dependent.template = Revision::of(object, &workload.template, &rule.counter);
-            dependent.read_workload(workload, object, watch_plan.config.secrets, &mut asks);
+            dependent.read_workload(workload, object, watch_plan.config.secrets, &mut unbound);
         }
-        if !asks.is_empty() {
+        if !unbound.is_empty() {
             dependent.read_controls(object.annotations());
         }
-        dependent.resolve(watch_plan, key, asks);
-        if dependent.record == Stored::Corrupt && !dependent.references.is_empty() {
+        dependent.resolve(watch_plan, key, unbound);
+        if dependent.record == StoredRecord::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
         dependent.problems.dedup();
@@ -169,21 +127,21 @@ impl Dependent {
     }
 
     /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
-    pub fn is_bystander(&self) -> bool {
-        self.references.is_empty() && self.record == Stored::Nothing && self.problems.is_empty()
+    pub fn is_irrelevant(&self) -> bool {
+        self.references.is_empty() && self.record == StoredRecord::Nothing && self.problems.is_empty()
     }
 
-    fn read_listed(&mut self, source: &SourceRule, object: &Object, asks: &mut Vec<UnboundReference>) {
-        let mut ask = |name_match| {
-            asks.push(UnboundReference {
+    fn read_listed(&mut self, source: &SourceRule, object: &Object, unbound: &mut Vec<UnboundReference>) {
+        let mut reference = |name_match| {
+            unbound.push(UnboundReference {
                 selector: source.selector.clone(),
                 namespace: source.namespace.clone(),
                 ..UnboundReference::new(source.kind, name_match)
             });
         };
         match &source.names {
-            Names::Fixed(name) => ask(NameMatch::Name(name.clone())),
-            Names::All => ask(NameMatch::All),
+            Names::Fixed(name) => reference(NameMatch::Name(name.clone())),
+            Names::All => reference(NameMatch::All),
             Names::At(path) => {
                 let (mut names, mut odd) = (BTreeSet::new(), false);
                 // A path that stops at the list means its elements.
@@ -197,7 +155,7 @@ impl Dependent {
                     }
                 }
                 for name in names {
-                    ask(NameMatch::Name(name.into()));
+                    reference(NameMatch::Name(name.into()));
                 }
                 if odd {
                     self.problems.push(Problem::invalid(format!(
@@ -209,17 +167,23 @@ impl Dependent {
         }
     }
 
-    fn read_workload(&mut self, workload: &Workload, object: &Object, secrets: bool, asks: &mut Vec<UnboundReference>) {
-        let mut wants = Wants::read(workload, object, secrets);
-        if self.template.is_none() && (wants.has_opted_in() || !asks.is_empty()) {
+    fn read_workload(
+        &mut self,
+        workload: &Workload,
+        object: &Object,
+        secrets: bool,
+        unbound: &mut Vec<UnboundReference>,
+    ) {
+        let mut opt_ins = OptIns::read(workload, object, secrets);
+        if self.template.is_none() && (opt_ins.has_opted_in() || !unbound.is_empty()) {
             let note = format!("it is not followed, as it has no pod template at {}", workload.template);
             self.problems.push(Problem::invalid(note));
-            asks.clear();
+            unbound.clear();
             return;
         }
-        asks.extend(wants.asks(workload));
-        self.problems.append(&mut wants.problems);
-        if let Some(period) = wants.period {
+        unbound.extend(opt_ins.take_references(workload));
+        self.problems.append(&mut opt_ins.problems);
+        if let Some(period) = opt_ins.period {
             (self.quiet, self.max_wait) = (period, period);
         }
     }
@@ -235,17 +199,17 @@ impl Dependent {
         }
     }
 
-    fn resolve(&mut self, watch_plan: &WatchPlan, key: &DependentKey, asks: Vec<UnboundReference>) {
+    fn resolve(&mut self, watch_plan: &WatchPlan, key: &DependentKey, unbound: Vec<UnboundReference>) {
         let content = watch_plan.rule(key.target).content;
-        for ask in asks {
-            let namespace = ask.namespace.as_ref().unwrap_or(&key.namespace);
+        for reference in unbound {
+            let namespace = reference.namespace.as_ref().unwrap_or(&key.namespace);
             if namespace.is_empty() {
                 self.problems
                     .push(Problem::invalid("it has no namespace, so its rule must give each source a `namespace`"));
                 continue;
             }
-            let watch = watch_plan.source_watch(ask.kind, &ask.selector, namespace);
-            self.references.push(ask.into_reference(content, &key.namespace, watch));
+            let watch = watch_plan.source_watch(reference.kind, &reference.selector, namespace);
+            self.references.push(reference.into_reference(content, &key.namespace, watch));
         }
         self.references.sort_by(|a, b| a.id.cmp(&b.id));
         self.references.dedup_by(|a, b| a.id == b.id);
@@ -258,15 +222,4 @@ impl Dependent {
 /// Missing or not a number counts as 0.
 pub fn counter(rule: &Rule, object: &Object) -> i64 {
     rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
-}
-
-/// Reads one of bumper's own switches.
-pub(super) fn flag(annotations: Strings<'_>, key: &str, problems: &mut Vec<Problem>) -> Option<bool> {
-    let value = annotations.get(key)?;
-    let flag = value.parse().ok();
-    if flag.is_none() {
-        let note = format!("{key} is ignored: it must be \"true\" or \"false\", not `{}`", clip(value, 40));
-        problems.push(Problem::invalid(note));
-    }
-    flag
 }

@@ -61,7 +61,7 @@ pub struct LastBump {
 
 /// What a dependent's annotation holds.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Stored {
+pub enum StoredRecord {
     /// Nothing, or another object's record.
     Nothing,
     Corrupt,
@@ -70,7 +70,7 @@ pub enum Stored {
     Record(Arc<Record>),
 }
 
-impl Stored {
+impl StoredRecord {
     pub fn read(annotation: Option<&str>, uid: &str) -> Self {
         #[derive(Deserialize)]
         struct Format {
@@ -113,10 +113,10 @@ impl Entry {
         member.map_or(self.seen, |name| self.members.get(name).copied())
     }
 
-    pub fn set(&mut self, member: Option<&Name>, sighting: Option<VersionedDigest>) {
-        match (member, sighting) {
-            (None, _) => self.seen = sighting,
-            (Some(name), Some(sighting)) => _ = self.members.insert(name.clone(), sighting),
+    pub fn set(&mut self, member: Option<&Name>, seen: Option<VersionedDigest>) {
+        match (member, seen) {
+            (None, _) => self.seen = seen,
+            (Some(name), Some(seen)) => _ = self.members.insert(name.clone(), seen),
             (Some(name), None) => _ = self.members.remove(name),
         }
     }
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn the_format_is_frozen() {
-        let stored = Stored::read(Some(GOLDEN), "u");
+        let stored = StoredRecord::read(Some(GOLDEN), "u");
         let record = stored.record().unwrap();
         assert_eq!((record.count, record.basis), (3, Version(90)));
         assert_eq!(record.refs["secret/db#cccccccc"].seen.unwrap().at, Version(80));
@@ -160,15 +160,15 @@ mod tests {
 
     #[test]
     fn a_corrupt_or_borrowed_record_is_no_record() {
-        assert_eq!(Stored::read(Some(GOLDEN), "another"), Stored::Nothing);
+        assert_eq!(StoredRecord::read(Some(GOLDEN), "another"), StoredRecord::Nothing);
         for text in ["", "junk", "{}", r#"{"v":1}"#, r#"{"v":"2"}"#, &GOLDEN.replace("@80", "")] {
-            assert_eq!(Stored::read(Some(text), "u"), Stored::Corrupt, "{text}");
+            assert_eq!(StoredRecord::read(Some(text), "u"), StoredRecord::Corrupt, "{text}");
         }
     }
 
     #[test]
     fn a_later_format_is_recognised_whatever_its_shape() {
-        assert_eq!(Stored::read(Some(r#"{"v":2,"refs":[]}"#), "u"), Stored::Newer(2));
-        assert_eq!(Stored::read(Some(&GOLDEN.replace(r#""v":1"#, r#""v":2"#)), "u"), Stored::Newer(2));
+        assert_eq!(StoredRecord::read(Some(r#"{"v":2,"refs":[]}"#), "u"), StoredRecord::Newer(2));
+        assert_eq!(StoredRecord::read(Some(&GOLDEN.replace(r#""v":1"#, r#""v":2"#)), "u"), StoredRecord::Newer(2));
     }
 }

@@ -14,6 +14,8 @@ use crate::{
     rule::Content,
 };
 
+pub const MAX_SOURCES: usize = 500;
+
 #[derive(Clone, Debug)]
 pub enum NameMatch {
     Name(Name),
@@ -30,7 +32,7 @@ pub struct MuteRules {
 }
 
 /// The names that a pattern leaves out, shared among a dependent's patterns.
-pub type Except = Option<Arc<BTreeSet<Name>>>;
+pub type Exclusions = Option<Arc<BTreeSet<Name>>>;
 
 #[derive(Clone, Debug)]
 pub struct Reference {
@@ -42,7 +44,7 @@ pub struct Reference {
     pub kind: SourceKind,
     pub namespace: Name,
     pub name_match: NameMatch,
-    pub except: Except,
+    pub except: Exclusions,
     /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
     pub keys: Option<Box<[Digest]>>,
     /// Whether pods cannot start without it.
@@ -57,7 +59,7 @@ pub struct UnboundReference {
     /// `None` is the dependent's own.
     pub namespace: Option<Name>,
     pub name_match: NameMatch,
-    pub except: Except,
+    pub except: Exclusions,
     pub keys: Option<BTreeSet<String>>,
     pub required: bool,
     pub mute_rules: MuteRules,
@@ -78,8 +80,8 @@ impl UnboundReference {
         }
     }
 
-    pub fn into_reference(self, content: Content, home: &Name, watch: Option<usize>) -> Reference {
-        let namespace = self.namespace.unwrap_or_else(|| home.clone());
+    pub fn into_reference(self, content: Content, dependent_namespace: &Name, watch: Option<usize>) -> Reference {
+        let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());
         let content = match content {
             Content::Data => "data",
             Content::All => "all",
@@ -91,7 +93,8 @@ impl UnboundReference {
         let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
         let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
-            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.name_match.text(), home)).into(),
+            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.name_match.text(), dependent_namespace))
+                .into(),
             watch,
             kind: self.kind,
             namespace,
@@ -105,8 +108,8 @@ impl UnboundReference {
 }
 
 /// `configmap/app`, or `configmap/platform/app` as seen from another namespace.
-fn label(kind: SourceKind, namespace: &str, name: &str, home: &str) -> String {
-    if namespace == home {
+fn label(kind: SourceKind, namespace: &str, name: &str, dependent_namespace: &str) -> String {
+    if namespace == dependent_namespace {
         format!("{}/{name}", kind.lowercase())
     } else {
         format!("{}/{namespace}/{name}", kind.lowercase())
@@ -122,7 +125,7 @@ impl NameMatch {
     }
 
     /// Whether it is written as just this name.
-    pub fn spells(&self, name: &str) -> bool {
+    pub fn is_written_as(&self, name: &str) -> bool {
         matches!(self, Self::Name(text) | Self::Pattern(text, _) if **text == *name)
     }
 
@@ -147,8 +150,8 @@ impl Reference {
     }
 
     /// How to call one of its sources, for a dependent in the namespace `home`.
-    pub fn label(&self, name: &str, home: &str) -> String {
-        label(self.kind, &self.namespace, name, home)
+    pub fn label(&self, name: &str, dependent_namespace: &str) -> String {
+        label(self.kind, &self.namespace, name, dependent_namespace)
     }
 
     pub fn mutes(&self, mute_annotations: MuteAnnotations) -> bool {
@@ -164,7 +167,9 @@ mod tests {
 
     #[test]
     fn ids_are_frozen() {
-        let id = |ask: UnboundReference, content| ask.into_reference(content, &"home".into(), None).id.to_string();
+        let id = |reference: UnboundReference, content| {
+            reference.into_reference(content, &"home".into(), None).id.to_string()
+        };
         let named = || UnboundReference::new(SourceKind::ConfigMap, NameMatch::Name("app".into()));
         let keyed = UnboundReference { keys: Some(["b".into(), "a".into()].into()), ..named() };
         let selected = UnboundReference {

@@ -45,7 +45,7 @@ pub struct WatchPlan {
 
 impl WatchPlan {
     pub fn new(config: Config) -> Self {
-        Self { sources: source_feeds(&config), dependents: dependent_feeds(&config), config }
+        Self { sources: source_watches(&config), dependents: dependent_watches(&config), config }
     }
 
     pub fn rule(&self, target: Target) -> &Rule {
@@ -71,7 +71,7 @@ impl WatchPlan {
     }
 }
 
-fn source_feeds(config: &Config) -> Vec<SourceWatch> {
+fn source_watches(config: &Config) -> Vec<SourceWatch> {
     let mut wanted = BTreeMap::<_, BTreeMap<Option<Name>, Content>>::new();
     for rule in &config.rules {
         let listed = rule.sources.iter().map(|source| (source.kind, source.selector.clone(), source.namespace.clone()));
@@ -99,7 +99,7 @@ fn source_feeds(config: &Config) -> Vec<SourceWatch> {
     watches
 }
 
-fn dependent_feeds(config: &Config) -> Vec<DependentWatch> {
+fn dependent_watches(config: &Config) -> Vec<DependentWatch> {
     let mut wanted = BTreeMap::<_, Vec<Target>>::new();
     for (rule_at, rule) in config.rules.iter().enumerate() {
         for (kind_at, kind) in rule.kinds.iter().enumerate() {

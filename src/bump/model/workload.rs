@@ -1,6 +1,6 @@
 //! The references of an object with a pod template, from its opt-in annotations.
 //!
-//! Each dialect of annotations adds to one set of [`Wants`]. A malformed annotation is reported
+//! Each dialect of annotations adds to one set of [`OptIns`]. A malformed annotation is reported
 //! and skipped; the rest of them still count.
 
 mod reloader;
@@ -13,10 +13,11 @@ use std::{
     time::Duration,
 };
 
-use self::template::{Usage, Via};
+use self::template::{Mechanism, Usage};
 use super::{
-    dependent::{MAX_PROBLEMS, MAX_SOURCES, Problem, flag},
-    reference::{MuteRules, NameMatch, UnboundReference},
+    annotation::flag,
+    problem::{MAX_PROBLEMS, Problem},
+    reference::{MAX_SOURCES, MuteRules, NameMatch, UnboundReference},
 };
 use crate::{
     base::{
@@ -38,97 +39,97 @@ impl Dialect {
 }
 
 /// What a workload's annotations ask for.
-pub struct Wants<'a> {
+pub struct OptIns<'a> {
     usages: Vec<Usage<'a>>,
-    named: BTreeMap<(SourceKind, &'a str), Want>,
+    named: BTreeMap<(SourceKind, &'a str), Coverage>,
     patterns: Vec<UnboundReference>,
     /// How many patterns it has, valid or not.
-    offered: usize,
+    pattern_count: usize,
     excluded: BTreeSet<(SourceKind, &'a str)>,
     /// Whether it has turned down the rule's `auto`.
-    declined: bool,
+    opted_out: bool,
     /// Whether it has asked for what its template uses.
     automatic: bool,
     /// The annotation by which it asks for Secrets in so many words.
-    insists_on_secrets: Option<&'static str>,
+    requests_secrets: Option<&'static str>,
     /// One bump, this long after the first change.
     pub period: Option<Duration>,
     pub problems: Vec<Problem>,
 }
 
-struct Want {
+struct Coverage {
     /// `None` is the whole source.
     keys: Option<BTreeSet<String>>,
     /// Whether the source must carry Reloader's `match`.
-    only_matching: bool,
+    needs_match: bool,
 }
 
-impl<'a> Wants<'a> {
+impl<'a> OptIns<'a> {
     pub fn read(workload: &Workload, object: &'a Object, secrets: bool) -> Self {
         let template = workload.template.get(&object.0);
-        let mut wants = Self {
+        let mut opt_ins = Self {
             usages: template::usages(template),
             named: BTreeMap::new(),
             patterns: Vec::new(),
-            offered: 0,
+            pattern_count: 0,
             excluded: BTreeSet::new(),
-            declined: false,
+            opted_out: false,
             automatic: false,
-            insists_on_secrets: None,
+            requests_secrets: None,
             period: None,
             problems: Vec::new(),
         };
         for dialect in &workload.dialects {
             match dialect {
-                Dialect::Bumper => wants.read_own(object.annotations()),
+                Dialect::Bumper => opt_ins.read_own(object.annotations()),
                 Dialect::Reloader => {
-                    reloader::read(&mut wants, object.annotations(), Strings(&template["metadata"]["annotations"]));
+                    reloader::read(&mut opt_ins, object.annotations(), Strings(&template["metadata"]["annotations"]));
                 }
-                Dialect::Wave => wave::read(&mut wants, object),
+                Dialect::Wave => wave::read(&mut opt_ins, object),
             }
         }
-        if workload.auto && !wants.declined {
-            wants.follow_used(|usage| Some(usage.want()));
+        if workload.auto && !opt_ins.opted_out {
+            opt_ins.follow_used(|usage| Some(usage.coverage()));
         }
-        if let Some(annotation) = wants.insists_on_secrets.filter(|_| !secrets) {
+        if let Some(annotation) = opt_ins.requests_secrets.filter(|_| !secrets) {
             let note = format!(
                 "{annotation} asks for Secrets, which are not followed without `secrets: true` in bumper's config"
             );
-            wants.problems.push(Problem::invalid(note));
+            opt_ins.problems.push(Problem::invalid(note));
         }
-        wants
+        opt_ins
     }
 
     pub fn has_opted_in(&self) -> bool {
         self.automatic || !self.named.is_empty() || !self.patterns.is_empty()
     }
 
-    pub fn asks(&mut self, workload: &Workload) -> Vec<UnboundReference> {
+    pub fn take_references(&mut self, workload: &Workload) -> Vec<UnboundReference> {
         let reloader_ignore = workload.dialects.contains(&Dialect::Reloader);
         let required: BTreeSet<_> = self.usages.iter().filter(|it| !it.optional).map(|it| (it.kind, it.name)).collect();
         let named = std::mem::take(&mut self.named).into_iter().filter(|(source, _)| !self.excluded.contains(source));
-        let named = named.map(|((kind, name), want)| UnboundReference {
-            keys: want.keys,
+        let named = named.map(|((kind, name), coverage)| UnboundReference {
+            keys: coverage.keys,
             required: required.contains(&(kind, name)),
-            mute_rules: MuteRules { reloader_ignore, reloader_match: want.only_matching },
+            mute_rules: MuteRules { reloader_ignore, reloader_match: coverage.needs_match },
             ..UnboundReference::new(kind, NameMatch::Name(name.into()))
         });
         let mut exceptions = BTreeMap::<_, Arc<BTreeSet<_>>>::new();
         let except = |kind| Arc::new(self.excluded.iter().filter(|it| it.0 == kind).map(|it| it.1.into()).collect());
-        let patterns = self.patterns.drain(..).map(|ask| UnboundReference {
-            except: Some(exceptions.entry(ask.kind).or_insert_with(|| except(ask.kind)).clone()),
+        let patterns = self.patterns.drain(..).map(|reference| UnboundReference {
+            except: Some(exceptions.entry(reference.kind).or_insert_with(|| except(reference.kind)).clone()),
             mute_rules: MuteRules { reloader_ignore, reloader_match: false },
             // A name with a dot is a pattern too.
-            required: matches!(&ask.name_match, NameMatch::Pattern(text, _) if required.contains(&(ask.kind, &**text))),
-            ..ask
+            required: matches!(&reference.name_match, NameMatch::Pattern(text, _) if required.contains(&(reference.kind, &**text))),
+            ..reference
         });
         named.take(MAX_SOURCES + 1).chain(patterns).collect()
     }
 
     fn read_own(&mut self, annotations: Strings<'a>) {
         match flag(annotations, Dialect::Bumper.opt_in(), &mut self.problems) {
-            Some(true) => self.follow_used(|usage| Some(usage.want())),
-            Some(false) => self.declined = true,
+            Some(true) => self.follow_used(|usage| Some(usage.coverage())),
+            Some(false) => self.opted_out = true,
             None => {}
         }
         for (kind, key) in
@@ -150,44 +151,44 @@ impl<'a> Wants<'a> {
     }
 
     /// Follows each source that the template uses, as `want` says.
-    fn follow_used(&mut self, want: impl Fn(&Usage<'_>) -> Option<Want>) {
+    fn follow_used(&mut self, coverage: impl Fn(&Usage<'_>) -> Option<Coverage>) {
         self.automatic = true;
         let wanted: Vec<_> =
-            self.usages.iter().filter_map(|usage| Some((usage.kind, usage.name, want(usage)?))).collect();
-        for (kind, name, want) in wanted {
-            self.follow(kind, name, want);
+            self.usages.iter().filter_map(|usage| Some((usage.kind, usage.name, coverage(usage)?))).collect();
+        for (kind, name, coverage) in wanted {
+            self.follow(kind, name, coverage);
         }
     }
 
     fn follow_named(&mut self, annotation: &'static str, kind: SourceKind, name: &'a str) {
         if is_dns_subdomain(name) {
-            self.insist(annotation, kind);
-            self.follow(kind, name, Want::WHOLE);
+            self.note_explicit_request(annotation, kind);
+            self.follow(kind, name, Coverage::WHOLE);
         } else {
             self.reject(annotation, name, &format!("is not the name of a {} in this namespace", kind.name()));
         }
     }
 
     /// Of two wants for one source, the wider wins.
-    fn follow(&mut self, kind: SourceKind, name: &'a str, mut want: Want) {
+    fn follow(&mut self, kind: SourceKind, name: &'a str, mut coverage: Coverage) {
         if let Some(other) = self.named.remove(&(kind, name)) {
-            want = match (want.only_matching, other.only_matching) {
-                (true, false) | (false, true) => Want::WHOLE,
-                (only_matching, _) => {
-                    let keys = other.keys.zip(want.keys).map(|(mut keys, more)| {
+            coverage = match (coverage.needs_match, other.needs_match) {
+                (true, false) | (false, true) => Coverage::WHOLE,
+                (needs_match, _) => {
+                    let keys = other.keys.zip(coverage.keys).map(|(mut keys, more)| {
                         keys.extend(more);
                         keys
                     });
-                    Want { keys, only_matching }
+                    Coverage { keys, needs_match }
                 }
             };
         }
-        self.named.insert((kind, name), want);
+        self.named.insert((kind, name), coverage);
     }
 
-    fn insist(&mut self, annotation: &'static str, kind: SourceKind) {
+    fn note_explicit_request(&mut self, annotation: &'static str, kind: SourceKind) {
         if kind == SourceKind::Secret {
-            self.insists_on_secrets = Some(annotation);
+            self.requests_secrets = Some(annotation);
         }
     }
 
@@ -199,19 +200,22 @@ impl<'a> Wants<'a> {
     }
 }
 
-impl Want {
-    const WHOLE: Self = Self { keys: None, only_matching: false };
+impl Coverage {
+    const WHOLE: Self = Self { keys: None, needs_match: false };
 }
 
 impl Usage<'_> {
     /// Just the keys that are used.
-    fn want(&self) -> Want {
-        Want { keys: self.keys.as_ref().map(|keys| keys.iter().map(|key| (*key).into()).collect()), ..Want::WHOLE }
+    fn coverage(&self) -> Coverage {
+        Coverage {
+            keys: self.keys.as_ref().map(|keys| keys.iter().map(|key| (*key).into()).collect()),
+            ..Coverage::WHOLE
+        }
     }
 
     /// Wave narrows to keys everywhere but in a plain volume.
-    fn want_as_wave(&self) -> Want {
-        if self.via == Via::Volume { Want::WHOLE } else { self.want() }
+    fn coverage_in_wave(&self) -> Coverage {
+        if self.mechanism == Mechanism::Volume { Coverage::WHOLE } else { self.coverage() }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         model::{
             dependent,
             dependent::{Dependent, DependentKey},
-            record::Stored,
+            record::StoredRecord,
             reference::Reference,
             source::MuteAnnotations,
         },
@@ -119,7 +119,7 @@ impl Index {
         let dependent = Dependent {
             resource_version: reply.resource_version().into(),
             counter: if write.patch.is_bump() { counter } else { tracked.dependent.counter },
-            record: Stored::read(reply.annotations().get(&rule.record_key), reply.uid()),
+            record: StoredRecord::read(reply.annotations().get(&rule.record_key), reply.uid()),
             ..tracked.dependent.clone()
         };
         // Where the watch was faster than the reply, its view is the fuller one.

@@ -17,8 +17,9 @@ use crate::{
             store::Sources,
         },
         model::{
-            dependent::{Dependent, DependentKey, Problem, Reason},
-            record::{Record, Stored},
+            dependent::{Dependent, DependentKey},
+            problem::{Problem, Reason},
+            record::{Record, StoredRecord},
             watch_plan::WatchPlan,
         },
     },
@@ -120,7 +121,7 @@ impl Tracked {
 
     pub fn pretend(&mut self, patch: &Patch, now: Tick) {
         self.history.learn(&patch.record, now);
-        self.dependent.record = Stored::Record(patch.record.clone());
+        self.dependent.record = StoredRecord::Record(patch.record.clone());
         self.pending.take_if(|_| patch.is_bump());
         self.imagined = true;
     }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{digest::Digest, object::Version},
-    bump::model::record::{Entry, LastBump, Record, Stored, VersionedDigest},
+    bump::model::record::{Entry, LastBump, Record, StoredRecord, VersionedDigest},
     property::{check, mangle, pick},
 };
 
@@ -43,10 +43,10 @@ fn a_record_reads_back_whole_and_a_cut_one_is_corrupt() {
     check(|rng| {
         let record = record(rng);
         let text = record.encode();
-        assert_eq!(Stored::read(Some(&text), "uid"), Stored::Record(record.into()));
-        assert_eq!(Stored::read(Some(&text), "another"), Stored::Nothing);
+        assert_eq!(StoredRecord::read(Some(&text), "uid"), StoredRecord::Record(record.into()));
+        assert_eq!(StoredRecord::read(Some(&text), "another"), StoredRecord::Nothing);
         let cut = &text[..text.floor_char_boundary(rng.usize(..text.len()))];
-        assert_eq!(Stored::read(Some(cut), "uid"), Stored::Corrupt);
+        assert_eq!(StoredRecord::read(Some(cut), "uid"), StoredRecord::Corrupt);
     });
 }
 
@@ -67,7 +67,7 @@ fn after_a_mangled_record_the_next_change_is_delivered_once() {
         let writes = server.writes;
         server.set("cm", "2");
         replica.settle(&mut server);
-        let left_alone = matches!(Stored::read(Some(&text), app.uid()), Stored::Newer(_));
+        let left_alone = matches!(StoredRecord::read(Some(&text), app.uid()), StoredRecord::Newer(_));
         assert_eq!(server.writes - writes, usize::from(!left_alone), "{text}");
     });
 }

@@ -2,7 +2,7 @@
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Want, Wants, items};
+use super::{Coverage, OptIns, items};
 use crate::{
     base::{
         duration,
@@ -10,7 +10,7 @@ use crate::{
         object::{SourceKind, Strings},
     },
     bump::model::{
-        dependent::Problem,
+        problem::Problem,
         reference::{NameMatch, UnboundReference},
     },
 };
@@ -46,37 +46,37 @@ const MAX_PATTERNS: usize = 32;
 const MAX_PATTERN_BYTES: usize = 256;
 const MAX_COMPILED_BYTES: usize = 64 << 10;
 
-pub fn read<'a>(wants: &mut Wants<'a>, own: Strings<'a>, template: Strings<'a>) {
-    let mut opt_ins = BY_KIND.iter().flat_map(|keys| [keys.auto, keys.reload]).chain([AUTO, SEARCH]);
-    let annotations = if opt_ins.any(|key| own.get(key).is_some()) { own } else { template };
+pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, template: Strings<'a>) {
+    let mut opt_in_keys = BY_KIND.iter().flat_map(|keys| [keys.auto, keys.reload]).chain([AUTO, SEARCH]);
+    let annotations = if opt_in_keys.any(|key| own.get(key).is_some()) { own } else { template };
 
-    let auto = boolean(wants, annotations, AUTO);
+    let auto = boolean(opt_ins, annotations, AUTO);
     for keys in &BY_KIND {
-        let typed = boolean(wants, annotations, keys.auto);
+        let typed = boolean(opt_ins, annotations, keys.auto);
         if typed == Some(true) {
-            wants.insist(keys.auto, keys.kind);
+            opt_ins.note_explicit_request(keys.auto, keys.kind);
         }
         if auto == Some(true) || typed == Some(true) {
-            wants.follow_used(|usage| (usage.kind == keys.kind).then_some(Want::WHOLE));
+            opt_ins.follow_used(|usage| (usage.kind == keys.kind).then_some(Coverage::WHOLE));
         }
-        wants.declined |= auto == Some(false) || typed == Some(false);
+        opt_ins.opted_out |= auto == Some(false) || typed == Some(false);
         for pattern in items(annotations, keys.reload) {
-            follow_pattern(wants, keys, pattern);
+            follow_pattern(opt_ins, keys, pattern);
         }
         let excluded = items(own, keys.exclude).chain(items(annotations, keys.exclude));
-        wants.excluded.extend(excluded.map(|name| (keys.kind, name)));
+        opt_ins.excluded.extend(excluded.map(|name| (keys.kind, name)));
     }
     if annotations.is_true(SEARCH) {
-        wants.follow_used(|_| Some(Want { only_matching: true, ..Want::WHOLE }));
+        opt_ins.follow_used(|_| Some(Coverage { needs_match: true, ..Coverage::WHOLE }));
     }
 
     match own.get(PAUSE).map(duration::parse) {
-        Some(Ok(period)) => wants.period = Some(period),
-        Some(Err(why)) => wants.problems.push(Problem::invalid(format!("{PAUSE} is ignored: {why}"))),
+        Some(Ok(period)) => opt_ins.period = Some(period),
+        Some(Err(why)) => opt_ins.problems.push(Problem::invalid(format!("{PAUSE} is ignored: {why}"))),
         None => {}
     }
     for (key, _) in own.iter().chain(template.iter()).filter(|(key, _)| is_unsupported(key)) {
-        wants.problems.push(Problem::invalid(format!("{key} is ignored, as bumper does not support it")));
+        opt_ins.problems.push(Problem::invalid(format!("{key} is ignored, as bumper does not support it")));
     }
 }
 
@@ -86,33 +86,33 @@ fn is_unsupported(key: &str) -> bool {
 }
 
 /// As Go's `strconv.ParseBool` reads it.
-fn boolean(wants: &mut Wants<'_>, annotations: Strings<'_>, key: &str) -> Option<bool> {
+fn boolean(opt_ins: &mut OptIns<'_>, annotations: Strings<'_>, key: &str) -> Option<bool> {
     match annotations.get(key)? {
         "1" | "t" | "T" | "TRUE" | "true" | "True" => Some(true),
         "0" | "f" | "F" | "FALSE" | "false" | "False" => Some(false),
         other => {
-            wants.reject(key, other, "is neither true nor false");
+            opt_ins.reject(key, other, "is neither true nor false");
             None
         }
     }
 }
 
-fn follow_pattern<'a>(wants: &mut Wants<'a>, keys: &Keys, pattern: &'a str) {
+fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &Keys, pattern: &'a str) {
     // Most are plain names, which need no matching.
     if is_dns_subdomain(pattern) && !pattern.contains('.') {
-        return wants.follow_named(keys.reload, keys.kind, pattern);
+        return opt_ins.follow_named(keys.reload, keys.kind, pattern);
     }
     // Invalid ones count too, as it takes time to find them so.
-    wants.offered += 1;
-    if wants.offered == MAX_PATTERNS + 1 {
-        wants.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
-    } else if wants.offered <= MAX_PATTERNS {
+    opt_ins.pattern_count += 1;
+    if opt_ins.pattern_count == MAX_PATTERNS + 1 {
+        opt_ins.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
+    } else if opt_ins.pattern_count <= MAX_PATTERNS {
         match compile(pattern) {
             Ok(regex) => {
-                wants.insist(keys.reload, keys.kind);
-                wants.patterns.push(UnboundReference::new(keys.kind, NameMatch::Pattern(pattern.into(), regex)));
+                opt_ins.note_explicit_request(keys.reload, keys.kind);
+                opt_ins.patterns.push(UnboundReference::new(keys.kind, NameMatch::Pattern(pattern.into(), regex)));
             }
-            Err(why) => wants.reject(keys.reload, pattern, &why),
+            Err(why) => opt_ins.reject(keys.reload, pattern, &why),
         }
     }
 }

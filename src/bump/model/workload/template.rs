@@ -20,11 +20,11 @@ pub struct Usage<'a> {
     /// `None` is all of them.
     pub keys: Option<Vec<&'a str>>,
     pub optional: bool,
-    pub via: Via,
+    pub mechanism: Mechanism,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Via {
+pub enum Mechanism {
     Env,
     Volume,
     Projection,
@@ -46,23 +46,29 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
         for container in containers() {
             for variable in elements(&container["env"]) {
                 let source = &variable["valueFrom"][&key_ref];
-                usages.extend(Usage::new(kind, source, "name", source["key"].as_str().map(|key| vec![key]), Via::Env));
+                usages.extend(Usage::new(
+                    kind,
+                    source,
+                    "name",
+                    source["key"].as_str().map(|key| vec![key]),
+                    Mechanism::Env,
+                ));
             }
             usages.extend(
                 elements(&container["envFrom"])
-                    .filter_map(|from| Usage::new(kind, &from[&whole_ref], "name", None, Via::Env)),
+                    .filter_map(|from| Usage::new(kind, &from[&whole_ref], "name", None, Mechanism::Env)),
             );
         }
         for volume in elements(&spec["volumes"]) {
             let keys = item_keys(&volume[field]).or_else(|| sub_paths(mounts.get(&volume["name"].as_str())?));
-            usages.extend(Usage::new(kind, &volume[field], volume_name, keys, Via::Volume));
+            usages.extend(Usage::new(kind, &volume[field], volume_name, keys, Mechanism::Volume));
             for projection in elements(&volume["projected"]["sources"]) {
                 usages.extend(Usage::new(
                     kind,
                     &projection[field],
                     "name",
                     item_keys(&projection[field]),
-                    Via::Projection,
+                    Mechanism::Projection,
                 ));
             }
         }
@@ -71,9 +77,15 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
 }
 
 impl<'a> Usage<'a> {
-    fn new(kind: SourceKind, source: &'a Value, name: &str, keys: Option<Vec<&'a str>>, via: Via) -> Option<Self> {
+    fn new(
+        kind: SourceKind,
+        source: &'a Value,
+        name: &str,
+        keys: Option<Vec<&'a str>>,
+        mechanism: Mechanism,
+    ) -> Option<Self> {
         let name = source[name].as_str().filter(|name| is_dns_subdomain(name))?;
-        Some(Self { kind, name, keys, optional: source["optional"] == true, via })
+        Some(Self { kind, name, keys, optional: source["optional"] == true, mechanism })
     }
 }
 

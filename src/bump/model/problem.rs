@@ -1,0 +1,46 @@
+//! What is wrong with a dependent, in words for its owner.
+
+use super::reference::MAX_SOURCES;
+
+/// Of one dependent.
+pub const MAX_PROBLEMS: usize = 8;
+
+/// Something about a dependent that its owner should mend. It becomes one Warning Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    InvalidAnnotation,
+    LimitExceeded,
+    RecordContested,
+    DigestKeyChanged,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidAnnotation => "InvalidAnnotation",
+            Self::LimitExceeded => "LimitExceeded",
+            Self::RecordContested => "RecordContested",
+            Self::DigestKeyChanged => "DigestKeyChanged",
+        }
+    }
+}
+
+impl Problem {
+    pub fn invalid(note: impl Into<String>) -> Self {
+        Self { reason: Reason::InvalidAnnotation, note: note.into() }
+    }
+
+    pub fn limit(note: impl Into<String>) -> Self {
+        Self { reason: Reason::LimitExceeded, note: note.into() }
+    }
+
+    pub fn too_many_sources() -> Self {
+        Self::limit(format!("it is not bumped, as it refers to more than the limit of {MAX_SOURCES} sources"))
+    }
+}
