@@ -35,7 +35,7 @@ use crate::{
     k8s::{
         Query,
         backoff::Budget,
-        watch::{Report, Watch},
+        watch::{Watch, WatchEvent},
     },
 };
 
@@ -91,14 +91,14 @@ impl Bumper {
 
         let mut tasks = JoinSet::new();
         for (watch, query) in queries(&bumper.watch_plan) {
-            let (probe, sink) = (bumper.context.health.probe(&query.kind.resource()), bumper.clone());
+            let (watch_health, sink) = (bumper.context.health.register(&query.kind.resource()), bumper.clone());
             tasks.spawn(
-                Watch::new(&bumper.context.client, query, probe, move |report| sink.receive(watch, report)).run(),
+                Watch::new(&bumper.context.client, query, watch_health, move |event| sink.receive(watch, event)).run(),
             );
         }
         if bumper.watch_plan.needs_key() {
-            let (probe, bumper) = (bumper.context.health.probe("secrets"), bumper.clone());
-            tasks.spawn(async move { bumper.load_key(&probe).await });
+            let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
+            tasks.spawn(async move { bumper.load_key(&watch_health).await });
         }
         async move {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
@@ -106,15 +106,15 @@ impl Bumper {
         }
     }
 
-    fn receive(&self, watch: WatchId, report: Report) {
-        match (report, watch) {
-            (Report::Update(update), _) => self.change(|index, now| index.update(watch, &update, now)),
-            (Report::Served(kind), WatchId::Dependents(at)) => {
+    fn receive(&self, watch: WatchId, event: WatchEvent) {
+        match (event, watch) {
+            (WatchEvent::Update(update), _) => self.change(|index, now| index.update(watch, &update, now)),
+            (WatchEvent::Discovered(kind), WatchId::Dependents(at)) => {
                 self.served
                     .lock()
                     .extend(self.watch_plan.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
             }
-            (Report::Served(_) | Report::Up | Report::Down(_), _) => {}
+            (WatchEvent::Discovered(_) | WatchEvent::Up | WatchEvent::Down(_), _) => {}
         }
     }
 

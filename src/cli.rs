@@ -61,7 +61,7 @@ impl Failure {
     }
 
     /// Adds a way round a failure. Bad usage has none.
-    fn advising(self, advice: &str) -> Self {
+    fn with_advice(self, advice: &str) -> Self {
         if self.code == 1 { Self::new(format!("{}; {advice}", self.message)) } else { self }
     }
 }

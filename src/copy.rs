@@ -38,7 +38,7 @@ use crate::{
     context::Context,
     k8s::{
         Query,
-        watch::{Report, Watch},
+        watch::{Watch, WatchEvent},
     },
 };
 
@@ -88,15 +88,16 @@ impl Copier {
     /// `was_ready` is whether readiness need not wait for them again.
     fn watch_owners(self: &Arc<Self>, was_ready: bool) -> JoinSet<()> {
         let watch = |api: Api| {
-            let (probe, sink) = (self.context.health.probe(&api.kind().resource()), self.clone());
-            let (probe, query) = (if was_ready { probe.optional() } else { probe }, Query::new(api.kind(), None));
-            Watch::new(&self.context.client, query, probe, move |report| sink.receive(api, report)).run()
+            let (watch_health, sink) = (self.context.health.register(&api.kind().resource()), self.clone());
+            let (watch_health, query) =
+                (if was_ready { watch_health.optional() } else { watch_health }, Query::new(api.kind(), None));
+            Watch::new(&self.context.client, query, watch_health, move |event| sink.receive(api, event)).run()
         };
         Api::enabled(&self.config).map(watch).collect()
     }
 
-    fn receive(&self, api: Api, report: Report) {
-        let Report::Update(update) = report else { return };
+    fn receive(&self, api: Api, event: WatchEvent) {
+        let WatchEvent::Update(update) = event else { return };
         let mut owners = self.owners.lock();
         match update {
             Update::Listing => {

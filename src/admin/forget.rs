@@ -24,7 +24,7 @@ const RETRIES: usize = 8;
 
 /// What is to be removed from one object.
 #[derive(Serialize)]
-pub struct Leftover {
+pub struct Removal {
     #[serde(serialize_with = "name_of")]
     pub kind: Kind,
     pub namespace: String,
@@ -41,7 +41,7 @@ fn name_of<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S:
 
 /// Without a `namespace`, it keeps to those of the config: the rest may be another install's.
 /// It looks past the rules' selectors and names, since an earlier config may have had others.
-pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>) -> Result<Vec<Leftover>, Error> {
+pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>) -> Result<Vec<Removal>, Error> {
     let scope = namespace.map(Name::from);
     let scopes = if scope.is_some() { vec![scope.clone()] } else { config.scopes() };
     let mut queries = Vec::<Query>::new();
@@ -52,11 +52,11 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
             queries.extend(scopes.map(|scope| Query::new(served.kind.clone(), scope.clone())));
         }
     }
-    let mut leftovers = find(client, queries).await?;
+    let mut removals = find(client, queries).await?;
     if let Some(selector) = config.namespace_selector.as_ref().filter(|_| scope.is_none()) {
         let selected = client.collect(&Query::namespaces().labelled(selector)).await?;
         let selected: BTreeSet<_> = selected.iter().map(Object::name).chain([""]).collect();
-        leftovers.retain(|leftover| selected.contains(&*leftover.namespace));
+        removals.retain(|removal| selected.contains(&*removal.namespace));
     }
 
     let mut queries: Vec<_> = config.copies.mirrors.iter().map(|kind| Query::sources(*kind, scope.clone())).collect();
@@ -67,19 +67,19 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
     {
         queries.push(Query::new(mirror, None));
     }
-    leftovers.extend(find(client, queries).await?);
-    Ok(leftovers)
+    removals.extend(find(client, queries).await?);
+    Ok(removals)
 }
 
-async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Leftover>, Error> {
-    let mut leftovers = Vec::new();
+async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Removal>, Error> {
+    let mut removals = Vec::new();
     for query in queries.into_iter().map(Query::metadata) {
-        client.list(&query, |object| leftovers.extend(Leftover::on(&query.kind, &object))).await?;
+        client.list(&query, |object| removals.extend(Removal::on(&query.kind, &object))).await?;
     }
-    Ok(leftovers)
+    Ok(removals)
 }
 
-impl Leftover {
+impl Removal {
     fn on(kind: &Kind, object: &Object) -> Option<Self> {
         let keys = object.annotations().iter().map(|(key, _)| key);
         let records: Vec<String> = keys.filter(|key| key.starts_with(RECORD_PREFIX)).map(Into::into).collect();
@@ -110,8 +110,8 @@ impl Leftover {
             let is_first = std::mem::take(&mut is_first);
             async move {
                 let fresh = if is_first { None } else { Self::on(kind, &client.get(kind, namespace, name).await?) };
-                let Some(leftover) = fresh.as_ref().or(is_first.then_some(self)) else { return Ok(()) };
-                client.patch(kind, namespace, name, &leftover.patch, Reply::Metadata).await.map(drop)
+                let Some(removal) = fresh.as_ref().or(is_first.then_some(self)) else { return Ok(()) };
+                client.patch(kind, namespace, name, &removal.patch, Reply::Metadata).await.map(drop)
             }
         };
         let may_pass = |error: &Error| error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
@@ -134,9 +134,9 @@ mod tests {
         let object =
             json!({"metadata": {"resourceVersion": "7", "annotations": annotations, "finalizers": finalizers}});
         assert_eq!(
-            Leftover::on(&kind, &Object(object)).unwrap().patch["metadata"],
+            Removal::on(&kind, &Object(object)).unwrap().patch["metadata"],
             json!({"resourceVersion": "7", "annotations": {"seen.bumper.dev/a": null}, "finalizers": ["other"]})
         );
-        assert!(Leftover::on(&kind, &Object(json!({"metadata": {"finalizers": ["other"]}}))).is_none());
+        assert!(Removal::on(&kind, &Object(json!({"metadata": {"finalizers": ["other"]}}))).is_none());
     }
 }

@@ -16,16 +16,16 @@ pub mod tree;
 
 use k8s_openapi::jiff::Timestamp;
 
-use self::install::Origin;
+use self::install::ConfigSource;
 use crate::{config::Config, k8s::ApiClient};
 
 /// A cluster, and the bumper that serves it.
 pub struct Session {
     pub client: ApiClient,
     pub config: Config,
-    pub origin: Origin,
+    pub config_source: ConfigSource,
     /// The controller's namespace. `None` where the user may not find that out.
-    pub home: Option<String>,
+    pub controller_namespace: Option<String>,
 }
 
 /// How long ago, in the manner of kubectl.
@@ -39,7 +39,7 @@ pub fn age(then: Timestamp, now: Timestamp) -> String {
 }
 
 /// The first few items, and how many are left out.
-fn few<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+fn abbreviate<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(5).map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
     match items.count() {

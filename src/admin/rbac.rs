@@ -40,8 +40,8 @@ impl fmt::Display for Resource {
 
 impl Rights {
     /// `home` is bumper's own namespace.
-    pub fn of(watch_plan: &WatchPlan, home: &str, leader_elect: bool) -> Self {
-        let (mut rights, home) = (Self::default(), Some(Name::from(home)));
+    pub fn of(watch_plan: &WatchPlan, controller_namespace: &str, leader_elect: bool) -> Self {
+        let (mut rights, controller_namespace) = (Self::default(), Some(Name::from(controller_namespace)));
         for watch in &watch_plan.sources {
             rights.grant(watch.scope.as_ref(), &watch.kind.kind(), None, &["list", "watch"]);
             rights.grant(watch.scope.as_ref(), &events::kind(), None, &["create"]);
@@ -53,20 +53,20 @@ impl Rights {
         if watch_plan.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
-        rights.grant_copying(&watch_plan.config.copies, home.as_ref());
+        rights.grant_copying(&watch_plan.config.copies, controller_namespace.as_ref());
         // RBAC cannot limit `create` to a name.
         if watch_plan.needs_key() {
-            rights.grant(home.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
-            rights.grant(home.as_ref(), &SourceKind::Secret.kind(), Some(digest_key::SECRET), &["get"]);
+            rights.grant(controller_namespace.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
+            rights.grant(controller_namespace.as_ref(), &SourceKind::Secret.kind(), Some(digest_key::SECRET), &["get"]);
         }
         if leader_elect {
-            rights.grant(home.as_ref(), &lease::kind(), None, &["create"]);
-            rights.grant(home.as_ref(), &lease::kind(), Some(lease::NAME), &["get", "patch"]);
+            rights.grant(controller_namespace.as_ref(), &lease::kind(), None, &["create"]);
+            rights.grant(controller_namespace.as_ref(), &lease::kind(), Some(lease::NAME), &["get", "patch"]);
         }
         rights
     }
 
-    fn grant_copying(&mut self, copies: &Copies, home: Option<&Name>) {
+    fn grant_copying(&mut self, copies: &Copies, controller_namespace: Option<&Name>) {
         for api in Api::enabled(copies) {
             let kind = api.kind();
             self.grant(None, &kind, None, &["list", "watch"]);
@@ -79,7 +79,7 @@ impl Rights {
         if !copies.mirrors.is_empty() {
             // For its finalizer, and for the kubeconfigs of other clusters.
             self.grant(None, &Api::Mirror.kind(), None, &["patch"]);
-            self.grant(home, &SourceKind::Secret.kind(), None, &["get", "list", "watch"]);
+            self.grant(controller_namespace, &SourceKind::Secret.kind(), None, &["get", "list", "watch"]);
             for kind in copies.owners.iter().chain([&Kind::namespace()]) {
                 self.grant(None, kind, None, &["list", "watch"]);
             }
@@ -109,7 +109,7 @@ impl Rights {
     }
 
     /// Roles called `name`, each with its binding to a ServiceAccount in `home`.
-    pub fn manifests(&self, name: &str, home: &str, account: &str) -> Vec<Value> {
+    pub fn manifests(&self, name: &str, controller_namespace: &str, account: &str) -> Vec<Value> {
         let mut roles = BTreeMap::<_, Vec<Value>>::new();
         for (resource, verbs) in self.iter() {
             let mut rule = json!({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": verbs});
@@ -130,7 +130,7 @@ impl Rights {
                 "kind": format!("{kind}Binding"),
                 "metadata": metadata,
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": home}],
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": controller_namespace}],
             });
             [json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}), binding]
         });

@@ -13,7 +13,7 @@ use crate::{
     k8s::{
         ApiClient, Error,
         backoff::{Backoff, fit},
-        health::Probe,
+        health::WatchHealth,
     },
 };
 
@@ -49,19 +49,19 @@ fn secret(key: [u8; DigestKey::BYTES]) -> Object {
 
 impl Bumper {
     /// Ends once the index has a key.
-    pub(super) async fn load_key(&self, probe: &Probe) {
+    pub(super) async fn load_key(&self, watch_health: &WatchHealth) {
         let mut leadership = self.context.leadership.clone();
         for delay in Backoff::WATCH.delays() {
             match self.read_key().await {
                 Ok(true) => break,
                 Ok(false) => {
                     // Ready all the same: in the rollout that turns Secrets on, the old leader makes no key.
-                    probe.up();
-                    probe.synced();
+                    watch_health.up();
+                    watch_health.synced();
                     _ = timeout(delay, leadership.held()).await;
                 }
                 Err(error) => {
-                    probe.failing(&format!("{error}{}", error.advice()));
+                    watch_health.failing(&format!("{error}{}", error.advice()));
                     self.change(|index, now| {
                         let began = index.begin_read();
                         index.keyed(None, began, now);
@@ -70,8 +70,8 @@ impl Bumper {
                 }
             }
         }
-        probe.up();
-        probe.synced();
+        watch_health.up();
+        watch_health.synced();
     }
 
     /// Reads the key, or makes it. False on a standby that must wait for the leader to make it.

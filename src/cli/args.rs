@@ -66,7 +66,7 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     pub async fn connect(&self, metrics: &Metrics) -> Result<ApiClient, connect::Error> {
         let config = connect::load(self.kubeconfig.clone(), self.context.clone()).await?;
-        connect::cluster(config, self.request_timeout, metrics.api_requests.clone())
+        connect::client(config, self.request_timeout, metrics.api_requests.clone())
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Failure, output, output::Format, render, session, session::SessionAr
 use crate::{
     admin::inspect::{
         checks,
-        install::Origin,
+        install::ConfigSource,
         tree::{Node, State},
     },
     config::Config,
@@ -33,29 +33,29 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct CheckResults {
     config: String,
     checks: Vec<Node>,
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let config = args.session.config.load()?;
-    let report = match connect(args).await? {
-        Some(cluster) => {
-            let session = args.session.open_in(cluster, config).await.map_err(|failure| failure.advising(ADVICE))?;
+    let results = match connect(args).await? {
+        Some(client) => {
+            let session = args.session.open_in(client, config).await.map_err(|failure| failure.with_advice(ADVICE))?;
             session::require_config(&session)?;
             let mut checks = checks::offline(&session.config);
             checks.extend(checks::online(&session, args.service_account.clone()).await);
-            Report { config: session.origin.to_string(), checks }
+            CheckResults { config: session.config_source.to_string(), checks }
         }
         None => offline(args, &config),
     };
-    render::either(args.output, &report, |page| {
-        for check in &report.checks {
-            page.tree(check);
+    render::print_data_or_text(args.output, &results, |text| {
+        for check in &results.checks {
+            text.tree(check);
         }
     })?;
-    match report.checks.iter().filter(|check| check.state == Some(State::Failed)).count() {
+    match results.checks.iter().filter(|check| check.state == Some(State::Failed)).count() {
         0 => Ok(()),
         1 => Err(Failure::new("a check failed")),
         count => Err(Failure::new(format!("{count} checks failed"))),
@@ -71,14 +71,14 @@ async fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
     }
     match args.session.cluster.connect(&*Metrics::new()?).await {
         Err(connect::Error::NotFound) if args.service_account.is_none() => Ok(None),
-        cluster => Ok(Some(cluster.map_err(|error| Failure::new(error).advising(ADVICE))?)),
+        client => Ok(Some(client.map_err(|error| Failure::new(error).with_advice(ADVICE))?)),
     }
 }
 
-fn offline(args: &Args, config: &Config) -> Report {
+fn offline(args: &Args, config: &Config) -> CheckResults {
     let file = args.session.config.config.as_ref();
-    let origin =
-        file.map_or_else(|| "the default config".into(), |it| Origin::File(it.display().to_string()).to_string());
-    output::note(&format!("Using {origin}, and no cluster: kinds and rights are not checked."));
-    Report { config: origin, checks: checks::offline(config) }
+    let config_source =
+        file.map_or_else(|| "the default config".into(), |it| ConfigSource::File(it.display().to_string()).to_string());
+    output::note(&format!("Using {config_source}, and no cluster: kinds and rights are not checked."));
+    CheckResults { config: config_source, checks: checks::offline(config) }
 }

@@ -14,7 +14,7 @@ use crate::{
         tree::{Node, cannot},
     },
     base::object::SourceKind,
-    k8s::{discovery, discovery::Served},
+    k8s::{discovery, discovery::ApiResource},
 };
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let (kind, name) = (text.split_once('/').filter(|(kind, name)| !kind.is_empty() && is_name(name)))
         .ok_or_else(|| Failure::usage(format!("expected KIND/NAME, like deploy/web or cm/app, and not `{text}`")))?;
     let session = args.session.open().await?;
-    let Served { kind, namespaced, .. } = resolve(&session, kind).await?;
+    let ApiResource { kind, namespaced, .. } = resolve(&session, kind).await?;
 
     let namespace = if namespaced { args.namespace.or_default(&session) } else { "" };
     let object = session.client.get(&kind, namespace, name).await.map_err(|error| {
@@ -62,26 +62,30 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         Some(kind) => source::explain(&session, kind, &object).await,
         None => dependent::explain(&session, &kind, &object).await?,
     };
-    render::either(args.output, &Explanation { config: session.origin.to_string(), tree: &tree }, |page| {
-        page.tree(&tree);
-    })
+    render::print_data_or_text(
+        args.output,
+        &Explanation { config: session.config_source.to_string(), tree: &tree },
+        |text| {
+            text.tree(&tree);
+        },
+    )
 }
 
 /// The config's own kinds come first: they cost the fewest requests, and win where a name is ambiguous.
-async fn resolve(session: &Session, typed: &str) -> Result<Served, Failure> {
-    let ruled = session.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
-    let mut likely: Vec<_> = ["v1".into()].into_iter().chain(ruled).collect();
+async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Failure> {
+    let rule_versions = session.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
+    let mut likely: Vec<_> = ["v1".into()].into_iter().chain(rule_versions).collect();
     likely.dedup();
     for version in &likely {
-        let mut served = discovery::served_in(&session.client, version).await?.into_iter();
-        if let Some(found) = served.find(|served| served.answers_to(typed)) {
+        let mut served = discovery::resources_in(&session.client, version).await?.into_iter();
+        if let Some(found) = served.find(|served| served.is_called(typed)) {
             return Ok(found);
         }
     }
     for version in discovery::versions(&session.client).await? {
         // An aggregated API that is down must not hide the others.
-        let mut served = discovery::served_in(&session.client, &version).await.into_iter().flatten();
-        if let Some(found) = served.find(|served| served.answers_to(typed)) {
+        let mut served = discovery::resources_in(&session.client, &version).await.into_iter().flatten();
+        if let Some(found) = served.find(|served| served.is_called(typed)) {
             return Ok(found);
         }
     }

@@ -14,7 +14,7 @@ use super::{
     session::{ScopeArgs, SessionArgs},
 };
 use crate::admin::{
-    forget::{Leftover, search},
+    forget::{Removal, search},
     inspect::{
         Session, controller,
         snapshot::Snapshot,
@@ -48,43 +48,47 @@ pub struct Args {
 #[derive(Serialize)]
 struct Preview<'a> {
     config: String,
-    items: &'a [Leftover],
+    items: &'a [Removal],
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let session = args.session.open().await?;
     session::require_config(&session)?;
     let namespace = args.scope.namespace(&session);
-    let leftovers = search(&session.client, &session.config, namespace).await;
-    let leftovers =
-        leftovers.map_err(|error| Failure::new(format!("nothing was removed, as the search failed: {error}")))?;
+    let removals = search(&session.client, &session.config, namespace).await;
+    let removals =
+        removals.map_err(|error| Failure::new(format!("nothing was removed, as the search failed: {error}")))?;
 
-    render::either(args.output, &Preview { config: session.origin.to_string(), items: &leftovers }, |page| {
-        if !leftovers.is_empty() {
-            page.table(table(&leftovers));
-        }
-    })?;
+    render::print_data_or_text(
+        args.output,
+        &Preview { config: session.config_source.to_string(), items: &removals },
+        |text| {
+            if !removals.is_empty() {
+                text.table(table(&removals));
+            }
+        },
+    )?;
     if let Some(namespace) = namespace {
         output::note(&format!("Only the namespace {namespace} was searched; -A searches all that the config covers."));
     }
-    if leftovers.is_empty() {
+    if removals.is_empty() {
         output::note("There is nothing to forget.");
         return Ok(());
     }
-    warn_of_losses(&session, namespace, &leftovers).await;
+    warn_of_losses(&session, namespace, &removals).await;
     if args.dry_run {
         return Ok(());
     }
     // Copying, which sets the finalizers, serves every namespace.
-    refuse_if_running(&session, namespace.filter(|_| leftovers.iter().all(|it| it.finalizers.is_empty()))).await?;
+    refuse_if_running(&session, namespace.filter(|_| removals.iter().all(|it| it.finalizers.is_empty()))).await?;
     if !args.yes {
-        confirm(leftovers.len())?;
+        confirm(removals.len())?;
     }
-    remove(&session, &leftovers).await
+    remove(&session, &removals).await
 }
 
-fn table(leftovers: &[Leftover]) -> Vec<Vec<Cell>> {
-    let rows = leftovers.iter().map(|it| {
+fn table(removals: &[Removal]) -> Vec<Vec<Cell>> {
+    let rows = removals.iter().map(|it| {
         let namespace = if it.namespace.is_empty() { "<none>" } else { &it.namespace };
         let name = format!("{}/{}", it.kind.name.to_lowercase(), it.name);
         vec![namespace.into(), name.into(), [&it.records[..], &it.finalizers].concat().join(",").into()]
@@ -92,7 +96,7 @@ fn table(leftovers: &[Leftover]) -> Vec<Vec<Cell>> {
     std::iter::once(["NAMESPACE", "NAME", "TO-REMOVE"].map(Cell::from).into()).chain(rows).collect()
 }
 
-async fn warn_of_losses(session: &Session, namespace: Option<&str>, leftovers: &[Leftover]) {
+async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[Removal]) {
     let snapshot = Snapshot::take(session, namespace).await;
     let owed =
         snapshot.dependents().filter(|(key, it)| matches!(snapshot.state(key, it), State::Pending | State::Held));
@@ -101,7 +105,7 @@ async fn warn_of_losses(session: &Session, namespace: Option<&str>, leftovers: &
             "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
         ));
     }
-    if leftovers.iter().any(|it| !it.finalizers.is_empty()) {
+    if removals.iter().any(|it| !it.finalizers.is_empty()) {
         output::note("Warning: without the finalizers, copies stay when their Mirror or source is deleted.");
     }
 }
@@ -120,10 +124,10 @@ async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result
         let why = controller.detail.unwrap_or_default();
         output::note(&format!("Warning: a controller may be running, and would put it all back: {why}."));
     }
-    match (controller.state, &session.home) {
-        (Some(State::Running), Some(home)) => Err(Failure::new(format!(
+    match (controller.state, &session.controller_namespace) {
+        (Some(State::Running), Some(controller_namespace)) => Err(Failure::new(format!(
             "a controller is running, and would put it all back; stop it first, as with \
-             `kubectl -n {home} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
+             `kubectl -n {controller_namespace} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
         ))),
         _ => Ok(()),
     }
@@ -142,11 +146,11 @@ fn confirm(count: usize) -> Result<(), Failure> {
     }
 }
 
-async fn remove(session: &Session, leftovers: &[Leftover]) -> Result<(), Failure> {
-    let (total, mut done, mut failed) = (leftovers.len(), 0, 0);
-    let removals = stream::iter(leftovers).map(|it| async move { (it, it.remove(&session.client).await) });
+async fn remove(session: &Session, removals: &[Removal]) -> Result<(), Failure> {
+    let (total, mut done, mut failed) = (removals.len(), 0, 0);
+    let removals = stream::iter(removals).map(|it| async move { (it, it.remove(&session.client).await) });
     let mut results = removals.buffer_unordered(CONCURRENCY);
-    while let Some((Leftover { kind, namespace, name, .. }, result)) = results.next().await {
+    while let Some((Removal { kind, namespace, name, .. }, result)) = results.next().await {
         done += 1;
         if let Err(error) = result {
             failed += 1;

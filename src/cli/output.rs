@@ -26,18 +26,18 @@ pub fn print(text: &str) -> Result<(), Failure> {
 
 /// A remark for the user, on standard error, so that it stays out of a pipe.
 pub fn note(text: &str) {
-    _ = writeln!(io::stderr(), "{}", inert(text));
+    _ = writeln!(io::stderr(), "{}", strip_control_characters(text));
 }
 
 pub fn data(value: &impl Serialize, format: Format) -> Result<(), Failure> {
-    print(&inert(&match format {
+    print(&strip_control_characters(&match format {
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
         Format::Yaml => serde_saphyr::to_string(value)?,
     }))
 }
 
 /// JSON escapes only some of the control characters that a terminal obeys.
-fn inert(text: &str) -> String {
+fn strip_control_characters(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Text to print. All that goes in loses its control characters, so the only ones are our own.
-pub struct Page {
+pub struct TextOutput {
     text: String,
     colour: bool,
 }
@@ -41,7 +41,7 @@ impl From<State> for Cell {
     }
 }
 
-impl Page {
+impl TextOutput {
     pub fn new() -> Self {
         let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Self { text: String::new(), colour: std::io::stdout().is_terminal() && !unwanted }
@@ -100,38 +100,38 @@ impl Page {
 }
 
 /// Prints `data` in the format that was asked for, or else what `draw` makes.
-pub fn either(
+pub fn print_data_or_text(
     format: Option<Format>,
     data: &impl serde::Serialize,
-    draw: impl FnOnce(&mut Page),
+    draw: impl FnOnce(&mut TextOutput),
 ) -> Result<(), Failure> {
     if let Some(format) = format {
         return output::data(data, format);
     }
-    let mut page = Page::new();
-    draw(&mut page);
-    page.print()
+    let mut text = TextOutput::new();
+    draw(&mut text);
+    text.print()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn page(colour: bool) -> Page {
-        Page { text: String::new(), colour }
+    fn text(colour: bool) -> TextOutput {
+        TextOutput { text: String::new(), colour }
     }
 
     #[test]
     fn columns_line_up_and_colour_takes_no_room() {
         let rows = || vec![vec!["STATE".into(), "B".into()], vec![State::Ok.into(), "é\x1b[2J\n".into()]];
-        assert_eq!(page(false).table(rows()).text, "STATE   B\nok      é [2J \n");
-        assert_eq!(page(true).table(rows()).text, "STATE   B\n\x1b[32mok\x1b[0m      é [2J \n");
+        assert_eq!(text(false).table(rows()).text, "STATE   B\nok      é [2J \n");
+        assert_eq!(text(true).table(rows()).text, "STATE   B\n\x1b[32mok\x1b[0m      é [2J \n");
     }
 
     #[test]
     fn a_tree_hangs_each_remedy_below_its_node() {
         let leaf = Node::new("c").is(State::Missing).detail("why").remedy("do");
         let tree = Node::new("a").with([Node::new("b").with([leaf]), Node::new("d").detail("note")]);
-        assert_eq!(page(false).tree(&tree).text, "a\n├─ b\n│  └─ c: missing (why)\n│        fix: do\n└─ d: note\n");
+        assert_eq!(text(false).tree(&tree).text, "a\n├─ b\n│  └─ c: missing (why)\n│        fix: do\n└─ d: note\n");
     }
 }

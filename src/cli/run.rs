@@ -73,16 +73,16 @@ pub async fn execute(args: Args) -> Result<(), Failure> {
     }));
 
     let metrics = Metrics::new()?;
-    let cluster = args.cluster.connect(&metrics).await?;
+    let client = args.cluster.connect(&metrics).await?;
     let options = app::Options {
         listen: args.listen,
-        namespace: args.cluster.controller_namespace.unwrap_or_else(|| cluster.namespace().into()),
+        namespace: args.cluster.controller_namespace.unwrap_or_else(|| client.namespace().into()),
         leader_elect: args.leader_elect,
         dry_run: args.dry_run,
         concurrency: args.concurrency,
         backoff: Backoff { initial: args.retry_initial, max: args.retry_max },
     };
-    Ok(app::run(config, cluster, metrics, options).await?)
+    Ok(app::run(config, client, metrics, options).await?)
 }
 
 fn start_logging(format: LogFormat, level: Level) {

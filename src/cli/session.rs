@@ -6,7 +6,7 @@ use super::{
     output,
 };
 use crate::{
-    admin::inspect::{Session, install, install::Origin},
+    admin::inspect::{Session, install, install::ConfigSource},
     base::object::Object,
     config::Config,
     k8s::ApiClient,
@@ -31,24 +31,27 @@ impl SessionArgs {
 
     /// Takes `--config`, or else the installed config, or else the default, and says which.
     /// `loaded` is from [`ConfigArg::load`], which must run only once, as the file may be a pipe.
-    pub async fn open_in(&self, cluster: ApiClient, loaded: Config) -> Result<Session, Failure> {
+    pub async fn open_in(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
         let given = self.cluster.controller_namespace.clone();
-        let found = install::configs(&cluster, given.as_deref()).await?;
-        let home = given.or_else(|| match found.as_deref()? {
-            [] => Some(cluster.namespace().into()),
+        let found = install::configs(&client, given.as_deref()).await?;
+        let controller_namespace = given.or_else(|| match found.as_deref()? {
+            [] => Some(client.namespace().into()),
             [only] => Some(only.namespace().into()),
             _ => None,
         });
         let place = |it: &Object| format!("{}/{}", it.namespace(), it.name());
-        let (config, origin) = match (&self.config.config, found.as_deref()) {
-            (Some(file), _) => (loaded, Origin::File(file.display().to_string())),
-            (None, None) => (loaded, Origin::Hidden),
-            (None, Some([])) => (loaded, Origin::Default),
+        let (config, config_source) = match (&self.config.config, found.as_deref()) {
+            (Some(file), _) => (loaded, ConfigSource::File(file.display().to_string())),
+            (None, None) => (loaded, ConfigSource::Hidden),
+            (None, Some([])) => (loaded, ConfigSource::Default),
             (None, Some([only])) => {
                 let text = only.0["data"]["config.yaml"].as_str().ok_or_else(|| {
                     Failure::usage(format!("the ConfigMap {} has no config.yaml; pass --config", place(only)))
                 })?;
-                (parse(text.as_bytes(), &format!("the ConfigMap {}", place(only)))?, Origin::Installed(place(only)))
+                (
+                    parse(text.as_bytes(), &format!("the ConfigMap {}", place(only)))?,
+                    ConfigSource::Installed(place(only)),
+                )
             }
             (None, Some(several)) => {
                 let places = several.iter().take(10).map(place).collect::<Vec<_>>().join(", ");
@@ -57,15 +60,15 @@ impl SessionArgs {
                 )));
             }
         };
-        output::note(&format!("Using {origin}."));
-        Ok(Session { client: cluster, config, origin, home })
+        output::note(&format!("Using {config_source}."));
+        Ok(Session { client, config, config_source, controller_namespace })
     }
 }
 
 /// For an answer that could only mislead if the config is not the controller's.
 pub fn require_config(session: &Session) -> Result<(), Failure> {
-    match session.origin {
-        Origin::Hidden => Err(Failure::new(
+    match session.config_source {
+        ConfigSource::Hidden => Err(Failure::new(
             "the installed config is unknown, as you may not list its ConfigMap; \
              pass its namespace with --controller-namespace, or its text with --config",
         )),

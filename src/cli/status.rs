@@ -54,11 +54,15 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let snapshot = Snapshot::take(&session, namespace).await;
     let rows = rows(&snapshot);
 
-    render::either(args.output, &Status { config: session.origin.to_string(), items: &rows }, |page| {
-        if !rows.is_empty() {
-            page.table(table(&rows, namespace.is_none()));
-        }
-    })?;
+    render::print_data_or_text(
+        args.output,
+        &Status { config: session.config_source.to_string(), items: &rows },
+        |text| {
+            if !rows.is_empty() {
+                text.table(table(&rows, namespace.is_none()));
+            }
+        },
+    )?;
     for why in snapshot.unknowns() {
         output::note(&format!("Some states may be unknown: {why}."));
     }
@@ -68,8 +72,11 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     if rows.is_empty() {
         session::require_config(&session)?;
     }
-    if !snapshot.gaps.is_empty() {
-        return Err(Failure::new(format!("the list is incomplete: {}", Vec::from_iter(snapshot.gaps).join("; "))));
+    if !snapshot.unreadable.is_empty() {
+        return Err(Failure::new(format!(
+            "the list is incomplete: {}",
+            Vec::from_iter(snapshot.unreadable).join("; ")
+        )));
     }
 
     if rows.is_empty() && args.output.is_none() {

@@ -22,7 +22,7 @@ use crate::{
     k8s::{
         ApiClient, Query,
         health::Health,
-        watch::{Report, Watch},
+        watch::{Watch, WatchEvent},
     },
 };
 
@@ -86,8 +86,8 @@ impl Cluster {
     fn start(self: &Arc<Self>, query: &Query) -> Cache {
         let contents = Arc::<Contents>::default();
         let resource = format!("{}{}", if self.is_remote { "remote:" } else { "" }, query.kind.resource());
-        let (probe, sink) = (self.health.probe(&resource).optional(), contents.clone());
-        let watch = Watch::new(&self.client, query.clone(), probe, move |report| sink.receive(&report));
+        let (watch_health, sink) = (self.health.register(&resource).optional(), contents.clone());
+        let watch = Watch::new(&self.client, query.clone(), watch_health, move |event| sink.receive(&event));
         let watch = AbortOnDropHandle::new(tokio::spawn(watch.run()));
         Cache { site: self.clone(), query: query.clone(), contents, payloads: WeakMap::default(), _watch: watch }
     }
@@ -104,11 +104,11 @@ impl Cache {
 }
 
 impl Contents {
-    fn receive(&self, report: &Report) {
+    fn receive(&self, event: &WatchEvent) {
         let mut shelf = self.shelf.write();
-        let namespace = match report {
-            Report::Served(_) => return,
-            Report::Update(update) => {
+        let namespace = match event {
+            WatchEvent::Discovered(_) => return,
+            WatchEvent::Update(update) => {
                 shelf.update(update);
                 match update {
                     Update::Listing | Update::Listed(_) | Update::Failed => return,
@@ -116,9 +116,9 @@ impl Contents {
                     Update::Synced(_) => None,
                 }
             }
-            Report::Up if shelf.failure.take().is_none() => return,
-            Report::Up => None,
-            Report::Down(cause) => {
+            WatchEvent::Up if shelf.failure.take().is_none() => return,
+            WatchEvent::Up => None,
+            WatchEvent::Down(cause) => {
                 shelf.failure = Some(cause.clone());
                 None
             }

@@ -109,7 +109,7 @@ impl ApiClient {
 
     /// Another cluster, with the same time limit and counted in the same metric.
     pub fn another(&self, config: kube::Config) -> Result<Self, connect::Error> {
-        Ok(Self { read_only: self.read_only, ..connect::cluster(config, self.timeout, self.requests.clone())? })
+        Ok(Self { read_only: self.read_only, ..connect::client(config, self.timeout, self.requests.clone())? })
     }
 
     /// The pod's, or the context's.

@@ -63,7 +63,7 @@ fn merged(list: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
 }
 
 /// Makes no request: a server that is down is for the watches to find, and to outlast.
-pub fn cluster(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
+pub fn client(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
     // kube panics on either of these.
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err(Error::Malformed("its server must start with https://"));

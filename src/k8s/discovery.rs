@@ -4,15 +4,15 @@ use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
 
 #[derive(Clone, Debug)]
-pub struct Served {
+pub struct ApiResource {
     pub kind: Kind,
     pub namespaced: bool,
     short_names: Vec<String>,
 }
 
-impl Served {
+impl ApiResource {
     /// Whether kubectl would take `typed` to mean this kind: `cm`, `Deployment`, `deployments.v1.apps`.
-    pub fn answers_to(&self, typed: &str) -> bool {
+    pub fn is_called(&self, typed: &str) -> bool {
         let (kind, typed) = (&self.kind, typed.to_lowercase());
         let (name, group) = typed.split_once('.').unwrap_or((&typed, ""));
         let version = kind.api_version.rsplit('/').next().unwrap_or_default();
@@ -22,18 +22,18 @@ impl Served {
 }
 
 /// `None` where the kind is not installed.
-pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<Served>, Error> {
-    Ok(served_in(client, api_version).await?.into_iter().find(|served| served.kind.name == kind))
+pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {
+    Ok(resources_in(client, api_version).await?.into_iter().find(|served| served.kind.name == kind))
 }
 
-pub async fn served_in(client: &ApiClient, api_version: &str) -> Result<Vec<Served>, Error> {
+pub async fn resources_in(client: &ApiClient, api_version: &str) -> Result<Vec<ApiResource>, Error> {
     let list = match client.get_url(&group_url(api_version)).await {
         Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
         list => list?,
     };
     let served = elements(&list.0["resources"]).filter_map(|resource| {
         let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?;
-        Some(Served {
+        Some(ApiResource {
             kind: Kind::new(api_version, resource["kind"].as_str()?, plural),
             namespaced: resource["namespaced"] == true,
             short_names: (elements(&resource["shortNames"]).chain([&resource["singularName"]]))

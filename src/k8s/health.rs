@@ -36,7 +36,7 @@ enum Condition {
 }
 
 /// One watch's line in the [`Health`]. It leaves when this is dropped.
-pub struct Probe {
+pub struct WatchHealth {
     health: Health,
     resource: String,
     id: u64,
@@ -49,14 +49,14 @@ impl Health {
     }
 
     /// Adds something that must sync before bumper is ready.
-    pub fn probe(&self, resource: &str) -> Probe {
+    pub fn register(&self, resource: &str) -> WatchHealth {
         let mut states = self.states.lock();
         states.next += 1;
-        let probe = Probe { health: self.clone(), resource: resource.into(), id: states.next };
+        let watch_health = WatchHealth { health: self.clone(), resource: resource.into(), id: states.next };
         drop(states);
         self.errors.with_label_values(&[resource]);
-        probe.change(|_| ());
-        probe
+        watch_health.change(|_| ());
+        watch_health
     }
 
     /// Once synced, a watch stays ready: an outage must not take the metrics out of the Service.
@@ -81,7 +81,7 @@ impl Health {
     }
 }
 
-impl Probe {
+impl WatchHealth {
     /// Keeps this one from holding up readiness.
     pub fn optional(self) -> Self {
         self.change(|state| state.settled = true);
@@ -129,7 +129,7 @@ impl Probe {
     }
 }
 
-impl Drop for Probe {
+impl Drop for WatchHealth {
     fn drop(&mut self) {
         if let Some(states) = self.health.states.lock().by_resource.get_mut(&self.resource) {
             states.remove(&self.id);

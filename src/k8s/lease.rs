@@ -18,20 +18,20 @@ use crate::base::object::{Kind, Object};
 pub const NAME: &str = "bumper";
 
 /// How long a standby must see the Lease unchanged before it takes it.
-const DURATION: Duration = Duration::from_secs(15);
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// How long a renewal lets the leader write. The margin to `DURATION` covers writes in flight.
-const TERM: Duration = Duration::from_secs(10);
-pub const RENEW: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_secs(1);
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+pub const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Short enough for several tries within a term.
-const PATIENCE: Duration = Duration::from_secs(3);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn kind() -> Kind {
     Kind::new("coordination.k8s.io/v1", "Lease", "leases")
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Term {
+enum Permission {
     None,
     Until(Instant),
     Always,
@@ -39,20 +39,20 @@ enum Term {
 
 /// Whether this replica may write.
 #[derive(Clone)]
-pub struct Leadership(watch::Receiver<Term>);
+pub struct Leadership(watch::Receiver<Permission>);
 
 impl Leadership {
     /// For a replica that runs without an election.
     pub fn uncontested() -> Self {
-        Self(watch::channel(Term::Always).1)
+        Self(watch::channel(Permission::Always).1)
     }
 
     /// It asks the clock, so it is right even in a process that has just been thawed.
     pub fn is_held(&self) -> bool {
         match *self.0.borrow() {
-            Term::None => false,
-            Term::Until(end) => Instant::now() < end,
-            Term::Always => true,
+            Permission::None => false,
+            Permission::Until(end) => Instant::now() < end,
+            Permission::Always => true,
         }
     }
 
@@ -69,28 +69,34 @@ pub struct Elector {
     client: ApiClient,
     namespace: String,
     identity: String,
-    term: watch::Sender<Term>,
+    permission: watch::Sender<Permission>,
     /// The Lease as last seen, and since when its spec has been that.
-    seen: Option<(Object, Instant)>,
+    observed: Option<(Object, Instant)>,
 }
 
 impl Elector {
     pub fn new(client: ApiClient, namespace: String, identity: String) -> (Self, Leadership) {
-        let (term, leadership) = watch::channel(Term::None);
-        (Self { client, namespace, identity, term, seen: None }, Leadership(leadership))
+        let (permission, leadership) = watch::channel(Permission::None);
+        (Self { client, namespace, identity, permission, observed: None }, Leadership(leadership))
     }
 
     /// Runs until it is dropped.
     pub async fn run(&mut self) {
-        let leadership = Leadership(self.term.subscribe());
+        let leadership = Leadership(self.permission.subscribe());
         let (mut led, mut failure) = (false, None);
         loop {
             let began = Instant::now();
-            let result = timeout(PATIENCE, self.contend(led && failure.is_none()))
+            let result = timeout(ATTEMPT_TIMEOUT, self.acquire_or_renew(led && failure.is_none()))
                 .await
-                .unwrap_or(Err(Error::Timeout(PATIENCE)));
+                .unwrap_or(Err(Error::Timeout(ATTEMPT_TIMEOUT)));
             match &result {
-                Ok(holds) => _ = self.term.send_replace(if *holds { Term::Until(began + TERM) } else { Term::None }),
+                Ok(holds) => {
+                    _ = self.permission.send_replace(if *holds {
+                        Permission::Until(began + RENEW_DEADLINE)
+                    } else {
+                        Permission::None
+                    });
+                }
                 Err(error) if error.is_conflict() || failure.as_ref() == Some(error) => {}
                 Err(error) => tracing::warn!(
                     cause = format!("{error}{}", error.advice()),
@@ -103,13 +109,13 @@ impl Elector {
                 (true, false) => tracing::warn!("lost the lead; standing by"),
                 _ => {}
             }
-            sleep(if led && failure.is_none() { RENEW } else { POLL }).await;
+            sleep(if led && failure.is_none() { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
         }
     }
 
     /// Gives the Lease up, so that a standby need not wait for it to expire.
     pub async fn resign(self) {
-        if self.term.send_replace(Term::None) == Term::None {
+        if self.permission.send_replace(Permission::None) == Permission::None {
             return;
         }
         let release = async {
@@ -120,13 +126,13 @@ impl Elector {
             }
             Ok(())
         };
-        if let Err(error) = timeout(PATIENCE, release).await.unwrap_or(Err(Error::Timeout(PATIENCE))) {
+        if let Err(error) = timeout(ATTEMPT_TIMEOUT, release).await.unwrap_or(Err(Error::Timeout(ATTEMPT_TIMEOUT))) {
             tracing::warn!(cause = %error, "cannot release the Lease; it will expire");
         }
     }
 
     /// Renews or takes the Lease if it may. `current` is whether the cached one is our last write.
-    async fn contend(&mut self, current: bool) -> Result<bool, Error> {
+    async fn acquire_or_renew(&mut self, current: bool) -> Result<bool, Error> {
         if !current {
             let lease = match self.client.get(&kind(), &self.namespace, NAME).await {
                 Err(error) if error.is_not_found() => {
@@ -134,18 +140,18 @@ impl Elector {
                 }
                 lease => lease?,
             };
-            self.see(lease);
+            self.observe(lease);
         }
-        let Some((lease, since)) = &self.seen else { return Ok(false) };
+        let Some((lease, since)) = &self.observed else { return Ok(false) };
 
         let (spec, now) = (&lease.0["spec"], format!("{:.6}", Timestamp::now()));
-        let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+        let duration = spec["leaseDurationSeconds"].as_u64().map_or(LEASE_DURATION, Duration::from_secs);
         let change = if self.is_holder(lease) {
             json!({"renewTime": now})
         } else if spec["holderIdentity"].as_str().is_none_or(str::is_empty) || since.elapsed() >= duration {
             json!({
                 "holderIdentity": self.identity,
-                "leaseDurationSeconds": DURATION.as_secs(),
+                "leaseDurationSeconds": LEASE_DURATION.as_secs(),
                 "acquireTime": now,
                 "renewTime": now,
                 "leaseTransitions": spec["leaseTransitions"].as_i64().map_or(0, |count| (count + 1) % i64::from(i32::MAX)),
@@ -154,7 +160,7 @@ impl Elector {
             return Ok(false);
         };
         let lease = self.write(lease, change).await?;
-        self.see(lease);
+        self.observe(lease);
         Ok(true)
     }
 
@@ -162,9 +168,9 @@ impl Elector {
         lease.0["spec"]["holderIdentity"] == *self.identity
     }
 
-    fn see(&mut self, lease: Object) {
-        let unchanged = self.seen.take().filter(|(seen, _)| seen.0["spec"] == lease.0["spec"]);
-        self.seen = Some((lease, unchanged.map_or_else(Instant::now, |(_, since)| since)));
+    fn observe(&mut self, lease: Object) {
+        let unchanged = self.observed.take().filter(|(observed, _)| observed.0["spec"] == lease.0["spec"]);
+        self.observed = Some((lease, unchanged.map_or_else(Instant::now, |(_, since)| since)));
     }
 
     async fn write(&self, lease: &Object, spec: Value) -> Result<Object, Error> {

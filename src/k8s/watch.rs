@@ -18,7 +18,7 @@ use super::{
     ApiClient, Error, Query,
     backoff::{Backoff, fit},
     discovery,
-    health::Probe,
+    health::WatchHealth,
 };
 use crate::base::object::{Kind, Object, Update, Version};
 
@@ -31,15 +31,15 @@ const STABLE: Duration = Duration::from_secs(30);
 pub struct Watch {
     client: ApiClient,
     query: Query,
-    probe: Probe,
-    sink: Box<dyn Fn(Report) + Send + Sync>,
+    health: WatchHealth,
+    sink: Box<dyn Fn(WatchEvent) + Send + Sync>,
     /// The version of the last page, which the watcher keeps to itself.
     listed: Mutex<Version>,
 }
 
-pub enum Report {
+pub enum WatchEvent {
     /// Discovery's word on the kind, before any of its objects.
-    Served(Kind),
+    Discovered(Kind),
     Update(Update),
     /// The server has accepted a watch.
     Up,
@@ -49,20 +49,25 @@ pub enum Report {
 
 impl Watch {
     /// The watch waits for `sink`, so a burst of events queues on the server and not here.
-    pub fn new(client: &ApiClient, query: Query, probe: Probe, sink: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { client: client.clone(), query, probe, sink: Box::new(sink), listed: Mutex::default() }
+    pub fn new(
+        client: &ApiClient,
+        query: Query,
+        health: WatchHealth,
+        sink: impl Fn(WatchEvent) + Send + Sync + 'static,
+    ) -> Self {
+        Self { client: client.clone(), query, health, sink: Box::new(sink), listed: Mutex::default() }
     }
 
     /// Runs until it is dropped.
     pub async fn run(self) {
         let watch = Arc::new(self);
-        let mut pause = Pause::new();
+        let mut retry_delay = RetryDelay::new();
         loop {
             let error = match watch.discover().await {
-                Ok(Some(kind)) => Some(watch.follow(kind, &mut pause).await),
+                Ok(Some(kind)) => Some(watch.follow(kind, &mut retry_delay).await),
                 Ok(None) => {
-                    watch.probe.missing(&watch.query.kind.name);
-                    (watch.sink)(Report::Down("the kind is not installed".into()));
+                    watch.health.missing(&watch.query.kind.name);
+                    (watch.sink)(WatchEvent::Down("the kind is not installed".into()));
                     watch.update(Update::Listing);
                     watch.update(Update::Synced(Version(0)));
                     None
@@ -73,7 +78,7 @@ impl Watch {
             if let Some(error) = error.as_ref().filter(|error| error.code() != Some(410)) {
                 watch.fail(error);
             }
-            pause.after(error.as_ref()).await;
+            retry_delay.after(error.as_ref()).await;
         }
     }
 
@@ -93,8 +98,8 @@ impl Watch {
     }
 
     /// Returns when the watch must start over, with a new list.
-    async fn follow(self: &Arc<Self>, kind: Kind, pause: &mut Pause) -> Error {
-        (self.sink)(Report::Served(kind.clone()));
+    async fn follow(self: &Arc<Self>, kind: Kind, retry_delay: &mut RetryDelay) -> Error {
+        (self.sink)(WatchEvent::Discovered(kind.clone()));
         let client = transport::client(self.clone());
         let api = match &self.query.namespace {
             Some(namespace) => Api::<Watched>::namespaced_with(client, namespace, &kind),
@@ -116,7 +121,7 @@ impl Watch {
                 Ok(Event::InitDone) => {
                     let version = *self.listed.lock();
                     self.update(Update::Synced(version));
-                    self.probe.synced();
+                    self.health.synced();
                 }
                 Ok(Event::Apply(it)) => self.update(Update::Applied(it.object)),
                 Ok(Event::Delete(it)) => self.update(Update::Deleted(it.object)),
@@ -126,7 +131,7 @@ impl Watch {
                         return error;
                     }
                     self.fail(&error);
-                    pause.after(Some(&error)).await;
+                    retry_delay.after(Some(&error)).await;
                 }
             }
         }
@@ -134,12 +139,12 @@ impl Watch {
     }
 
     fn update(&self, update: Update) {
-        (self.sink)(Report::Update(update));
+        (self.sink)(WatchEvent::Update(update));
     }
 
     fn fail(&self, error: &Error) {
-        self.probe.failing(&format!("{error}{}", error.advice()));
-        (self.sink)(Report::Down(error.to_string()));
+        self.health.failing(&format!("{error}{}", error.advice()));
+        (self.sink)(WatchEvent::Down(error.to_string()));
         self.update(Update::Failed);
     }
 }
@@ -167,12 +172,12 @@ fn explain(error: watcher::Error) -> (Error, bool) {
 }
 
 /// The wait after a failure. kube-runtime's own starts over with every list, so it never grows.
-struct Pause {
+struct RetryDelay {
     delays: Box<dyn Iterator<Item = Duration> + Send>,
     resumed: Instant,
 }
 
-impl Pause {
+impl RetryDelay {
     fn new() -> Self {
         Self { delays: Box::new(Backoff::WATCH.delays()), resumed: Instant::now() }
     }

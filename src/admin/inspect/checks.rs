@@ -9,7 +9,7 @@ use crate::{
     base::object::Kind,
     config::Config,
     copy::model::api::Api,
-    k8s::{discovery, discovery::Served},
+    k8s::{discovery, discovery::ApiResource},
     rule::{Rule, path::merge},
 };
 
@@ -55,10 +55,10 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     nodes
 }
 
-async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, Served), Node> {
+async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, ApiResource), Node> {
     match discovery::find(&session.client, &kind.api_version, &kind.name).await {
         Ok(Some(served)) if served.kind.plural == kind.plural => Ok((node, served)),
-        Ok(Some(Served { kind: real, .. })) => Err(node
+        Ok(Some(ApiResource { kind: real, .. })) => Err(node
             .is(State::Failed)
             .detail(format!("it is served as {}, but its RBAC would name {}", real.plural, kind.plural))
             .remedy(format!("add `plural: {}` to the kind", real.plural))),
@@ -69,7 +69,12 @@ async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Res
     }
 }
 
-async fn writable(session: &Session, node: Node, rule: &Rule, Served { kind, namespaced, .. }: &Served) -> Node {
+async fn writable(
+    session: &Session,
+    node: Node,
+    rule: &Rule,
+    ApiResource { kind, namespaced, .. }: &ApiResource,
+) -> Node {
     if !namespaced && session.config.namespaces.is_some() {
         return node.is(State::Failed).detail("it is cluster-scoped, so it cannot be followed with `namespaces`");
     }
@@ -80,7 +85,7 @@ async fn writable(session: &Session, node: Node, rule: &Rule, Served { kind, nam
     let Some(schema) = Schema::find(&document.0, kind) else { return node.unknown("its schema is not published") };
     let mut patch = rule.patch.clone().unwrap_or_default();
     merge(&mut patch, rule.counter.patch("1".into()));
-    match schema.objection(&patch) {
+    match schema.why_rejected(&patch) {
         None => node.is(State::Ok),
         Some(why) => node.is(State::Failed).detail(why).remedy("correct the rule's `counter` or `patch`, or the CRD"),
     }

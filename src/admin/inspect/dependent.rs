@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Session, age, controller, few,
-    install::Origin,
+    Session, abbreviate, age, controller,
+    install::ConfigSource,
     reference,
     snapshot::Snapshot,
     tree::{Node, State},
@@ -27,7 +27,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
     let views = views(session, kind, object).await?;
     if views.is_empty() {
-        return Ok(root.with([unruled(session, kind)]));
+        return Ok(root.with([no_matching_rule(session, kind)]));
     }
 
     let mut snapshot = Snapshot::new(session, Some(object.namespace()).filter(|namespace| !namespace.is_empty()));
@@ -40,7 +40,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     let mut nodes = Vec::new();
     for (key, view) in &views {
         nodes.push(
-            Ruling { snapshot: &snapshot, rule: snapshot.watch_plan.rule(key.target), key, kind, object: view }
+            RuleView { snapshot: &snapshot, rule: snapshot.watch_plan.rule(key.target), key, kind, object: view }
                 .explain()
                 .await,
         );
@@ -67,9 +67,9 @@ async fn views(session: &Session, kind: &Kind, object: &Object) -> Result<Vec<(D
     Ok(views)
 }
 
-fn unruled(session: &Session, kind: &Kind) -> Node {
+fn no_matching_rule(session: &Session, kind: &Kind) -> Node {
     let node = Node::new("rules");
-    if matches!(session.origin, Origin::Hidden) {
+    if matches!(session.config_source, ConfigSource::Hidden) {
         return node.unknown("you may not read the installed config").remedy("pass its text with --config");
     }
     let remedy = match (kind.group(), &*kind.name) {
@@ -92,7 +92,7 @@ async fn last_failure(session: &Session, object: &Object) -> Option<Node> {
 }
 
 /// One rule applied to the dependent.
-pub struct Ruling<'a> {
+pub struct RuleView<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub rule: &'a Rule,
     pub key: &'a DependentKey,
@@ -100,7 +100,7 @@ pub struct Ruling<'a> {
     pub object: &'a Object,
 }
 
-impl Ruling<'_> {
+impl RuleView<'_> {
     async fn explain(&self) -> Node {
         let node = Node::new(format!("rule {}", self.rule.name));
         match self.snapshot.covers(&self.key.namespace) {
@@ -143,7 +143,7 @@ impl Ruling<'_> {
                 Names::At(path) if self.snapshot.session.config.follows(source.kind) => Some(path.to_string()),
                 _ => None,
             });
-            return node.detail(format!("it names no source at {}", few(paths)));
+            return node.detail(format!("it names no source at {}", abbreviate(paths)));
         };
         let opted_in = |workload: &Workload| OptIns::read(workload, self.object, true).has_opted_in();
         if opted_in(workload) {

@@ -12,7 +12,7 @@ const APP: &str = "app.kubernetes.io/name=bumper";
 const CONFIG: &str = "app.kubernetes.io/name=bumper,app.kubernetes.io/component=config,!bumper.dev/owner-uid";
 
 /// Where a config came from.
-pub enum Origin {
+pub enum ConfigSource {
     File(String),
     /// The ConfigMap's `namespace/name`.
     Installed(String),
@@ -22,9 +22,9 @@ pub enum Origin {
 }
 
 /// The installed configs. `None` where there may be one that the user cannot see.
-pub async fn configs(client: &ApiClient, home: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
-    let whole = configs_in(client, home).await?;
-    if whole.is_some() || home.is_some() {
+pub async fn configs(client: &ApiClient, controller_namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
+    let whole = configs_in(client, controller_namespace).await?;
+    if whole.is_some() || controller_namespace.is_some() {
         return Ok(whole);
     }
     for likely in ["bumper", client.namespace()] {
@@ -44,14 +44,14 @@ async fn configs_in(client: &ApiClient, namespace: Option<&str>) -> Result<Optio
 }
 
 /// The ServiceAccount of the bumper that is deployed in `home`.
-pub async fn account(client: &ApiClient, home: &str) -> Result<Option<String>, Error> {
-    let query = Query::new(Kind::guess("apps/v1", "Deployment"), Some(home.into())).labelled(APP);
+pub async fn account(client: &ApiClient, controller_namespace: &str) -> Result<Option<String>, Error> {
+    let query = Query::new(Kind::guess("apps/v1", "Deployment"), Some(controller_namespace.into())).labelled(APP);
     let deployments = client.collect(&query).await?;
     let account = |it: &Object| it.0["spec"]["template"]["spec"]["serviceAccountName"].as_str().map(str::to_owned);
     Ok(deployments.first().map(|it| account(it).unwrap_or_else(|| "default".into())))
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for ConfigSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => write!(f, "the config {path}"),

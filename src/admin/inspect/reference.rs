@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    dependent::Ruling,
-    few,
+    abbreviate,
+    dependent::RuleView,
     tree::{Node, State, cannot},
 };
 use crate::{
@@ -27,11 +27,11 @@ use crate::{
 /// How many absent sources are looked for, at two requests each.
 const SEARCHES: usize = 20;
 
-pub async fn explain(ruling: &Ruling<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
-    let used = ruling.rule.workload.as_ref().map(|it| usages(it.template.get(&ruling.object.0))).unwrap_or_default();
+pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
+    let used = view.rule.workload.as_ref().map(|it| usages(it.template.get(&view.object.0))).unwrap_or_default();
     let (mut nodes, mut searches) = (Vec::new(), 0..SEARCHES);
     for reference in &dependent.references {
-        let node = |name: &str| Node::new(reference.label(name, &ruling.key.namespace));
+        let node = |name: &str| Node::new(reference.label(name, &view.key.namespace));
         let mut findings = assessment.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
         if reference.watch.is_none() {
             nodes.push(secrets_off(node(&reference.name_match.text())));
@@ -42,13 +42,13 @@ pub async fn explain(ruling: &Ruling<'_>, dependent: &Dependent, assessment: &As
             let node = node(&finding.name);
             nodes.push(match (finding.state, finding.now) {
                 (decide::SourceState::Unknown | decide::SourceState::Doubtful, _) => {
-                    node.unknown(ruling.snapshot.why_unread(reference).unwrap_or("it was changing while it was read"))
+                    node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
                 }
                 (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it has gone"),
                 (_, None) if reference.name_match.name().is_none() => continue,
-                (_, None) if searches.next().is_some() => absent(ruling, node, finding).await,
+                (_, None) if searches.next().is_some() => absent(view, node, finding).await,
                 (_, None) => node.is(State::Missing),
-                (_, Some(_)) => narrowed(present(ruling, node, dependent, finding), reference, &used),
+                (_, Some(_)) => narrowed(present(view, node, dependent, finding), reference, &used),
             });
         }
     }
@@ -68,9 +68,9 @@ pub fn secrets_off(node: Node) -> Node {
     node.is(State::NotFollowed).detail("Secrets are off").remedy("set `secrets: true` in bumper's config")
 }
 
-fn present(ruling: &Ruling<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
+fn present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
-    let mute_annotations = ruling.snapshot.index.mute_annotations(reference, &finding.name);
+    let mute_annotations = view.snapshot.index.mute_annotations(reference, &finding.name);
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
         return muted(node, reference, mute_annotations);
     }
@@ -97,15 +97,16 @@ fn narrowed(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
     }
     let own = used.iter().filter(|usage| usage.kind == reference.kind && reference.covers(usage.name));
     let keys: BTreeSet<_> = own.flat_map(|usage| usage.keys.iter().flatten()).collect();
-    node.detail(format!("only these keys count: {}", few(keys)))
+    node.detail(format!("only these keys count: {}", abbreviate(keys)))
 }
 
 /// The controller does not see this source. Looks for it without the selector, and elsewhere.
-async fn absent(ruling: &Ruling<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
-    let (client, home, node) = (&ruling.snapshot.session.client, &reference.namespace, node.is(State::Missing));
+async fn absent(view: &RuleView<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
+    let (client, controller_namespace, node) =
+        (&view.snapshot.session.client, &reference.namespace, node.is(State::Missing));
     let query = |namespace| Query::new(reference.kind.kind(), namespace).named(name).metadata();
-    let selector = reference.watch.map(|watch| &ruling.snapshot.watch_plan.sources[watch].selector);
-    match (client.collect(&query(Some(home.clone()))).await.as_deref(), selector) {
+    let selector = reference.watch.map(|watch| &view.snapshot.watch_plan.sources[watch].selector);
+    match (client.collect(&query(Some(controller_namespace.clone()))).await.as_deref(), selector) {
         (Ok([found, ..]), Some(selector)) if !selector.matches(|key| found.labels().get(key)) => {
             return unlabelled(node, reference, found, selector);
         }
@@ -114,11 +115,13 @@ async fn absent(ruling: &Ruling<'_>, node: Node, Finding { reference, name, .. }
         (Err(error), _) => return node.detail(cannot("look for it without the rule's selector", error)),
     }
 
-    let node = node.detail(format!("it does not exist in the namespace {home}"));
+    let node = node.detail(format!("it does not exist in the namespace {controller_namespace}"));
     match client.collect(&query(None)).await {
         Ok(others) if !others.is_empty() => node
-            .detail(format!("it is in another namespace: {}", few(others.iter().map(Object::namespace))))
-            .remedy(format!("a name means the namespace {home}, so create it there, or have a Mirror copy it")),
+            .detail(format!("it is in another namespace: {}", abbreviate(others.iter().map(Object::namespace))))
+            .remedy(format!(
+                "a name means the namespace {controller_namespace}, so create it there, or have a Mirror copy it"
+            )),
         Ok(_) => node.remedy("create it, or correct the name"),
         Err(_) => node.detail("whether another has it is unknown").remedy("create it, or correct the name"),
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     Session, install,
-    install::Origin,
+    install::ConfigSource,
     tree::{Node, State, cannot},
 };
 use crate::{
@@ -17,11 +17,12 @@ use crate::{
 
 /// Checks those of `account`, or else of the installed bumper's, or else the user's own.
 pub async fn check(session: &Session, account: Option<String>) -> Node {
-    let (client, home) = (&session.client, session.home.as_deref().unwrap_or(session.client.namespace()));
+    let (client, controller_namespace) =
+        (&session.client, session.controller_namespace.as_deref().unwrap_or(session.client.namespace()));
     let account = match account {
         Some(account) => Some(account),
-        None => match install::account(client, home).await {
-            Err(error) if matches!(session.origin, Origin::Installed(_)) => {
+        None => match install::account(client, controller_namespace).await {
+            Err(error) if matches!(session.config_source, ConfigSource::Installed(_)) => {
                 let why = cannot("find the controller's ServiceAccount", &error);
                 return Node::new("rights").unknown(why).remedy("pass --service-account");
             }
@@ -29,31 +30,31 @@ pub async fn check(session: &Session, account: Option<String>) -> Node {
         },
     };
     let node = Node::new(match &account {
-        Some(account) => format!("rights of the ServiceAccount {home}/{account}"),
+        Some(account) => format!("rights of the ServiceAccount {controller_namespace}/{account}"),
         None => "your own rights".into(),
     });
 
     // The chart always elects a leader; a user at a terminal seldom does.
-    let rights = Rights::of(&WatchPlan::new(session.config.clone()), home, account.is_some());
-    let reviewer = Reviewer { client, home, account: account.as_deref() };
-    let reviews = stream::iter(rights.iter()).map(|(resource, verbs)| reviewer.lacking(resource, verbs));
+    let rights = Rights::of(&WatchPlan::new(session.config.clone()), controller_namespace, account.is_some());
+    let reviewer = AccessReviewer { client, controller_namespace, account: account.as_deref() };
+    let reviews = stream::iter(rights.iter()).map(|(resource, verbs)| reviewer.missing(resource, verbs));
     match reviews.buffered(8).try_collect::<Vec<_>>().await {
         Err(error) => node.unknown(cannot("review them", &error)),
-        Ok(lacking) if lacking.iter().all(Option::is_none) => node.is(State::Ok),
-        Ok(lacking) => {
-            node.is(State::Failed).remedy("apply what `bumper rbac` prints").with(lacking.into_iter().flatten())
+        Ok(missing) if missing.iter().all(Option::is_none) => node.is(State::Ok),
+        Ok(missing) => {
+            node.is(State::Failed).remedy("apply what `bumper rbac` prints").with(missing.into_iter().flatten())
         }
     }
 }
 
-struct Reviewer<'a> {
+struct AccessReviewer<'a> {
     client: &'a ApiClient,
-    home: &'a str,
+    controller_namespace: &'a str,
     account: Option<&'a str>,
 }
 
-impl Reviewer<'_> {
-    async fn lacking(&self, resource: &Resource, verbs: Vec<&str>) -> Result<Option<Node>, Error> {
+impl AccessReviewer<'_> {
+    async fn missing(&self, resource: &Resource, verbs: Vec<&str>) -> Result<Option<Node>, Error> {
         let mut denied = Vec::new();
         for verb in verbs {
             if !self.allows(resource, verb).await? {
@@ -77,11 +78,11 @@ impl Reviewer<'_> {
         let mut kind = "SelfSubjectAccessReview";
         if let Some(account) = self.account {
             kind = "SubjectAccessReview";
-            spec["user"] = format!("system:serviceaccount:{}:{account}", self.home).into();
+            spec["user"] = format!("system:serviceaccount:{}:{account}", self.controller_namespace).into();
             spec["groups"] = json!([
                 "system:authenticated",
                 "system:serviceaccounts",
-                format!("system:serviceaccounts:{}", self.home)
+                format!("system:serviceaccounts:{}", self.controller_namespace)
             ]);
         }
         let kind = Kind::guess("authorization.k8s.io/v1", kind);

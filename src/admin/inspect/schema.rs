@@ -22,7 +22,7 @@ impl<'a> Schema<'a> {
     }
 
     /// Why the server would not store this merge patch as it is.
-    pub fn objection(&self, patch: &Value) -> Option<String> {
+    pub fn why_rejected(&self, patch: &Value) -> Option<String> {
         self.object(self.root, patch, "")
     }
 
@@ -75,14 +75,14 @@ mod tests {
         }}});
         let schema = Schema::find(&document, &Kind::guess("a.dev/v1", "App")).unwrap();
         for patch in [json!({"metadata": {"annotations": {"a": "1"}}}), json!({"free": {"a": {"b": "1"}}})] {
-            assert_eq!(schema.objection(&patch), None);
+            assert_eq!(schema.why_rejected(&patch), None);
         }
         for (patch, words) in [
             (json!({"closed": {"a": "1"}}), "no closed.a"),
             (json!({"metadata": {"notes": {}}}), "no metadata.notes"),
             (json!({"number": "1"}), "type integer"),
         ] {
-            assert!(schema.objection(&patch).unwrap().contains(words), "{patch}");
+            assert!(schema.why_rejected(&patch).unwrap().contains(words), "{patch}");
         }
     }
 }

@@ -37,9 +37,9 @@ pub struct Snapshot<'a> {
     pub watch_plan: Arc<WatchPlan>,
     pub index: Index,
     /// The kinds of dependents that could not be listed, and why.
-    pub gaps: BTreeSet<String>,
+    pub unreadable: BTreeSet<String>,
     /// By feed: why its sources are unknown.
-    unread: BTreeMap<usize, String>,
+    unreadable_sources: BTreeMap<usize, String>,
     /// Whether the config covers each namespace, or why that is unknown.
     coverage: BTreeMap<Name, Result<bool, String>>,
 }
@@ -52,8 +52,8 @@ impl<'a> Snapshot<'a> {
         config.namespace_selector = None;
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
         let watch_plan = Arc::new(WatchPlan::new(config));
-        let (gaps, unread, coverage) = Default::default();
-        Self { session, index: Index::new(watch_plan.clone()), watch_plan, gaps, unread, coverage }
+        let (unreadable, unreadable_sources, coverage) = Default::default();
+        Self { session, index: Index::new(watch_plan.clone()), watch_plan, unreadable, unreadable_sources, coverage }
     }
 
     /// Every dependent there, against its sources.
@@ -78,7 +78,7 @@ impl<'a> Snapshot<'a> {
             Ok(None) => Ok(()),
             Err(error) => Err(cannot(&format!("discover {}", query.kind.api_version), &error)),
         };
-        self.gaps.extend(listed.err());
+        self.unreadable.extend(listed.err());
     }
 
     async fn list(&mut self, watch: WatchId, query: &Query) -> Result<(), String> {
@@ -109,14 +109,14 @@ impl<'a> Snapshot<'a> {
                 && wanted.contains(&at)
                 && let Err(why) = self.list(watch, &query).await
             {
-                self.unread.insert(at, why);
+                self.unreadable_sources.insert(at, why);
             }
         }
         if !of_secrets.is_empty()
             && let Err(why) = self.read_key().await
         {
             for at in of_secrets {
-                self.unread.entry(at).or_insert_with(|| why.clone());
+                self.unreadable_sources.entry(at).or_insert_with(|| why.clone());
             }
         }
         let namespaces = self.index.dependents().map(|(key, _)| key.namespace.clone()).collect();
@@ -125,12 +125,16 @@ impl<'a> Snapshot<'a> {
 
     async fn read_key(&mut self) -> Result<(), String> {
         let began = self.index.begin_read();
-        let key = match &self.session.home {
+        let key = match &self.session.controller_namespace {
             None => Err("the digest key is in the controller's namespace, which is not known".into()),
-            Some(home) => match bump::digest_key::read(&self.session.client, home).await {
-                Ok(key) => key.ok_or_else(|| format!("there is no digest key in the namespace {home}")),
-                Err(error) => Err(cannot("read the digest key", &error)),
-            },
+            Some(controller_namespace) => {
+                match bump::digest_key::read(&self.session.client, controller_namespace).await {
+                    Ok(key) => {
+                        key.ok_or_else(|| format!("there is no digest key in the namespace {controller_namespace}"))
+                    }
+                    Err(error) => Err(cannot("read the digest key", &error)),
+                }
+            }
         };
         self.index.keyed(key.clone().ok(), began, Instant::now());
         key.map(drop)
@@ -165,14 +169,14 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Why a reference's sources are unknown.
-    pub fn why_unread(&self, reference: &Reference) -> Option<&str> {
-        self.unread.get(&reference.watch?).map(String::as_str)
+    pub fn why_unreadable(&self, reference: &Reference) -> Option<&str> {
+        self.unreadable_sources.get(&reference.watch?).map(String::as_str)
     }
 
     /// Every reason for which a state is unknown.
     pub fn unknowns(&self) -> BTreeSet<&str> {
         let namespaces = self.coverage.values().filter_map(|covered| covered.as_ref().err());
-        self.unread.values().chain(namespaces).map(String::as_str).collect()
+        self.unreadable_sources.values().chain(namespaces).map(String::as_str).collect()
     }
 
     /// Each dependent that the controller follows or complains of.

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Session, controller,
+    Session, abbreviate, controller,
     dependent::uncovered,
-    few,
-    install::Origin,
+    install::ConfigSource,
     reference::{muted, secrets_off, unlabelled},
     snapshot::Snapshot,
     tree::{Node, State, cannot},
@@ -35,28 +34,29 @@ const NAMESPACES: usize = 20;
 const DEPTH: usize = 16;
 
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
-    let mut reach = Reach { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
-    let mut gaps = reach.read_copies().await;
-    if matches!(session.origin, Origin::Hidden) {
-        gaps.push(Node::new("rules").unknown("you may not read the installed config").remedy("pass it with --config"));
+    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
+    let mut unreadable = impact.read_copies().await;
+    if matches!(session.config_source, ConfigSource::Hidden) {
+        unreadable
+            .push(Node::new("rules").unknown("you may not read the installed config").remedy("pass it with --config"));
     }
     if session.config.follows(kind) {
-        gaps.extend(reach.read_dependents(object).await);
-    } else if !matches!(session.origin, Origin::Hidden) {
-        gaps.push(secrets_off(Node::new("dependents")));
+        unreadable.extend(impact.read_dependents(object).await);
+    } else if !matches!(session.config_source, ConfigSource::Hidden) {
+        unreadable.push(secrets_off(Node::new("dependents")));
     }
 
-    let mut root = reach.tree(object, 0);
+    let mut root = impact.tree(object, 0);
     if let Some(mark) = Item::new(object).mark {
         root = root.detail(format!("copied from {} by {}", mark.origin.source, mark.origin.owner));
     }
-    if root.children.is_empty() && gaps.is_empty() {
+    if root.children.is_empty() && unreadable.is_empty() {
         root = root.detail("nothing refers to it");
     }
-    root.with(gaps).with([controller::explain(session).await])
+    root.with(unreadable).with([controller::explain(session).await])
 }
 
-struct Reach<'a> {
+struct Impact<'a> {
     session: &'a Session,
     kind: SourceKind,
     policies: Vec<Policy>,
@@ -66,11 +66,11 @@ struct Reach<'a> {
     snapshots: Vec<(Option<Name>, Snapshot<'a>)>,
 }
 
-impl Reach<'_> {
+impl Impact<'_> {
     /// Returns what could not be read.
     async fn read_copies(&mut self) -> Vec<Node> {
         let Session { client, config, .. } = self.session;
-        let mut gaps = Vec::new();
+        let mut unreadable = Vec::new();
         let enabled = |api: &Api| match api {
             Api::Propagation => self.kind == SourceKind::ConfigMap,
             Api::Mirror => config.copies.mirrors.contains(&self.kind),
@@ -80,12 +80,12 @@ impl Reach<'_> {
             match client.collect(&query).await {
                 Ok(owners) => self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok())),
                 Err(error) if error.code() == Some(404) => {}
-                Err(error) => gaps.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error))),
+                Err(error) => unreadable.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error))),
             }
         }
         self.policies.retain(|policy| policy.kind == self.kind && policy.from.cluster.is_none());
         if self.policies.is_empty() {
-            return gaps;
+            return unreadable;
         }
 
         let query = Query::sources(self.kind, None).labelled(OWNER_LABEL).metadata();
@@ -96,9 +96,9 @@ impl Reach<'_> {
         });
         if let Err(error) = listed.await {
             self.policies.clear();
-            gaps.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error)));
+            unreadable.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error)));
         }
-        gaps
+        unreadable
     }
 
     /// Returns what could not be read.
@@ -106,41 +106,44 @@ impl Reach<'_> {
         let mut namespaces = BTreeSet::new();
         self.gather(object, 0, &mut namespaces);
         let sources = self.session.config.rules.iter().flat_map(|rule| &rule.sources);
-        let from_afar = sources
+        let has_cross_namespace_references = sources
             .filter(|it| it.kind == self.kind)
             .filter_map(|it| it.namespace.as_ref())
             .any(|it| namespaces.contains(it));
 
-        let mut gaps = BTreeSet::new();
-        if from_afar || namespaces.len() > 1 {
+        let mut unreadable = BTreeSet::new();
+        if has_cross_namespace_references || namespaces.len() > 1 {
             let snapshot = Snapshot::take(self.session, None).await;
-            if snapshot.gaps.is_empty() {
+            if snapshot.unreadable.is_empty() {
                 self.snapshots.push((None, snapshot));
                 return Vec::new();
             }
-            if from_afar || namespaces.len() > NAMESPACES {
-                gaps = snapshot.gaps;
+            if has_cross_namespace_references || namespaces.len() > NAMESPACES {
+                unreadable = snapshot.unreadable;
             }
         }
         for namespace in namespaces.into_iter().take(NAMESPACES) {
             let snapshot = Snapshot::take(self.session, Some(&namespace)).await;
-            gaps.extend(snapshot.gaps.clone());
+            unreadable.extend(snapshot.unreadable.clone());
             self.snapshots.push((Some(namespace), snapshot));
         }
-        gaps.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
+        unreadable.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
     }
 
     /// The namespaces of a source and of all that is copied from it.
     fn gather(&self, source: &Object, depth: usize, namespaces: &mut BTreeSet<Name>) {
         namespaces.insert(source.namespace().into());
-        for copy in self.takers(source, depth).flat_map(|policy| self.copies_by(policy, source)) {
+        for copy in self.policies_selecting(source, depth).flat_map(|policy| self.copies_by(policy, source)) {
             self.gather(copy, depth + 1, namespaces);
         }
     }
 
-    fn takers(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
-        let (item, home) = (Item::new(source), self.session.home.as_deref().unwrap_or_default());
-        self.policies.iter().filter(move |it| depth < DEPTH && it.phase != Phase::Ending && it.selects(&item, home))
+    fn policies_selecting(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
+        let (item, controller_namespace) =
+            (Item::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
+        self.policies
+            .iter()
+            .filter(move |it| depth < DEPTH && it.phase != Phase::Ending && it.selects(&item, controller_namespace))
     }
 
     fn copies_by(&self, policy: &Policy, source: &Object) -> &[Object] {
@@ -148,7 +151,7 @@ impl Reach<'_> {
     }
 
     fn tree(&self, source: &Object, depth: usize) -> Node {
-        let copies = self.takers(source, depth).map(|policy| self.copying(policy, source, depth));
+        let copies = self.policies_selecting(source, depth).map(|policy| self.copying(policy, source, depth));
         Node::new(ObjectRef::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
     }
 
@@ -158,7 +161,7 @@ impl Reach<'_> {
             node = node.is(State::Held).detail("it is suspended");
         }
         if let Some(keys) = &policy.content.keys {
-            node = node.detail(format!("copies only these keys: {}", few(keys)));
+            node = node.detail(format!("copies only these keys: {}", abbreviate(keys)));
         }
         if let Some(cluster) = &policy.to.cluster {
             let copy = format!("{}/{}", self.kind.lowercase(), policy.to.naming.name(&NamespacedName::of(source)));
@@ -248,7 +251,7 @@ fn narrowed(node: Node, reference: &Reference, source: &Object) -> Node {
     let fields = ["data", "binaryData"].into_iter().filter_map(|field| source.0[field].as_object());
     let names: Vec<_> = fields.flat_map(|field| field.keys()).filter(|key| keys.contains(&Source::key(key))).collect();
     if names.len() == keys.len() {
-        node.detail(format!("only these keys count: {}", few(names)))
+        node.detail(format!("only these keys count: {}", abbreviate(names)))
     } else {
         node.detail("only the keys that it uses count")
     }

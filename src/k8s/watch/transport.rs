@@ -13,7 +13,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{LIFETIME, Report, Watch};
+use super::{LIFETIME, Watch, WatchEvent};
 use crate::{
     base::object::{Object, Update},
     k8s::Error,
@@ -30,7 +30,7 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let (watch, next_start) = (watch.clone(), next_start.clone());
         async move {
-            let Watch { client, query, probe, .. } = &*watch;
+            let Watch { client, query, health, .. } = &*watch;
             if !request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true") {
                 let envelope = client.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
                 *watch.listed.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
@@ -41,8 +41,8 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
             *next_start.lock() = start + SPACING;
             sleep_until(start).await;
             let body = client.open(request, query.reply).await?;
-            probe.up();
-            (watch.sink)(Report::Up);
+            health.up();
+            (watch.sink)(WatchEvent::Up);
 
             let deadline = Instant::now() + Duration::from_secs(LIFETIME.into()) + GRACE;
             let frames = stream::try_unfold(body, move |mut body| async move {
