@@ -1,4 +1,4 @@
-//! Talking to an API server. Nothing here knows of bumping or copying.
+//! Everything that talks to an API server. This module knows nothing about bumping or copying.
 
 pub mod backoff;
 mod client;
@@ -12,6 +12,6 @@ mod list_stream;
 pub mod watch;
 
 pub use self::{
-    client::{ApiClient, Query, Reply},
+    client::{ApiClient, Query, Reply, decode},
     error::Error,
 };

@@ -1,11 +1,16 @@
-//! The least rights that a config needs. The chart derives the same, and a test keeps them equal.
+//! Computes the least RBAC permissions that a config needs. The Helm chart derives the same ones, and a test keeps
+//! the two equal.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde_json::{Value, to_value};
 
 use crate::{
     base::object::{Kind, Name, SourceKind},
@@ -21,11 +26,11 @@ pub struct Rights(BTreeMap<Resource, BTreeSet<&'static str>>);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
-    /// `None` is the whole cluster.
+    /// The namespace in which the right is needed, or `None` for the whole cluster.
     pub namespace: Option<Name>,
     pub group: String,
     pub plural: String,
-    /// `None` is every object.
+    /// The one object to which the right is limited, or `None` for every object.
     pub name: Option<&'static str>,
 }
 
@@ -39,7 +44,7 @@ impl fmt::Display for Resource {
 }
 
 impl Rights {
-    /// `home` is bumper's own namespace.
+    /// Returns the rights that a controller needs to run this plan in `controller_namespace`.
     pub fn of(watch_plan: &WatchPlan, controller_namespace: &str, leader_elect: bool) -> Self {
         let (mut rights, controller_namespace) = (Self::default(), Some(Name::from(controller_namespace)));
         for watch in &watch_plan.sources {
@@ -54,7 +59,8 @@ impl Rights {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
         rights.grant_copying(&watch_plan.config.copies, controller_namespace.as_ref());
-        // RBAC cannot limit `create` to a name.
+        // RBAC cannot limit `create` to one name, so that verb is granted on the whole resource, here and for the
+        // Lease.
         if watch_plan.needs_key() {
             rights.grant(controller_namespace.as_ref(), &SourceKind::Secret.kind(), None, &["create"]);
             rights.grant(controller_namespace.as_ref(), &SourceKind::Secret.kind(), Some(digest_key::SECRET), &["get"]);
@@ -77,7 +83,7 @@ impl Rights {
             self.grant(None, &kind.kind(), None, &["get", "list", "watch", "create", "patch", "delete"]);
         }
         if !copies.mirrors.is_empty() {
-            // For its finalizer, and for the kubeconfigs of other clusters.
+            // A Mirror is patched to add its finalizer. The Secrets hold the kubeconfigs of other clusters.
             self.grant(None, &Api::Mirror.kind(), None, &["patch"]);
             self.grant(controller_namespace, &SourceKind::Secret.kind(), None, &["get", "list", "watch"]);
             for kind in copies.owners.iter().chain([&Kind::namespace()]) {
@@ -92,7 +98,7 @@ impl Rights {
         self.0.entry(resource).or_default().extend(verbs);
     }
 
-    /// Each right, but for those that a cluster-wide one already gives.
+    /// Returns each resource with its verbs, leaving out the verbs that a cluster-wide right already grants.
     pub fn iter(&self) -> impl Iterator<Item = (&Resource, Vec<&'static str>)> {
         self.0.iter().filter_map(|(resource, verbs)| {
             let everywhere = Resource {
@@ -101,40 +107,56 @@ impl Rights {
                 plural: resource.plural.clone(),
                 name: None,
             };
-            let given = self.0.get(&everywhere).filter(|_| *resource != everywhere);
-            let verbs: Vec<_> =
-                verbs.iter().copied().filter(|verb| given.is_none_or(|given| !given.contains(verb))).collect();
+            let cluster_wide_verbs = self.0.get(&everywhere).filter(|_| *resource != everywhere);
+            let verbs: Vec<_> = verbs
+                .iter()
+                .copied()
+                .filter(|verb| cluster_wide_verbs.is_none_or(|cluster_wide_verbs| !cluster_wide_verbs.contains(verb)))
+                .collect();
             (!verbs.is_empty()).then_some((resource, verbs))
         })
     }
 
-    /// Roles called `name`, each with its binding to a ServiceAccount in `home`.
-    pub fn manifests(&self, name: &str, controller_namespace: &str, account: &str) -> Vec<Value> {
-        let mut roles = BTreeMap::<_, Vec<Value>>::new();
+    /// Returns a ClusterRole and Roles called `name`, each followed by its binding to the ServiceAccount `account`.
+    pub fn manifests(&self, name: &str, controller_namespace: &str, account: &str) -> serde_json::Result<Vec<Value>> {
+        let mut rules_by_namespace = BTreeMap::<_, Vec<PolicyRule>>::new();
         for (resource, verbs) in self.iter() {
-            let mut rule = json!({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": verbs});
-            if let Some(name) = resource.name {
-                rule["resourceNames"] = json!([name]);
-            }
-            roles.entry(&resource.namespace).or_default().push(rule);
+            rules_by_namespace.entry(resource.namespace.as_deref()).or_default().push(PolicyRule {
+                api_groups: Some(vec![resource.group.clone()]),
+                resources: Some(vec![resource.plural.clone()]),
+                resource_names: resource.name.map(|name| vec![name.into()]),
+                verbs: verbs.into_iter().map(String::from).collect(),
+                ..PolicyRule::default()
+            });
         }
 
-        let manifests = roles.into_iter().flat_map(|(namespace, rules)| {
-            let (kind, metadata) = match namespace {
-                Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
-                None => ("ClusterRole", json!({"name": name})),
-            };
-            let api_version = "rbac.authorization.k8s.io/v1";
-            let binding = json!({
-                "apiVersion": api_version,
-                "kind": format!("{kind}Binding"),
-                "metadata": metadata,
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": controller_namespace}],
-            });
-            [json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules}), binding]
-        });
-        manifests.collect()
+        let service_account = Subject {
+            kind: "ServiceAccount".into(),
+            name: account.into(),
+            namespace: Some(controller_namespace.into()),
+            api_group: None,
+        };
+        let role_ref = |kind: &str| RoleRef {
+            api_group: "rbac.authorization.k8s.io".to_owned().into(),
+            kind: kind.into(),
+            name: name.into(),
+        };
+        let mut manifests = Vec::new();
+        for (namespace, rules) in rules_by_namespace {
+            let metadata =
+                ObjectMeta { name: Some(name.into()), namespace: namespace.map(String::from), ..ObjectMeta::default() };
+            let subjects = Some(vec![service_account.clone()]);
+            if namespace.is_some() {
+                let role = Role { metadata: metadata.clone(), rules: Some(rules) };
+                let binding = RoleBinding { metadata, role_ref: role_ref("Role"), subjects };
+                manifests.extend([to_value(role)?, to_value(binding)?]);
+            } else {
+                let role = ClusterRole { metadata: metadata.clone(), rules: Some(rules), aggregation_rule: None };
+                let binding = ClusterRoleBinding { metadata, role_ref: role_ref("ClusterRole"), subjects };
+                manifests.extend([to_value(role)?, to_value(binding)?]);
+            }
+        }
+        Ok(manifests)
     }
 }
 

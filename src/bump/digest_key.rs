@@ -1,7 +1,6 @@
 //! The digest key: made once, and kept in a Secret of bumper's own namespace.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::json;
+use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use tokio::time::{sleep, timeout};
 
 use super::Bumper;
@@ -28,8 +27,12 @@ pub async fn read(client: &ApiClient, namespace: &str) -> Result<Option<DigestKe
 }
 
 fn decode(secret: &Object) -> Result<DigestKey, Error> {
-    let bytes = secret.0["data"]["key"].as_str().and_then(|text| STANDARD.decode(text).ok());
-    bytes.as_deref().and_then(DigestKey::new).ok_or_else(|| {
+    key_in(&crate::k8s::decode(secret)?)
+}
+
+fn key_in(secret: &Secret) -> Result<DigestKey, Error> {
+    let bytes = secret.data.as_ref().and_then(|data| data.get("key"));
+    bytes.and_then(|bytes| DigestKey::new(&bytes.0)).ok_or_else(|| {
         Error::Unexpected(format!(
             "the Secret {SECRET} needs a `key` of {} bytes or more; delete it to have one made",
             DigestKey::BYTES
@@ -37,14 +40,19 @@ fn decode(secret: &Object) -> Result<DigestKey, Error> {
     })
 }
 
-fn random() -> Result<Object, Error> {
+fn random() -> Result<Secret, Error> {
     let mut bytes = [0; DigestKey::BYTES];
     getrandom::fill(&mut bytes).map_err(|error| Error::Unexpected(format!("cannot get random bytes: {error}")))?;
     Ok(secret(bytes))
 }
 
-fn secret(key: [u8; DigestKey::BYTES]) -> Object {
-    Object(json!({"metadata": {"name": SECRET}, "immutable": true, "data": {"key": STANDARD.encode(key)}}))
+fn secret(key: [u8; DigestKey::BYTES]) -> Secret {
+    Secret {
+        metadata: ObjectMeta { name: Some(SECRET.into()), ..ObjectMeta::default() },
+        immutable: Some(true),
+        data: Some([("key".into(), ByteString(key.into()))].into()),
+        ..Secret::default()
+    }
 }
 
 impl Bumper {
@@ -83,10 +91,10 @@ impl Bumper {
             None if self.context.dry_run => {
                 tracing::info!(namespace, name = SECRET, "would create the digest key");
                 // Nothing that it seals is stored.
-                decode(&secret([0; DigestKey::BYTES]))?
+                key_in(&secret([0; DigestKey::BYTES]))?
             }
             None if !self.context.leadership.is_held() => return Ok(false),
-            None => match client.create(&SourceKind::Secret.kind(), namespace, &random()?.0).await {
+            None => match client.create(&SourceKind::Secret.kind(), namespace, &random()?).await {
                 Err(error) if error.is_conflict() => read(client, namespace).await?.ok_or(error)?,
                 secret => decode(&secret?)?,
             },

@@ -1,4 +1,5 @@
-//! Requests to one cluster: each bounded in time, counted, and never retried behind the caller's back.
+//! Sends requests to one API server. Every request has a timeout and is counted in a metric. The client never
+//! retries: that is the caller's decision.
 
 use std::{fmt, time::Duration};
 
@@ -13,35 +14,36 @@ use kube::{
     core::request,
 };
 use prometheus::IntCounterVec;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Error, connect, list_stream::Splitter};
+use super::{Error, list_stream::Splitter};
 use crate::base::object::{Kind, Name, Object, SourceKind, Version};
 
-const MANAGER: &str = "bumper";
-const PAGE: u32 = 500;
+const FIELD_MANAGER: &str = "bumper";
+const PAGE_SIZE: u32 = 500;
 
 #[derive(Clone)]
 pub struct ApiClient {
     client: kube::Client,
-    timeout: Duration,
-    /// By verb and code.
-    requests: IntCounterVec,
-    read_only: bool,
+    pub(super) timeout: Duration,
+    /// Counts the requests by verb and status code.
+    pub(super) requests: IntCounterVec,
+    pub(super) read_only: bool,
 }
 
-/// How much of an object a reply should carry.
+/// Whether the server should reply with the whole object or only with its metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reply {
     Whole,
     Metadata,
 }
 
-/// Which objects to list or watch.
+/// Selects the objects to list or watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query {
     pub kind: Kind,
-    /// `None` is the whole cluster.
+    /// The namespace to look in, or `None` for all namespaces.
     pub namespace: Option<Name>,
     pub labels: String,
     pub fields: String,
@@ -81,7 +83,7 @@ impl fmt::Display for Query {
     }
 }
 
-/// The URL of an API group's version.
+/// Returns the URL path of a group version, such as `/api/v1` or `/apis/apps/v1`.
 pub(super) fn group_url(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }
@@ -91,10 +93,19 @@ fn collection(kind: &Kind, namespace: &str) -> request::Request {
     request::Request::new(format!("{}/{scope}{}", group_url(&kind.api_version), kind.plural))
 }
 
-type Built = Result<Request<Vec<u8>>, request::Error>;
+type BuiltRequest = Result<Request<Vec<u8>>, request::Error>;
 
-fn built(request: Built) -> Result<Request<Body>, Error> {
-    request.map(|request| request.map(Body::from)).map_err(|error| Error::Unexpected(error.to_string()))
+/// Converts a request from kube's builder into one that the client can send.
+fn sendable(request: BuiltRequest) -> Result<Request<Body>, Error> {
+    let request = request.map_err(|error| Error::Unexpected(error.to_string()))?;
+    Ok(request.map(Body::from))
+}
+
+/// Converts a reply into one of k8s-openapi's types.
+///
+/// serde's own error is discarded, because it can quote a value from a Secret.
+pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T, Error> {
+    T::deserialize(&object.0).map_err(|_| Error::undecodable())
 }
 
 impl ApiClient {
@@ -102,17 +113,13 @@ impl ApiClient {
         Self { client, timeout, requests, read_only: false }
     }
 
-    /// Refuses to send any write, so that a dry run does not rest on each caller's care.
+    /// Returns a client that refuses every write. A dry run uses it, so that a caller that forgets to check still
+    /// cannot write.
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
     }
 
-    /// Another cluster, with the same time limit and counted in the same metric.
-    pub fn another(&self, config: kube::Config) -> Result<Self, connect::Error> {
-        Ok(Self { read_only: self.read_only, ..connect::client(config, self.timeout, self.requests.clone())? })
-    }
-
-    /// The pod's, or the context's.
+    /// Returns the default namespace: the pod's own, or that of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -125,18 +132,21 @@ impl ApiClient {
         self.call("get", Request::get(url).body(Vec::new()).map_err(request::Error::BuildRequest)).await
     }
 
-    pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<Object, Error> {
-        let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-        self.call("create", collection(kind, namespace).create(&params, object.to_string().into())).await
+    pub async fn create(&self, kind: &Kind, namespace: &str, object: &impl Serialize) -> Result<Object, Error> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let body = serde_json::to_vec(object).map_err(request::Error::SerializeBody);
+        let request = body.and_then(|body| collection(kind, namespace).create(&params, body));
+        self.call("create", request).await
     }
 
-    /// A merge patch. Strict validation makes a field that would be pruned an error.
+    /// Sends a JSON merge patch. Validation is strict, so the server rejects an unknown field instead of silently
+    /// dropping it.
     pub async fn patch(
         &self,
         kind: &Kind,
         namespace: &str,
         name: &str,
-        patch: &Value,
+        patch: &impl Serialize,
         reply: Reply,
     ) -> Result<Object, Error> {
         let (collection, params, patch) = (collection(kind, namespace), Self::patch_params(), Patch::Merge(patch));
@@ -153,7 +163,8 @@ impl ApiClient {
         self.call("patch", request).await
     }
 
-    /// Deletes exactly this version of this object. Returns it if finalizers keep it, else a Status.
+    /// Deletes the object only if it still has this uid and resourceVersion. The reply is the object if finalizers
+    /// delay its deletion, and otherwise a Status.
     pub async fn delete(
         &self,
         kind: &Kind,
@@ -169,15 +180,16 @@ impl ApiClient {
 
     fn patch_params() -> PatchParams {
         let field_validation = Some(ValidationDirective::Strict);
-        PatchParams { field_manager: Some(MANAGER.into()), field_validation, ..PatchParams::default() }
+        PatchParams { field_manager: Some(FIELD_MANAGER.into()), field_validation, ..PatchParams::default() }
     }
 
-    /// Lists in pages, holding one object at a time. Returns the version of the list.
+    /// Lists page by page and passes each object to `each`, so that only one object is in memory at a time. Returns
+    /// the list's resourceVersion.
     pub async fn list(&self, query: &Query, mut each: impl FnMut(Object)) -> Result<Version, Error> {
         let collection = collection(&query.kind, query.namespace.as_deref().unwrap_or_default());
-        let mut params = ListParams::default().limit(PAGE).labels(&query.labels).fields(&query.fields);
+        let mut params = ListParams::default().limit(PAGE_SIZE).labels(&query.labels).fields(&query.fields);
         loop {
-            let envelope = self.page(built(collection.list(&params))?, query.reply, &mut each).await?;
+            let envelope = self.page(sendable(collection.list(&params))?, query.reply, &mut each).await?;
             let envelope = Object::decode(&envelope).ok_or_else(Error::undecodable)?;
             match envelope.0["metadata"]["continue"].as_str() {
                 Some(token) if !token.is_empty() => params = params.continue_token(token),
@@ -186,14 +198,15 @@ impl ApiClient {
         }
     }
 
-    /// For lists that are known to be short.
+    /// Returns all matching objects at once. Use it only for lists that are known to be short.
     pub async fn collect(&self, query: &Query) -> Result<Vec<Object>, Error> {
         let mut objects = Vec::new();
         self.list(query, |object| objects.push(object)).await?;
         Ok(objects)
     }
 
-    /// Hands each object of one page to `each`, and returns the page without them.
+    /// Requests one page of a list and passes each of its objects to `each`. Returns the rest of the page's JSON,
+    /// in which `items` is empty.
     pub(super) async fn page(
         &self,
         mut request: Request<Body>,
@@ -201,25 +214,29 @@ impl ApiClient {
         mut each: impl FnMut(Object),
     ) -> Result<Vec<u8>, Error> {
         accept(&mut request, reply, "PartialObjectMetadataList");
-        // The server is silent while it scans for a page, for up to its own limit of a minute.
+        // The server sends nothing while it searches for a page's objects, which can take up to a minute.
         let mut body = self.send("list", request, self.timeout * 4).await?.into_body();
-        let (mut splitter, mut intact) = (Splitter::default(), true);
+        let mut splitter = Splitter::default();
+        let mut all_decoded = true;
         while let Some(frame) = within(self.timeout, body.frame()).await? {
-            if let Ok(chunk) = frame.map_err(|error| Error::network(&error))?.into_data() {
-                splitter.push(&chunk, |item| intact &= Object::decode(item).map(&mut each).is_some());
-            }
+            let frame = frame.map_err(|error| Error::network(&error))?;
+            let Ok(chunk) = frame.into_data() else { continue };
+            splitter.push(&chunk, |item| match Object::decode(item) {
+                Some(object) => each(object),
+                None => all_decoded = false,
+            });
         }
-        intact.then(|| splitter.into_envelope()).ok_or_else(Error::undecodable)
+        if all_decoded { Ok(splitter.into_envelope()) } else { Err(Error::undecodable()) }
     }
 
-    /// Starts a watch, and returns its body.
-    pub(super) async fn open(&self, mut request: Request<Body>, reply: Reply) -> Result<Body, Error> {
+    /// Starts a watch and returns the response body, on which its events arrive.
+    pub(super) async fn open_watch(&self, mut request: Request<Body>, reply: Reply) -> Result<Body, Error> {
         accept(&mut request, reply, "PartialObjectMetadata");
         Ok(self.send("watch", request, self.timeout).await?.into_body())
     }
 
-    async fn call(&self, verb: &str, request: Built) -> Result<Object, Error> {
-        let response = self.send(verb, built(request)?, self.timeout).await?;
+    async fn call(&self, verb: &str, request: BuiltRequest) -> Result<Object, Error> {
+        let response = self.send(verb, sendable(request)?, self.timeout).await?;
         Object::decode(&self.read(response).await?).ok_or_else(Error::undecodable)
     }
 
@@ -227,14 +244,14 @@ impl ApiClient {
         within(self.timeout, response.into_body().collect_bytes()).await?.map_err(|error| Error::network(&error))
     }
 
-    async fn send(&self, verb: &str, request: Request<Body>, patience: Duration) -> Result<Response<Body>, Error> {
+    async fn send(&self, verb: &str, request: Request<Body>, timeout: Duration) -> Result<Response<Body>, Error> {
         if self.read_only && request.method() != Method::GET {
             return Err(Error::Unexpected("a dry run sends no writes".into()));
         }
-        let to_sources =
-            |path: &str| path.starts_with("/api/") && (path.contains("/secrets") || path.contains("/configmaps"));
-        let sent_payload = request.method() != Method::GET && to_sources(request.uri().path());
-        let sent = within(patience, self.client.send(request)).await;
+        let path = request.uri().path();
+        let is_about_source = path.starts_with("/api/") && (path.contains("/secrets") || path.contains("/configmaps"));
+        let sent_payload = is_about_source && request.method() != Method::GET;
+        let sent = within(timeout, self.client.send(request)).await;
         let response = sent.and_then(|sent| sent.map_err(|error| Error::network(&error)));
 
         let status = response.as_ref().ok().map(Response::status);
@@ -245,10 +262,12 @@ impl ApiClient {
         }
         let code = response.status().as_u16();
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Error::refused(code, &self.read(response).await.unwrap_or_default(), retry_after, sent_payload))
+        let body = self.read(response).await.unwrap_or_default();
+        Err(Error::refused(code, &body, retry_after, sent_payload))
     }
 }
 
+/// If only metadata is wanted, sets the Accept header that asks the server for the kind `partial`.
 fn accept(request: &mut Request<Body>, reply: Reply, partial: &str) {
     if reply == Reply::Metadata
         && let Ok(value) = HeaderValue::try_from(format!("application/json;as={partial};g=meta.k8s.io;v=v1"))

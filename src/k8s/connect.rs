@@ -1,4 +1,4 @@
-//! From a kubeconfig, or a pod's service account, to a [`ApiClient`].
+//! Builds an [`ApiClient`] from a kubeconfig or from the pod's service account.
 
 use std::{ffi::OsStr, path::PathBuf, time::Duration};
 
@@ -10,7 +10,7 @@ use super::ApiClient;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("found no kubeconfig, and this is not a pod; pass --kubeconfig FILE, or set KUBECONFIG")]
+    #[error("no kubeconfig was found, and bumper is not running in a pod; pass --kubeconfig FILE, or set KUBECONFIG")]
     NotFound,
     #[error("cannot use the kubeconfig: {0}; check --kubeconfig, KUBECONFIG and --context")]
     Kubeconfig(String),
@@ -25,12 +25,11 @@ pub enum Error {
 impl From<KubeconfigError> for Error {
     fn from(error: KubeconfigError) -> Self {
         Self::Kubeconfig(match error {
-            // Its text quotes lines, which may be credentials.
+            // The parser's message quotes lines of the file, which may hold credentials, so only the line number is
+            // kept.
             KubeconfigError::Parse(error) => {
-                format!(
-                    "it is malformed{}",
-                    error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default()
-                )
+                let line = error.location().map(|location| format!(" at line {}", location.line()));
+                format!("it is malformed{}", line.unwrap_or_default())
             }
             KubeconfigError::ReadConfig(error, file) => format!("cannot read {}: {error}", file.display()),
             KubeconfigError::LoadContext(name) => format!("it has no context `{name}`"),
@@ -39,7 +38,8 @@ impl From<KubeconfigError> for Error {
     }
 }
 
-/// Looks where kubectl looks: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod.
+/// Loads the connection settings from the first of these that exists, as kubectl does: the given file,
+/// `KUBECONFIG`, `~/.kube/config`, and the pod's service account.
 pub async fn load(file: Option<PathBuf>, context: Option<String>) -> Result<kube::Config, Error> {
     let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
     let kubeconfig = match file {
@@ -55,16 +55,17 @@ pub async fn load(file: Option<PathBuf>, context: Option<String>) -> Result<kube
     Ok(kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?)
 }
 
-/// As kubectl does, it skips the files of the list that are absent, unless all are.
+/// Merges the files that `KUBECONFIG` lists. Like kubectl, it skips missing files, and fails only if all are
+/// missing.
 fn merged(list: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
     let (present, absent): (Vec<_>, Vec<_>) = std::env::split_paths(list).partition(|file| file.exists());
     let files = if present.is_empty() { absent } else { present };
     files.iter().try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?))
 }
 
-/// Makes no request: a server that is down is for the watches to find, and to outlast.
+/// Builds a client without contacting the server. If the server is down, the watches report that and keep retrying.
 pub fn client(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
-    // kube panics on either of these.
+    // kube panics on a URL without a scheme and on a token that is not a valid header, so both are checked first.
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err(Error::Malformed("its server must start with https://"));
     }
@@ -72,9 +73,17 @@ pub fn client(mut config: kube::Config, timeout: Duration, requests: IntCounterV
     if user["token"].as_str().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
         return Err(Error::Malformed("its token has a line break or a control character"));
     }
-    // Otherwise kube repeats a write by itself, without the fresh GET.
+    // kube would otherwise repeat a write by itself, without the fresh GET that must come before every retry.
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
     let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.to_string()))?;
     Ok(ApiClient::new(client, timeout, requests))
+}
+
+impl ApiClient {
+    /// Builds a client for another cluster. It shares this client's timeout, request metric and read-only mode.
+    pub fn another(&self, config: kube::Config) -> Result<Self, Error> {
+        let other = client(config, self.timeout, self.requests.clone())?;
+        Ok(if self.read_only { other.read_only() } else { other })
+    }
 }

@@ -1,8 +1,9 @@
-//! Asking the API server how it serves a kind.
+//! Asks the API server which kinds it serves, and under which names.
 
 use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
 
+/// One row of `kubectl api-resources`.
 #[derive(Clone, Debug)]
 pub struct ApiResource {
     pub kind: Kind,
@@ -11,21 +12,25 @@ pub struct ApiResource {
 }
 
 impl ApiResource {
-    /// Whether kubectl would take `typed` to mean this kind: `cm`, `Deployment`, `deployments.v1.apps`.
+    /// Returns whether kubectl would understand `typed` as this kind. Examples are `cm`, `Deployment` and
+    /// `deployments.v1.apps`.
     pub fn is_called(&self, typed: &str) -> bool {
         let (kind, typed) = (&self.kind, typed.to_lowercase());
         let (name, group) = typed.split_once('.').unwrap_or((&typed, ""));
         let version = kind.api_version.rsplit('/').next().unwrap_or_default();
-        [&kind.name, &kind.plural].into_iter().chain(&self.short_names).any(|own| own.eq_ignore_ascii_case(name))
-            && ["", kind.group(), &format!("{version}.{}", kind.group())].contains(&group)
+        let mut known_names = [&kind.name, &kind.plural].into_iter().chain(&self.short_names);
+        let name_matches = known_names.any(|known| known.eq_ignore_ascii_case(name));
+        let group_matches = ["", kind.group(), &format!("{version}.{}", kind.group())].contains(&group);
+        name_matches && group_matches
     }
 }
 
-/// `None` where the kind is not installed.
+/// Looks up one kind. Returns `None` if it is not installed.
 pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {
     Ok(resources_in(client, api_version).await?.into_iter().find(|served| served.kind.name == kind))
 }
 
+/// Returns the resources of a group version, without their subresources.
 pub async fn resources_in(client: &ApiClient, api_version: &str) -> Result<Vec<ApiResource>, Error> {
     let list = match client.get_url(&group_url(api_version)).await {
         Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
@@ -44,14 +49,14 @@ pub async fn resources_in(client: &ApiClient, api_version: &str) -> Result<Vec<A
     Ok(served.collect())
 }
 
-/// The preferred version of each API group.
+/// Returns the preferred version of each API group, such as `apps/v1`.
 pub async fn versions(client: &ApiClient) -> Result<Vec<String>, Error> {
     let groups = client.get_url("/apis").await?;
     let preferred = elements(&groups.0["groups"]).filter_map(|it| it["preferredVersion"]["groupVersion"].as_str());
     Ok(preferred.map(Into::into).collect())
 }
 
-/// The OpenAPI v3 document of one version of a group.
+/// Returns the OpenAPI v3 document of a group version.
 pub async fn openapi(client: &ApiClient, api_version: &str) -> Result<Object, Error> {
     client.get_url(&format!("/openapi/v3{}", group_url(api_version))).await
 }

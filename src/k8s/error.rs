@@ -1,7 +1,7 @@
-//! Why a request failed, in words that are safe to log.
+//! Describes why a request failed, in words that are safe to log.
 //!
-//! The API server quotes whole objects in some refusals, and a webhook may quote anything.
-//! This is the one place that reads that text.
+//! The API server quotes whole objects in some error messages, and an admission webhook may quote anything. Only
+//! this module reads that text, and it removes whatever could hold a Secret's data.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub enum Error {
     Refused {
         code: u16,
         message: String,
-        /// Whether it speaks of one object, rather than of a kind or a route.
+        /// Whether the error names one object, as opposed to a whole kind or an unknown URL.
         named: bool,
         retry_after: Option<Duration>,
     },
@@ -28,10 +28,11 @@ pub enum Error {
 }
 
 impl Error {
-    /// The values of the metric label `reason`.
+    /// Lists every value that [`Self::reason`] can return for the metric label `reason`.
     pub const REASONS: [&str; 7] = ["forbidden", "throttled", "server", "timeout", "network", "rejected", "other"];
 
-    /// `sent_payload` is whether the request carried the content of a ConfigMap or Secret.
+    /// Builds the error for a response that is not a success. `sent_payload` says whether the request carried the
+    /// data of a ConfigMap or Secret, which the response might quote.
     pub(super) fn refused(code: u16, body: &[u8], retry_after: Option<u64>, sent_payload: bool) -> Self {
         let status = serde_json::from_slice(body).unwrap_or_else(|_| Status::default());
         Self::from_status(&Status { code, ..status }, retry_after, sent_payload)
@@ -39,16 +40,18 @@ impl Error {
 
     pub(super) fn from_status(status: &Status, retry_after: Option<u64>, sent_payload: bool) -> Self {
         let details = status.details.as_ref();
-        let asked = details.map(|details| u64::from(details.retry_after_seconds)).max(retry_after);
+        let wait_seconds = details.map(|details| u64::from(details.retry_after_seconds)).max(retry_after);
         Self::Refused {
             code: status.code,
             message: clip(&safe_message(status, sent_payload), 400),
             named: details.is_some_and(|details| !details.name.is_empty()),
-            retry_after: asked.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.min(600))),
+            retry_after: wait_seconds
+                .filter(|seconds| *seconds > 0)
+                .map(|seconds| Duration::from_secs(seconds.min(600))),
         }
     }
 
-    /// Keeps the root cause, which is the part that says what happened.
+    /// Keeps only the root cause of a network error, because the errors that wrap it add nothing useful.
     pub(super) fn network(error: &(dyn std::error::Error + 'static)) -> Self {
         let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         Self::Network(clip(&root.to_string(), 200))
@@ -73,7 +76,8 @@ impl Error {
         self.code() == Some(409)
     }
 
-    /// The object is gone. A 404 from a proxy, or for the whole kind, does not show that.
+    /// Returns whether the object is known not to exist. A 404 from a proxy, or for the whole kind, does not prove
+    /// that.
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused { code: 404, named: true, .. })
     }
@@ -90,7 +94,7 @@ impl Error {
         }
     }
 
-    /// What to do about it, to follow the error's own text.
+    /// Returns advice to append to the error's message, or an empty string if there is none.
     pub fn advice(&self) -> &'static str {
         match self {
             Self::Refused { code: 401, .. } => "; the credentials were not accepted, so renew them",
@@ -104,13 +108,16 @@ impl Error {
 
 const RBAC_DENIAL: &str = " is forbidden: User ";
 
+/// Returns as much of the server's message as can be logged without revealing an object's data.
 fn safe_message(status: &Status, sent_payload: bool) -> String {
     let message = status.message.as_str();
-    let denial = message.starts_with("admission webhook ") || message.contains("ValidatingAdmissionPolicy '");
+    let is_admission_denial =
+        message.starts_with("admission webhook ") || message.contains("ValidatingAdmissionPolicy '");
     let summary =
         hyper::StatusCode::from_u16(status.code).ok().and_then(|code| code.canonical_reason()).unwrap_or("error");
-    if denial {
-        // Its first words name the webhook or the policy. The rest is its author's.
+    if is_admission_denial {
+        // The message begins by naming the webhook or policy. Its author wrote the rest, which may quote the
+        // object.
         let who = message.split_once(" denied ").map_or(summary, |(who, _)| who);
         return if sent_payload { format!("{who} denied the request") } else { message.into() };
     }

@@ -1,10 +1,15 @@
-//! Kubernetes Events, from a bounded queue. They are a courtesy: dropped rather than waited for.
+//! Publishes Kubernetes Events from a bounded queue. Events are best effort: when the queue is full, a new one is
+//! dropped, so that it never delays a write.
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+    jiff::Timestamp,
+};
 use prometheus::IntCounter;
-use serde_json::json;
+
 use tokio::sync::{mpsc, watch};
 
 use super::ApiClient;
@@ -13,31 +18,33 @@ use crate::base::{
     object::{Kind, ObjectRef},
 };
 
-/// Of each type, so that a wave of bumps cannot crowd out a Warning.
+/// The length of each queue. Normal and Warning Events are queued apart, so that a wave of bumps cannot crowd out a
+/// Warning.
 const CAPACITY: usize = 1024;
 
-/// While there is more urgent work, one Event goes out this often.
-const TRICKLE: Duration = Duration::from_millis(250);
+/// While bumper is busy with writes, it publishes only one Event in each such interval.
+const BUSY_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Queues Events for the [`Publisher`].
 #[derive(Clone)]
 pub struct Events {
-    normal: mpsc::Sender<Event>,
-    warnings: mpsc::Sender<Event>,
+    normal: mpsc::Sender<QueuedEvent>,
+    warnings: mpsc::Sender<QueuedEvent>,
     busy: watch::Sender<bool>,
     dropped: IntCounter,
 }
 
-/// Sends what [`Events`] queues.
+/// Sends the Events that [`Events`] has queued to the API server.
 pub struct Publisher {
-    normal: mpsc::Receiver<Event>,
-    warnings: mpsc::Receiver<Event>,
+    normal: mpsc::Receiver<QueuedEvent>,
+    warnings: mpsc::Receiver<QueuedEvent>,
     busy: watch::Receiver<bool>,
     dropped: IntCounter,
 }
 
-struct Event {
+struct QueuedEvent {
     subject: ObjectRef,
-    severity: &'static str,
+    event_type: &'static str,
     reason: &'static str,
     note: String,
     time: Timestamp,
@@ -62,22 +69,23 @@ impl Events {
         self.queue(&self.warnings, subject, "Warning", reason, note);
     }
 
-    /// Says whether there is work to which Events should give way.
+    /// Tells the publisher whether writes are waiting. While they are, it slows down to leave the API server to
+    /// them.
     pub fn give_way(&self, busy: bool) {
         self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
     }
 
     fn queue(
         &self,
-        queue: &mpsc::Sender<Event>,
+        queue: &mpsc::Sender<QueuedEvent>,
         subject: ObjectRef,
-        severity: &'static str,
+        event_type: &'static str,
         reason: &'static str,
         note: &str,
     ) {
-        // The API refuses a longer note.
-        let event = Event { subject, severity, reason, note: clip(note, 1024), time: Timestamp::now() };
-        // A dry run has no publisher, so its queue is closed.
+        // The API server rejects a note of more than 1024 bytes.
+        let event = QueuedEvent { subject, event_type, reason, note: clip(note, 1024), time: Timestamp::now() };
+        // In a dry run there is no publisher and the queue is closed. That does not count as dropping an Event.
         if let Err(mpsc::error::TrySendError::Full(_)) = queue.try_send(event) {
             self.dropped.inc();
         }
@@ -95,44 +103,51 @@ impl Publisher {
                 Some(event) = self.normal.recv() => event,
                 else => return,
             };
-            _ = tokio::time::timeout(TRICKLE, self.busy.wait_for(|busy| !busy)).await;
+            _ = tokio::time::timeout(BUSY_INTERVAL, self.busy.wait_for(|busy| !busy)).await;
             let result = publish(&client, &instance, event).await;
             if let Err(error) = &result {
                 self.dropped.inc();
                 if !failing {
                     tracing::warn!(cause = format!("{error}{}", error.advice()), "cannot create Events");
                 }
-                tokio::time::sleep(super::backoff::fit(TRICKLE, error)).await;
+                tokio::time::sleep(super::backoff::fit(BUSY_INTERVAL, error)).await;
             }
             failing = result.is_err();
         }
     }
 }
 
-async fn publish(client: &ApiClient, instance: &str, event: Event) -> Result<(), super::Error> {
-    let Event { subject, severity, reason, note, time } = event;
-    let body = json!({
-        // The server shortens the prefix as needed, but it must be a valid name itself.
-        "metadata": {"generateName": format!("{}-", name_prefix(&subject.name))},
-        "eventTime": format!("{time:.6}"),
-        "type": severity,
-        "reason": reason,
-        "action": "Reconcile",
-        "note": note,
-        "regarding": {
-            "apiVersion": subject.kind.api_version,
-            "kind": subject.kind.name,
-            "namespace": subject.namespace,
-            "name": subject.name,
-            "uid": subject.uid,
+async fn publish(client: &ApiClient, instance: &str, queued: QueuedEvent) -> Result<(), super::Error> {
+    let QueuedEvent { subject, event_type, reason, note, time } = queued;
+    let event = Event {
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{}-", name_prefix(&subject.name))),
+            ..ObjectMeta::default()
         },
-        "reportingController": "bumper.dev/bumper",
-        "reportingInstance": clip(instance, 128),
-    });
+        event_time: Some(MicroTime(time)),
+        type_: Some(event_type.into()),
+        reason: Some(reason.into()),
+        action: Some("Reconcile".into()),
+        note: Some(note),
+        regarding: Some(ObjectReference {
+            api_version: Some(subject.kind.api_version.clone()),
+            kind: Some(subject.kind.name.clone()),
+            namespace: Some(subject.namespace.to_string()),
+            name: Some(subject.name.to_string()),
+            uid: Some(subject.uid.to_string()),
+            ..ObjectReference::default()
+        }),
+        reporting_controller: Some("bumper.dev/bumper".into()),
+        reporting_instance: Some(clip(instance, 128)),
+        ..Event::default()
+    };
+    // Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.
     let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-    client.create(&kind(), namespace, &body).await.map(drop)
+    client.create(&kind(), namespace, &event).await.map(drop)
 }
 
+/// Derives an Event's `generateName` from its subject's name. The server requires the prefix to be a valid DNS
+/// subdomain, which not every object's name is.
 fn name_prefix(name: &str) -> &str {
     let prefix = name[..name.floor_char_boundary(50)].trim_end_matches(['.', '-']);
     if crate::base::names::is_dns_subdomain(prefix) { prefix } else { "bumper" }

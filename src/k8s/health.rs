@@ -1,4 +1,5 @@
-//! How each watch is doing: for `/readyz`, the metrics, and one log line per change of cause.
+//! Tracks the health of every watch. It answers `/readyz`, sets the watch metrics, and logs a line whenever a watch
+//! fails for a new reason or recovers.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,14 +16,14 @@ pub struct Health {
 
 #[derive(Default)]
 struct States {
-    next: u64,
+    last_id: u64,
     by_resource: BTreeMap<String, BTreeMap<u64, State>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Whether readiness no longer waits for it.
-    settled: bool,
+    /// Whether `/readyz` has stopped waiting for this watch, because it has synced or is optional.
+    ready: bool,
     condition: Condition,
 }
 
@@ -35,7 +36,7 @@ enum Condition {
     Failing(String),
 }
 
-/// One watch's line in the [`Health`]. It leaves when this is dropped.
+/// The handle through which one watch reports to [`Health`]. Dropping it removes the watch from there.
 pub struct WatchHealth {
     health: Health,
     resource: String,
@@ -43,37 +44,44 @@ pub struct WatchHealth {
 }
 
 impl Health {
-    /// Each metric has the one label `resource`.
+    /// Each of the three metrics must have the single label `resource`.
     pub fn new(up: IntGaugeVec, missing: IntGaugeVec, errors: IntCounterVec) -> Self {
         Self { states: Arc::default(), up, missing, errors }
     }
 
-    /// Adds something that must sync before bumper is ready.
+    /// Registers a watch. bumper is not ready until that watch has synced.
     pub fn register(&self, resource: &str) -> WatchHealth {
         let mut states = self.states.lock();
-        states.next += 1;
-        let watch_health = WatchHealth { health: self.clone(), resource: resource.into(), id: states.next };
+        states.last_id += 1;
+        let watch_health = WatchHealth { health: self.clone(), resource: resource.into(), id: states.last_id };
         drop(states);
         self.errors.with_label_values(&[resource]);
         watch_health.change(|_| ());
         watch_health
     }
 
-    /// Once synced, a watch stays ready: an outage must not take the metrics out of the Service.
+    /// Returns an error with a line for each resource that has not synced yet.
+    ///
+    /// A watch that has synced once stays ready. Otherwise an outage of the API server would remove the pod from
+    /// its Service, and the metrics would be lost when they are needed most.
     pub fn readiness(&self) -> Result<(), String> {
-        let states = self.states.lock();
-        let waiting = states.by_resource.iter().filter_map(|(resource, states)| {
-            let waiting = || states.values().filter(|state| !state.settled);
-            let cause = waiting().find_map(|state| match &state.condition {
+        let mut lines = Vec::new();
+        for (resource, watches) in &self.states.lock().by_resource {
+            let unready: Vec<_> = watches.values().filter(|watch| !watch.ready).collect();
+            if unready.is_empty() {
+                continue;
+            }
+            let failure = unready.iter().find_map(|watch| match &watch.condition {
                 Condition::Failing(cause) => Some(cause.as_str()),
                 _ => None,
             });
-            waiting().next().map(|_| format!("{resource}: {}\n", cause.unwrap_or("not synced yet")))
-        });
-        Some(waiting.collect::<String>()).filter(|causes| !causes.is_empty()).map_or(Ok(()), Err)
+            lines.push(format!("{resource}: {}\n", failure.unwrap_or("not synced yet")));
+        }
+        if lines.is_empty() { Ok(()) } else { Err(lines.concat()) }
     }
 
-    fn publish(&self, resource: &str, states: &BTreeMap<u64, State>) {
+    /// Records that the watch is running.
+    fn update_metrics(&self, resource: &str, states: &BTreeMap<u64, State>) {
         let all_up = states.values().all(|state| state.condition == Condition::Up);
         let any_missing = states.values().any(|state| state.condition == Condition::Missing);
         self.up.with_label_values(&[resource]).set(all_up.into());
@@ -82,14 +90,15 @@ impl Health {
 }
 
 impl WatchHealth {
-    /// Keeps this one from holding up readiness.
+    /// Marks the watch as optional, so that `/readyz` does not wait for it.
     pub fn optional(self) -> Self {
-        self.change(|state| state.settled = true);
+        self.change(|state| state.ready = true);
         self
     }
 
+    /// Records that the first list is complete.
     pub fn synced(&self) {
-        self.change(|state| state.settled = true);
+        self.change(|state| state.ready = true);
     }
 
     pub fn up(&self) {
@@ -98,6 +107,7 @@ impl WatchHealth {
         }
     }
 
+    /// Records that the kind is not installed. That does not make bumper unready.
     pub fn missing(&self, kind: &str) {
         self.synced();
         if self.set(Condition::Missing) != Condition::Missing {
@@ -115,7 +125,7 @@ impl WatchHealth {
         }
     }
 
-    /// Returns the condition before.
+    /// Sets the condition and returns the previous one.
     fn set(&self, condition: Condition) -> Condition {
         self.change(|state| std::mem::replace(&mut state.condition, condition))
     }
@@ -124,7 +134,7 @@ impl WatchHealth {
         let mut all = self.health.states.lock();
         let states = all.by_resource.entry(self.resource.clone()).or_default();
         let result = change(states.entry(self.id).or_default());
-        self.health.publish(&self.resource, states);
+        self.health.update_metrics(&self.resource, states);
         result
     }
 }
@@ -133,7 +143,7 @@ impl Drop for WatchHealth {
     fn drop(&mut self) {
         if let Some(states) = self.health.states.lock().by_resource.get_mut(&self.resource) {
             states.remove(&self.id);
-            self.health.publish(&self.resource, states);
+            self.health.update_metrics(&self.resource, states);
         }
     }
 }

@@ -1,8 +1,9 @@
-//! Cuts the objects out of a list's body as it streams in.
+//! Splits a list response into its objects while it is still arriving.
 //!
-//! A page of 500 ConfigMaps can be 500 MB. This way only one of them is in memory at a time.
+//! A page of 500 ConfigMaps can be as large as 500 MB. Splitting it keeps only one object in memory at a time.
 
-/// Splits `{"kind": …, "items": [{…}, {…}]}` into each item, and the envelope without them.
+/// Splits `{"kind": …, "items": [{…}, {…}]}` into the single items and the envelope, which is the same JSON with an
+/// empty `items`.
 #[derive(Default)]
 pub struct Splitter {
     envelope: Vec<u8>,
@@ -14,17 +15,21 @@ pub struct Splitter {
 }
 
 impl Splitter {
+    /// Consumes the next chunk of the response, and calls `each` with every item that it completes.
     pub fn push(&mut self, mut chunk: &[u8], mut each: impl FnMut(&[u8])) {
         while let Some(&byte) = chunk.first() {
             let (was_in_items, was_in_item) = (self.in_items, self.in_item());
-            // Most of a payload is the inside of strings, which needs no closer look.
-            let plain = (self.in_string && !self.escaped)
-                .then(|| chunk.iter().position(|byte| matches!(byte, b'"' | b'\\')).unwrap_or(chunk.len()))
-                .filter(|length| *length > 0);
-            if plain.is_none() {
+            // Most bytes are inside strings. They cannot change the nesting, so they are copied in one run, up to
+            // the next quote or backslash.
+            let run_length = if self.in_string && !self.escaped {
+                chunk.iter().position(|byte| matches!(byte, b'"' | b'\\')).unwrap_or(chunk.len())
+            } else {
+                0
+            };
+            if run_length == 0 {
                 self.step(byte);
             }
-            let (taken, rest) = chunk.split_at(plain.unwrap_or(1));
+            let (taken, rest) = chunk.split_at(run_length.max(1));
             chunk = rest;
 
             if was_in_item || self.in_item() {
@@ -47,6 +52,7 @@ impl Splitter {
         self.in_items && self.depth > 2
     }
 
+    /// Advances the parser's state by one byte.
     fn step(&mut self, byte: u8) {
         match byte {
             _ if self.escaped => self.escaped = false,

@@ -1,6 +1,7 @@
-//! A watch that outlasts anything: outages, missing rights, silence, and a kind that comes and goes.
+//! A watch that never gives up. It recovers from outages, missing permissions and silent connections, and from a
+//! CRD that is removed and installed again.
 //!
-//! kube-runtime's watcher does the listing, resuming and relisting. It talks through a [`transport`].
+//! kube-runtime's watcher does the listing, resuming and relisting. It sends its requests through [`transport`].
 
 mod transport;
 
@@ -22,49 +23,53 @@ use super::{
 };
 use crate::base::object::{Kind, Object, Update, Version};
 
-/// The server ends each watch after this many seconds. One that it does not end has gone silent.
-const LIFETIME: u32 = 45;
+/// The server is asked to end each watch request after this many seconds. If a request lasts longer, its connection
+/// is dead.
+const WATCH_TIMEOUT_SECONDS: u32 = 45;
 
-/// A watch that has run for this long has its earlier failures forgiven.
-const STABLE: Duration = Duration::from_secs(30);
+/// Once a watch has run for this long, its backoff starts again from the shortest delay.
+const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Watch {
     client: ApiClient,
     query: Query,
     health: WatchHealth,
     sink: Box<dyn Fn(WatchEvent) + Send + Sync>,
-    /// The version of the last page, which the watcher keeps to itself.
-    listed: Mutex<Version>,
+    /// The resourceVersion of the latest list. The transport records it, because kube-runtime's watcher does not
+    /// expose it.
+    list_version: Mutex<Version>,
 }
 
+/// What a [`Watch`] tells its sink.
 pub enum WatchEvent {
-    /// Discovery's word on the kind, before any of its objects.
+    /// Discovery has found the kind. This comes before any object of that kind.
     Discovered(Kind),
     Update(Update),
     /// The server has accepted a watch.
     Up,
-    /// It is not running, and why.
+    /// The watch has stopped for the non_empty reason, and will be retried.
     Down(String),
 }
 
 impl Watch {
-    /// The watch waits for `sink`, so a burst of events queues on the server and not here.
+    /// Creates a watch that calls `sink` for every event. It reads no further until `sink` returns, so a burst of
+    /// events queues on the server instead of in bumper's memory.
     pub fn new(
         client: &ApiClient,
         query: Query,
         health: WatchHealth,
         sink: impl Fn(WatchEvent) + Send + Sync + 'static,
     ) -> Self {
-        Self { client: client.clone(), query, health, sink: Box::new(sink), listed: Mutex::default() }
+        Self { client: client.clone(), query, health, sink: Box::new(sink), list_version: Mutex::default() }
     }
 
-    /// Runs until it is dropped.
+    /// Runs the watch until the future is dropped.
     pub async fn run(self) {
         let watch = Arc::new(self);
         let mut retry_delay = RetryDelay::new();
         loop {
             let error = match watch.discover().await {
-                Ok(Some(kind)) => Some(watch.follow(kind, &mut retry_delay).await),
+                Ok(Some(kind)) => Some(watch.list_and_watch(kind, &mut retry_delay).await),
                 Ok(None) => {
                     watch.health.missing(&watch.query.kind.name);
                     (watch.sink)(WatchEvent::Down("the kind is not installed".into()));
@@ -74,7 +79,7 @@ impl Watch {
                 }
                 Err(error) => Some(error),
             };
-            // An expired version is routine.
+            // 410 Gone means that the resourceVersion has expired. That is routine, and the next list repairs it.
             if let Some(error) = error.as_ref().filter(|error| error.code() != Some(410)) {
                 watch.fail(error);
             }
@@ -82,10 +87,12 @@ impl Watch {
         }
     }
 
+    /// Returns the kind as the server names it, or `None` if it is not installed.
     async fn discover(&self) -> Result<Option<Kind>, Error> {
         let Query { kind, namespace, .. } = &self.query;
-        if ["v1 configmaps", "v1 secrets", "v1 namespaces"].contains(&&*format!("{} {}", kind.api_version, kind.plural))
-        {
+        let is_always_served =
+            kind.api_version == "v1" && matches!(&*kind.plural, "configmaps" | "secrets" | "namespaces");
+        if is_always_served {
             return Ok(Some(kind.clone()));
         }
         match discovery::find(&self.client, &kind.api_version, &kind.name).await? {
@@ -97,19 +104,19 @@ impl Watch {
         }
     }
 
-    /// Returns when the watch must start over, with a new list.
-    async fn follow(self: &Arc<Self>, kind: Kind, retry_delay: &mut RetryDelay) -> Error {
+    /// Lists and then watches. Returns the error after which the watch must start over with a new list.
+    async fn list_and_watch(self: &Arc<Self>, kind: Kind, retry_delay: &mut RetryDelay) -> Error {
         (self.sink)(WatchEvent::Discovered(kind.clone()));
         let client = transport::client(self.clone());
         let api = match &self.query.namespace {
             Some(namespace) => Api::<Watched>::namespaced_with(client, namespace, &kind),
             None => Api::all_with(client, &kind),
         };
-        let given = |selector: &String| Some(selector.clone()).filter(|selector| !selector.is_empty());
+        let non_empty = |selector: &String| Some(selector.clone()).filter(|selector| !selector.is_empty());
         let config = watcher::Config {
-            label_selector: given(&self.query.labels),
-            field_selector: given(&self.query.fields),
-            timeout: Some(LIFETIME),
+            label_selector: non_empty(&self.query.labels),
+            field_selector: non_empty(&self.query.fields),
+            timeout: Some(WATCH_TIMEOUT_SECONDS),
             ..watcher::Config::default()
         };
 
@@ -117,16 +124,16 @@ impl Watch {
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => self.update(Update::Listing),
-                Ok(Event::InitApply(it)) => self.update(Update::Listed(it.object)),
+                Ok(Event::InitApply(watched)) => self.update(Update::Listed(watched.object)),
                 Ok(Event::InitDone) => {
-                    let version = *self.listed.lock();
+                    let version = *self.list_version.lock();
                     self.update(Update::Synced(version));
                     self.health.synced();
                 }
-                Ok(Event::Apply(it)) => self.update(Update::Applied(it.object)),
-                Ok(Event::Delete(it)) => self.update(Update::Deleted(it.object)),
+                Ok(Event::Apply(watched)) => self.update(Update::Applied(watched.object)),
+                Ok(Event::Delete(watched)) => self.update(Update::Deleted(watched.object)),
                 Err(error) => {
-                    let (error, resumable) = explain(error);
+                    let (error, resumable) = classify(error);
                     if !resumable {
                         return error;
                     }
@@ -149,29 +156,31 @@ impl Watch {
     }
 }
 
-/// The cause, and whether the watch can go on from where it was without missing an event.
-fn explain(error: watcher::Error) -> (Error, bool) {
+/// Converts the watcher's error into ours. Also returns whether the watch can resume where it was without missing
+/// an event.
+fn classify(error: watcher::Error) -> (Error, bool) {
     use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
-    let unwrap = |error| match error {
+    let convert = |error| match error {
         kube::Error::Service(inner) => inner.downcast().map_or_else(|other| Error::network(&*other), |ours| *ours),
         kube::Error::Api(status) => Error::from_status(&status, None, false),
-        // Its text can quote the object.
+        // serde's message can quote the object, which may be a Secret.
         kube::Error::SerdeError(_) => Error::undecodable(),
         other => Error::network(&other),
     };
     match error {
         WatchStartFailed(error) | WatchFailed(error) => {
-            let error = unwrap(error);
+            let error = convert(error);
             let resumable = !matches!(error, Error::Unexpected(_) | Error::Refused { code: 404 | 410 | 504, .. });
             (error, resumable)
         }
-        InitialListFailed(error) => (unwrap(error), false),
+        InitialListFailed(error) => (convert(error), false),
         WatchError(status) => (Error::from_status(&status, None, false), false),
         NoResourceVersion => (Error::undecodable(), false),
     }
 }
 
-/// The wait after a failure. kube-runtime's own starts over with every list, so it never grows.
+/// Provides the growing delay after each failure. kube-runtime's own backoff is not used, because every new list
+/// resets it, so that it never grows.
 struct RetryDelay {
     delays: Box<dyn Iterator<Item = Duration> + Send>,
     resumed: Instant,
@@ -183,7 +192,7 @@ impl RetryDelay {
     }
 
     async fn after(&mut self, error: Option<&Error>) {
-        if self.resumed.elapsed() > STABLE {
+        if self.resumed.elapsed() > BACKOFF_RESET_AFTER {
             *self = Self::new();
         }
         let delay = self.delays.next().unwrap_or(Backoff::WATCH.max);
@@ -192,11 +201,12 @@ impl RetryDelay {
     }
 }
 
-/// An [`Object`] in the form that the watcher wants. It decodes from any JSON object.
+/// Wraps an [`Object`] to implement the traits that kube-runtime's watcher needs. Any JSON object decodes into it,
+/// so one malformed object cannot stop a watch.
 #[derive(Clone, Debug)]
 struct Watched {
     object: Object,
-    /// Only the version, to resume from.
+    /// Holds only the resourceVersion, from which the watcher resumes.
     meta: ObjectMeta,
 }
 

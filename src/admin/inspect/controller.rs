@@ -1,16 +1,13 @@
-//! Whether a controller is running, as far as its Lease shows.
+//! Finds out from the Lease whether a controller is running.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 
 use super::{
     Session,
     install::ConfigSource,
     tree::{Node, State, cannot},
 };
-use crate::{
-    base::object::Object,
-    k8s::{Error, lease},
-};
+use crate::k8s::{Error, lease};
 
 pub async fn explain(session: &Session) -> Node {
     let node = Node::new("controller");
@@ -20,9 +17,11 @@ pub async fn explain(session: &Session) -> Node {
     let stopped = |node: Node, why: &str| {
         node.is(State::NotRunning)
             .detail(format!("no controller is running, as the Lease {controller_namespace}/{} {why}", lease::NAME))
-            .remedy(format!("kubectl -n {controller_namespace} get pods; changes are delivered once it is back"))
+            .remedy(format!(
+                "kubectl -n {controller_namespace} get pods; changes are delivered once the controller is back"
+            ))
     };
-    match holder(session, controller_namespace).await {
+    match live_leader(session, controller_namespace).await {
         Ok(Some(holder)) => node.is(State::Running).detail(format!("{holder} leads")),
         Ok(None) => stopped(node, "is released or has expired"),
         Err(error) if error.is_not_found() && matches!(session.config_source, ConfigSource::Installed(_)) => {
@@ -31,32 +30,33 @@ pub async fn explain(session: &Session) -> Node {
         Err(error) if error.is_not_found() => node
             .is(State::NotFound)
             .detail(format!(
-                "no controller is running in the namespace {controller_namespace}, unless without --leader-elect"
+                "the namespace {controller_namespace} has no Lease, so no controller runs there with --leader-elect"
             ))
-            .remedy("start it, or pass --controller-namespace"),
+            .remedy("start the controller, or pass --controller-namespace"),
         Err(error) => node.unknown(cannot(&format!("read the Lease {controller_namespace}/{}", lease::NAME), &error)),
     }
 }
 
-async fn holder(session: &Session, controller_namespace: &str) -> Result<Option<String>, Error> {
-    let kind = lease::kind();
-    let first = session.client.get(&kind, controller_namespace, lease::NAME).await?;
-    if held_by(&first).is_none() || is_fresh(&first) {
-        return Ok(held_by(&first));
+/// Returns the name of the pod that holds the Lease, if that pod is still renewing it.
+async fn live_leader(session: &Session, controller_namespace: &str) -> Result<Option<String>, Error> {
+    let first = lease::get(&session.client, controller_namespace).await?;
+    if holder_pod(&first).is_none() || was_just_renewed(&first) {
+        return Ok(holder_pod(&first));
     }
-    // Our clock may be ahead of the leader's. If it lives, it renews while we watch.
+    // The renewal may only look old because our clock differs from the leader's. A live leader renews while we wait.
     tokio::time::sleep(lease::RENEW_INTERVAL * 3 / 2).await;
-    let second = session.client.get(&kind, controller_namespace, lease::NAME).await?;
-    Ok(held_by(&second).filter(|_| second.0["spec"] != first.0["spec"]))
+    let second = lease::get(&session.client, controller_namespace).await?;
+    let was_renewed = second.spec != first.spec;
+    Ok(if was_renewed { holder_pod(&second) } else { None })
 }
 
-/// The pod, without the suffix that tells its processes apart.
-fn held_by(lease: &Object) -> Option<String> {
-    let identity = lease.0["spec"]["holderIdentity"].as_str().filter(|identity| !identity.is_empty())?;
+/// Returns the holder's pod name, which is its identity without the random suffix.
+fn holder_pod(lease: &Lease) -> Option<String> {
+    let identity = lease::holder(lease)?;
     Some(identity.rsplit_once('_').map_or(identity, |(pod, _)| pod).into())
 }
 
-fn is_fresh(lease: &Object) -> bool {
-    let renewed = lease.0["spec"]["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-    renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed).unsigned_abs() < lease::RENEW_INTERVAL * 2)
+fn was_just_renewed(lease: &Lease) -> bool {
+    let Some(renewed) = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()) else { return false };
+    Timestamp::now().duration_since(renewed.0).unsigned_abs() < lease::RENEW_INTERVAL * 2
 }

@@ -1,7 +1,10 @@
-//! Asking the API server which of the rights that a config needs are missing.
+//! Asks the API server, through access reviews, which of the rights that a config needs are missing.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::json;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
 
 use super::{
     Session, install,
@@ -12,10 +15,11 @@ use crate::{
     admin::rbac::{Resource, Rights},
     base::object::Kind,
     bump::model::watch_plan::WatchPlan,
-    k8s::{ApiClient, Error},
+    k8s::{ApiClient, Error, decode},
 };
 
-/// Checks those of `account`, or else of the installed bumper's, or else the user's own.
+/// Checks the rights of the ServiceAccount `account`. Without one, it checks those of the installed bumper's
+/// ServiceAccount, and if bumper is not installed, the user's own.
 pub async fn check(session: &Session, account: Option<String>) -> Node {
     let (client, controller_namespace) =
         (&session.client, session.controller_namespace.as_deref().unwrap_or(session.client.namespace()));
@@ -34,12 +38,12 @@ pub async fn check(session: &Session, account: Option<String>) -> Node {
         None => "your own rights".into(),
     });
 
-    // The chart always elects a leader; a user at a terminal seldom does.
+    // The chart always turns leader election on, but a user who runs bumper from a terminal seldom does.
     let rights = Rights::of(&WatchPlan::new(session.config.clone()), controller_namespace, account.is_some());
     let reviewer = AccessReviewer { client, controller_namespace, account: account.as_deref() };
     let reviews = stream::iter(rights.iter()).map(|(resource, verbs)| reviewer.missing(resource, verbs));
     match reviews.buffered(8).try_collect::<Vec<_>>().await {
-        Err(error) => node.unknown(cannot("review them", &error)),
+        Err(error) => node.unknown(cannot("review these rights", &error)),
         Ok(missing) if missing.iter().all(Option::is_none) => node.is(State::Ok),
         Ok(missing) => {
             node.is(State::Failed).remedy("apply what `bumper rbac` prints").with(missing.into_iter().flatten())
@@ -54,6 +58,7 @@ struct AccessReviewer<'a> {
 }
 
 impl AccessReviewer<'_> {
+    /// Returns a node that lists the denied verbs, or `None` if all are allowed.
     async fn missing(&self, resource: &Resource, verbs: Vec<&str>) -> Result<Option<Node>, Error> {
         let mut denied = Vec::new();
         for verb in verbs {
@@ -64,28 +69,45 @@ impl AccessReviewer<'_> {
         Ok((!denied.is_empty()).then(|| Node::new(resource.to_string()).is(State::Missing).detail(denied.join(", "))))
     }
 
-    /// A review is a POST, but nothing is stored.
+    /// Asks whether one verb is allowed. An access review is a POST, but the server stores nothing.
     async fn allows(&self, resource: &Resource, verb: &str) -> Result<bool, Error> {
         let (plural, subresource) = resource.plural.split_once('/').unwrap_or((&resource.plural, ""));
-        let mut spec = json!({"resourceAttributes": {
-            "verb": verb,
-            "group": resource.group,
-            "resource": plural,
-            "subresource": subresource,
-            "namespace": resource.namespace,
-            "name": resource.name,
-        }});
-        let mut kind = "SelfSubjectAccessReview";
-        if let Some(account) = self.account {
-            kind = "SubjectAccessReview";
-            spec["user"] = format!("system:serviceaccount:{}:{account}", self.controller_namespace).into();
-            spec["groups"] = json!([
-                "system:authenticated",
-                "system:serviceaccounts",
-                format!("system:serviceaccounts:{}", self.controller_namespace)
-            ]);
-        }
-        let kind = Kind::guess("authorization.k8s.io/v1", kind);
-        Ok(self.client.create(&kind, "", &json!({"spec": spec})).await?.0["status"]["allowed"] == true)
+        let resource_attributes = Some(ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(resource.group.clone()),
+            resource: Some(plural.into()),
+            subresource: Some(subresource.into()),
+            namespace: resource.namespace.as_deref().map(String::from),
+            name: resource.name.map(String::from),
+            ..ResourceAttributes::default()
+        });
+        let status = if let Some(account) = self.account {
+            let namespace = self.controller_namespace;
+            let groups = vec![
+                "system:authenticated".into(),
+                "system:serviceaccounts".into(),
+                format!("system:serviceaccounts:{namespace}"),
+            ];
+            let spec = SubjectAccessReviewSpec {
+                resource_attributes,
+                user: Some(format!("system:serviceaccount:{namespace}:{account}")),
+                groups: Some(groups),
+                ..SubjectAccessReviewSpec::default()
+            };
+            self.submit(SubjectAccessReview { spec, ..SubjectAccessReview::default() }).await?.status
+        } else {
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..SelfSubjectAccessReviewSpec::default() };
+            self.submit(SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() }).await?.status
+        };
+        Ok(status.is_some_and(|status| status.allowed))
+    }
+
+    /// Sends a review, and returns it with the status that the server has filled in.
+    async fn submit<R>(&self, review: R) -> Result<R, Error>
+    where
+        R: k8s_openapi::Resource + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        let kind = Kind::new(R::API_VERSION, R::KIND, R::URL_PATH_SEGMENT);
+        decode(&self.client.create(&kind, "", &review).await?)
     }
 }

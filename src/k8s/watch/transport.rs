@@ -1,8 +1,8 @@
-//! The client that a watcher talks through. It adds what the watcher lacks:
+//! The client through which kube-runtime's watcher sends its requests. It makes up for three things:
 //!
-//! - A page's objects go straight to the sink, where the watcher would buffer the page.
-//! - It sees a watch being accepted, of which the watcher says nothing.
-//! - A silent watch becomes an error, where the watcher would quietly reconnect.
+//! - The watcher buffers each page of a list. This client passes the objects straight to the sink instead.
+//! - The watcher does not say when the server accepts a watch. This client reports it.
+//! - The watcher quietly reconnects when a watch goes silent. This client turns the silence into an error.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -13,16 +13,18 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{LIFETIME, Watch, WatchEvent};
+use super::{WATCH_TIMEOUT_SECONDS, Watch, WatchEvent};
 use crate::{
     base::object::{Object, Update},
     k8s::Error,
 };
 
-/// So that a proxy which closes every watch at once does not cause a flood of new ones.
-const SPACING: Duration = Duration::from_millis(500);
+/// Watch requests start at least this far apart, so that a proxy that closes each one at once does not cause a
+/// flood.
+const MIN_RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Less than the watcher's own 5 s, so that this limit is the one that trips.
+/// A watch counts as silent when it outlasts its timeout by this much. The watcher's own margin is 5 s, and this
+/// one must expire first.
 const GRACE: Duration = Duration::from_secs(4);
 
 pub fn client(watch: Arc<Watch>) -> kube::Client {
@@ -31,20 +33,21 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
         let (watch, next_start) = (watch.clone(), next_start.clone());
         async move {
             let Watch { client, query, health, .. } = &*watch;
-            if !request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true") {
+            let is_watch = request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true");
+            if !is_watch {
                 let envelope = client.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
-                *watch.listed.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
+                *watch.list_version.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
 
             let start = Instant::now().max(*next_start.lock());
-            *next_start.lock() = start + SPACING;
+            *next_start.lock() = start + MIN_RECONNECT_INTERVAL;
             sleep_until(start).await;
-            let body = client.open(request, query.reply).await?;
+            let body = client.open_watch(request, query.reply).await?;
             health.up();
             (watch.sink)(WatchEvent::Up);
 
-            let deadline = Instant::now() + Duration::from_secs(LIFETIME.into()) + GRACE;
+            let deadline = Instant::now() + Duration::from_secs(WATCH_TIMEOUT_SECONDS.into()) + GRACE;
             let frames = stream::try_unfold(body, move |mut body| async move {
                 match timeout_at(deadline, body.frame()).await {
                     Ok(frame) => Ok(frame.transpose().map_err(io::Error::other)?.map(|frame| (frame, body))),
