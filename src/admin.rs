@@ -1,4 +1,4 @@
-//! What the commands do, apart from running the controller. Only `cli` imports this.
+//! The logic behind every command except `run`. Only `cli` imports this module.
 
 pub mod forget;
 pub mod inspect;

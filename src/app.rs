@@ -1,4 +1,4 @@
-//! The running controller: wiring, and an orderly end.
+//! Starts the parts of the controller, connects them, and shuts them down in order.
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -24,9 +24,10 @@ use crate::{
     telemetry::{http, metrics::Metrics},
 };
 
-/// How long a shutdown waits for writes in flight, and then for Events. With the release of the
-/// Lease, they fit in a pod's default 30 s.
+/// A shutdown waits this long for the writes in flight. Together with releasing the Lease and `EVENTS_GRACE`, it
+/// fits within a pod's default grace period of 30 s.
 const WRITES_GRACE: Duration = Duration::from_secs(20);
+/// A shutdown waits this long for queued Events to be published.
 const EVENTS_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Options {
@@ -46,7 +47,7 @@ pub enum Error {
     Signals(io::Error),
 }
 
-/// Runs until SIGTERM or SIGINT.
+/// Runs the controller until the process receives SIGTERM or SIGINT.
 pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
     let Options { listen, namespace, leader_elect, dry_run, concurrency, backoff } = options;
     let stop = stop_on_signal().map_err(Error::Signals)?;
@@ -71,8 +72,8 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     } else {
         (None, Leadership::uncontested())
     };
-    let gauge = leadership.clone();
-    metrics.on_scrape(move |metrics| metrics.leader.set((gauge.is_held() && !dry_run).into()));
+    let scraped_leadership = leadership.clone();
+    metrics.on_scrape(move |metrics| metrics.leader.set((scraped_leadership.is_held() && !dry_run).into()));
 
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
     let (events, publisher) = events::channel(metrics.events_dropped.clone());
@@ -90,15 +91,24 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     };
     let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
     let bumping = Bumper::start(context, WatchPlan::new(config), stop.clone());
-    // Only now that every watch is registered can `/readyz` tell the truth.
+    // The server starts last. Before every watch is registered, `/readyz` would report ready too early.
     let _server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, metrics, health)));
 
+    let grace_period = async {
+        stop.cancelled().await;
+        tokio::time::sleep(WRITES_GRACE).await;
+    };
+    // The election never ends by itself. It continues during the shutdown, so that the last writes hold the Lease.
+    let election = async {
+        match &mut elector {
+            Some(elector) => elector.run().await,
+            None => std::future::pending().await,
+        }
+    };
     tokio::select! {
         _ = futures::future::join(bumping, copying) => {}
-        () = async { stop.cancelled().await; tokio::time::sleep(WRITES_GRACE).await } => {
-            tracing::warn!("gave up waiting for the writes in flight; the next run will check them");
-        }
-        Some(()) = async { elector.as_mut()?.run().await; Some(()) } => {}
+        () = grace_period => tracing::warn!("gave up waiting for the writes in flight; the next run will check them"),
+        () = election => {}
     }
     if let Some(elector) = elector {
         elector.resign().await;
@@ -125,7 +135,8 @@ fn stop_on_signal() -> io::Result<CancellationToken> {
     Ok(stop)
 }
 
-/// The pod's name, and a suffix that tells this process from the one before it in that pod.
+/// Returns this replica's identity: the pod's name, and a random suffix that distinguishes it from an earlier
+/// process in the same pod.
 fn identity() -> String {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bumper".into());
     format!("{host}_{:08x}", fastrand::u32(..))

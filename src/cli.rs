@@ -1,4 +1,5 @@
-//! The command line. Exit codes: 0, 1 for a failure, 2 for bad usage or a bad config.
+//! Parses the command line and runs the command. The exit code is 0 for success, 1 for a failure, and 2 for bad
+//! usage or a bad config.
 
 mod args;
 mod check;
@@ -31,21 +32,21 @@ enum Command {
     Run(run::Args),
     /// List the dependents, with their state and last bump
     Status(status::Args),
-    /// Say why a dependent was or was not bumped, or what a change to a source would reach
+    /// Explain why a dependent was or was not bumped, or what a change to a source would affect
     Explain(explain::Args),
-    /// Validate a config, and with a cluster, its kinds and rights
+    /// Validate a config, and check that the cluster has the kinds and rights that it needs
     Check(check::Args),
-    /// Print the least RBAC that a config needs
+    /// Print the minimal RBAC manifests that a config needs
     Rbac(rbac::Args),
     /// Print the CRDs that copying needs
     Crds(crds::Args),
-    /// Remove bumper's records and finalizers, for uninstalling; nothing restarts
+    /// Remove bumper's records and finalizers before uninstalling, without restarting anything
     Forget(forget::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
 
-/// Why a command ended early.
+/// The error message and exit code of a command that failed.
 struct Failure {
     code: u8,
     message: String,
@@ -60,7 +61,8 @@ impl Failure {
         Self { code: 2, message: message.to_string() }
     }
 
-    /// Adds a way round a failure. Bad usage has none.
+    /// Appends advice on how to work around a failure. A usage error is left as it is, because it has to be
+    /// corrected.
     fn with_advice(self, advice: &str) -> Self {
         if self.code == 1 { Self::new(format!("{}; {advice}", self.message)) } else { self }
     }
@@ -75,7 +77,8 @@ impl<E: std::error::Error> From<E> for Failure {
 /// Runs the `bumper` command with the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    match execute(parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit()).command) {
+    let cli = parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    match execute(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { code, message }) => {
             output::note(&format!("error: {message}"));
@@ -85,23 +88,23 @@ pub fn main() -> ExitCode {
 }
 
 fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
-    // As with kubectl, `-n team status` is `status -n team`.
-    let mut at = 1;
-    while let Some(arg) = args.get(at).and_then(|arg| arg.to_str()) {
-        at += match arg {
-            _ if takes_value(arg) => 2,
-            _ if arg.starts_with('-') => 1,
-            _ => {
-                args[1..=at].rotate_right(1);
-                break;
-            }
-        };
+    // kubectl accepts flags before the command, but clap does not. The command is therefore moved to the front, so
+    // that `-n team status` becomes `status -n team`.
+    let mut position = 1;
+    while let Some(arg) = args.get(position).and_then(|arg| arg.to_str()) {
+        if !arg.starts_with('-') {
+            args[1..=position].rotate_right(1);
+            break;
+        }
+        position += if takes_value(arg) { 2 } else { 1 };
     }
-    let is_plugin = args.first().and_then(|name| Path::new(name).file_stem()).is_some_and(|it| it == "kubectl-bumper");
+    let program = args.first().and_then(|path| Path::new(path).file_stem());
+    let is_plugin = program.is_some_and(|name| name == "kubectl-bumper");
     let command = Cli::command().bin_name(if is_plugin { "kubectl bumper" } else { "bumper" });
     Cli::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
+/// Returns whether the flag, in any command, is followed by a value.
 fn takes_value(flag: &str) -> bool {
     let is_named = |arg: &Arg| match flag.strip_prefix("--") {
         Some(long) => arg.get_long() == Some(long),
@@ -127,7 +130,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Completions(args) => completions::execute(&args),
         }
     });
-    // A name lookup that hangs must not hold up the exit.
+    // A normal shutdown would wait for blocking tasks, so a DNS lookup that hangs would delay the exit.
     runtime.shutdown_background();
     result
 }

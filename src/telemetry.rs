@@ -1,4 +1,4 @@
-//! What bumper shows to the outside: its metrics, and the HTTP server for them and for the probes.
+//! bumper's Prometheus metrics, and the HTTP server that serves them and the kubelet's probes.
 
 pub mod http;
 pub mod metrics;

@@ -1,6 +1,6 @@
-//! Finding and removing what bumper has left on objects: records and finalizers.
+//! Finds and removes the records and finalizers that bumper has left on objects.
 //!
-//! Never a counter, as whatever watches one would take its removal for a change.
+//! Counters are never removed. Whatever watches a counter would see its removal as a change, and restart.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::{
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(50), max: Duration::from_secs(2) };
 const RETRIES: usize = 8;
 
-/// What is to be removed from one object.
+/// The records and finalizers to remove from one object.
 #[derive(Serialize)]
 pub struct Removal {
     #[serde(serialize_with = "name_of")]
@@ -39,15 +39,23 @@ fn name_of<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S:
     serializer.serialize_str(&kind.name)
 }
 
-/// Without a `namespace`, it keeps to those of the config: the rest may be another install's.
-/// It looks past the rules' selectors and names, since an earlier config may have had others.
+/// Finds every object that has something to remove.
+///
+/// Without a `namespace`, it searches only the namespaces that the config covers, because the others may belong to
+/// another installation. It ignores the rules' selectors and names, because an earlier config may have had
+/// different ones.
 pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>) -> Result<Vec<Removal>, Error> {
     let scope = namespace.map(Name::from);
     let scopes = if scope.is_some() { vec![scope.clone()] } else { config.scopes() };
+
+    // Records are on dependents.
     let mut queries = Vec::<Query>::new();
     for kind in config.rules.iter().flat_map(|rule| &rule.kinds) {
         let served = discovery::find(client, &kind.api_version, &kind.name).await?;
-        if let Some(served) = served.filter(|_| queries.iter().all(|query| !query.kind.is_same_as(kind))) {
+        let is_new_kind = queries.iter().all(|query| !query.kind.is_same_as(kind));
+        if let Some(served) = served
+            && is_new_kind
+        {
             let scopes = scopes.iter().filter(|scope| served.namespaced || scope.is_none());
             queries.extend(scopes.map(|scope| Query::new(served.kind.clone(), scope.clone())));
         }
@@ -59,6 +67,7 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
         removals.retain(|removal| selected.contains(&*removal.namespace));
     }
 
+    // Finalizers are on Mirrors and their sources.
     let mut queries: Vec<_> = config.copies.mirrors.iter().map(|kind| Query::sources(*kind, scope.clone())).collect();
     let mirror = Api::Mirror.kind();
     if !queries.is_empty()
@@ -74,13 +83,14 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
 async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Removal>, Error> {
     let mut removals = Vec::new();
     for query in queries.into_iter().map(Query::metadata) {
-        client.list(&query, |object| removals.extend(Removal::on(&query.kind, &object))).await?;
+        client.list(&query, |object| removals.extend(Removal::for_object(&query.kind, &object))).await?;
     }
     Ok(removals)
 }
 
 impl Removal {
-    fn on(kind: &Kind, object: &Object) -> Option<Self> {
+    /// Returns `None` if the object has nothing of bumper's on it.
+    fn for_object(kind: &Kind, object: &Object) -> Option<Self> {
         let keys = object.annotations().iter().map(|(key, _)| key);
         let records: Vec<String> = keys.filter(|key| key.starts_with(RECORD_PREFIX)).map(Into::into).collect();
         let is_ours = |finalizer: &String| finalizer == FINALIZER || finalizer.starts_with(SOURCE_FINALIZER);
@@ -94,7 +104,8 @@ impl Removal {
             metadata["annotations"] =
                 records.iter().map(|key| (key.clone(), Value::Null)).collect::<Map<_, _>>().into();
         }
-        // A list is replaced whole, so it must be the list that was seen.
+        // A merge patch replaces a list as a whole. The resourceVersion makes sure that no finalizer was added
+        // since the list was read.
         if !finalizers.is_empty() {
             metadata["finalizers"] = others.into();
             metadata["resourceVersion"] = object.resource_version().into();
@@ -103,19 +114,25 @@ impl Removal {
         Some(Self { kind: kind.clone(), namespace, name, records, finalizers, patch: json!({"metadata": metadata}) })
     }
 
+    /// Patches the object. Before each retry it reads the object again and builds a new patch.
     pub async fn remove(&self, client: &ApiClient) -> Result<(), Error> {
         let Self { kind, namespace, name, .. } = self;
         let mut is_first = true;
         let attempt = || {
             let is_first = std::mem::take(&mut is_first);
             async move {
-                let fresh = if is_first { None } else { Self::on(kind, &client.get(kind, namespace, name).await?) };
-                let Some(removal) = fresh.as_ref().or(is_first.then_some(self)) else { return Ok(()) };
-                client.patch(kind, namespace, name, &removal.patch, Reply::Metadata).await.map(drop)
+                let patch = if is_first {
+                    self.patch.clone()
+                } else {
+                    let current = client.get(kind, namespace, name).await?;
+                    let Some(removal) = Self::for_object(kind, &current) else { return Ok(()) };
+                    removal.patch
+                };
+                client.patch(kind, namespace, name, &patch, Reply::Metadata).await.map(drop)
             }
         };
-        let may_pass = |error: &Error| error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
-        match RetryIf::start(BACKOFF.delays().take(RETRIES), attempt, may_pass).await {
+        let is_transient = |error: &Error| error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
+        match RetryIf::start(BACKOFF.delays().take(RETRIES), attempt, is_transient).await {
             Err(error) if error.is_not_found() => Ok(()),
             result => result,
         }
@@ -134,9 +151,9 @@ mod tests {
         let object =
             json!({"metadata": {"resourceVersion": "7", "annotations": annotations, "finalizers": finalizers}});
         assert_eq!(
-            Removal::on(&kind, &Object(object)).unwrap().patch["metadata"],
+            Removal::for_object(&kind, &Object(object)).unwrap().patch["metadata"],
             json!({"resourceVersion": "7", "annotations": {"seen.bumper.dev/a": null}, "finalizers": ["other"]})
         );
-        assert!(Removal::on(&kind, &Object(json!({"metadata": {"finalizers": ["other"]}}))).is_none());
+        assert!(Removal::for_object(&kind, &Object(json!({"metadata": {"finalizers": ["other"]}}))).is_none());
     }
 }

@@ -1,7 +1,7 @@
-//! Looking at a cluster from outside the controller, with a user's own rights.
+//! Inspects a cluster from outside the controller, with the user's own permissions.
 //!
-//! Nothing here changes anything. States come from the controller's own index and `decide`, fed
-//! by lists instead of watches. What cannot be read is unknown, and is never guessed.
+//! Nothing here changes the cluster. The states come from the controller's own index and `decide`, which are filled
+//! from lists instead of watches. Whatever cannot be read is reported as unknown, and is never guessed.
 
 pub mod checks;
 pub mod controller;
@@ -9,6 +9,7 @@ pub mod dependent;
 pub mod install;
 mod reference;
 mod rights;
+mod rule_view;
 mod schema;
 pub mod snapshot;
 pub mod source;
@@ -19,16 +20,16 @@ use k8s_openapi::jiff::Timestamp;
 use self::install::ConfigSource;
 use crate::{config::Config, k8s::ApiClient};
 
-/// A cluster, and the bumper that serves it.
+/// What a command needs to inspect a cluster: a client, and the config of the bumper that runs there.
 pub struct Session {
     pub client: ApiClient,
     pub config: Config,
     pub config_source: ConfigSource,
-    /// The controller's namespace. `None` where the user may not find that out.
+    /// This is `None` if the user may not look it up, or if several bumpers are installed.
     pub controller_namespace: Option<String>,
 }
 
-/// How long ago, in the manner of kubectl.
+/// Formats the time since `then` like kubectl's AGE column, for example `90s` or `3h`.
 pub fn age(then: Timestamp, now: Timestamp) -> String {
     match (now.as_second() - then.as_second()).max(0) {
         seconds @ ..120 => format!("{seconds}s"),
@@ -38,7 +39,7 @@ pub fn age(then: Timestamp, now: Timestamp) -> String {
     }
 }
 
-/// The first few items, and how many are left out.
+/// Joins the first five items with commas, and says how many more there are.
 fn abbreviate<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(5).map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ");

@@ -18,13 +18,13 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct ConfigArg {
-    /// The config file, YAML or JSON
+    /// The config file, in YAML or JSON
     #[arg(long, env = "BUMPER_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
 
 impl ConfigArg {
-    /// The file's config, or else the default.
+    /// Reads and parses the config file. Returns the default config if no file was given.
     pub fn load(&self) -> Result<Config, Failure> {
         let Some(path) = &self.config else { return parse(b"", "the default config") };
         let bytes = read(path)
@@ -37,7 +37,8 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Config, Failure> {
     Config::parse(bytes).map_err(|error| Failure::usage(error.in_file(file)))
 }
 
-/// Stops just past the limit, so that an endless file is refused like a large one.
+/// Reads at most one byte more than the size limit, so that an endless file is refused like any other that is too
+/// large.
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(config::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -58,7 +59,7 @@ pub struct ClusterArgs {
     #[arg(long, env = "BUMPER_CONTROLLER_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     pub controller_namespace: Option<String>,
 
-    /// How long to wait for an answer from the API server; four times that for a page of a list
+    /// How long to wait for a reply from the API server; a page of a list may take four times as long
     #[arg(long, env = "BUMPER_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "15s", value_parser = positive)]
     request_timeout: Duration,
 }
@@ -70,12 +71,13 @@ impl ClusterArgs {
     }
 }
 
+/// Parses a flag whose value is the name of a namespace.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.into()).ok_or("it is not the name of a namespace")
+    is_dns_label(text).then(|| text.into()).ok_or("it is not a valid name for a namespace")
 }
 
+/// Parses a flag whose value is a duration of more than zero.
 pub fn positive(text: &str) -> Result<Duration, String> {
-    Some(duration::parse(text)?)
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| "it must be more than zero".into())
+    let duration = duration::parse(text)?;
+    if duration.is_zero() { Err("it must be more than zero".into()) } else { Ok(duration) }
 }

@@ -1,4 +1,4 @@
-//! `bumper check`.
+//! `bumper check` validates a config, and checks it against the cluster if there is one.
 
 use serde::Serialize;
 
@@ -16,15 +16,16 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Check only the config, even if there is a cluster
+    /// Check only the config, even if a cluster is configured
     #[arg(long)]
     offline: bool,
 
-    /// Whose rights to check, in the controller's namespace [default: the installed bumper's, or else your own]
+    /// The ServiceAccount in the controller's namespace whose rights to check [default: the installed bumper's, or
+    /// else your own user]
     #[arg(long, value_name = "NAME", conflicts_with = "offline")]
     service_account: Option<String>,
 
-    /// Print data instead of text
+    /// Print JSON or YAML instead of text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 
@@ -64,7 +65,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 
 const ADVICE: &str = "to check only the config, pass --offline";
 
-/// `None` where no cluster is configured, as in most pipelines.
+/// Returns `None` with `--offline`, or if no cluster is configured, as in most CI pipelines.
 async fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
     if args.offline {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! `bumper completions`.
+//! `bumper completions` prints a shell's completion script.
 
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -7,11 +7,12 @@ use super::{Cli, Failure, output};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The shell to print the script for
     shell: Shell,
 }
 
 pub fn execute(args: &Args) -> Result<(), Failure> {
-    // Written straight to a closed pipe, the generator would panic.
+    // The script goes through a buffer, because clap's generator panics if it writes to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "bumper", &mut script);
     output::print(&String::from_utf8_lossy(&script))

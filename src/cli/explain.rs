@@ -1,4 +1,4 @@
-//! `bumper explain`.
+//! `bumper explain` prints a tree that explains one dependent or one source.
 
 use serde::Serialize;
 
@@ -19,14 +19,14 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A dependent or a source, as kubectl would name it: deploy/web, cm/app
+    /// A dependent or a source, named as for kubectl, such as deploy/web or cm/app
     #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
     object: Vec<String>,
 
     #[command(flatten)]
     namespace: NamespaceArg,
 
-    /// Print data instead of a tree
+    /// Print JSON or YAML instead of a tree
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 
@@ -42,10 +42,8 @@ struct Explanation<'a> {
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
-    let text = args.object.join("/");
-    let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '%', '?', '#', ' ']);
-    let (kind, name) = (text.split_once('/').filter(|(kind, name)| !kind.is_empty() && is_name(name)))
-        .ok_or_else(|| Failure::usage(format!("expected KIND/NAME, like deploy/web or cm/app, and not `{text}`")))?;
+    let argument = args.object.join("/");
+    let (kind, name) = split_kind_and_name(&argument)?;
     let session = args.session.open().await?;
     let ApiResource { kind, namespaced, .. } = resolve(&session, kind).await?;
 
@@ -71,7 +69,17 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     )
 }
 
-/// The config's own kinds come first: they cost the fewest requests, and win where a name is ambiguous.
+/// Splits `KIND/NAME`. The name becomes part of a URL, so one that would change the URL's meaning is refused.
+fn split_kind_and_name(argument: &str) -> Result<(&str, &str), Failure> {
+    let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '%', '?', '#', ' ']);
+    match argument.split_once('/') {
+        Some((kind, name)) if !kind.is_empty() && is_name(name) => Ok((kind, name)),
+        _ => Err(Failure::usage(format!("expected KIND/NAME, like deploy/web or cm/app, and not `{argument}`"))),
+    }
+}
+
+/// Finds the kind that the user typed. The core group and the groups of the config's rules are tried first, which
+/// saves requests and gives them precedence if the name is ambiguous.
 async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Failure> {
     let rule_versions = session.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
     let mut likely: Vec<_> = ["v1".into()].into_iter().chain(rule_versions).collect();
@@ -83,7 +91,7 @@ async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Failure>
         }
     }
     for version in discovery::versions(&session.client).await? {
-        // An aggregated API that is down must not hide the others.
+        // Errors are ignored, so that an aggregated API that is down does not hide the groups after it.
         let mut served = discovery::resources_in(&session.client, &version).await.into_iter().flatten();
         if let Some(found) = served.find(|served| served.is_called(typed)) {
             return Ok(found);

@@ -1,4 +1,4 @@
-//! `bumper forget`.
+//! `bumper forget` shows the records and finalizers that bumper has left, asks for confirmation, and removes them.
 
 use std::io::{IsTerminal, Write, stderr, stdin};
 
@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Show that as data instead of a table
+    /// Show what would be removed as JSON or YAML instead of a table
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 
@@ -79,8 +79,9 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     if args.dry_run {
         return Ok(());
     }
-    // Copying, which sets the finalizers, serves every namespace.
-    refuse_if_running(&session, namespace.filter(|_| removals.iter().all(|it| it.finalizers.is_empty()))).await?;
+    // Finalizers come from copying, which works in every namespace, even in one that the config does not cover.
+    let has_finalizers = removals.iter().any(|removal| !removal.finalizers.is_empty());
+    refuse_if_running(&session, if has_finalizers { None } else { namespace }).await?;
     if !args.yes {
         confirm(removals.len())?;
     }
@@ -110,7 +111,8 @@ async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[
     }
 }
 
-/// A controller would put it all back, unless it has stopped serving that namespace.
+/// Fails if a controller is running, because it would restore what is removed. The exception is a namespace that
+/// its config no longer covers.
 async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result<(), Failure> {
     if let Some(namespace) = namespace {
         let mut snapshot = Snapshot::new(session, Some(namespace));
@@ -122,11 +124,11 @@ async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result
     let controller = controller::explain(session).await;
     if controller.state == Some(State::Unknown) {
         let why = controller.detail.unwrap_or_default();
-        output::note(&format!("Warning: a controller may be running, and would put it all back: {why}."));
+        output::note(&format!("Warning: a controller may be running, and would restore what is removed: {why}."));
     }
     match (controller.state, &session.controller_namespace) {
         (Some(State::Running), Some(controller_namespace)) => Err(Failure::new(format!(
-            "a controller is running, and would put it all back; stop it first, as with \
+            "a controller is running, and would restore what is removed; stop it first, as with \
              `kubectl -n {controller_namespace} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
         ))),
         _ => Ok(()),
@@ -156,9 +158,14 @@ async fn remove(session: &Session, removals: &[Removal]) -> Result<(), Failure> 
             failed += 1;
             output::note(&format!("{}: {}", [&*kind.name, namespace, name].join("/"), cannot("patch it", &error)));
         }
+        // Progress is reported about ten times, and less often for a short list.
         if done % total.div_ceil(10).max(CONCURRENCY) == 0 || done == total {
             output::note(&format!("Forgot {} of {total}.", done - failed));
         }
     }
-    if failed == 0 { Ok(()) } else { Err(Failure::new(format!("{failed} could not be changed; run it again"))) }
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Failure::new(format!("{failed} of the objects could not be changed; run the command again")))
+    }
 }

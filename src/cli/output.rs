@@ -1,4 +1,4 @@
-//! Writing to standard output and standard error.
+//! Writes to standard output and standard error.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub enum Format {
     Yaml,
 }
 
-/// A reader that has had enough, like `head`, is no failure.
+/// Writes to standard output. It is not an error if the reader closes the pipe early, as `head` does.
 pub fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -24,7 +24,7 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
-/// A remark for the user, on standard error, so that it stays out of a pipe.
+/// Writes a line for the user to standard error, so that it stays out of piped output.
 pub fn note(text: &str) {
     _ = writeln!(io::stderr(), "{}", strip_control_characters(text));
 }
@@ -36,12 +36,13 @@ pub fn data(value: &impl Serialize, format: Format) -> Result<(), Failure> {
     }))
 }
 
-/// JSON escapes only some of the control characters that a terminal obeys.
+/// Replaces control characters with spaces, so that text from the cluster cannot control the terminal. JSON needs
+/// this too, because it escapes only some of them.
 fn strip_control_characters(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
-/// In the form that `kubectl apply -f -` takes.
+/// Prints objects in a form that `kubectl apply -f -` accepts.
 pub fn manifests(objects: &[Value], format: Format) -> Result<(), Failure> {
     match format {
         Format::Json => data(&json!({"apiVersion": "v1", "kind": "List", "items": objects}), format),

@@ -1,4 +1,4 @@
-//! Tables and trees, as text for a person.
+//! Renders tables and trees as text for a person to read.
 
 use std::{fmt::Write, io::IsTerminal};
 
@@ -10,12 +10,14 @@ use crate::{
     base::names::clip,
 };
 
-/// Text to print. All that goes in loses its control characters, so the only ones are our own.
+/// Collects the text to print. Control characters are removed from everything that is added, so text from the
+/// cluster cannot control the terminal.
 pub struct TextOutput {
     text: String,
     colour: bool,
 }
 
+/// A piece of text, and the style to print it in.
 pub struct Cell(String, Style);
 
 impl From<String> for Cell {
@@ -58,15 +60,17 @@ impl TextOutput {
         self
     }
 
-    /// The first row is the header.
+    /// Adds a table with aligned columns. The first row is the header.
     pub fn table(&mut self, rows: Vec<Vec<Cell>>) -> &mut Self {
         let width = |cell: &Cell| cell.0.chars().count();
-        let widest = |at| rows.iter().filter_map(|row| row.get(at)).map(width).max().unwrap_or_default();
+        let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or_default();
         let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
         for row in rows {
             let mut gap = 0;
             for (cell, widest) in row.into_iter().zip(&widths) {
-                self.put(" ".repeat(std::mem::replace(&mut gap, widest - width(&cell) + 3))).put(cell);
+                self.put(" ".repeat(gap));
+                gap = widest - width(&cell) + 3;
+                self.put(cell);
             }
             self.text.push('\n');
         }
@@ -78,7 +82,8 @@ impl TextOutput {
         self
     }
 
-    /// `lead` starts the node's own line, and `indent` those below it.
+    /// Adds a node and its children. `lead` is the prefix of the node's own line, and `indent` is the prefix of the
+    /// lines below it.
     fn branch(&mut self, node: &Node, lead: &str, indent: &str) {
         self.put(lead).put(&*node.subject);
         match (node.state, &node.detail) {
@@ -92,14 +97,15 @@ impl TextOutput {
             self.put(indent).put(if node.children.is_empty() { "   " } else { "│  " });
             self.put(Cell("fix: ".into(), Style::new().bold())).put(&**remedy).text.push('\n');
         }
-        for (at, child) in node.children.iter().enumerate() {
-            let (joint, rail) = if at + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        for (position, child) in node.children.iter().enumerate() {
+            let (joint, rail) =
+                if position + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             self.branch(child, &format!("{indent}{joint}"), &format!("{indent}{rail}"));
         }
     }
 }
 
-/// Prints `data` in the format that was asked for, or else what `draw` makes.
+/// Prints `data` as JSON or YAML if a format is given. Otherwise it prints the text that `draw` produces.
 pub fn print_data_or_text(
     format: Option<Format>,
     data: &impl serde::Serialize,

@@ -1,4 +1,4 @@
-//! `bumper run`.
+//! `bumper run` sets up logging and runs the controller.
 
 use std::{io::IsTerminal, net::SocketAddr, time::Duration};
 
@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// Where to serve /metrics, /healthz and /readyz; `:8080` is every interface
+    /// The address on which to serve /metrics, /healthz and /readyz; `:8080` listens on every interface
     #[arg(long, env = "BUMPER_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
 
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, env = "BUMPER_CONCURRENCY", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: u16,
 
-    /// The first wait after a failed write; each further one is twice as long
+    /// How long to wait after a write first fails; the wait doubles with each further failure
     #[arg(long, env = "BUMPER_RETRY_INITIAL", value_name = "DURATION", default_value = "20ms", value_parser = positive)]
     retry_initial: Duration,
 
@@ -44,11 +44,11 @@ pub struct Args {
     #[arg(long, env = "BUMPER_RETRY_MAX", value_name = "DURATION", default_value = "2m", value_parser = positive)]
     retry_max: Duration,
 
-    /// The form of the log, which goes to standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, env = "BUMPER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
 
-    /// error, warn, info, debug or trace
+    /// The least severe level to log: error, warn, info, debug or trace
     #[arg(long, env = "BUMPER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
 }
@@ -65,10 +65,11 @@ pub async fn execute(args: Args) -> Result<(), Failure> {
         return Err(Failure::usage("--retry-initial must not be longer than --retry-max"));
     }
     start_logging(args.log_format, args.log_level);
-    // A replica that has lost a task would look healthy and miss changes. A restart loses nothing.
-    let report = std::panic::take_hook();
+    // A panic in any task ends the process. A replica that has lost a task would look healthy while it misses
+    // changes, whereas a restart loses nothing.
+    let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
+        print_panic(panic);
         std::process::exit(1);
     }));
 
@@ -86,7 +87,8 @@ pub async fn execute(args: Args) -> Result<(), Failure> {
 }
 
 fn start_logging(format: LogFormat, level: Level) {
-    // Only our own lines, at any level: kube logs whole bodies, Secrets included.
+    // Only bumper's own lines are logged, whatever the level, because kube logs whole response bodies, including
+    // Secrets.
     let registry = tracing_subscriber::registry().with(Targets::new().with_target("bumper", level));
     let layer =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
@@ -97,7 +99,7 @@ fn start_logging(format: LogFormat, level: Level) {
     }
 }
 
-/// Also takes Go's `:8080`, for every interface, and `localhost:8080`.
+/// Parses a socket address. It also accepts `localhost:8080`, and `:8080` for every interface, as Go programs do.
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let full = match text.rsplit_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),

@@ -1,4 +1,4 @@
-//! The arguments of the commands that look at a cluster, and the config that they then use.
+//! The arguments shared by the commands that inspect a cluster, and the choice of the config that they use.
 
 use super::{
     Failure,
@@ -24,13 +24,16 @@ pub struct SessionArgs {
 
 impl SessionArgs {
     pub async fn open(&self) -> Result<Session, Failure> {
-        // A bad file is reported whatever the state of the cluster.
+        // The config is loaded first, so that a bad file is reported even if the cluster cannot be reached.
         let config = self.config.load()?;
         self.open_in(self.cluster.connect(&*Metrics::new()?).await?, config).await
     }
 
-    /// Takes `--config`, or else the installed config, or else the default, and says which.
-    /// `loaded` is from [`ConfigArg::load`], which must run only once, as the file may be a pipe.
+    /// Opens a session with the config from `--config`, or else the installed one, or else the default, and tells
+    /// the user which it chose.
+    ///
+    /// `loaded` is the result of [`ConfigArg::load`]. The caller passes it in because the file may be a pipe, which
+    /// can be read only once.
     pub async fn open_in(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&client, given.as_deref()).await?;
@@ -39,24 +42,24 @@ impl SessionArgs {
             [only] => Some(only.namespace().into()),
             _ => None,
         });
-        let place = |it: &Object| format!("{}/{}", it.namespace(), it.name());
+        let qualified_name = |object: &Object| format!("{}/{}", object.namespace(), object.name());
         let (config, config_source) = match (&self.config.config, found.as_deref()) {
             (Some(file), _) => (loaded, ConfigSource::File(file.display().to_string())),
             (None, None) => (loaded, ConfigSource::Hidden),
             (None, Some([])) => (loaded, ConfigSource::Default),
             (None, Some([only])) => {
                 let text = only.0["data"]["config.yaml"].as_str().ok_or_else(|| {
-                    Failure::usage(format!("the ConfigMap {} has no config.yaml; pass --config", place(only)))
+                    Failure::usage(format!("the ConfigMap {} has no config.yaml; pass --config", qualified_name(only)))
                 })?;
                 (
-                    parse(text.as_bytes(), &format!("the ConfigMap {}", place(only)))?,
-                    ConfigSource::Installed(place(only)),
+                    parse(text.as_bytes(), &format!("the ConfigMap {}", qualified_name(only)))?,
+                    ConfigSource::Installed(qualified_name(only)),
                 )
             }
             (None, Some(several)) => {
-                let places = several.iter().take(10).map(place).collect::<Vec<_>>().join(", ");
+                let names = several.iter().take(10).map(qualified_name).collect::<Vec<_>>().join(", ");
                 return Err(Failure::usage(format!(
-                    "several bumpers are installed ({places}); choose with --controller-namespace, or pass --config"
+                    "several bumpers are installed ({names}); choose with --controller-namespace, or pass --config"
                 )));
             }
         };
@@ -65,7 +68,8 @@ impl SessionArgs {
     }
 }
 
-/// For an answer that could only mislead if the config is not the controller's.
+/// Fails if the installed config could not be read. A command calls this when an answer that is based on the
+/// default config would mislead.
 pub fn require_config(session: &Session) -> Result<(), Failure> {
     match session.config_source {
         ConfigSource::Hidden => Err(Failure::new(
@@ -94,13 +98,13 @@ pub struct ScopeArgs {
     #[command(flatten)]
     namespace: NamespaceArg,
 
-    /// All namespaces
+    /// Look in all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 }
 
 impl ScopeArgs {
-    /// `None` is all.
+    /// Returns the namespace to look in, or `None` for all namespaces.
     pub fn namespace<'a>(&'a self, session: &'a Session) -> Option<&'a str> {
         (!self.all_namespaces).then(|| self.namespace.or_default(session))
     }

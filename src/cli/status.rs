@@ -1,4 +1,4 @@
-//! `bumper status`.
+//! `bumper status` lists the dependents, with the state and the last bump of each.
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// Print data instead of a table
+    /// Print JSON or YAML instead of a table
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 
@@ -80,7 +80,8 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     }
 
     if rows.is_empty() && args.output.is_none() {
-        output::note(&format!("No dependents found{}.", namespace.map(|it| format!(" in {it}")).unwrap_or_default()));
+        let within = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        output::note(&format!("No dependents found{within}."));
     }
     Ok(())
 }
@@ -115,6 +116,7 @@ fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
             row.last_bump.map_or_else(|| "<none>".into(), |last| last.by.join(",").into()),
         ]
     });
-    let columns = |line: [Cell; 7]| line.into_iter().skip((!with_namespace).into()).collect();
+    let skipped_columns = usize::from(!with_namespace);
+    let columns = |line: [Cell; 7]| line.into_iter().skip(skipped_columns).collect();
     std::iter::once(header).chain(lines).map(columns).collect()
 }

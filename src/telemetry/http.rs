@@ -1,6 +1,6 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! Serves `/metrics`, `/healthz` and `/readyz`.
 //!
-//! A client that sticks costs one of a bounded number of connections, for a bounded time.
+//! The number of connections and the lifetime of each are limited, so a stalled client cannot exhaust the server.
 
 use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
@@ -18,21 +18,22 @@ use tokio_util::task::AbortOnDropHandle;
 use super::metrics::Metrics;
 use crate::k8s::health::Health;
 
-const CONNECTIONS: usize = 64;
-const HEADER_TIME: Duration = Duration::from_secs(5);
-const CONNECTION_TIME: Duration = Duration::from_secs(30);
+const MAX_CONNECTIONS: usize = 64;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, health: Health) {
     let mut connections = VecDeque::<AbortOnDropHandle<_>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Most likely out of file descriptors, which takes time to pass.
+            // The process has most likely run out of file descriptors, so an immediate retry would fail too.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        // The oldest makes room, so that stuck clients cannot lock out the kubelet's probes.
+        // At the limit, the oldest connection is closed, so that stalled clients cannot lock out the kubelet's
+        // probes.
         connections.retain(|connection| !connection.is_finished());
-        if connections.len() == CONNECTIONS {
+        if connections.len() == MAX_CONNECTIONS {
             connections.pop_front();
         }
 
@@ -41,11 +42,11 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, health: Health)
             service_fn(move |request| std::future::ready(Ok::<_, Infallible>(route(&request, &metrics, &health))));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIME)
+            .header_read_timeout(HEADER_TIMEOUT)
             .keep_alive(false)
             .max_buf_size(16 << 10)
             .serve_connection(TokioIo::new(stream), service);
-        connections.push_back(AbortOnDropHandle::new(tokio::spawn(timeout(CONNECTION_TIME, connection))));
+        connections.push_back(AbortOnDropHandle::new(tokio::spawn(timeout(CONNECTION_TIMEOUT, connection))));
     }
 }
 
@@ -64,7 +65,7 @@ fn route(request: &Request<Incoming>, metrics: &Metrics, health: &Health) -> Res
             }
             Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         },
-        // Never the API server's health: restarting bumper would not bring that back.
+        // Liveness does not depend on the API server, because restarting bumper would not end an outage there.
         "/healthz" => text(StatusCode::OK, "ok\n"),
         "/readyz" => match health.readiness() {
             Ok(()) => text(StatusCode::OK, "ok\n"),

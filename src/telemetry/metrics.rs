@@ -1,4 +1,5 @@
-//! Every metric that bumper serves. They are an interface: docs/metrics.md describes each.
+//! Defines every metric that bumper serves. Dashboards and alerts depend on their names and labels, and
+//! docs/metrics.md describes each one.
 //!
 //! No label holds an object's name or an error's text, so the number of series is bounded.
 
@@ -10,11 +11,11 @@ use prometheus::{
     TextEncoder, core::Collector,
 };
 
-type Hook = Box<dyn Fn(&Metrics) + Send>;
+type ScrapeHook = Box<dyn Fn(&Metrics) + Send>;
 
 pub struct Metrics {
     registry: Registry,
-    hooks: Mutex<Vec<Hook>>,
+    hooks: Mutex<Vec<ScrapeHook>>,
     pub bumps: IntCounterVec,
     pub conflicts: IntCounterVec,
     pub errors: IntCounterVec,
@@ -51,15 +52,19 @@ impl Metrics {
             .buckets(vec![0.01, 0.05, 0.25, 1.0, 2.0, 2.1, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0]);
         let oldest_pending = Opts::new(
             "bumper_oldest_pending_timestamp_seconds",
-            "When the oldest undelivered change that is not held was seen, or 0.",
+            "When bumper saw the oldest change that is neither delivered nor held, or 0 if there is none.",
         );
 
         let metrics = Self {
-            bumps: counter("bumper_bumps_total", "Counters incremented.", &["rule"])?,
-            conflicts: counter("bumper_conflicts_total", "Writes that another writer got ahead of.", &["rule"])?,
+            bumps: counter("bumper_bumps_total", "Bumps written to dependents.", &["rule"])?,
+            conflicts: counter(
+                "bumper_conflicts_total",
+                "Writes that failed with a conflict, because the object had changed.",
+                &["rule"],
+            )?,
             errors: counter(
                 "bumper_errors_total",
-                "Failed attempts to serve a dependent, conflicts aside.",
+                "Failed attempts to update a dependent, not counting conflicts.",
                 &["rule", "reason"],
             )?,
             delivery: add(&registry, HistogramVec::new(delivery, &["rule"]))?,
@@ -78,7 +83,7 @@ impl Metrics {
             sources: gauge("bumper_sources", "Sources that the watches see.", &["kind"])?,
             source_changes: counter(
                 "bumper_source_changes_total",
-                "Arrivals, changes and departures of sources.",
+                "Times that a source appeared, changed or disappeared.",
                 &["kind"],
             )?,
             watch_up: gauge("bumper_watch_up", "1 while every watch of the resource is running.", &["resource"])?,
@@ -91,15 +96,20 @@ impl Metrics {
             api_requests: counter("bumper_api_requests_total", "Requests to API servers.", &["verb", "code"])?,
             events_dropped: add(
                 &registry,
-                IntCounter::new("bumper_events_dropped_total", "Events that were not created."),
+                IntCounter::new("bumper_events_dropped_total", "Events that were dropped or could not be created."),
             )?,
-            copies: gauge("bumper_copies", "Copies that are wanted, or have yet to be removed.", &["kind", "state"])?,
+            copies: gauge(
+                "bumper_copies",
+                "Copies that should exist, or that still have to be removed.",
+                &["kind", "state"],
+            )?,
             copy_owners: gauge("bumper_copy_owners", "Mirrors and ConfigMapPropagations.", &["kind", "state"])?,
             copy_writes: counter("bumper_copy_writes_total", "Writes to copies.", &["kind", "operation"])?,
             leader: add(&registry, IntGauge::new("bumper_leader", "1 while this replica may write."))?,
             hooks: Mutex::default(),
             registry,
         };
+        // The common series start at 0, so that a rate over them includes the first request.
         for labels in
             [["get", "200"], ["list", "200"], ["watch", "200"], ["patch", "200"], ["patch", "409"], ["create", "201"]]
         {
@@ -108,7 +118,8 @@ impl Metrics {
         Ok(Arc::new(metrics))
     }
 
-    /// Runs `hook` before each scrape. Gauges that are counted then cannot drift.
+    /// Runs `hook` before each scrape. A gauge that is recomputed in a hook cannot drift from the state that it
+    /// describes.
     pub fn on_scrape(&self, hook: impl Fn(&Self) + Send + 'static) {
         self.hooks.lock().push(Box::new(hook));
     }
@@ -119,6 +130,7 @@ impl Metrics {
     }
 }
 
+/// Registers a newly built metric and returns it.
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
     let metric = metric?;
     registry.register(Box::new(metric.clone()))?;

@@ -1,4 +1,4 @@
-//! What is wrong with a valid config: in itself, and for one cluster.
+//! The checks of `bumper check`. They find the problems of a config that parses, but would not work as intended.
 
 use super::{
     Session, rights,
@@ -13,17 +13,20 @@ use crate::{
     rule::{Rule, path::merge},
 };
 
+/// Runs the checks that need no cluster: it warns of rules that write the same counter on the same kind.
 pub fn offline(config: &Config) -> Vec<Node> {
     let names: Vec<_> = config.rules.iter().map(|rule| &*rule.name).collect();
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
     let mut nodes = vec![Node::new("config").is(State::Ok).detail(rules)];
-    for (at, rule) in config.rules.iter().enumerate() {
-        for other in config.rules[..at].iter().filter(|other| other.counter == rule.counter) {
-            for kind in rule.kinds.iter().filter(|kind| other.kinds.iter().any(|it| it.is_same_as(kind))) {
+    for (position, rule) in config.rules.iter().enumerate() {
+        for other in config.rules[..position].iter().filter(|other| other.counter == rule.counter) {
+            for kind in
+                rule.kinds.iter().filter(|kind| other.kinds.iter().any(|other_kind| other_kind.is_same_as(kind)))
+            {
                 let node = Node::new(format!("rules {} and {}", other.name, rule.name))
                     .is(State::Warning)
                     .detail(format!("both write the counter {} on a {}", rule.counter, kind.name))
-                    .remedy("one change to a source that both follow bumps twice; merge them, or keep their dependents apart");
+                    .remedy("merge the rules, or make them select different objects; otherwise a change to a source that both follow bumps twice");
                 nodes.push(node);
             }
         }
@@ -31,31 +34,36 @@ pub fn offline(config: &Config) -> Vec<Node> {
     nodes
 }
 
-/// `account` is the ServiceAccount whose rights to check.
+/// Checks that the cluster serves the config's kinds, that their schemas accept what the rules write, and that the
+/// ServiceAccount `account` has the rights that the config needs.
 pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     let mut nodes = Vec::new();
     for rule in &session.config.rules {
         for kind in &rule.kinds {
             let node = Node::new(format!("{} in rule {}", kind.name, rule.name));
-            nodes.push(
-                match served(session, node, kind, "install its CRD, or correct the rule; it waits until then").await {
-                    Ok((node, served)) => writable(session, node, rule, &served).await,
-                    Err(node) => node,
-                },
-            );
+            let remedy = "install its CRD, or correct the rule; the rule does nothing until then";
+            nodes.push(match check_served(session, node, kind, remedy).await {
+                Ok((node, served)) => check_writable(session, node, rule, &served).await,
+                Err(failed) => failed,
+            });
         }
     }
     let copies = &session.config.copies;
     let apis = Api::enabled(copies).map(|api| (api.kind(), "bumper crds | kubectl apply -f -"));
     for (kind, remedy) in apis.chain(copies.owners.iter().map(|kind| (kind.clone(), "install its CRD"))) {
-        let found = served(session, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
-        nodes.push(found.map_or_else(|node| node, |(node, _)| node.is(State::Ok)));
+        let found = check_served(session, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
+        nodes.push(match found {
+            Ok((node, _)) => node.is(State::Ok),
+            Err(failed) => failed,
+        });
     }
     nodes.push(rights::check(session, account).await);
     nodes
 }
 
-async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, ApiResource), Node> {
+/// Checks that the kind is installed under the plural that the config expects. If not, the error is the finished
+/// node.
+async fn check_served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, ApiResource), Node> {
     match discovery::find(&session.client, &kind.api_version, &kind.name).await {
         Ok(Some(served)) if served.kind.plural == kind.plural => Ok((node, served)),
         Ok(Some(ApiResource { kind: real, .. })) => Err(node
@@ -69,7 +77,8 @@ async fn served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Res
     }
 }
 
-async fn writable(
+/// Checks that the API server would store the rule's counter and patch on this kind.
+async fn check_writable(
     session: &Session,
     node: Node,
     rule: &Rule,

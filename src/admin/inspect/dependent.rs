@@ -1,11 +1,12 @@
-//! Why a dependent was, or was not, bumped.
+//! Explains why a dependent was or was not bumped.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
 
 use super::{
     Session, abbreviate, age, controller,
     install::ConfigSource,
     reference,
+    rule_view::RuleView,
     snapshot::Snapshot,
     tree::{Node, State},
 };
@@ -19,13 +20,13 @@ use crate::{
             workload::OptIns,
         },
     },
-    k8s::{Error, Query, discovery, events},
-    rule::{Dialect, Names, Rule, Workload},
+    k8s::{Error, Query, decode, discovery, events},
+    rule::{Dialect, Names, Workload},
 };
 
 pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
     let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
-    let views = views(session, kind, object).await?;
+    let views = read_for_each_rule(session, kind, object).await?;
     if views.is_empty() {
         return Ok(root.with([no_matching_rule(session, kind)]));
     }
@@ -38,12 +39,9 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     snapshot.read_coverage([object.namespace().into()].into()).await;
 
     let mut nodes = Vec::new();
-    for (key, view) in &views {
-        nodes.push(
-            RuleView { snapshot: &snapshot, rule: snapshot.watch_plan.rule(key.target), key, kind, object: view }
-                .explain()
-                .await,
-        );
+    for (key, object) in &views {
+        let rule = snapshot.watch_plan.rule(key.target);
+        nodes.push(RuleView { snapshot: &snapshot, rule, key, kind, object }.explain().await);
     }
     if nodes.iter().any(|node| matches!(node.state, Some(State::Pending | State::NotAdopted))) {
         nodes.extend(last_failure(session, object).await);
@@ -51,13 +49,17 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     Ok(root.with(nodes).with([controller::explain(session).await]))
 }
 
-/// The object as each of its rules sees it, which may be in another version of its API.
-async fn views(session: &Session, kind: &Kind, object: &Object) -> Result<Vec<(DependentKey, Object)>, Error> {
+/// Returns the object once for each rule that covers its kind, in the API version that the rule names.
+async fn read_for_each_rule(
+    session: &Session,
+    kind: &Kind,
+    object: &Object,
+) -> Result<Vec<(DependentKey, Object)>, Error> {
     let mut views = Vec::new();
-    for (rule_at, rule) in session.config.rules.iter().enumerate() {
-        let Some(kind_at) = rule.kinds.iter().position(|it| it.is_same_as(kind)) else { continue };
-        let (key, version) =
-            (DependentKey::of(Target { rule: rule_at, kind: kind_at }, object), &rule.kinds[kind_at].api_version);
+    for (rule_index, rule) in session.config.rules.iter().enumerate() {
+        let Some(kind_index) = rule.kinds.iter().position(|it| it.is_same_as(kind)) else { continue };
+        let key = DependentKey::of(Target { rule: rule_index, kind: kind_index }, object);
+        let version = &rule.kinds[kind_index].api_version;
         if *version == kind.api_version {
             views.push((key, object.clone()));
         } else if let Some(served) = discovery::find(&session.client, version, &kind.name).await? {
@@ -79,25 +81,16 @@ fn no_matching_rule(session: &Session, kind: &Kind) -> Node {
     node.is(State::NotFollowed).detail(format!("no rule covers a served version of {}", kind.name)).remedy(remedy)
 }
 
-/// What the controller last said of a write that keeps failing. Events are a courtesy, here too.
+/// Returns the controller's latest `BumpFailing` Event about the object. Events are best effort, so it is no error
+/// if they cannot be read.
 async fn last_failure(session: &Session, object: &Object) -> Option<Node> {
     let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
     let fields = format!("regarding.uid={},reason=BumpFailing", object.uid());
     let query = Query { fields, ..Query::new(events::kind(), Some(namespace.into())) };
     let events = session.client.collect(&query).await.ok()?;
-    let timed =
-        events.iter().filter_map(|it| Some((it.0["eventTime"].as_str()?.parse().ok()?, it.0["note"].as_str()?)));
-    let (time, note) = timed.max()?;
+    let events = events.iter().filter_map(|object| decode::<Event>(object).ok());
+    let (time, note) = events.filter_map(|event| Some((event.event_time?.0, event.note?))).max()?;
     Some(Node::new("last failure").is(State::Warning).detail(format!("{} ago: {note}", age(time, Timestamp::now()))))
-}
-
-/// One rule applied to the dependent.
-pub struct RuleView<'a> {
-    pub snapshot: &'a Snapshot<'a>,
-    pub rule: &'a Rule,
-    pub key: &'a DependentKey,
-    pub kind: &'a Kind,
-    pub object: &'a Object,
 }
 
 impl RuleView<'_> {
@@ -110,13 +103,13 @@ impl RuleView<'_> {
         }
         let dependent = match Dependent::new(&self.snapshot.watch_plan, self.key, self.object) {
             Ok(dependent) => dependent,
-            Err(outside) => return self.outside(node.is(State::NotFollowed), &outside),
+            Err(reason) => return self.explain_not_applicable(node.is(State::NotFollowed), &reason),
         };
         let problems =
             dependent.problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note));
         let node = node.with(problems);
         let Some(assessment) = self.snapshot.assessment(self.key).filter(|_| !dependent.references.is_empty()) else {
-            return self.unreferenced(node.is(State::NotFollowed));
+            return self.explain_no_references(node.is(State::NotFollowed));
         };
 
         let node = node.is(self.snapshot.state(self.key, &dependent));
@@ -127,8 +120,9 @@ impl RuleView<'_> {
         node.with(reference::explain(self, &dependent, &assessment).await)
     }
 
-    fn outside(&self, node: Node, outside: &NotApplicable) -> Node {
-        match outside {
+    /// Says why the rule does not apply to the object.
+    fn explain_not_applicable(&self, node: Node, reason: &NotApplicable) -> Node {
+        match reason {
             NotApplicable::Deleting => node.detail("it is being deleted"),
             NotApplicable::Selector => node
                 .detail(format!("its labels do not match the rule's selector `{}`", self.rule.selector))
@@ -137,7 +131,8 @@ impl RuleView<'_> {
         }
     }
 
-    fn unreferenced(&self, node: Node) -> Node {
+    /// Says why the object refers to no source, although the rule applies to it.
+    fn explain_no_references(&self, node: Node) -> Node {
         let Some(workload) = &self.rule.workload else {
             let paths = self.rule.sources.iter().filter_map(|source| match &source.names {
                 Names::At(path) if self.snapshot.session.config.follows(source.kind) => Some(path.to_string()),
@@ -147,10 +142,10 @@ impl RuleView<'_> {
         };
         let opted_in = |workload: &Workload| OptIns::read(workload, self.object, true).has_opted_in();
         if opted_in(workload) {
-            return node.detail("it has opted in, but uses no source that is not excluded");
+            return node.detail("it has opted in, but it uses no source, or only excluded ones");
         }
-        let only = |dialect| Workload { dialects: [dialect].into(), auto: false, ..workload.clone() };
-        if let Some(dialect) = Dialect::ALL.into_iter().find(|dialect| opted_in(&only(*dialect))) {
+        let with_only = |dialect| Workload { dialects: [dialect].into(), auto: false, ..workload.clone() };
+        if let Some(dialect) = Dialect::ALL.into_iter().find(|dialect| opted_in(&with_only(*dialect))) {
             let name = dialect.name();
             return node
                 .detail(format!("it has opted in with {name}'s annotations, which the rule does not honour"))
@@ -163,11 +158,11 @@ impl RuleView<'_> {
         }
     }
 
-    /// The counter, the last bump, and what stands before the next.
+    /// Adds the counter, the last bump, and whatever delays the next one.
     fn progress(&self, mut node: Node, dependent: &Dependent) -> Node {
         let last = dependent.record.record().and_then(|record| record.last.as_ref());
         let history = last.map_or_else(
-            || "no bump on record".into(),
+            || "no bump is on record".into(),
             |last| format!("last bumped {} ago for {}", age(last.at, Timestamp::now()), last.by.join(", ")),
         );
         node = node.detail(format!("counter {}, {history}", dependent.counter));
@@ -190,6 +185,7 @@ impl RuleView<'_> {
         format!("{}/{}", self.kind.name.to_lowercase(), self.key.name)
     }
 
+    /// Returns the kubectl command that sets or removes an annotation on the dependent.
     fn annotate(&self, annotation: &str) -> String {
         self.kubectl(&format!("annotate {}", self.name()), annotation)
     }
@@ -202,6 +198,7 @@ impl RuleView<'_> {
     }
 }
 
+/// Says that the config does not cover the namespace, and how to change that.
 pub fn uncovered(node: Node, session: &Session, namespace: &str) -> Node {
     let node = node.is(State::NotFollowed);
     match &session.config.namespace_selector {
@@ -210,6 +207,6 @@ pub fn uncovered(node: Node, session: &Session, namespace: &str) -> Node {
             .remedy(format!("kubectl label namespace {namespace} {}", selector.example())),
         None => node
             .detail(format!("the namespace {namespace} is not among the config's `namespaces`"))
-            .remedy("add it there"),
+            .remedy("add the namespace to that list"),
     }
 }

@@ -1,4 +1,4 @@
-//! Finding an installed bumper, by the labels that the chart gives it.
+//! Finds an installed bumper by the labels that the Helm chart gives it.
 
 use std::fmt;
 
@@ -7,26 +7,29 @@ use crate::{
     k8s::{ApiClient, Error, Query},
 };
 
-const APP: &str = "app.kubernetes.io/name=bumper";
-/// A Mirror's copy of the config has its labels too.
-const CONFIG: &str = "app.kubernetes.io/name=bumper,app.kubernetes.io/component=config,!bumper.dev/owner-uid";
+const APP_SELECTOR: &str = "app.kubernetes.io/name=bumper";
+/// The last term leaves out copies that a Mirror has made of the config, which carry the same labels.
+const CONFIG_SELECTOR: &str = "app.kubernetes.io/name=bumper,app.kubernetes.io/component=config,!bumper.dev/owner-uid";
 
 /// Where a config came from.
 pub enum ConfigSource {
+    /// It was read from the file that `--config` names.
     File(String),
-    /// The ConfigMap's `namespace/name`.
+    /// It was read from the ConfigMap with this `namespace/name`.
     Installed(String),
+    /// It is the default config, because none is installed.
     Default,
-    /// The default, although one may be installed.
+    /// It is the default config, because the user may not look for an installed one.
     Hidden,
 }
 
-/// The installed configs. `None` where there may be one that the user cannot see.
+/// Returns the ConfigMaps that hold installed configs, or `None` if there may be one that the user cannot see.
 pub async fn configs(client: &ApiClient, controller_namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
-    let whole = configs_in(client, controller_namespace).await?;
-    if whole.is_some() || controller_namespace.is_some() {
-        return Ok(whole);
+    let found = configs_in(client, controller_namespace).await?;
+    if found.is_some() || controller_namespace.is_some() {
+        return Ok(found);
     }
+    // The user may not list ConfigMaps across the cluster, so try the namespaces where bumper most likely is.
     for likely in ["bumper", client.namespace()] {
         if let found @ Some(_) = configs_in(client, Some(likely)).await?.filter(|found| !found.is_empty()) {
             return Ok(found);
@@ -35,27 +38,30 @@ pub async fn configs(client: &ApiClient, controller_namespace: Option<&str>) -> 
     Ok(None)
 }
 
+/// Returns `None` if the user may not list ConfigMaps there.
 async fn configs_in(client: &ApiClient, namespace: Option<&str>) -> Result<Option<Vec<Object>>, Error> {
-    let query = Query::sources(SourceKind::ConfigMap, namespace.map(Into::into)).labelled(CONFIG);
+    let query = Query::sources(SourceKind::ConfigMap, namespace.map(Into::into)).labelled(CONFIG_SELECTOR);
     match client.collect(&query).await {
         Err(error) if error.is_forbidden() => Ok(None),
         found => found.map(Some),
     }
 }
 
-/// The ServiceAccount of the bumper that is deployed in `home`.
+/// Returns the ServiceAccount of the bumper Deployment in the namespace, or `None` if there is no such Deployment.
 pub async fn account(client: &ApiClient, controller_namespace: &str) -> Result<Option<String>, Error> {
-    let query = Query::new(Kind::guess("apps/v1", "Deployment"), Some(controller_namespace.into())).labelled(APP);
+    let query =
+        Query::new(Kind::guess("apps/v1", "Deployment"), Some(controller_namespace.into())).labelled(APP_SELECTOR);
     let deployments = client.collect(&query).await?;
-    let account = |it: &Object| it.0["spec"]["template"]["spec"]["serviceAccountName"].as_str().map(str::to_owned);
-    Ok(deployments.first().map(|it| account(it).unwrap_or_else(|| "default".into())))
+    let Some(deployment) = deployments.first() else { return Ok(None) };
+    let account = deployment.0["spec"]["template"]["spec"]["serviceAccountName"].as_str();
+    Ok(Some(account.unwrap_or("default").into()))
 }
 
 impl fmt::Display for ConfigSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => write!(f, "the config {path}"),
-            Self::Installed(place) => write!(f, "the installed config, from the ConfigMap {place}"),
+            Self::Installed(name) => write!(f, "the installed config, from the ConfigMap {name}"),
             Self::Default => f.write_str("the default config, as none is installed"),
             Self::Hidden => f.write_str("the default config, as you may not read an installed one"),
         }

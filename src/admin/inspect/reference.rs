@@ -1,10 +1,10 @@
-//! How each of a dependent's references stands, and why a source is not seen.
+//! Explains the state of each source that a dependent refers to, and why the controller cannot see a missing one.
 
 use std::collections::BTreeSet;
 
 use super::{
     abbreviate,
-    dependent::RuleView,
+    rule_view::RuleView,
     tree::{Node, State, cannot},
 };
 use crate::{
@@ -24,12 +24,15 @@ use crate::{
     k8s::Query,
 };
 
-/// How many absent sources are looked for, at two requests each.
-const SEARCHES: usize = 20;
+/// At most this many missing sources are searched for, because each search costs two requests.
+const MAX_SEARCHES: usize = 20;
 
+/// Returns a node for each source that the dependent refers to, and for each that its pods use but bumper does not
+/// follow.
 pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
     let used = view.rule.workload.as_ref().map(|it| usages(it.template.get(&view.object.0))).unwrap_or_default();
-    let (mut nodes, mut searches) = (Vec::new(), 0..SEARCHES);
+    let mut nodes = Vec::new();
+    let mut searches = 0;
     for reference in &dependent.references {
         let node = |name: &str| Node::new(reference.label(name, &view.key.namespace));
         let mut findings = assessment.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
@@ -44,11 +47,14 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
                 (decide::SourceState::Unknown | decide::SourceState::Doubtful, _) => {
                     node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
                 }
-                (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it has gone"),
+                (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it no longer exists"),
                 (_, None) if reference.name_match.name().is_none() => continue,
-                (_, None) if searches.next().is_some() => absent(view, node, finding).await,
+                (_, None) if searches < MAX_SEARCHES => {
+                    searches += 1;
+                    search_for_missing(view, node, finding).await
+                }
                 (_, None) => node.is(State::Missing),
-                (_, Some(_)) => narrowed(present(view, node, dependent, finding), reference, &used),
+                (_, Some(_)) => with_followed_keys(explain_present(view, node, dependent, finding), reference, &used),
             });
         }
     }
@@ -65,10 +71,12 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
 }
 
 pub fn secrets_off(node: Node) -> Node {
-    node.is(State::NotFollowed).detail("Secrets are off").remedy("set `secrets: true` in bumper's config")
+    node.is(State::NotFollowed)
+        .detail("the config does not follow Secrets")
+        .remedy("set `secrets: true` in bumper's config")
 }
 
-fn present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
+fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
     let mute_annotations = view.snapshot.index.mute_annotations(reference, &finding.name);
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
@@ -81,6 +89,7 @@ fn present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Fin
     }
 }
 
+/// Says which annotation makes bumper ignore the source.
 pub fn muted(node: Node, reference: &Reference, mute_annotations: MuteAnnotations) -> Node {
     node.is(State::Ignored).detail(match mute_annotations {
         MuteAnnotations { ignore: true, .. } => "the source has the annotation bumper.dev/ignore",
@@ -91,7 +100,8 @@ pub fn muted(node: Node, reference: &Reference, mute_annotations: MuteAnnotation
     })
 }
 
-fn narrowed(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
+/// If the reference follows only some of the source's keys, names them.
+fn with_followed_keys(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
     if reference.keys.is_none() {
         return node;
     }
@@ -100,13 +110,15 @@ fn narrowed(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
     node.detail(format!("only these keys count: {}", abbreviate(keys)))
 }
 
-/// The controller does not see this source. Looks for it without the selector, and elsewhere.
-async fn absent(view: &RuleView<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
-    let (client, controller_namespace, node) =
-        (&view.snapshot.session.client, &reference.namespace, node.is(State::Missing));
+/// Finds out why the controller does not see a source. It looks for the source without the rule's selector, and
+/// then in other namespaces.
+async fn search_for_missing(view: &RuleView<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
+    let client = &view.snapshot.session.client;
+    let namespace = &reference.namespace;
+    let node = node.is(State::Missing);
     let query = |namespace| Query::new(reference.kind.kind(), namespace).named(name).metadata();
     let selector = reference.watch.map(|watch| &view.snapshot.watch_plan.sources[watch].selector);
-    match (client.collect(&query(Some(controller_namespace.clone()))).await.as_deref(), selector) {
+    match (client.collect(&query(Some(namespace.clone()))).await.as_deref(), selector) {
         (Ok([found, ..]), Some(selector)) if !selector.matches(|key| found.labels().get(key)) => {
             return unlabelled(node, reference, found, selector);
         }
@@ -115,18 +127,19 @@ async fn absent(view: &RuleView<'_>, node: Node, Finding { reference, name, .. }
         (Err(error), _) => return node.detail(cannot("look for it without the rule's selector", error)),
     }
 
-    let node = node.detail(format!("it does not exist in the namespace {controller_namespace}"));
+    let node = node.detail(format!("it does not exist in the namespace {namespace}"));
     match client.collect(&query(None)).await {
         Ok(others) if !others.is_empty() => node
             .detail(format!("it is in another namespace: {}", abbreviate(others.iter().map(Object::namespace))))
             .remedy(format!(
-                "a name means the namespace {controller_namespace}, so create it there, or have a Mirror copy it"
+                "the reference is to the namespace {namespace}, so create the source there, or have a Mirror copy it"
             )),
         Ok(_) => node.remedy("create it, or correct the name"),
-        Err(_) => node.detail("whether another has it is unknown").remedy("create it, or correct the name"),
+        Err(_) => node.detail("other namespaces could not be searched").remedy("create it, or correct the name"),
     }
 }
 
+/// Says that the source does not match the rule's selector, and gives the command that labels it.
 pub fn unlabelled(node: Node, reference: &Reference, source: &Object, selector: &Selector) -> Node {
     let (kind, namespace, name) = (reference.kind.lowercase(), source.namespace(), source.name());
     node.detail(format!("the {} exists, but lacks the label `{selector}`", reference.kind.name()))

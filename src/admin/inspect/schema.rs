@@ -1,10 +1,10 @@
-//! Whether a kind's OpenAPI schema has a place for what a rule writes.
+//! Checks whether a kind's OpenAPI schema accepts the fields that a rule writes.
 
 use serde_json::Value;
 
 use crate::base::object::{Kind, elements};
 
-/// One kind in the OpenAPI v3 document of its group.
+/// The schema of one kind, within the OpenAPI v3 document of its group.
 pub struct Schema<'a> {
     components: &'a Value,
     root: &'a Value,
@@ -21,12 +21,12 @@ impl<'a> Schema<'a> {
         Some(Self { components, root })
     }
 
-    /// Why the server would not store this merge patch as it is.
+    /// Returns the reason why the server would reject or prune this merge patch, or `None` if it would store it.
     pub fn why_rejected(&self, patch: &Value) -> Option<String> {
-        self.object(self.root, patch, "")
+        self.check_value(self.root, patch, "")
     }
 
-    fn object(&self, schema: &Value, patch: &Value, path: &str) -> Option<String> {
+    fn check_value(&self, schema: &Value, patch: &Value, path: &str) -> Option<String> {
         let schema = self.resolve(schema);
         let written = match patch {
             Value::Object(_) => "object",
@@ -39,14 +39,15 @@ impl<'a> Schema<'a> {
         patch.as_object()?.iter().find_map(|(field, value)| {
             let path = if path.is_empty() { field.clone() } else { format!("{path}.{field}") };
             match (&schema["properties"][field], &schema["additionalProperties"]) {
-                (inner @ Value::Object(_), _) | (_, inner @ Value::Object(_)) => self.object(inner, value, &path),
+                (inner @ Value::Object(_), _) | (_, inner @ Value::Object(_)) => self.check_value(inner, value, &path),
                 (_, Value::Bool(true)) => None,
                 _ if schema["x-kubernetes-preserve-unknown-fields"] == true => None,
-                _ => Some(format!("its schema has no {path}, so that would be pruned")),
+                _ => Some(format!("its schema has no {path}, so that field would be pruned")),
             }
         })
     }
 
+    /// Follows a `$ref`, which Kubernetes often wraps in an `allOf`.
     fn resolve<'s>(&'s self, schema: &'s Value) -> &'s Value {
         let reference = schema["$ref"].as_str().or_else(|| schema["allOf"][0]["$ref"].as_str());
         reference.and_then(|reference| reference.rsplit('/').next()).map_or(schema, |name| &self.components[name])

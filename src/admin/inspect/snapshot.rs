@@ -1,7 +1,7 @@
-//! The controller's index, filled once from lists.
+//! A copy of the controller's index, filled once from lists instead of watches.
 //!
-//! Dependents are read before their sources, so no view of a source is older than a record, and
-//! `decide` is never in doubt.
+//! Dependents are read before their sources. A source is therefore never older than the record that it is compared
+//! with, and `decide` never has to ask for a fresh read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -36,18 +36,18 @@ pub struct Snapshot<'a> {
     pub session: &'a Session,
     pub watch_plan: Arc<WatchPlan>,
     pub index: Index,
-    /// The kinds of dependents that could not be listed, and why.
+    /// Holds a message for each kind of dependent that could not be listed.
     pub unreadable: BTreeSet<String>,
-    /// By feed: why its sources are unknown.
+    /// For each source watch that could not be read, holds the reason.
     unreadable_sources: BTreeMap<usize, String>,
-    /// Whether the config covers each namespace, or why that is unknown.
+    /// For each namespace, holds whether the config covers it, or the reason why that is unknown.
     coverage: BTreeMap<Name, Result<bool, String>>,
 }
 
 impl<'a> Snapshot<'a> {
-    /// An empty survey of one namespace, or with `None` of all.
+    /// Creates an empty snapshot of one namespace, or of all namespaces if `namespace` is `None`.
     pub fn new(session: &'a Session, namespace: Option<&str>) -> Self {
-        // Narrowed as a config would be, it asks for no more than a tenant may read.
+        // Limiting the config to the namespace also limits the lists to it, so a tenant's permissions are enough.
         let mut config = session.config.clone();
         config.namespace_selector = None;
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
@@ -56,7 +56,7 @@ impl<'a> Snapshot<'a> {
         Self { session, index: Index::new(watch_plan.clone()), watch_plan, unreadable, unreadable_sources, coverage }
     }
 
-    /// Every dependent there, against its sources.
+    /// Reads all dependents in the namespace, or in all namespaces, and the sources that they refer to.
     pub async fn take(session: &'a Session, namespace: Option<&str>) -> Self {
         let mut snapshot = Self::new(session, namespace);
         for (watch, query) in bump::queries(&snapshot.watch_plan) {
@@ -98,11 +98,11 @@ impl<'a> Snapshot<'a> {
         self.index.observe(key, object, SeenIn::Read(began), Instant::now());
     }
 
-    /// Lists only the feeds that some dependent refers to.
+    /// Lists the sources, skipping each watch of the plan that no dependent needs.
     pub async fn read_sources(&mut self) {
         let references = self.index.dependents().flat_map(|(_, dependent)| &dependent.references);
         let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
-        let of_secrets: Vec<_> =
+        let secret_watches: Vec<_> =
             wanted.iter().copied().filter(|at| self.watch_plan.sources[*at].kind == SourceKind::Secret).collect();
         for (watch, query) in bump::queries(&self.watch_plan) {
             if let WatchId::Sources(at) = watch
@@ -112,10 +112,10 @@ impl<'a> Snapshot<'a> {
                 self.unreadable_sources.insert(at, why);
             }
         }
-        if !of_secrets.is_empty()
+        if !secret_watches.is_empty()
             && let Err(why) = self.read_key().await
         {
-            for at in of_secrets {
+            for at in secret_watches {
                 self.unreadable_sources.entry(at).or_insert_with(|| why.clone());
             }
         }
@@ -140,6 +140,7 @@ impl<'a> Snapshot<'a> {
         key.map(drop)
     }
 
+    /// Finds out which of these namespaces the config covers.
     pub async fn read_coverage(&mut self, mut namespaces: BTreeSet<Name>) {
         let Session { client, config, .. } = self.session;
         namespaces.retain(|name| !name.is_empty() && !self.coverage.contains_key(name));
@@ -147,7 +148,7 @@ impl<'a> Snapshot<'a> {
             let covers = |name: &Name| config.namespaces.as_ref().is_none_or(|listed| listed.contains(name));
             return self.coverage.extend(namespaces.into_iter().map(|name| (name.clone(), Ok(covers(&name)))));
         };
-        // A tenant may get their own namespace, but not list it.
+        // A tenant may often get their own namespace but not list namespaces, so a single one is read with a GET.
         let found = match (namespaces.first(), namespaces.len()) {
             (None, _) => return,
             (Some(only), 1) => client.get(&Kind::namespace(), "", only).await.map(|it| vec![it]),
@@ -163,23 +164,23 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Whether the controller serves a namespace, or why that is unknown.
+    /// Returns whether the config covers the namespace. The error says why that is unknown.
     pub fn covers(&self, namespace: &str) -> Result<bool, String> {
         self.coverage.get(namespace).cloned().unwrap_or(Ok(true))
     }
 
-    /// Why a reference's sources are unknown.
+    /// Returns the reason why the reference's sources could not be read, if they could not.
     pub fn why_unreadable(&self, reference: &Reference) -> Option<&str> {
         self.unreadable_sources.get(&reference.watch?).map(String::as_str)
     }
 
-    /// Every reason for which a state is unknown.
+    /// Returns every reason why some state is unknown.
     pub fn unknowns(&self) -> BTreeSet<&str> {
         let namespaces = self.coverage.values().filter_map(|covered| covered.as_ref().err());
         self.unreadable_sources.values().chain(namespaces).map(String::as_str).collect()
     }
 
-    /// Each dependent that the controller follows or complains of.
+    /// Returns each dependent that the controller follows or reports a problem with.
     pub fn dependents(&self) -> impl Iterator<Item = (&DependentKey, &Dependent)> {
         self.index.dependents().filter(|(key, dependent)| {
             (dependent.is_followed() || !dependent.problems.is_empty()) && self.covers(&key.namespace) != Ok(false)

@@ -1,4 +1,4 @@
-//! What a change to a source would reach: its dependents, its copies, and theirs.
+//! Explains what a change to a source would affect: its dependents, its copies, and the dependents of those copies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,10 +28,10 @@ use crate::{
     k8s::Query,
 };
 
-/// How many namespaces are surveyed one by one, for a user who may not survey the whole cluster.
-const NAMESPACES: usize = 20;
-/// Copies of copies are followed this far.
-const DEPTH: usize = 16;
+/// If the user may not list across the cluster, at most this many namespaces are read one by one.
+const MAX_NAMESPACES: usize = 20;
+/// A chain of copies of copies is followed for at most this many steps.
+const MAX_COPY_DEPTH: usize = 16;
 
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
     let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
@@ -56,18 +56,20 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     root.with(unreadable).with([controller::explain(session).await])
 }
 
+/// Everything that was read to find out what a change to the source would affect.
 struct Impact<'a> {
     session: &'a Session,
     kind: SourceKind,
     policies: Vec<Policy>,
-    /// The metadata of this cluster's copies, by the uid of their owner and their source.
+    /// The metadata of the copies in this cluster, keyed by their owner's uid and their source.
     copies: BTreeMap<(Name, NamespacedName), Vec<Object>>,
-    /// Each with its namespace, or `None` for the whole cluster.
+    /// Each snapshot comes with its namespace, or with `None` if it covers the whole cluster.
     snapshots: Vec<(Option<Name>, Snapshot<'a>)>,
 }
 
 impl Impact<'_> {
-    /// Returns what could not be read.
+    /// Reads the Mirrors and ConfigMapPropagations, and the copies that they have made. Returns a node for each
+    /// list that failed.
     async fn read_copies(&mut self) -> Vec<Node> {
         let Session { client, config, .. } = self.session;
         let mut unreadable = Vec::new();
@@ -101,10 +103,11 @@ impl Impact<'_> {
         unreadable
     }
 
-    /// Returns what could not be read.
+    /// Reads the dependents in every namespace that the source or a copy of it is in. Returns a node for each list
+    /// that failed.
     async fn read_dependents(&mut self, object: &Object) -> Vec<Node> {
         let mut namespaces = BTreeSet::new();
-        self.gather(object, 0, &mut namespaces);
+        self.collect_namespaces(object, 0, &mut namespaces);
         let sources = self.session.config.rules.iter().flat_map(|rule| &rule.sources);
         let has_cross_namespace_references = sources
             .filter(|it| it.kind == self.kind)
@@ -118,11 +121,11 @@ impl Impact<'_> {
                 self.snapshots.push((None, snapshot));
                 return Vec::new();
             }
-            if has_cross_namespace_references || namespaces.len() > NAMESPACES {
+            if has_cross_namespace_references || namespaces.len() > MAX_NAMESPACES {
                 unreadable = snapshot.unreadable;
             }
         }
-        for namespace in namespaces.into_iter().take(NAMESPACES) {
+        for namespace in namespaces.into_iter().take(MAX_NAMESPACES) {
             let snapshot = Snapshot::take(self.session, Some(&namespace)).await;
             unreadable.extend(snapshot.unreadable.clone());
             self.snapshots.push((Some(namespace), snapshot));
@@ -130,20 +133,21 @@ impl Impact<'_> {
         unreadable.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
     }
 
-    /// The namespaces of a source and of all that is copied from it.
-    fn gather(&self, source: &Object, depth: usize, namespaces: &mut BTreeSet<Name>) {
+    /// Adds the namespace of the source, and those of all its direct and indirect copies.
+    fn collect_namespaces(&self, source: &Object, depth: usize, namespaces: &mut BTreeSet<Name>) {
         namespaces.insert(source.namespace().into());
         for copy in self.policies_selecting(source, depth).flat_map(|policy| self.copies_by(policy, source)) {
-            self.gather(copy, depth + 1, namespaces);
+            self.collect_namespaces(copy, depth + 1, namespaces);
         }
     }
 
+    /// Returns the policies of the Mirrors and ConfigMapPropagations that copy this source.
     fn policies_selecting(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
         let (item, controller_namespace) =
             (Item::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
-        self.policies
-            .iter()
-            .filter(move |it| depth < DEPTH && it.phase != Phase::Ending && it.selects(&item, controller_namespace))
+        self.policies.iter().filter(move |it| {
+            depth < MAX_COPY_DEPTH && it.phase != Phase::Ending && it.selects(&item, controller_namespace)
+        })
     }
 
     fn copies_by(&self, policy: &Policy, source: &Object) -> &[Object] {
@@ -151,11 +155,12 @@ impl Impact<'_> {
     }
 
     fn tree(&self, source: &Object, depth: usize) -> Node {
-        let copies = self.policies_selecting(source, depth).map(|policy| self.copying(policy, source, depth));
+        let copies = self.policies_selecting(source, depth).map(|policy| self.explain_copies(policy, source, depth));
         Node::new(ObjectRef::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
     }
 
-    fn copying(&self, policy: &Policy, source: &Object, depth: usize) -> Node {
+    /// Returns the node of one Mirror or ConfigMapPropagation, with its copies of the source below it.
+    fn explain_copies(&self, policy: &Policy, source: &Object, depth: usize) -> Node {
         let mut node = Node::new(policy.owner.to_string());
         if policy.phase == Phase::Suspended {
             node = node.is(State::Held).detail("it is suspended");
@@ -179,7 +184,7 @@ impl Impact<'_> {
                     .is(State::NotFollowed)
                     .detail("it is detached")
             } else if policy.phase == Phase::Suspended {
-                held(self.tree(copy, depth + 1))
+                mark_held(self.tree(copy, depth + 1))
             } else {
                 self.tree(copy, depth + 1)
             }
@@ -191,16 +196,18 @@ impl Impact<'_> {
         for (scope, snapshot) in &self.snapshots {
             let watches =
                 (0..snapshot.watch_plan.sources.len()).filter(|at| snapshot.watch_plan.sources[*at].kind == self.kind);
-            let users: BTreeSet<_> = watches
+            let dependent_keys: BTreeSet<_> = watches
                 .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
                 .collect();
-            for key in users.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
+            for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
                 nodes.extend(snapshot.index.dependent(key).and_then(|it| self.dependent(snapshot, key, it, source)));
             }
         }
         nodes
     }
 
+    /// Says what a change to the source would do to one dependent. Returns `None` if that does not refer to the
+    /// source.
     fn dependent(
         &self,
         snapshot: &Snapshot<'_>,
@@ -215,7 +222,7 @@ impl Impact<'_> {
         let sees =
             |it: &Reference| selector(it).is_some_and(|selector| selector.matches(|key| source.labels().get(key)));
         let mute_annotations = MuteAnnotations::of(source);
-        // Of several references to one source, the one that lets the most through.
+        // If several references name this source, the one that is most likely to cause a bump is explained.
         let reference = (dependent.references.iter())
             .filter(|it| it.kind == self.kind && *it.namespace == *source.namespace() && it.covers(source.name()))
             .filter(|it| it.name_match.name().is_some() || sees(it))
@@ -233,20 +240,21 @@ impl Impact<'_> {
                     Some(Hold::While(at)) => node.is(State::Held).detail(format!("while {}", rule.hold_while[at])),
                     None => node.is(State::WouldBump),
                 };
-                narrowed(node, reference, source)
+                with_followed_keys(node, reference, source)
             }
         })
     }
 }
 
-/// Nothing below a suspended Mirror hears of a change until it resumes.
-fn held(node: Node) -> Node {
+/// Turns every "would bump" in the tree into "held". A suspended Mirror passes no change on until it is resumed.
+fn mark_held(node: Node) -> Node {
     let state = node.state.map(|state| if state == State::WouldBump { State::Held } else { state });
-    Node { state, children: node.children.into_iter().map(held).collect(), ..node }
+    Node { state, children: node.children.into_iter().map(mark_held).collect(), ..node }
 }
 
-/// A reference keeps only the digests of its keys, so their names come from the source, if at all.
-fn narrowed(node: Node, reference: &Reference, source: &Object) -> Node {
+/// If the reference follows only some keys, names them. A reference stores only digests of the names, so a key can
+/// be named only if the source has it.
+fn with_followed_keys(node: Node, reference: &Reference, source: &Object) -> Node {
     let Some(keys) = &reference.keys else { return node };
     let fields = ["data", "binaryData"].into_iter().filter_map(|field| source.0[field].as_object());
     let names: Vec<_> = fields.flat_map(|field| field.keys()).filter(|key| keys.contains(&Source::key(key))).collect();

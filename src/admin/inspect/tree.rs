@@ -1,10 +1,11 @@
-//! An answer: what was looked at, how it stands, and what to do about it.
+//! The tree that `explain` and `check` print. Each node names something that was inspected, gives its state, and
+//! may suggest a fix.
 
 use serde::{Serialize, Serializer};
 
 use crate::k8s::Error;
 
-/// The words are an interface: scripts read them from `-o json`.
+/// The state of a node. Scripts read these words from `-o json`, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     UpToDate,
@@ -86,16 +87,20 @@ impl Node {
         Self { state: Some(state), ..self }
     }
 
-    /// Adds to what has been said.
+    /// Appends to the node's detail, after a semicolon if it already has one.
     pub fn detail(self, detail: impl Into<String>) -> Self {
-        let detail = detail.into();
-        Self { detail: Some(self.detail.map_or_else(|| detail.clone(), |said| format!("{said}; {detail}"))), ..self }
+        let detail = match self.detail {
+            Some(earlier) => format!("{earlier}; {}", detail.into()),
+            None => detail.into(),
+        };
+        Self { detail: Some(detail), ..self }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
+    /// Appends children to the node.
     pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self
@@ -106,7 +111,7 @@ impl Node {
     }
 }
 
-/// `action` is like "list configmaps".
+/// Words a failed request for the user. `action` is a phrase such as "list configmaps".
 pub fn cannot(action: &str, error: &Error) -> String {
     if error.is_forbidden() { format!("you may not {action}") } else { format!("cannot {action}: {error}") }
 }
