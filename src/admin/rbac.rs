@@ -137,7 +137,7 @@ impl Rights {
             api_group: None,
         };
         let role_ref = |kind: &str| RoleRef {
-            api_group: "rbac.authorization.k8s.io".to_owned().into(),
+            api_group: "rbac.authorization.k8s.io".into(),
             kind: kind.into(),
             name: name.into(),
         };
