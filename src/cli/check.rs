@@ -78,8 +78,8 @@ async fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
 
 fn offline(args: &Args, config: &Config) -> CheckResults {
     let file = args.session.config.config.as_ref();
-    let config_source =
-        file.map_or_else(|| "the default config".into(), |it| ConfigSource::File(it.display().to_string()).to_string());
+    let config_source = file
+        .map_or_else(|| "the default config".into(), |path| ConfigSource::File(path.display().to_string()).to_string());
     output::note(&format!("Using {config_source}, and no cluster: kinds and rights are not checked."));
     CheckResults { config: config_source, checks: checks::offline(config) }
 }

@@ -89,10 +89,10 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 }
 
 fn table(removals: &[Removal]) -> Vec<Vec<Cell>> {
-    let rows = removals.iter().map(|it| {
-        let namespace = if it.namespace.is_empty() { "<none>" } else { &it.namespace };
-        let name = format!("{}/{}", it.kind.name.to_lowercase(), it.name);
-        vec![namespace.into(), name.into(), [&it.records[..], &it.finalizers].concat().join(",").into()]
+    let rows = removals.iter().map(|removal| {
+        let namespace = if removal.namespace.is_empty() { "<none>" } else { &removal.namespace };
+        let name = format!("{}/{}", removal.kind.name.to_lowercase(), removal.name);
+        vec![namespace.into(), name.into(), [&removal.records[..], &removal.finalizers].concat().join(",").into()]
     });
     std::iter::once(["NAMESPACE", "NAME", "TO-REMOVE"].map(Cell::from).into()).chain(rows).collect()
 }
@@ -106,7 +106,7 @@ async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[
             "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
         ));
     }
-    if removals.iter().any(|it| !it.finalizers.is_empty()) {
+    if removals.iter().any(|removal| !removal.finalizers.is_empty()) {
         output::note("Warning: without the finalizers, copies stay when their Mirror or source is deleted.");
     }
 }
@@ -150,7 +150,8 @@ fn confirm(count: usize) -> Result<(), Failure> {
 
 async fn remove(session: &Session, removals: &[Removal]) -> Result<(), Failure> {
     let (total, mut done, mut failed) = (removals.len(), 0, 0);
-    let removals = stream::iter(removals).map(|it| async move { (it, it.remove(&session.client).await) });
+    let removals =
+        stream::iter(removals).map(|removal| async move { (removal, removal.remove(&session.client).await) });
     let mut results = removals.buffer_unordered(CONCURRENCY);
     while let Some((Removal { kind, namespace, name, .. }, result)) = results.next().await {
         done += 1;

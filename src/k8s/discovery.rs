@@ -52,7 +52,8 @@ pub async fn resources_in(client: &ApiClient, api_version: &str) -> Result<Vec<A
 /// Returns the preferred version of each API group, such as `apps/v1`.
 pub async fn versions(client: &ApiClient) -> Result<Vec<String>, Error> {
     let groups = client.get_url("/apis").await?;
-    let preferred = elements(&groups.0["groups"]).filter_map(|it| it["preferredVersion"]["groupVersion"].as_str());
+    let preferred =
+        elements(&groups.0["groups"]).filter_map(|group| group["preferredVersion"]["groupVersion"].as_str());
     Ok(preferred.map(Into::into).collect())
 }
 

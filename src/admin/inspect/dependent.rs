@@ -57,7 +57,7 @@ async fn read_for_each_rule(
 ) -> Result<Vec<(DependentKey, Object)>, Error> {
     let mut views = Vec::new();
     for (rule_index, rule) in session.config.rules.iter().enumerate() {
-        let Some(kind_index) = rule.kinds.iter().position(|it| it.is_same_as(kind)) else { continue };
+        let Some(kind_index) = rule.kinds.iter().position(|rule_kind| rule_kind.is_same_as(kind)) else { continue };
         let key = DependentKey::of(Target { rule: rule_index, kind: kind_index }, object);
         let version = &rule.kinds[kind_index].api_version;
         if *version == kind.api_version {
@@ -105,8 +105,10 @@ impl RuleView<'_> {
             Ok(dependent) => dependent,
             Err(reason) => return self.explain_not_applicable(node.is(State::NotFollowed), &reason),
         };
-        let problems =
-            dependent.problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note));
+        let problems = dependent
+            .problems
+            .iter()
+            .map(|problem| Node::new(problem.reason.name()).is(State::Warning).detail(&problem.note));
         let node = node.with(problems);
         let Some(assessment) = self.snapshot.assessment(self.key).filter(|_| !dependent.references.is_empty()) else {
             return self.explain_no_references(node.is(State::NotFollowed));

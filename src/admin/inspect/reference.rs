@@ -30,12 +30,13 @@ const MAX_SEARCHES: usize = 20;
 /// Returns a node for each source that the dependent refers to, and for each that its pods use but bumper does not
 /// follow.
 pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
-    let used = view.rule.workload.as_ref().map(|it| usages(it.template.get(&view.object.0))).unwrap_or_default();
+    let used =
+        view.rule.workload.as_ref().map(|workload| usages(workload.template.get(&view.object.0))).unwrap_or_default();
     let mut nodes = Vec::new();
     let mut searches = 0;
     for reference in &dependent.references {
         let node = |name: &str| Node::new(reference.label(name, &view.key.namespace));
-        let mut findings = assessment.findings.iter().filter(|it| it.reference.id == reference.id).peekable();
+        let mut findings = assessment.findings.iter().filter(|finding| finding.reference.id == reference.id).peekable();
         if reference.watch.is_none() {
             nodes.push(secrets_off(node(&reference.name_match.text())));
         } else if findings.peek().is_none() {
@@ -59,9 +60,11 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
         }
     }
 
-    let is_covered =
-        |usage: &Usage<'_>| dependent.references.iter().any(|it| it.kind == usage.kind && it.covers(usage.name));
-    let left_out: BTreeSet<_> = used.iter().filter(|it| !is_covered(it)).map(|it| (it.kind, it.name)).collect();
+    let is_covered = |usage: &Usage<'_>| {
+        dependent.references.iter().any(|reference| reference.kind == usage.kind && reference.covers(usage.name))
+    };
+    let left_out: BTreeSet<_> =
+        used.iter().filter(|usage| !is_covered(usage)).map(|usage| (usage.kind, usage.name)).collect();
     nodes.extend(left_out.into_iter().map(|(kind, name)| {
         Node::new(format!("{}/{name}", kind.lowercase()))
             .is(State::NotFollowed)

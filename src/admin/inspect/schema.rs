@@ -13,11 +13,11 @@ pub struct Schema<'a> {
 impl<'a> Schema<'a> {
     pub fn find(document: &'a Value, kind: &Kind) -> Option<Self> {
         let components = &document["components"]["schemas"];
-        let is_kind = |it: &Value| it["kind"] == *kind.name && it["group"] == kind.group();
+        let is_kind = |gvk: &Value| gvk["kind"] == *kind.name && gvk["group"] == kind.group();
         let root = components
             .as_object()?
             .values()
-            .find(|it| elements(&it["x-kubernetes-group-version-kind"]).any(is_kind))?;
+            .find(|schema| elements(&schema["x-kubernetes-group-version-kind"]).any(is_kind))?;
         Some(Self { components, root })
     }
 

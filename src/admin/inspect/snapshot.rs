@@ -102,21 +102,24 @@ impl<'a> Snapshot<'a> {
     pub async fn read_sources(&mut self) {
         let references = self.index.dependents().flat_map(|(_, dependent)| &dependent.references);
         let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
-        let secret_watches: Vec<_> =
-            wanted.iter().copied().filter(|at| self.watch_plan.sources[*at].kind == SourceKind::Secret).collect();
+        let secret_watches: Vec<_> = wanted
+            .iter()
+            .copied()
+            .filter(|watch_index| self.watch_plan.sources[*watch_index].kind == SourceKind::Secret)
+            .collect();
         for (watch, query) in bump::queries(&self.watch_plan) {
-            if let WatchId::Sources(at) = watch
-                && wanted.contains(&at)
+            if let WatchId::Sources(watch_index) = watch
+                && wanted.contains(&watch_index)
                 && let Err(why) = self.list(watch, &query).await
             {
-                self.unreadable_sources.insert(at, why);
+                self.unreadable_sources.insert(watch_index, why);
             }
         }
         if !secret_watches.is_empty()
             && let Err(why) = self.read_key().await
         {
-            for at in secret_watches {
-                self.unreadable_sources.entry(at).or_insert_with(|| why.clone());
+            for watch_index in secret_watches {
+                self.unreadable_sources.entry(watch_index).or_insert_with(|| why.clone());
             }
         }
         let namespaces = self.index.dependents().map(|(key, _)| key.namespace.clone()).collect();
@@ -151,12 +154,12 @@ impl<'a> Snapshot<'a> {
         // A tenant may often get their own namespace but not list namespaces, so a single one is read with a GET.
         let found = match (namespaces.first(), namespaces.len()) {
             (None, _) => return,
-            (Some(only), 1) => client.get(&Kind::namespace(), "", only).await.map(|it| vec![it]),
+            (Some(only), 1) => client.get(&Kind::namespace(), "", only).await.map(|namespace| vec![namespace]),
             _ => client.collect(&Query::namespaces().labelled(selector)).await,
         };
         let selected = found.map_err(|error| cannot("read the labels of namespaces", &error)).map(|found| {
-            let matching = found.iter().filter(|it| selector.matches(|key| it.labels().get(key)));
-            matching.map(|it| Name::from(it.name())).collect::<BTreeSet<_>>()
+            let matching = found.iter().filter(|namespace| selector.matches(|key| namespace.labels().get(key)));
+            matching.map(|namespace| Name::from(namespace.name())).collect::<BTreeSet<_>>()
         });
         for name in namespaces {
             let covered = selected.as_ref().map(|selected| selected.contains(&name)).map_err(Clone::clone);
@@ -203,7 +206,7 @@ fn state(dependent: &Dependent, assessment: &Assessment<'_>) -> State {
     let unknown = assessment
         .findings
         .iter()
-        .any(|it| matches!(it.state, decide::SourceState::Unknown | decide::SourceState::Doubtful));
+        .any(|finding| matches!(finding.state, decide::SourceState::Unknown | decide::SourceState::Doubtful));
     let Some(record) = dependent.record.record() else {
         let is_served = dependent.is_followed() && !matches!(assessment.decision, Decision::Skip(_));
         return if is_served { State::NotAdopted } else { State::NotFollowed };

@@ -110,9 +110,9 @@ impl Impact<'_> {
         self.collect_namespaces(object, 0, &mut namespaces);
         let sources = self.session.config.rules.iter().flat_map(|rule| &rule.sources);
         let has_cross_namespace_references = sources
-            .filter(|it| it.kind == self.kind)
-            .filter_map(|it| it.namespace.as_ref())
-            .any(|it| namespaces.contains(it));
+            .filter(|source| source.kind == self.kind)
+            .filter_map(|source| source.namespace.as_ref())
+            .any(|namespace| namespaces.contains(namespace));
 
         let mut unreadable = BTreeSet::new();
         if has_cross_namespace_references || namespaces.len() > 1 {
@@ -145,8 +145,8 @@ impl Impact<'_> {
     fn policies_selecting(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
         let (item, controller_namespace) =
             (Item::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
-        self.policies.iter().filter(move |it| {
-            depth < MAX_COPY_DEPTH && it.phase != Phase::Ending && it.selects(&item, controller_namespace)
+        self.policies.iter().filter(move |policy| {
+            depth < MAX_COPY_DEPTH && policy.phase != Phase::Ending && policy.selects(&item, controller_namespace)
         })
     }
 
@@ -200,7 +200,12 @@ impl Impact<'_> {
                 .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                nodes.extend(snapshot.index.dependent(key).and_then(|it| self.dependent(snapshot, key, it, source)));
+                nodes.extend(
+                    snapshot
+                        .index
+                        .dependent(key)
+                        .and_then(|dependent| self.dependent(snapshot, key, dependent, source)),
+                );
             }
         }
         nodes
@@ -219,14 +224,19 @@ impl Impact<'_> {
         let node = Node::new(snapshot.index.subject(key)?.to_string()).detail(format!("rule {}", rule.name));
         let selector =
             |reference: &Reference| reference.watch.map(|watch| &snapshot.watch_plan.sources[watch].selector);
-        let sees =
-            |it: &Reference| selector(it).is_some_and(|selector| selector.matches(|key| source.labels().get(key)));
+        let sees = |reference: &Reference| {
+            selector(reference).is_some_and(|selector| selector.matches(|key| source.labels().get(key)))
+        };
         let mute_annotations = MuteAnnotations::of(source);
         // If several references name this source, the one that is most likely to cause a bump is explained.
         let reference = (dependent.references.iter())
-            .filter(|it| it.kind == self.kind && *it.namespace == *source.namespace() && it.covers(source.name()))
-            .filter(|it| it.name_match.name().is_some() || sees(it))
-            .max_by_key(|it| (sees(it), !it.mutes(mute_annotations), it.keys.is_none()))?;
+            .filter(|reference| {
+                reference.kind == self.kind
+                    && *reference.namespace == *source.namespace()
+                    && reference.covers(source.name())
+            })
+            .filter(|reference| reference.name_match.name().is_some() || sees(reference))
+            .max_by_key(|reference| (sees(reference), !reference.mutes(mute_annotations), reference.keys.is_none()))?;
 
         Some(match (snapshot.covers(&key.namespace), snapshot.assessment(key)?.decision) {
             (Err(why), _) => node.unknown(why),
