@@ -99,9 +99,9 @@ fn table(removals: &[Removal]) -> Vec<Vec<Cell>> {
 
 async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[Removal]) {
     let snapshot = Snapshot::take(session, namespace).await;
-    let owed =
-        snapshot.dependents().filter(|(key, it)| matches!(snapshot.state(key, it), State::Pending | State::Held));
-    if let count @ 1.. = owed.count() {
+    let states = snapshot.dependents().map(|(key, dependent)| snapshot.state(key, dependent));
+    let count = states.filter(|state| matches!(state, State::Pending | State::Held)).count();
+    if count > 0 {
         output::note(&format!(
             "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
         ));

@@ -47,7 +47,7 @@ pub enum WatchEvent {
     Update(Update),
     /// The server has accepted a watch.
     Up,
-    /// The watch has stopped for the non_empty reason, and will be retried.
+    /// The watch has stopped for the given reason, and will be retried.
     Down(String),
 }
 

@@ -30,8 +30,8 @@ const MAX_SEARCHES: usize = 20;
 /// Returns a node for each source that the dependent refers to, and for each that its pods use but bumper does not
 /// follow.
 pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
-    let used =
-        view.rule.workload.as_ref().map(|workload| usages(workload.template.get(&view.object.0))).unwrap_or_default();
+    let pod_template = view.rule.workload.as_ref().map(|workload| workload.template.get(&view.object.0));
+    let used = pod_template.map(usages).unwrap_or_default();
     let mut nodes = Vec::new();
     let mut searches = 0;
     for reference in &dependent.references {

@@ -121,6 +121,7 @@ impl Impact<'_> {
                 self.snapshots.push((None, snapshot));
                 return Vec::new();
             }
+            // The user may not list across the cluster. That matters only if the lists below cannot make up for it.
             if has_cross_namespace_references || namespaces.len() > MAX_NAMESPACES {
                 unreadable = snapshot.unreadable;
             }
@@ -194,24 +195,20 @@ impl Impact<'_> {
     fn dependents(&self, source: &Object) -> Vec<Node> {
         let mut nodes = Vec::new();
         for (scope, snapshot) in &self.snapshots {
-            let watches =
-                (0..snapshot.watch_plan.sources.len()).filter(|at| snapshot.watch_plan.sources[*at].kind == self.kind);
+            let planned = &snapshot.watch_plan.sources;
+            let watches = (0..planned.len()).filter(|watch| planned[*watch].kind == self.kind);
             let dependent_keys: BTreeSet<_> = watches
                 .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                nodes.extend(
-                    snapshot
-                        .index
-                        .dependent(key)
-                        .and_then(|dependent| self.dependent(snapshot, key, dependent, source)),
-                );
+                let Some(dependent) = snapshot.index.dependent(key) else { continue };
+                nodes.extend(self.dependent(snapshot, key, dependent, source));
             }
         }
         nodes
     }
 
-    /// Says what a change to the source would do to one dependent. Returns `None` if that does not refer to the
+    /// Says what a change to the source would do to one dependent. Returns `None` if the dependent does not refer to the
     /// source.
     fn dependent(
         &self,
