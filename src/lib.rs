@@ -12,9 +12,9 @@ mod config;
 mod context;
 mod copy;
 mod k8s;
-#[cfg(test)]
-mod property;
 mod rule;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 
 pub use cli::main;

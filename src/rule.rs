@@ -4,9 +4,9 @@
 
 pub mod condition;
 pub mod path;
-#[cfg(test)]
-mod properties;
 pub mod spec;
+#[cfg(test)]
+mod tests;
 pub mod validated;
 
 use std::{collections::BTreeSet, time::Duration};

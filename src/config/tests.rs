@@ -1,4 +1,5 @@
 use super::*;
+use crate::tests::confined;
 
 const CLEAN: &str = "namespaces: [a]\nrules:\n  - preset: kubedirector\n    quiet: 5s\n";
 
@@ -72,4 +73,22 @@ fn ambiguous_configs_are_refused() {
     assert!(refusal("namespaces: [a]\nnamespaceSelector: b").contains("not both"));
     assert!(refusal("secrets: true\n---\nsecrets: false").contains("several YAML documents"));
     assert!(refusal(&"#".repeat(MAX_BYTES + 1)).contains("1 MiB"));
+}
+
+#[test]
+fn a_config_past_a_limit_is_refused_cheaply() {
+    confined(|| {
+        let rule = |field: &str| format!("rules:\n- preset: workloads\n  {field}");
+        let doubling = (0..40).map(|n| format!("a{}: &a{0} [*a{n}, *a{n}]", n + 1)).collect::<Vec<_>>().join(", ");
+        for (text, cause) in [
+            ("#".repeat(8 << 20), "1 MiB"),
+            (rule(&format!("patch: {{a0: &a0 [0], {doubling}}}")), "aliases"),
+            (rule(&format!("patch: {}", "{a: ".repeat(100_000))), "deep"),
+            (rule(&format!("selector: {}", "a".repeat(500_000))), "not a label key"),
+            (rule(&format!("quiet: {}", "1s".repeat(250_000))), "not a duration"),
+        ] {
+            let why = Config::parse(text.as_bytes()).unwrap_err().in_file("config");
+            assert!(why.contains(cause) && why.len() < 1000, "{why}");
+        }
+    });
 }

@@ -6,7 +6,7 @@ use super::{
     bed::{DEPENDENTS, RECORD, Replica, Server, rule},
     workloads::CONFIG,
 };
-use crate::property::confined;
+use crate::tests::confined;
 
 const RELOAD: &str = "configmap.reloader.stakater.com/reload";
 

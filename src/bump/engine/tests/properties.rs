@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::{digest::Digest, object::Version},
     bump::model::record::{Entry, LastBump, Record, StoredRecord, VersionedDigest},
-    property::{check, mangle, pick},
+    tests::property::{check, mangle, pick},
 };
 
 fn version(rng: &mut Rng) -> Version {

@@ -8,8 +8,10 @@ use serde_json::json;
 use super::path::{Fields, Path};
 use crate::{
     base::{duration, selector::Selector},
-    config::Config,
-    property::{check, confined, mangle, pick},
+    tests::{
+        confined,
+        property::{check, mangle, pick},
+    },
 };
 
 const KEYS: [&str; 4] = ["a", "in", "example.com/b-c", "notin"];
@@ -122,24 +124,6 @@ fn a_path_past_a_limit_is_refused_cheaply() {
         }
         for text in [nested("@[?", "]", 5), nested("(", ")", 5), format!("${}", "['(']".repeat(200))] {
             text.parse::<Path>().unwrap();
-        }
-    });
-}
-
-#[test]
-fn a_config_past_a_limit_is_refused_cheaply() {
-    confined(|| {
-        let rule = |field: &str| format!("rules:\n- preset: workloads\n  {field}");
-        let doubling = (0..40).map(|n| format!("a{}: &a{0} [*a{n}, *a{n}]", n + 1)).collect::<Vec<_>>().join(", ");
-        for (text, cause) in [
-            ("#".repeat(8 << 20), "1 MiB"),
-            (rule(&format!("patch: {{a0: &a0 [0], {doubling}}}")), "aliases"),
-            (rule(&format!("patch: {}", "{a: ".repeat(100_000))), "deep"),
-            (rule(&format!("selector: {}", "a".repeat(500_000))), "not a label key"),
-            (rule(&format!("quiet: {}", "1s".repeat(250_000))), "not a duration"),
-        ] {
-            let why = Config::parse(text.as_bytes()).unwrap_err().in_file("config");
-            assert!(why.contains(cause) && why.len() < 1000, "{why}");
         }
     });
 }
