@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fastrand::Rng;
+use proptest::{
+    array::uniform4,
+    collection::{btree_map, vec},
+    prelude::*,
+    sample::select,
+};
 use serde_json::json;
 
 use super::path::{Fields, Path};
@@ -10,101 +15,138 @@ use crate::{
     base::{duration, selector::Selector},
     tests::{
         confined,
-        property::{check, mangle, pick},
+        property::{seeded, typos},
     },
 };
 
-const KEYS: [&str; 4] = ["a", "in", "example.com/b-c", "notin"];
-const VALUES: [&str; 4] = ["1", "x.y", "in", ""];
+const KEYS: &[&str] = &["a", "in", "example.com/b-c", "notin"];
+const VALUES: &[&str] = &["1", "x.y", "in", ""];
 
-/// One requirement in a random spelling, and whether `labels` meet it.
-fn term(rng: &mut Rng, labels: &BTreeMap<&str, &str>) -> (String, bool) {
-    let (key, a, b, gap) = (pick(rng, &KEYS), pick(rng, &VALUES), pick(rng, &VALUES), pick(rng, &["", " ", "  "]));
-    let label = labels.get(key).copied();
-    let listed = label == Some(a) || label == Some(b);
-    match rng.u8(..7) {
-        0 => (format!("{gap}{key}"), label.is_some()),
-        1 => (format!("!{gap}{key}"), label.is_none()),
-        2 => (format!("{key}{gap}={gap}{a}"), label == Some(a)),
-        3 => (format!("{key}=={a}{gap}"), label == Some(a)),
-        4 => (format!("{key}{gap}!={a}"), label != Some(a)),
-        5 => (format!("{key} in{gap}({a},{gap}{b})"), listed),
-        _ => (format!("{key} {gap}notin ({gap}{a},{b})"), !listed),
+/// One requirement of a selector, and what it means.
+#[derive(Clone, Debug)]
+struct Term {
+    text: String,
+    key: &'static str,
+    /// The values that it lists. With `None`, it asks only whether the label exists.
+    values: Option<Vec<&'static str>>,
+    negated: bool,
+}
+
+impl Term {
+    fn is_met_by(&self, labels: &BTreeMap<&str, &str>) -> bool {
+        let is_listed = |value| self.values.as_ref().is_none_or(|values| values.contains(value));
+        labels.get(self.key).is_some_and(is_listed) != self.negated
     }
 }
 
-#[test]
-fn a_selector_means_all_its_terms_in_any_order() {
-    check(|rng| {
-        let labels: BTreeMap<_, _> = (0..3).map(|_| (pick(rng, &KEYS), pick(rng, &VALUES))).collect();
-        let (mut terms, met): (Vec<_>, Vec<_>) = (0..rng.usize(..4)).map(|_| term(rng, &labels)).unzip();
-        let selector: Selector = terms.join(",").parse().unwrap();
-        assert_eq!(selector.matches(|key| labels.get(key).copied()), !met.contains(&false), "{terms:?} {labels:?}");
-        rng.shuffle(&mut terms);
-        assert_eq!(terms.join(",").parse::<Selector>().unwrap().to_string(), selector.to_string());
-    });
+prop_compose! {
+    /// A term with any operator and any spacing.
+    fn term()(
+        operator in 0..7,
+        key in select(KEYS),
+        a in select(VALUES),
+        b in select(VALUES),
+        gap in select(&["", " ", "  "]),
+    ) -> Term {
+        let (text, values, negated) = match operator {
+            0 => (format!("{gap}{key}"), None, false),
+            1 => (format!("!{gap}{key}"), None, true),
+            2 => (format!("{key}{gap}={gap}{a}"), Some(vec![a]), false),
+            3 => (format!("{key}=={a}{gap}"), Some(vec![a]), false),
+            4 => (format!("{key}{gap}!={a}"), Some(vec![a]), true),
+            5 => (format!("{key} in{gap}({a},{gap}{b})"), Some(vec![a, b]), false),
+            _ => (format!("{key} {gap}notin ({gap}{a},{b})"), Some(vec![a, b]), true),
+        };
+        Term { text, key, values, negated }
+    }
 }
 
-#[test]
-fn a_mangled_selector_is_refused_or_displays_as_what_it_means() {
-    check(|rng| {
-        let text = [term(rng, &BTreeMap::new()).0, term(rng, &BTreeMap::new()).0].join(",");
-        match mangle(rng, &text).parse::<Selector>() {
-            Ok(selector) => assert_eq!(selector.to_string().parse(), Ok(selector)),
-            Err(why) => assert!(why.starts_with("invalid label selector"), "{why}"),
+/// Some terms, and the same terms in another order.
+fn terms_in_two_orders() -> impl Strategy<Value = (Vec<Term>, Vec<Term>)> {
+    vec(term(), 0..4).prop_flat_map(|terms| (Just(terms.clone()), Just(terms).prop_shuffle()))
+}
+
+fn selector_text(terms: &[Term]) -> String {
+    terms.iter().map(|term| term.text.as_str()).collect::<Vec<_>>().join(",")
+}
+
+prop_compose! {
+    /// Some fields, and any spelling of the path through them.
+    fn path()(
+        segments in vec((select(&["spec", "a_1", "pod-meta", "example.com/b", "é"]), 0..3), 1..5),
+        kubectl_wrapping in proptest::option::of(select(&["_", "{_}", " { _ } "])),
+    ) -> (Vec<&'static str>, String) {
+        let spell = |&(field, notation): &(&str, i32)| match notation {
+            0 if kubectl_wrapping.is_some() || !field.contains(['-', '/']) => format!(".{}", field.replace('.', r"\.")),
+            1 => format!(r#"["{field}"]"#),
+            _ => format!("['{field}']"),
+        };
+        let text: String = segments.iter().map(spell).collect();
+        let fields = segments.iter().map(|(field, _)| *field).collect();
+        (fields, kubectl_wrapping.unwrap_or("$_").replace('_', &text))
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_selector_means_all_its_terms_in_any_order(
+        labels in btree_map(select(KEYS), select(VALUES), 0..4),
+        (terms, shuffled) in terms_in_two_orders(),
+    ) {
+        let selector: Selector = selector_text(&terms).parse().unwrap();
+        let all_are_met = terms.iter().all(|term| term.is_met_by(&labels));
+        prop_assert_eq!(selector.matches(|key| labels.get(key).copied()), all_are_met);
+        prop_assert_eq!(selector_text(&shuffled).parse::<Selector>().unwrap().to_string(), selector.to_string());
+    }
+
+    #[test]
+    fn a_mangled_selector_is_refused_or_displays_as_what_it_means(terms in vec(term(), 2), typos in typos()) {
+        let text = typos.mangle(&selector_text(&terms));
+        match text.parse::<Selector>() {
+            Ok(selector) => prop_assert_eq!(selector.to_string().parse(), Ok(selector), "{}", text),
+            Err(why) => prop_assert!(why.starts_with("invalid label selector"), "{why}"),
         }
-    });
-}
+    }
 
-/// Some fields, and a random spelling of the path through them.
-fn path(rng: &mut Rng) -> (Vec<&'static str>, String) {
-    let names = ["spec", "a_1", "pod-meta", "example.com/b", "é"];
-    let fields: Vec<_> = (0..rng.usize(1..5)).map(|_| pick(rng, &names)).collect();
-    let like_kubectl = rng.bool();
-    let segments = fields.iter().map(|field| match rng.u8(..3) {
-        0 if like_kubectl || !field.contains(['-', '/']) => format!(".{}", field.replace('.', r"\.")),
-        1 => format!(r#"["{field}"]"#),
-        _ => format!("['{field}']"),
-    });
-    let text: String = segments.collect();
-    let text = if like_kubectl { pick(rng, &["_", "{_}", " { _ } "]).replace('_', &text) } else { format!("${text}") };
-    (fields, text)
-}
-
-#[test]
-fn every_spelling_of_a_path_names_the_same_fields() {
-    check(|rng| {
-        let (fields, text) = path(rng);
+    #[test]
+    fn every_spelling_of_a_path_names_the_same_fields((fields, text) in path()) {
         let object = fields.iter().rfold(json!("here"), |inner, field| json!({*field: inner, "other": 0}));
-        assert_eq!(text.parse::<Path>().unwrap().select(&object).collect::<Vec<_>>(), ["here"], "{text}");
-        assert_eq!(text.parse::<Fields>().unwrap().fields(), fields, "{text}");
-    });
-}
+        prop_assert_eq!(text.parse::<Path>().unwrap().select(&object).collect::<Vec<_>>(), ["here"]);
+        let parsed: Fields = text.parse().unwrap();
+        prop_assert_eq!(parsed.fields(), fields);
+    }
 
-#[test]
-fn a_mangled_path_is_refused_or_reads_where_it_writes() {
-    check(|rng| {
-        let tail = pick(rng, &["", "", "[*]", "[-1]", "[1:9:2]", "..a", "[?@.a=='b']", "[?match(@.a,'b.*')]"]);
-        let text = path(rng).1 + tail;
-        let text = mangle(rng, &text);
-        let Ok(path) = text.parse::<Path>() else { return assert!(text.parse::<Fields>().is_err(), "{text}") };
+    #[test]
+    fn a_mangled_path_is_refused_or_reads_where_it_writes(
+        (_, head) in path(),
+        tail in select(&["", "", "[*]", "[-1]", "[1:9:2]", "..a", "[?@.a=='b']", "[?match(@.a,'b.*')]"]),
+        typos in typos(),
+    ) {
+        let text = typos.mangle(&(head + tail));
+        let Ok(path) = text.parse::<Path>() else {
+            prop_assert!(text.parse::<Fields>().is_err(), "{text}");
+            return Ok(());
+        };
         let lists = json!({"spec": [{"a": "b"}, [], 1], "a_1": [0], "é": {"spec": ["x"]}});
-        assert!(path.select(&lists).count() < 100, "{text}");
+        prop_assert!(path.select(&lists).count() < 100, "{text}");
         if let Ok(fields) = text.parse::<Fields>() {
-            assert_eq!(path.select(&fields.patch(json!("here"))).collect::<Vec<_>>(), ["here"], "{text}");
+            let written = fields.patch(json!("here"));
+            prop_assert_eq!(path.select(&written).collect::<Vec<_>>(), ["here"], "{}", text);
         }
-    });
-}
+    }
 
-#[test]
-fn a_duration_is_the_sum_of_its_parts_and_a_mangled_one_is_at_most_a_year() {
-    check(|rng| {
-        let [hours, minutes, seconds, millis] = [(); 4].map(|()| rng.u64(..999));
+    #[test]
+    fn a_duration_is_the_sum_of_its_parts_and_a_mangled_one_is_at_most_a_year(
+        [hours, minutes, seconds, millis] in uniform4(0..999_u64),
+        typos in typos(),
+    ) {
         let text = format!("{hours}h{minutes}m{seconds}s{millis}ms");
         let sum = Duration::from_millis(((hours * 60 + minutes) * 60 + seconds) * 1000 + millis);
-        assert_eq!(duration::parse(&text), Ok(sum));
-        assert!(duration::parse(&mangle(rng, &text)).unwrap_or_default() <= Duration::from_hours(24 * 365));
-    });
+        prop_assert_eq!(duration::parse(&text), Ok(sum));
+        prop_assert!(duration::parse(&typos.mangle(&text)).unwrap_or_default() <= Duration::from_hours(24 * 365));
+    }
 }
 
 #[test]
