@@ -1,4 +1,5 @@
-//! Changes under overlapping faults, judged from outside. `docs/chaos.md` has the method.
+//! Changes sources while faults overlap, and judges from outside whether each change arrived once. `docs/chaos.md`
+//! describes the method.
 
 mod faults;
 mod history;
@@ -19,10 +20,11 @@ use self::schedule::Round;
 use self::traffic::Traffic;
 use self::world::World;
 
-/// How long past its limit a round is waited for, to tell a late delivery from a missed one.
+/// How much longer than its limit the test waits for a round, to tell a late delivery from a missed one.
 const OVERTIME: Duration = Duration::from_secs(45);
 
-/// How long the observer stays after the last delivery, for a bump or a deletion that should not come.
+/// How long the observer keeps watching after the last delivery, to catch a bump or a deletion that should not
+/// happen.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
 #[test]
@@ -85,7 +87,8 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
     assert!(report.faults() >= least_faults && report.changes() >= least_changes);
 }
 
-/// Sources change before, during and after the faults. Also returns whether all of that was delivered.
+/// Runs one round, in which sources change before, during and after the faults. It also returns whether every change
+/// was delivered.
 fn play(round: Round, faults: &mut Faults, traffic: &mut Traffic) -> (Played, bool) {
     faults.begin_round();
     let (began, [before, during, after]) = (Instant::now(), traffic.deal());

@@ -1,4 +1,4 @@
-//! First sight, and reconfiguring: both write the record, and never the counter.
+//! When bumper first sees a dependent, or its rule changes, it writes the record and leaves the counter alone.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! What counts as a change.
+//! Which edits of a source count as a change.
 
 use crate::support::*;
 

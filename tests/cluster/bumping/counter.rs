@@ -1,4 +1,4 @@
-//! The counter's arithmetic and its place.
+//! How the counter is incremented, and where it is written.
 
 use crate::support::*;
 

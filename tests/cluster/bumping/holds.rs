@@ -60,7 +60,7 @@ fn paced_bumps_survive_a_crash_and_keep_their_distance() {
 
     app.edit();
     wait_until("the first bump", || total() > 0);
-    // An adoption is not paced, and is served after every bump that is due.
+    // `perMinute` does not apply to an adoption, which is written after every bump that is due.
     ns.model("late", &["other"]).wait_for_record();
     bumper.wait_for_metric("bumper_pending", 3);
     assert_eq!(total(), 1);
@@ -70,7 +70,7 @@ fn paced_bumps_survive_a_crash_and_keep_their_distance() {
     assert_eq!(models.each_ref().map(Object::counter), [1; 4]);
     let patches = bumper.proxy.requests(Filter::new("patch", "models"));
     assert_eq!(outline(&patches), ["patch 200"; 3]);
-    // Two gaps of a second, less whatever delayed the first request on its way.
+    // Three bumps are two seconds apart in all, less any delay that the first request met on its way.
     assert!(patches[2].at - patches[0].at > Duration::from_secs(1), "the bumps came in a burst");
 }
 

@@ -1,4 +1,4 @@
-//! The `kubedirector` preset, and the faults of KubeDirector's own controller, none of which may be ours.
+//! The `kubedirector` preset works, and bumper has none of the faults of KubeDirector's own controller.
 
 use crate::support::*;
 
@@ -16,7 +16,7 @@ fn without_a_config_a_change_bumps_the_clusters_of_its_namespace_that_list_it() 
     app.edit();
     bumper.expect_counters(&[(&spark, 1), (&kafka, 1), (&bystander, 0), (&namesake, 0)]);
 
-    // An empty file is no config either.
+    // An empty config file means the same as having none.
     let bumper = bumper.stop().spelled("").start();
     other_app.edit();
     namesake.wait_for_counter(1);
@@ -134,7 +134,7 @@ fn a_cluster_that_is_backing_off_keeps_no_other_waiting() {
     let ns = Namespace::new();
     let app = ns.configmap("app");
     let (broken, spark) = (ns.kd_cluster("broken", &["app"]), ns.kd_cluster("spark", &["app"]));
-    // One write slot, and a backoff that is longer than any test would wait.
+    // Only one write may run at a time, and the backoff is longer than any test would wait.
     let flags = ["--concurrency", "1", "--retry-initial", "10m", "--retry-max", "10m"];
     let bumper = ns.bumper().preset("kubedirector").flags(&flags).start();
     bumper.proxy.inject(broken.requests("patch"), ALWAYS, Fault::Status(500));

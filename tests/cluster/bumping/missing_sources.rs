@@ -1,4 +1,4 @@
-//! Sources that arrive, depart, or cannot be read.
+//! Sources that are created late, are deleted, or cannot be read.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! One odd object affects no other.
+//! One malformed object does not affect any other.
 
 use crate::support::*;
 
@@ -19,7 +19,7 @@ fn connections_of_any_shape_harm_no_other_cluster() {
             json!({"configmaps": ["", "../app", "a b\n", "x".repeat(1000)]}),
         ];
         for (n, connections) in shapes.into_iter().enumerate() {
-            // Assigned, as a merge would drop the nulls.
+            // This is assigned directly, because a merge would drop the nulls.
             let mut cluster = KD_CLUSTER.dependent(&format!("{prefix}-{n}"), &[]);
             cluster["spec"]["connections"] = connections;
             ns.create(cluster);

@@ -1,4 +1,4 @@
-//! Which dependents a rule reaches, and how rules get along.
+//! Which dependents a rule applies to, and how several rules work side by side.
 
 use crate::support::*;
 

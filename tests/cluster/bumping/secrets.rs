@@ -1,4 +1,4 @@
-//! Secrets as sources: they bump like ConfigMaps, under a keyed digest, and their content goes nowhere.
+//! Secrets cause bumps as ConfigMaps do. Their digests are sealed with a key, and their content never leaks.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -198,7 +198,7 @@ fn no_payload_reaches_a_log_an_event_a_metric_or_an_annotation() {
 
 #[test]
 fn a_reply_that_cannot_be_decoded_is_not_quoted() {
-    // A stand-in for the API server, as the real one sends nothing of the wrong shape.
+    // A stand-in plays the API server, because the real one never sends a reply of the wrong shape.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
     let replies = [

@@ -1,4 +1,4 @@
-//! `quiet` and `maxWait`. Times are only ever asserted from below, which a slow machine cannot break.
+//! `quiet` and `maxWait` delay a bump. The tests assert only minimum times, so a slow machine cannot break them.
 
 use std::time::{Duration, Instant};
 

@@ -50,7 +50,7 @@ fn nothing_else_on_the_dependent_changes() {
 fn a_change_costs_one_request_for_each_of_its_dependents_and_none_for_the_rest() {
     let ns = Namespace::new();
     let (app, _db) = (ns.configmap("app"), ns.configmap("db"));
-    // More than one page of a list, and more than there are write slots.
+    // There are more dependents than fit in one page of a list, and more than can be written at once.
     let dependents: Vec<_> = (0..40).map(|n| ns.model(&format!("web-{n}"), &["app"])).collect();
     for n in 0..80 {
         ns.model(&format!("bystander-{n}"), &["db"]);
@@ -112,7 +112,7 @@ fn payloads_are_not_kept_in_memory() {
     bumper.settle();
     let before = bumper.metric("process_resident_memory_bytes");
 
-    // 32 MiB in all.
+    // Together these hold 32 MiB.
     for name in &names {
         ns.create(configmap(name).with(json!({"data": {"value": "x".repeat(256 << 10)}})));
     }

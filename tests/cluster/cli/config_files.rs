@@ -12,7 +12,7 @@ rules:
     quiet: 0s
 ";
 
-/// What bumper says as it refuses `config`. There is no cluster: the config is judged first.
+/// Returns the message with which bumper refuses `config`. It needs no cluster, because the config is checked first.
 #[track_caller]
 fn refusal(config: impl AsRef<[u8]>) -> String {
     let dir = scratch_dir();
@@ -41,7 +41,7 @@ fn a_config_reads_the_same_however_it_was_saved() {
     ];
     let mut setup = ns.bumper().spelled(&clean).start().stop();
 
-    // Had a spelling meant another rule, the dependent would be adopted again and miss its bump.
+    // If one spelling gave a different rule, the dependent would be adopted again and miss its bump.
     for (text, count) in spellings.iter().zip(1..) {
         app.edit();
         let bumper = setup.spelled(text).start();

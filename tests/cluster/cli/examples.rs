@@ -1,4 +1,4 @@
-//! The configs that ship as examples, run unedited against look-alike CRDs, and those in the docs.
+//! The example configs work unedited against look-alike CRDs, and the configs in the docs are valid.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ const ALERTMANAGER: Kind = Kind { name: "Alertmanager", plural: "alertmanagers",
 
 const OPERATION: &str = "gardener.cloud/operation";
 
-/// The examples watch all namespaces, so they keep off the shared plane. Each has kinds of its own.
+/// The examples watch all namespaces, so they do not run on the shared control plane. Each uses its own kinds.
 static PLANE: LazyLock<Plane> = LazyLock::new(Plane::start);
 
 fn repository() -> &'static Path {
@@ -177,7 +177,7 @@ fn configs_in(page: &str) -> Vec<String> {
     configs
 }
 
-/// What bumper has against a config, if anything.
+/// Returns bumper's error if it refuses the config.
 fn objection(config: &str) -> Option<String> {
     let dir = scratch_dir();
     fs::write(dir.join("config.yaml"), config).unwrap();

@@ -4,7 +4,7 @@ use crate::support::cli::Account;
 use crate::support::workload::{auto, deployment, env_from, pod, pod_using, secret};
 use crate::support::*;
 
-/// The first node, depth first, whose subject holds `subject`.
+/// Finds the first node, depth first, whose subject contains `subject`.
 fn find<'a>(tree: &'a Value, subject: &str) -> Option<&'a Value> {
     if tree["subject"].as_str().is_some_and(|own| own.contains(subject)) {
         return Some(tree);

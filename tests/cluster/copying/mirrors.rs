@@ -130,7 +130,7 @@ fn drift_is_repaired_and_what_cannot_be_patched_is_replaced() {
     assert_eq!(object["data"], json!({"value": "first"}));
     assert_eq!(object["metadata"]["labels"][CM_TYPE], "test");
 
-    // What came from the source goes with it, and what others added stays.
+    // What was copied from the source is removed when the source loses it. What others added to the copy stays.
     source.patch(json!({"metadata": {"labels": {CM_TYPE: null}, "annotations": null}, "data": {"value": "second"}}));
     let metadata = copy.wait_for_value("second")["metadata"].take();
     assert_eq!([&metadata["labels"][CM_TYPE], &metadata["annotations"]["example.com/from-source"]], [&Value::Null; 2]);
@@ -207,7 +207,7 @@ fn some_objects_and_some_metadata_are_never_copied() {
     assert_eq!([&metadata["finalizers"], &metadata["ownerReferences"]], [&Value::Null; 2]);
     assert_eq!(owner["finalizers"], json!(["bumper.dev/copies"]));
 
-    // A circle neither writes to the source nor keeps it alive.
+    // Mirrors that form a cycle neither write to the source nor bring it back once it is deleted.
     plane.mirror("back", spec(CONFIGMAP, &to, &from));
     source.set("second");
     let edited = source.get();

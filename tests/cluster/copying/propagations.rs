@@ -1,4 +1,4 @@
-//! ConfigMapPropagation: Knative's job without Knative's faults, and what a tenant can and cannot get.
+//! A ConfigMapPropagation does what Knative's did, without its faults. A tenant gets only what was shared with them.
 
 use hyper::Method;
 
@@ -38,7 +38,7 @@ fn the_example_pulls_follows_detaches_and_cleans_up() {
     let object = copy.wait_for_value("second");
     assert_eq!((&object["data"], &object["binaryData"]), (&json!({"value": "second"}), &json!({"logo": "AP8="})));
 
-    // A copy comes and goes with its source's selection, and with the source.
+    // A copy exists only while its source exists and matches the selector.
     let (other, other_copy) = (platform.object(CONFIGMAP, "unselected"), team.object(CONFIGMAP, "shared-unselected"));
     other.label("category", "logging");
     shared.wait_for_copies(2);
@@ -50,7 +50,7 @@ fn the_example_pulls_follows_detaches_and_cleans_up() {
     other.delete();
     other_copy.wait_until_gone();
 
-    // Without its label the copy is the team's own.
+    // Once its label is removed, the copy belongs to the team and bumper leaves it alone.
     copy.label(CONSENT, Value::Null);
     copy.wait_until("lose its owner", |object| object["metadata"]["ownerReferences"].is_null());
     let status = shared.wait_for_status("stopped", |status| entry(status, &copy.name)["operation"] == "Stop");
@@ -78,7 +78,7 @@ fn names_that_collide_are_reported_and_long_ones_are_shortened() {
         team.propagation(name, json!({"originalNamespace": platform.name, "selector": {"matchLabels": {"set": set}}}))
     };
 
-    // `a` + `b-c` and `a-b` + `c` want one name. The first keeps it, without a fight.
+    // `a` + `b-c` and `a-b` + `c` give the same name. The first copy keeps it, and the second never overwrites it.
     offer("b-c", "one");
     offer("c", "two");
     let first = pull("a", "one");
@@ -98,7 +98,7 @@ fn names_that_collide_are_reported_and_long_ones_are_shortened() {
     second.wait_for_copies(1);
     copy.wait_for_value("c");
 
-    // These differ only past the place where they must be cut.
+    // These names differ only after the point at which they must be truncated.
     let names = ["x", "y"].map(|end| format!("{}{end}", "s".repeat(252)));
     for name in &names {
         offer(name, "long");
@@ -144,7 +144,7 @@ fn a_tenant_gets_only_what_consents_and_only_into_their_own_namespace() {
     assert_mentions(&tenant.try_send(Method::GET, &CONFIGMAP.path("platform"), None).unwrap_err(), &["403"]);
     assert_mentions(&pull(&neighbour, "mine", json!({})).err().unwrap(), &["403"]);
 
-    // No selector stands in for consent.
+    // A selector cannot reach a source whose owner has not agreed to share it.
     let expression = |operator| json!({"matchExpressions": [{"key": CONSENT, "operator": operator}]});
     for (name, selector, copies) in [
         ("all", json!({}), 1),
@@ -156,7 +156,7 @@ fn a_tenant_gets_only_what_consents_and_only_into_their_own_namespace() {
         assert!(!status.to_string().contains("hidden"), "{status:#}");
     }
 
-    // Nor do bumper's own marks, on an object that the tenant made.
+    // A tenant cannot get such a source by putting bumper's marks on an object of their own, either.
     let mut forged = team.object(CONFIGMAP, "all-open").get().to_string().replace("open", "hidden-unlabelled");
     forged = forged.replace("first", "forged");
     let forged = serde_json::from_str::<Value>(&forged).unwrap();

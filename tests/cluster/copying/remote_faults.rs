@@ -42,7 +42,7 @@ fn a_remote_that_is_down_delays_no_other_and_one_that_is_gone_for_good_can_be_gi
     near.object(CONFIGMAP, "app").wait_for_value("second");
     wait_for_cause(&mirror, FAILING, &["connect"]);
 
-    // Nor does it keep a new bumper from becoming ready.
+    // The broken remote does not keep a new bumper from becoming ready, either.
     let bumper = bumper.stop().start();
     source.set("third");
     near.object(CONFIGMAP, "app").wait_for_value("third");
@@ -180,7 +180,8 @@ fn a_remote_source_that_cannot_be_read_is_not_gone() {
     remote.proxy.expire_watches(CONFIGMAP);
     expect_unreadable(&bumper, FORBIDDEN);
 
-    // A new bumper has never seen the sources, only their copies. A 404 is what a wrong server says to a list.
+    // A new bumper has never seen the sources, only their copies. A wrong server answers a list with 404, which must
+    // not be taken for an empty list.
     let setup = bumper.stop();
     remote.grant(&from);
     remote.proxy.inject(Filter::ANY, ALWAYS, Fault::Status(404));

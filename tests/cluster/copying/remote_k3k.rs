@@ -8,7 +8,7 @@ const CLUSTER: Kind = Kind { group: "k3k.io", version: "v1beta1", name: "Cluster
 
 const SYNC: &str = "example.com/sync";
 
-/// What k3k calls `default/app` of the cluster `mycluster`.
+/// The name that k3k gives on the host to `default/app` of the cluster `mycluster`.
 const APP: &str = "app-default-mycluster-6170702b64656661756c742b6d79636c757-98af8";
 
 fn existing(plane: &Plane, name: &str) -> Namespace {
@@ -77,7 +77,7 @@ fn the_k3k_example_follows_its_owner_its_selector_and_its_switch() {
     mirror.patch_spec(json!({"suspend": false}));
     copy.wait_for_value("second");
 
-    // The switch holds up no deletion.
+    // Suspending the Mirror does not delay the deletion of a source.
     mirror.patch_spec(json!({"suspend": true}));
     mirror.wait_for_reason("Suspended");
     source.delete();
@@ -121,7 +121,7 @@ fn names_match_k3ks_to_the_byte_and_a_collision_between_them_is_reported() {
     assert_eq!(to.names(CONFIGMAP), [&a(56, "-5745e2"), &a(57, "-60e77"), APP, "cm-ns-c1-636d2b6e732b6331"]);
     assert_eq!(to.names(SECRET), ["my-secret-my-namespace-c-test-6d792d7365637265742b6d792d6-887db"]);
 
-    // The newcomer sorts first, and still must not take the copy from under the pods that use it.
+    // The new source sorts first. It still must not take over the copy, which pods are using.
     let contested = to.object(CONFIGMAP, &a(57, "-60e77"));
     let version = contested.version();
     default.create(configmap(&a(57, "-1497")).with(json!({"data": {"value": "newcomer"}})));
@@ -134,7 +134,7 @@ fn names_match_k3ks_to_the_byte_and_a_collision_between_them_is_reported() {
     assert_eq!(contested.wait_for_value("newcomer")["metadata"]["annotations"]["k3k.io/name"], a(57, "-1497"));
     mycluster.wait_for_copies(3);
 
-    // An object of the host's own, at a translated name.
+    // The host has an object of its own under the name that a copy would get.
     default.object(CONFIGMAP, "app").delete();
     to.object(CONFIGMAP, APP).wait_until_gone();
     let foreign = to.configmap(APP);
@@ -152,7 +152,7 @@ fn with_controllers_a_namespace_that_is_deleted_while_bumper_is_down_goes_when_i
     guest.start_controller_manager("namespace");
     let (home, to) = (host.namespace(), host.namespace());
     let (system, from) = (existing(&guest, "kube-system"), guest.namespace());
-    // Roles would go with the namespace, so this takes the example's ClusterRole.
+    // Roles would be deleted with the namespace, so this test uses the example's ClusterRole.
     Remote::apply_example(&system, "k3k-remote.yaml");
     let remote = Remote::of_account(&home, "mycluster", &system, "bumper-remote");
     let [doomed, deselected] = ["doomed", "deselected"].map(|name| {

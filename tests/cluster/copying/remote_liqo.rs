@@ -70,7 +70,7 @@ fn a_foreign_object_on_the_remote_is_never_overwritten_and_an_immutable_copy_nev
     let status = mirror.wait_for_reason("Collision");
     assert_mentions(&status["problems"].to_string(), &[&format!("{}/early", to.name), &format!("{}/late", to.name)]);
 
-    // Neither the going of its namesake, nor anything else, touches what is not a copy.
+    // An object that is not a copy is never touched, even when the source with the same name is deleted.
     from.object(CONFIGMAP, "early").delete();
     Remote::settle(&from, &to);
     for foreign in [&early, &late] {
@@ -82,7 +82,8 @@ fn a_foreign_object_on_the_remote_is_never_overwritten_and_an_immutable_copy_nev
     late.wait_for_value("ours");
     mirror.wait_for_copies(2);
 
-    // An immutable source can only be replaced, and bumper is not there to see it absent.
+    // An immutable source can only be deleted and created again. bumper is down meanwhile, so it never sees it
+    // absent.
     let setup = bumper.stop();
     frozen.delete();
     from.create(configmap("frozen").with(json!({"immutable": true, "data": {"value": "second"}})));

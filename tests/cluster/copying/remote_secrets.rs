@@ -1,4 +1,4 @@
-//! What a remote's kubeconfig may hold, and what never leaves a Secret that is copied there.
+//! A remote's kubeconfig may hold only safe fields, and the content of a copied Secret never leaks.
 
 use std::fs;
 
@@ -48,13 +48,13 @@ fn a_kubeconfig_that_would_run_a_program_or_read_a_file_is_refused_by_field() {
         user("tokenFile", json!(file)),
         user("client-certificate", json!(file)),
         user("client-key", json!(file)),
-        // Harmless, but the client library would panic on them.
+        // These are harmless, but the client library would panic on them.
         user("token", json!(format!("{MARKER}\n"))),
         ("server", remote.proxied(json!({"server": "127.0.0.1:1"}), json!({}))),
         ("certificate-authority", remote.proxied(json!({"certificate-authority": file}), json!({}))),
     ];
 
-    // One that does not parse comes first: a parser's message quotes its input.
+    // The first kubeconfig does not parse. That is the risky case, because a parser's message quotes its input.
     remote.secret.set_key("kubeconfig", &format!("users: [{{name: a, user: {{token: {MARKER}"));
     let bumper = copying::setup(&home).flags(&["--log-level", "trace"]).start();
     let mirror = hub.mirror("edge", remote.push(&from, &to));

@@ -1,4 +1,4 @@
-//! Surroundings that are not as they should be. Each gets a message that says what to do, and what can heal does.
+//! When the cluster is unreachable or set up wrongly, bumper says what to do, and recovers once it can.
 
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ fn assert_backs_off(bumper: &Bumper, since: Instant) {
     assert!(since.elapsed() >= Duration::from_millis(875), "four failures in {:?}", since.elapsed());
 }
 
-/// The complaints so far, as text, of which none may be a repeat.
+/// Returns the complaints logged so far, and asserts that none is a repeat.
 fn distinct_complaints(bumper: &Bumper) -> String {
     let lines: Vec<_> = bumper.complaints().into_iter().map(|line| line.with(json!({"timestamp": null}))).collect();
     for (n, line) in lines.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Several replicas: one leads, and correctness does not rest on that.
+//! Of several replicas one leads, but no change is missed or repeated even if two do.
 
 use std::time::Instant;
 

@@ -12,7 +12,7 @@ fn a_removed_record_is_restored_without_a_bump() {
     app.edit();
     bumper.expect_counters(&[(&web, 1)]);
 
-    // As `kubectl replace` does with a manifest that has neither annotation.
+    // `kubectl replace` does the same with a manifest that has neither annotation.
     web.patch(json!({"metadata": {"annotations": null}}));
 
     web.wait_for_record();
@@ -36,7 +36,7 @@ fn a_rollback_stays_rolled_back() {
 
     bumper.expect_counters(&[(&web, 1)]);
     assert_ne!(web.record().unwrap(), earlier[RECORD]);
-    // The record is whole again, so a bumper without any memory agrees.
+    // The record is restored, so a restarted bumper, which remembers nothing, comes to the same result.
     let bumper = bumper.stop().start();
     bumper.expect_counters(&[(&web, 1)]);
     app.edit();

@@ -57,7 +57,7 @@ fn not_even_a_lease_a_key_a_copy_or_an_event_is_written() {
     password.set("swordfish");
     wait_until("the bump to be logged", || logged("would bump", "secret/app"));
 
-    // The end is when a Lease would be released.
+    // Stopping is tested too, because that is when a Lease would be released.
     bumper.process.signal(Signal::TERM);
     assert_eq!(bumper.process.exit_code(), Some(0));
     assert_eq!(outline(&bumper.proxy.writes()), [""; 0]);

@@ -95,14 +95,14 @@ fn stuck_scrapers_are_hung_up_on_and_delay_no_bump() {
     let ns = Namespace::new();
     let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
     let bumper = ns.bumper().start();
-    // More than the server takes at once.
+    // These are more connections than the server accepts at once.
     let mut stuck: Vec<_> = (0..70).map(|_| TcpStream::connect(bumper.address()).unwrap()).collect();
     stuck[0].write_all(b"GET /metrics HTTP/1.1\r\nHost:").unwrap();
 
     app.edit();
     web.wait_for_counter(1);
 
-    // One that stopped halfway, and one that never spoke.
+    // One client stopped halfway through its request, and the other never sent anything.
     for socket in &mut stuck[..2] {
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let end = socket.read_to_end(&mut Vec::new()).map_err(|error| error.kind());

@@ -70,7 +70,7 @@ fn the_rights_equal_those_of_bumper_rbac() {
     for config in configs.into_iter().chain(copying_configs()) {
         // The aggregated roles are for users, not for bumper.
         let objects = render("home", json!({"config": config, "rbac": {"aggregate": false}}));
-        // The file that the pods would read, so that this also proves that bumper accepts it.
+        // This is the file that the pods would read, so the test also proves that bumper accepts it.
         let text = one(&objects, "ConfigMap")["data"]["config.yaml"].as_str().unwrap();
         assert_eq!(yaml(text), config);
         let dir = scratch_dir();

@@ -116,7 +116,7 @@ fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
     prometheus.wait_for(r#"sum(bumper_copy_owners{kind="Mirror", state="ready"})"#, &["1"]);
     prometheus.wait_for("sum(bumper_copy_writes_total)", &["1"]);
 
-    // The same fault, a name that is taken, first for a tenant and then for an administrator.
+    // The same fault, a name that is already taken, happens first to a tenant and then to an administrator.
     let unready = r#"ALERTS{alertname="BumperMirrorUnready", alertstate="pending"}"#;
     let (platform, tenant) = (plane.namespace(), plane.namespace());
     platform.create(copying::original("shared"));

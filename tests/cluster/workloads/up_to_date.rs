@@ -34,7 +34,7 @@ fn only_a_later_change_of_the_pod_template_stands_in_for_a_bump() {
     }
     bumper.expect_counters(&expected);
 
-    // The change was recorded, so a bumper without any memory agrees, and the next one is delivered.
+    // The change was recorded, so a restarted bumper does not bump for it either. The next change is delivered.
     let bumper = bumper.stop().start();
     bumper.expect_counters(&expected);
     app.edit();
