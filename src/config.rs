@@ -1,4 +1,5 @@
-//! The config file: YAML or JSON, read once, and refused with a line and a cause.
+//! The config file, in YAML or JSON. It is read once, at the start. An error in it is reported with its line and its
+//! cause.
 
 mod error;
 
@@ -22,10 +23,12 @@ use crate::{
 
 pub const MAX_BYTES: usize = 1 << 20;
 
+/// A valid config, with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Config {
+    /// Whether rules may follow Secrets.
     pub secrets: bool,
-    /// `None` is all.
+    /// The namespaces in which dependents are watched. `None` means all of them.
     pub namespaces: Option<BTreeSet<Name>>,
     pub namespace_selector: Option<Selector>,
     /// Whether `resourceVersion`s of different kinds can be compared.
@@ -34,17 +37,19 @@ pub struct Config {
     pub copies: Copies,
 }
 
-/// What may be copied. By default, nothing.
+/// What bumper may copy. By default it copies nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Copies {
+    /// Whether bumper acts on ConfigMapPropagations.
     pub propagations: bool,
+    /// The kinds that Mirrors may copy.
     pub mirrors: BTreeSet<SourceKind>,
-    /// The kinds that Mirrors name in `to.owner`, for RBAC.
+    /// The kinds that Mirrors name in `to.owner`. bumper needs the right to read them.
     pub owners: Vec<Kind>,
 }
 
 impl Copies {
-    /// The kinds of the copies.
+    /// Returns the kinds that can be copied, by a Mirror or by a ConfigMapPropagation.
     pub fn kinds(&self) -> impl Iterator<Item = SourceKind> {
         SourceKind::ALL
             .into_iter()
@@ -52,6 +57,7 @@ impl Copies {
     }
 }
 
+/// The config as users write it.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct File {
@@ -72,12 +78,13 @@ struct CopiesSpec {
 }
 
 impl Config {
-    /// An empty file is the default config.
+    /// Reads and checks a config. An empty file gives the default config.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         if bytes.len() > MAX_BYTES {
             return Err(Error::new("the config is larger than the limit of 1 MiB"));
         }
-        let documents: Vec<Option<File>> = serde_saphyr::from_str_multiple_with_options(&text(bytes)?, yaml_limits())?;
+        let documents: Vec<Option<File>> =
+            serde_saphyr::from_str_multiple_with_options(&decode(bytes)?, yaml_limits())?;
         let mut documents = documents.into_iter().flatten();
         let file = documents.next().unwrap_or_default();
         if documents.next().is_some() {
@@ -86,17 +93,19 @@ impl Config {
         file.build()
     }
 
+    /// Whether rules may follow sources of this kind.
     pub fn follows(&self, kind: SourceKind) -> bool {
         kind == SourceKind::ConfigMap || self.secrets
     }
 
-    /// Where dependents are watched. `None` is the whole cluster.
+    /// Returns the namespaces in which dependents are watched. A single `None` stands for the whole cluster.
     pub fn scopes(&self) -> Vec<Option<Name>> {
         self.namespaces.as_ref().map_or(vec![None], |names| names.iter().cloned().map(Some).collect())
     }
 }
 
-/// Under the parser's own limits, a kilobyte of aliases can still expand to hundreds of megabytes.
+/// Returns strict limits for the YAML parser. Under its default limits, a kilobyte of aliases can expand to hundreds
+/// of megabytes.
 pub fn yaml_limits() -> serde_saphyr::Options {
     serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -108,7 +117,7 @@ pub fn yaml_limits() -> serde_saphyr::Options {
 }
 
 /// Decodes UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn text(bytes: &[u8]) -> Result<String, Error> {
+fn decode(bytes: &[u8]) -> Result<String, Error> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16(&units).map_err(|_| Error::new("the config is not valid UTF-16; save it as UTF-8"))

@@ -1,6 +1,6 @@
-//! A rule: which dependents, where their references are, and what to write on them.
+//! A rule says which objects are dependents, where they name their sources, and what a bump writes on them.
 //!
-//! A [`Rule`] is valid by construction. [`spec`] holds the form in which users write it.
+//! [`spec`] holds the form in which users write a rule, and checks it. Every [`Rule`] has passed those checks.
 
 pub mod condition;
 pub mod path;
@@ -24,7 +24,7 @@ use crate::base::{
     selector::Selector,
 };
 
-/// Followed by a rule's name, the annotation that holds its record.
+/// A rule keeps its record in the annotation whose key is this prefix and the rule's name.
 pub const RECORD_PREFIX: &str = "seen.bumper.dev/";
 
 #[derive(Clone, Debug)]
@@ -34,25 +34,33 @@ pub struct Rule {
     pub record_key: String,
     pub kinds: Vec<Kind>,
     pub selector: Selector,
+    /// The rule's `where`. An object is a dependent only if it meets all of these.
     pub conditions: Vec<Condition>,
     pub sources: Vec<SourceRule>,
+    /// This is set if the rule has a `podTemplate`.
     pub workload: Option<Workload>,
     /// The full path of the counter, its key included.
     pub counter: Fields,
+    /// A merge patch that is sent along with each bump.
     pub patch: Option<Value>,
+    /// A bump waits while the dependent meets any of these.
     pub hold_while: Vec<Condition>,
     pub content: Content,
     pub on_delete: OnDelete,
+    /// How long the sources must stay unchanged before a bump.
     pub quiet: Duration,
+    /// The longest that a bump waits for the sources to become quiet.
     pub max_wait: Duration,
+    /// The most bumps that the rule makes in a minute. 0 means that there is no limit.
     pub per_minute: u32,
 }
 
+/// One item of a rule's `sources`.
 #[derive(Clone, Debug)]
 pub struct SourceRule {
     pub kind: SourceKind,
     pub selector: Selector,
-    /// `None` is the dependent's own.
+    /// The namespace of the sources. `None` means the dependent's own namespace.
     pub namespace: Option<Name>,
     pub names: Names,
 }
@@ -60,13 +68,14 @@ pub struct SourceRule {
 /// How to read the references of a dependent that has a pod template.
 #[derive(Clone, Debug)]
 pub struct Workload {
+    /// The path of the pod template.
     pub template: Fields,
     pub dialects: BTreeSet<Dialect>,
-    /// Whether it is in unless it opts out.
+    /// Whether a workload follows what its template uses even without an opt-in annotation.
     pub auto: bool,
 }
 
-/// Whose opt-in annotations.
+/// A family of opt-in annotations: bumper's own, Stakater Reloader's or Wave's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
@@ -87,21 +96,29 @@ impl Dialect {
     }
 }
 
+/// Which of the sources that match the selector a dependent follows.
 #[derive(Clone, Debug)]
 pub enum Names {
+    /// The rule names one source.
     Fixed(Name),
+    /// The dependent names its sources at this path.
     At(Path),
+    /// The dependent follows all of them.
     All,
 }
 
+/// Which parts of a source count when looking for a change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {
+    /// Only `data` and `binaryData` count.
     #[default]
     Data,
+    /// Labels and annotations count too.
     All,
 }
 
+/// Whether the deletion of a source bumps its dependents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnDelete {
@@ -110,6 +127,7 @@ pub enum OnDelete {
     Bump,
 }
 
+/// Implements `Deserialize` for types that a config spells as strings.
 macro_rules! deserialize_from_text {
     ($($type:ty),*) => {$(
         impl<'de> Deserialize<'de> for $type {

@@ -4,9 +4,10 @@ use std::{str::FromStr, time::Duration};
 
 use super::names::clip;
 
-/// Far beyond any use, and far below where adding it to a clock could overflow.
+/// The longest duration that is accepted. It is far too short to overflow a clock that it is added to.
 const MAX: Duration = Duration::from_hours(24 * 365);
 
+/// A duration in a config, which is read with [`parse`].
 #[derive(Clone, Copy, Debug)]
 pub struct DurationSpec(pub Duration);
 
@@ -18,16 +19,24 @@ impl FromStr for DurationSpec {
     }
 }
 
+/// Reads a duration between zero and a year. The error is a message for the user.
 pub fn parse(text: &str) -> Result<Duration, String> {
     let text = text.trim();
-    // kube's parser takes "" for zero, and its arithmetic is not checked for long numbers.
-    let plausible = text.len() <= 32
-        && text.contains(|c: char| c.is_ascii_digit())
-        && text.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() <= 9);
-    let parsed = plausible.then(|| text.parse::<kube::core::Duration>().ok()).flatten();
-    (parsed.filter(|parsed| !parsed.is_negative()).map(Duration::from)).filter(|duration| *duration <= MAX).ok_or_else(
-        || format!("`{}` is not a duration from 0s to a year, like `500ms`, `2s` or `1m30s`", clip(text, 40)),
-    )
+    parse_in_range(text).ok_or_else(|| {
+        format!("`{}` is not a duration from 0s to a year, like `500ms`, `2s` or `1m30s`", clip(text, 40))
+    })
+}
+
+fn parse_in_range(text: &str) -> Option<Duration> {
+    // kube's parser reads "" as zero, and does not check its arithmetic for overflow, so neither case may reach it.
+    let has_number = text.contains(|c: char| c.is_ascii_digit());
+    let numbers_are_short = text.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() <= 9);
+    if text.len() > 32 || !has_number || !numbers_are_short {
+        return None;
+    }
+    let signed: kube::core::Duration = text.parse().ok()?;
+    let duration = Duration::from(signed);
+    (!signed.is_negative() && duration <= MAX).then_some(duration)
 }
 
 #[cfg(test)]

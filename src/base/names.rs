@@ -1,5 +1,6 @@
 //! Kubernetes' rules for names, and safe quoting of text that others wrote.
 
+/// Whether `text` has 1 to `max` bytes that all pass `edge`, except that those in the middle may also be in `inner`.
 fn is_word(text: &str, max: usize, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.len() <= max
@@ -12,12 +13,12 @@ fn is_lower_word(text: &str, max: usize) -> bool {
     is_word(text, max, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
 }
 
-/// The name of a namespace or a rule.
+/// Whether `text` is valid as the name of a namespace or a rule.
 pub fn is_dns_label(text: &str) -> bool {
     is_lower_word(text, 63)
 }
 
-/// The name of a ConfigMap or Secret.
+/// Whether `text` is valid as the name of a ConfigMap or Secret.
 pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(|part| is_lower_word(part, 253))
 }
@@ -26,7 +27,7 @@ pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, 63, u8::is_ascii_alphanumeric, b"-_.")
 }
 
-/// The key of a label or an annotation.
+/// Whether `text` is valid as the key of a label or an annotation.
 pub fn is_key(text: &str) -> bool {
     let name = match text.split_once('/') {
         Some((prefix, name)) if is_dns_subdomain(prefix) => name,
@@ -41,7 +42,8 @@ pub fn is_ours(key: &str) -> bool {
     key.split_once('/').is_some_and(|(prefix, _)| prefix == "bumper.dev" || prefix.ends_with(".bumper.dev"))
 }
 
-/// At most `max` bytes of `text`, on one line and without control characters.
+/// Makes untrusted text safe to quote in a message: cuts it to at most `max` bytes, and replaces line breaks and
+/// other control characters with spaces.
 pub fn clip(text: &str, max: usize) -> String {
     let end = if text.len() > max { text.floor_char_boundary(max.saturating_sub(3)) } else { text.len() };
     let mut clipped = text[..end].replace(char::is_control, " ");

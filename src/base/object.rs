@@ -1,6 +1,7 @@
 //! A Kubernetes object of any kind, as JSON.
 //!
-//! Every accessor tolerates any shape: one odd object must not stop a list or a watch.
+//! The accessors treat a field that is missing, or has the wrong type, as empty. One malformed object must not stop
+//! a list or a watch.
 
 use std::{fmt, sync::Arc};
 
@@ -10,7 +11,8 @@ use serde_json::{Value, json};
 /// A namespace or an object's name. The namespace of a cluster-scoped object is empty.
 pub type Name = Arc<str>;
 
-/// A `resourceVersion` as a number. One that is not a number is 0, and proves no order.
+/// A `resourceVersion` as a number, so that two can be ordered. A version that is not a number becomes 0, which says
+/// nothing about order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u64);
 
@@ -24,7 +26,8 @@ impl Version {
 pub struct Object(pub Value);
 
 impl Object {
-    /// Decodes an object. Of one that is nested too deeply to decode, only the identity is kept.
+    /// Decodes an object from JSON. If it is nested too deeply to decode, only its name, namespace, uid and version
+    /// are kept.
     pub fn decode(json: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Shallow {
@@ -89,23 +92,28 @@ impl Object {
     }
 }
 
-/// Shows the identity alone, so that no `{:?}` can leak a payload.
+/// Shows only the namespace and the name, so that `{:?}` cannot leak the content of a Secret.
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace(), self.name())
     }
 }
 
-/// What a watch reports. A list sends no deletions: what it lacks at `Synced` has gone.
+/// What a watch reports.
+///
+/// A list arrives as `Listing`, a `Listed` for each object, and `Synced`. It reports no deletions: an object that
+/// was not listed by the time of `Synced` no longer exists.
 #[derive(Clone, Debug)]
 pub enum Update {
-    /// A list is about to be requested. An unfinished one before it counts for nothing.
+    /// A list is about to be requested. If an earlier list did not finish, its objects prove nothing.
     Listing,
+    /// The list contains this object.
     Listed(Object),
-    /// With the version of the list.
+    /// The list is complete, and shows the cluster at this version.
     Synced(Version),
+    /// The object was created or changed.
     Applied(Object),
-    /// It has gone, or has left the selector.
+    /// The object was deleted, or no longer matches the selector.
     Deleted(Object),
     /// A request failed, and will be retried.
     Failed,
@@ -130,7 +138,7 @@ impl<'a> Strings<'a> {
     }
 }
 
-/// The elements of a JSON array; none for anything else.
+/// Returns the elements of a JSON array. Any other value has no elements.
 pub fn elements(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
@@ -148,7 +156,7 @@ impl Kind {
         Self { api_version: api_version.into(), name: name.into(), plural: plural.into() }
     }
 
-    /// With the usual plural, until discovery gives the real one.
+    /// Guesses the plural by adding an `s`. The guess serves until discovery gives the real plural.
     pub fn guess(api_version: &str, name: &str) -> Self {
         Self::new(api_version, name, &format!("{}s", name.to_lowercase()))
     }
@@ -161,12 +169,12 @@ impl Kind {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    /// Whether the two are versions of one kind.
+    /// Whether the two are the same kind, even if their API versions differ.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.group() == other.group() && self.name == other.name
     }
 
-    /// As kubectl spells it: `configmaps`, `deployments.apps`.
+    /// Returns the name of the resource as kubectl spells it, such as `configmaps` or `deployments.apps`.
     pub fn resource(&self) -> String {
         match self.group() {
             "" => self.plural.clone(),
@@ -203,7 +211,8 @@ impl SourceKind {
         Kind::guess("v1", self.name())
     }
 
-    /// Keeps Helm's release Secrets, which are large and many, on the API server.
+    /// Returns the field selector for lists and watches. It leaves out Helm's release Secrets, which are large and
+    /// many.
     pub fn field_selector(self) -> &'static str {
         match self {
             Self::ConfigMap => "",

@@ -1,11 +1,13 @@
 //! Label selectors, in the syntax of `kubectl -l`.
 //!
-//! Equivalent spellings display alike. Records fingerprint that text, so it must never change.
+//! A selector always displays in one canonical form, however it was written. The ids in a record include a digest of
+//! that form, so it must never change.
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use super::names::{clip, is_key, is_label_value};
 
+/// Label keys, each with a test that its value must pass. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector(BTreeSet<(String, Test)>);
 
@@ -22,6 +24,7 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Whether an object matches. `label` looks up the value of one of its labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = label(key);
@@ -34,7 +37,7 @@ impl Selector {
         })
     }
 
-    /// Arguments with which `kubectl label` would make an object match.
+    /// Returns the arguments with which `kubectl label` would make an object match.
     pub fn example(&self) -> String {
         let changes = self.0.iter().map(|(key, test)| match test {
             Test::Exists => format!("{key}=VALUE"),
@@ -44,7 +47,7 @@ impl Selector {
         changes.chain(["--overwrite".into()]).collect::<Vec<_>>().join(" ")
     }
 
-    /// Narrows the selector, refusing what the API server would refuse.
+    /// Adds a requirement. It refuses a key or a value that the API server would refuse.
     pub fn require(&mut self, key: &str, test: Test) -> Result<(), String> {
         if !is_key(key) {
             return Err(format!("`{}` is not a label key", clip(key, 80)));
@@ -70,6 +73,7 @@ impl FromStr for Selector {
         if text.trim().is_empty() {
             return Ok(selector);
         }
+        // A comma ends a term, unless it is inside the parentheses of `in` or `notin`.
         let mut in_set = false;
         let terms = text.split(|c| {
             in_set = (in_set || c == '(') && c != ')';

@@ -1,4 +1,4 @@
-//! Values that are shared for as long as anyone uses them, and no longer.
+//! A map that shares each value among its users, and lets it go when the last of them drops it.
 
 use std::{
     collections::BTreeMap,
@@ -16,14 +16,15 @@ impl<K, V> Default for WeakMap<K, V> {
 }
 
 impl<K: Ord + Clone, V> WeakMap<K, V> {
-    /// The value that others hold for this key, or else a new one.
+    /// Returns the value for this key if anyone still holds it. Otherwise it calls `make` for a new one.
     pub fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
         let mut values = self.0.lock();
-        values.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            values.retain(|_, value| value.strong_count() > 0);
-            let value = Arc::new(make());
-            values.insert(key.clone(), Arc::downgrade(&value));
-            value
-        })
+        if let Some(value) = values.get(key).and_then(Weak::upgrade) {
+            return value;
+        }
+        values.retain(|_, value| value.strong_count() > 0);
+        let value = Arc::new(make());
+        values.insert(key.clone(), Arc::downgrade(&value));
+        value
     }
 }

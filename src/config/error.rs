@@ -4,29 +4,30 @@ use serde_saphyr::Location;
 
 #[derive(Debug)]
 pub struct Error {
-    /// Line and column.
-    place: Option<(u64, u64)>,
+    /// The line and the column, if they are known.
+    position: Option<(u64, u64)>,
     cause: String,
 }
 
 impl Error {
     pub(super) fn new(cause: impl Into<String>) -> Self {
-        Self { place: None, cause: cause.into() }
+        Self { position: None, cause: cause.into() }
     }
 
     pub(super) fn at(location: Location, cause: impl Into<String>) -> Self {
-        Self { place: Some((location.line(), location.column())), cause: cause.into() }
+        Self { position: Some((location.line(), location.column())), cause: cause.into() }
     }
 
-    /// `FILE:LINE:COLUMN: cause`, which editors and CI systems turn into a link.
+    /// Formats the error as `FILE:LINE:COLUMN: cause`, which editors and CI systems turn into a link.
     pub fn in_file(&self, file: &str) -> String {
-        match self.place {
+        match self.position {
             Some((line, column)) => format!("{file}:{line}:{column}: {}", self.cause),
             None => format!("{file}: {}", self.cause),
         }
     }
 }
 
+/// Rewords the parser's errors, so that they tell the author of a config what to write.
 impl From<serde_saphyr::Error> for Error {
     fn from(error: serde_saphyr::Error) -> Self {
         use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
@@ -62,6 +63,7 @@ impl From<serde_saphyr::Error> for Error {
     }
 }
 
+/// Describes an unknown field or value, and suggests a valid one if it looks like a typo.
 fn unknown(what: &str, found: &str, expected: &[&str]) -> String {
     let found = crate::base::names::clip(found, 80);
     let distance = |name: &&&str| strsim::damerau_levenshtein(&found.to_lowercase(), &name.to_lowercase());

@@ -45,7 +45,8 @@ impl TryFrom<Spec> for Condition {
 }
 
 impl Condition {
-    /// Where the path selects several values, `in` needs any of them and `notIn` none.
+    /// Whether the object meets the condition. If the path selects several values, `in` needs at least one of them
+    /// to be listed, and `notIn` needs none to be.
     pub fn holds(&self, object: &Value) -> bool {
         let mut found = self.path.select(object).filter(|value| !value.is_null());
         let among = |value: &Value, values: &[String]| match value {

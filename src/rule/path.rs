@@ -1,4 +1,5 @@
-//! Paths into a dependent: JSONPath to read, plain fields to write.
+//! Paths into a dependent. A [`Path`] is any JSONPath, and is for reading. [`Fields`] is a plain chain of field
+//! names, and is for writing.
 
 use std::{fmt, str::FromStr};
 
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use crate::base::names::clip;
 
 const MAX_LENGTH: usize = 1024;
-/// The parser backtracks, so each level multiplies its time.
+/// The JSONPath parser backtracks, so each level of nesting multiplies the time that it takes.
 const MAX_DEPTH: usize = 6;
 
 /// An RFC 9535 query. kubectl's spellings, `.spec.x` and `{.spec.x}`, are accepted too.
@@ -53,7 +54,7 @@ impl FromStr for Path {
     }
 }
 
-/// The deepest nesting outside of quotes.
+/// Returns how deeply brackets and parentheses are nested, not counting those in quotes.
 fn depth(path: &str) -> usize {
     let (mut chars, mut quote, mut level, mut deepest) = (path.chars(), None, 0_usize, 0);
     while let Some(char) = chars.next() {
@@ -70,16 +71,18 @@ fn depth(path: &str) -> usize {
     deepest
 }
 
-/// kubectl allows `.a-b` and `.example\.com/a`, which RFC 9535 wants as `['a-b']`.
+/// Rewrites the field names that only kubectl allows after a dot, such as `.a-b` and `.example\.com/a`. RFC 9535
+/// needs them in brackets, as in `['a-b']`.
 fn bracket_odd_names(path: &str) -> String {
     let mut out = String::new();
     let mut rest = path;
     while let Some(first) = rest.chars().next() {
-        let end = match first {
-            '[' => rest.find(']').map_or(rest.len(), |end| end + 1),
-            _ => (rest.match_indices(['.', '[']).map(|(at, _)| at))
-                .find(|&at| at > 0 && !rest[..at].ends_with('\\'))
-                .unwrap_or(rest.len()),
+        let end = if first == '[' {
+            rest.find(']').map_or(rest.len(), |end| end + 1)
+        } else {
+            let mut separators = rest.match_indices(['.', '[']).map(|(at, _)| at);
+            let is_escaped = |at| rest[..at].ends_with('\\');
+            separators.find(|&at| at > 0 && !is_escaped(at)).unwrap_or(rest.len())
         };
         let (part, tail) = rest.split_at(end);
         match part.strip_prefix('.') {
@@ -106,7 +109,7 @@ impl Fields {
         Self(Vec::new())
     }
 
-    /// The `metadata.annotations` below this path.
+    /// Returns the path of `metadata.annotations` below this path.
     pub fn annotations(&self) -> Self {
         self.join("metadata").join("annotations")
     }
@@ -119,11 +122,12 @@ impl Fields {
         &self.0
     }
 
+    /// Returns what is at this path, or null if nothing is.
     pub fn get<'a>(&self, value: &'a Value) -> &'a Value {
         self.0.iter().fold(value, |value, field| &value[field])
     }
 
-    /// The merge patch that sets this path to `value`.
+    /// Returns the merge patch that sets this path to `value`.
     pub fn patch(&self, value: Value) -> Value {
         self.0.iter().rfold(value, |value, field| json!({ field: value }))
     }
@@ -155,7 +159,8 @@ impl fmt::Display for Fields {
     }
 }
 
-/// Merges `patch` into `target`, keeping nulls, so that two merge patches become one.
+/// Combines two merge patches into one. Unlike applying a patch, this keeps nulls, so the result still deletes those
+/// fields.
 pub fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {
         (Value::Object(target), Value::Object(patch)) => {

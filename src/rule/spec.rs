@@ -1,4 +1,4 @@
-//! A rule as users write it. A preset is one of these too, and lends its fields as defaults.
+//! A rule as users write it. A preset has the same form, and supplies the fields that the user's rule leaves out.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -86,16 +86,18 @@ fn ensure(holds: bool, why: impl FnOnce() -> String) -> Result<(), String> {
 }
 
 impl RuleSpec {
-    /// The rule of a config that lists none.
+    /// Returns the rule that applies when a config has no `rules`.
     pub fn fallback() -> Self {
         Self { preset: Some(Preset::Kubedirector), ..Self::default() }
     }
 
-    /// `secrets` is whether the config lets bumper read Secrets.
+    /// Fills in the preset and the defaults, and checks the result. `secrets` says whether the config lets bumper
+    /// read Secrets.
     pub fn build(self, secrets: bool) -> Result<Rule, String> {
-        // A preset offers Secrets; only a source that the user wrote insists on them.
-        let wants_secrets = self.sources.iter().flatten().any(|source| source.kind == SourceKind::Secret);
-        ensure(secrets || !wants_secrets, || "a source of kind Secret needs `secrets: true` at the top".into())?;
+        // Without `secrets: true`, a preset's Secrets are just not followed. Only a source that the user wrote is an
+        // error.
+        let lists_secrets = self.sources.iter().flatten().any(|source| source.kind == SourceKind::Secret);
+        ensure(secrets || !lists_secrets, || "a source of kind Secret needs `secrets: true` at the top".into())?;
 
         let preset = self.preset.map(Preset::spec).transpose()?.unwrap_or_default();
         let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?.0;
@@ -110,7 +112,7 @@ impl RuleSpec {
             (None, None, None) => None,
             (None, ..) => return Err(format!("rule `{name}` has `annotations` or `auto`, which need a `podTemplate`")),
         };
-        let counter_home = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
+        let counter_parent = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
         let rule = Rule {
             workload,
             record_key: format!("{}{name}", super::RECORD_PREFIX),
@@ -119,13 +121,13 @@ impl RuleSpec {
             selector: self.selector.or(preset.selector).unwrap_or_default(),
             conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
             sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
-            counter: self.counter.or(preset.counter).unwrap_or_default().build(&counter_home),
+            counter: self.counter.or(preset.counter).unwrap_or_default().build(&counter_parent),
             patch: self.patch.or(preset.patch).map(Value::Object),
             hold_while: self.hold_while.or(preset.hold_while).unwrap_or_default(),
             content: self.content.or(preset.content).unwrap_or_default(),
             on_delete: self.on_delete.or(preset.on_delete).unwrap_or_default(),
-            quiet: self.quiet.or(preset.quiet).map_or(Duration::from_secs(2), |span| span.0),
-            max_wait: self.max_wait.or(preset.max_wait).map_or(Duration::from_secs(30), |span| span.0),
+            quiet: self.quiet.or(preset.quiet).map_or(Duration::from_secs(2), |spec| spec.0),
+            max_wait: self.max_wait.or(preset.max_wait).map_or(Duration::from_secs(30), |spec| spec.0),
             per_minute: self.per_minute.or(preset.per_minute).unwrap_or(0),
         };
         check(&rule).map_err(|why| format!("rule `{}` {why}", rule.name))?;
@@ -133,6 +135,7 @@ impl RuleSpec {
     }
 }
 
+/// Checks what no single field can show. An error continues a sentence that begins with the rule's name.
 fn check(rule: &Rule) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), || "needs `kinds`".into())?;
     ensure(!rule.sources.is_empty() || rule.workload.is_some(), || "needs `sources` or a `podTemplate`".into())?;
@@ -146,14 +149,16 @@ fn check(rule: &Rule) -> Result<(), String> {
     }
     if let Some(patch) = &rule.patch {
         ensure(patch.get("status").is_none(), || "has a `patch` of `status`, which bumper never writes".into())?;
-        let only_marks = patch.get("metadata").is_none_or(|metadata| {
-            metadata.as_object().is_some_and(|fields| {
-                fields.iter().all(|(field, value)| matches!(&**field, "labels" | "annotations") && value.is_object())
-            })
-        });
-        ensure(only_marks, || "has a `patch` of `metadata` beyond single labels and annotations".into())?;
+        let is_allowed = patch.get("metadata").is_none_or(sets_only_labels_and_annotations);
+        ensure(is_allowed, || "has a `patch` of `metadata` beyond single labels and annotations".into())?;
     }
     Ok(())
+}
+
+/// The value of each must be a map, because a null in its place would delete all labels or all annotations.
+fn sets_only_labels_and_annotations(metadata: &Value) -> bool {
+    let Some(fields) = metadata.as_object() else { return false };
+    fields.iter().all(|(field, value)| matches!(&**field, "labels" | "annotations") && value.is_object())
 }
 
 impl From<KindSpec> for Kind {
@@ -177,9 +182,9 @@ impl SourceSpec {
 }
 
 impl CounterSpec {
-    /// By default the counter is among the annotations below `home`.
-    fn build(self, home: &Fields) -> Fields {
+    /// Returns the counter's full path. Unless `in` says otherwise, it is among the annotations below `parent`.
+    fn build(self, parent: &Fields) -> Fields {
         let key = self.key.as_ref().map_or("bumper.dev/counter", |key| &key.0);
-        self.r#in.unwrap_or_else(|| home.annotations()).join(key)
+        self.r#in.unwrap_or_else(|| parent.annotations()).join(key)
     }
 }

@@ -1,10 +1,12 @@
-//! The kinds of name in a config. Each is checked as it is read, so that an error has its own line.
+//! The names that a config contains. Each is checked while it is deserialized, so that an error points at the name's
+//! own line.
 
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::base::names::{clip, is_dns_label, is_dns_subdomain, is_key};
 
-macro_rules! words {
+/// Defines a string type for each `Type: is_valid, "what a valid one is";`.
+macro_rules! validated_strings {
     ($($name:ident: $is_valid:expr, $what:literal;)*) => {$(
         pub struct $name(pub String);
 
@@ -16,7 +18,7 @@ macro_rules! words {
     )*};
 }
 
-words! {
+validated_strings! {
     RuleName: is_dns_label, "a DNS label: up to 63 of a-z, 0-9 and `-`";
     Namespace: is_dns_label, "the name of a namespace";
     SourceName: is_dns_subdomain, "the name of a source; a path goes in `names`";
@@ -27,7 +29,7 @@ words! {
 }
 
 fn checked(text: String, is_valid: fn(&str) -> bool, what: &str) -> Result<String, String> {
-    // Escaped, as the fault may be a character that does not show.
+    // The text is escaped in the message, because the fault may be an invisible character.
     if is_valid(&text) {
         Ok(text)
     } else {

@@ -3,7 +3,7 @@
 use super::problem::Problem;
 use crate::base::{names::clip, object::Strings};
 
-/// Reads one of bumper's own switches.
+/// Reads an annotation that must be "true" or "false". Any other value is ignored, and added to `problems`.
 pub(super) fn flag(annotations: Strings<'_>, key: &str, problems: &mut Vec<Problem>) -> Option<bool> {
     let value = annotations.get(key)?;
     let flag = value.parse().ok();

@@ -1,4 +1,5 @@
-//! A dependent, reduced to what one rule needs to know of it.
+//! A dependent is an object that is bumped when its sources change. This module reduces one to what a rule needs to
+//! know.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -16,12 +17,12 @@ use crate::{
     base::{
         duration,
         names::is_dns_subdomain,
-        object::{Name, Object, Strings, Version},
+        object::{Name, Object, SourceKind, Strings, Version},
     },
-    rule::{Names, Rule, SourceRule, Workload},
+    rule::{Names, Rule, SourceRule, Workload, path::Path},
 };
 
-/// A dependent under one rule.
+/// Identifies a dependent under one rule. An object that two rules apply to has two keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DependentKey {
     pub target: Target,
@@ -32,34 +33,41 @@ pub struct DependentKey {
 #[derive(Clone, Debug)]
 pub struct Dependent {
     pub uid: Name,
-    /// Verbatim, as the precondition of a write.
+    /// This is kept exactly as the API server sent it, because a write sends it back as its precondition.
     pub resource_version: Name,
     pub counter: i64,
     pub record: StoredRecord,
-    /// Sorted by id.
+    /// The sources that it follows, sorted by the reference's id.
     pub references: Vec<Reference>,
+    /// Its pod template, if the rule has a `podTemplate` and the object has one there.
     pub template: Option<Revision>,
-    /// Whether no controller has acted on it yet.
+    /// Whether it lacks `status.observedGeneration`, which suggests that no controller has acted on it yet.
     pub unobserved: bool,
     pub hold: Option<Hold>,
+    /// The rule's `quiet`, unless an annotation overrides it.
     pub quiet: Duration,
+    /// The rule's `maxWait`, unless an annotation overrides it.
     pub max_wait: Duration,
     pub problems: Vec<Problem>,
 }
 
+/// Why a dependent must not be bumped for now. The bump is delayed, and not lost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
+    /// It has the annotation `bumper.dev/pause: "true"`.
     Paused,
-    /// By its position in the rule's `holdWhile`.
+    /// It meets the condition at this index in the rule's `holdWhile`.
     While(usize),
 }
 
 /// Why a rule does not apply to an object of its kind.
 #[derive(Debug, PartialEq)]
 pub enum NotApplicable {
+    /// The object is being deleted.
     Deleting,
+    /// The object's labels do not match the rule's `selector`.
     Selector,
-    /// By its position in the rule's `where`.
+    /// The object fails the condition at this index in the rule's `where`.
     Where(usize),
 }
 
@@ -70,6 +78,7 @@ impl DependentKey {
 }
 
 impl Dependent {
+    /// Reads an object as the rule in `key` sees it. Bad input is no error, and is listed in `problems`.
     pub fn new(watch_plan: &WatchPlan, key: &DependentKey, object: &Object) -> Result<Self, NotApplicable> {
         let rule = watch_plan.rule(key.target);
         if object.is_deleting() {
@@ -106,9 +115,9 @@ impl Dependent {
             dependent.read_workload(workload, object, watch_plan.config.secrets, &mut unbound);
         }
         if !unbound.is_empty() {
-            dependent.read_controls(object.annotations());
+            dependent.read_delays(object.annotations());
         }
-        dependent.resolve(watch_plan, key, unbound);
+        dependent.bind(watch_plan, key, unbound);
         if dependent.record == StoredRecord::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
@@ -126,47 +135,56 @@ impl Dependent {
         self.references.iter().any(|reference| reference.watch.is_some())
     }
 
-    /// Whether there is nothing to follow, remember or report, as for most objects of a kind.
+    /// Whether it has no references, no record and no problems. That is true of most objects, and they need no
+    /// tracking.
     pub fn is_irrelevant(&self) -> bool {
         self.references.is_empty() && self.record == StoredRecord::Nothing && self.problems.is_empty()
     }
 
+    /// Adds the references that one item of the rule's `sources` gives.
     fn read_listed(&mut self, source: &SourceRule, object: &Object, unbound: &mut Vec<UnboundReference>) {
-        let mut reference = |name_match| {
-            unbound.push(UnboundReference {
-                selector: source.selector.clone(),
-                namespace: source.namespace.clone(),
-                ..UnboundReference::new(source.kind, name_match)
-            });
-        };
-        match &source.names {
-            Names::Fixed(name) => reference(NameMatch::Name(name.clone())),
-            Names::All => reference(NameMatch::All),
+        let name_matches = match &source.names {
+            Names::Fixed(name) => vec![NameMatch::Name(name.clone())],
+            Names::All => vec![NameMatch::All],
             Names::At(path) => {
-                let (mut names, mut odd) = (BTreeSet::new(), false);
-                // A path that stops at the list means its elements.
-                let found = path.select(&object.0);
-                for value in found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
-                {
-                    match value {
-                        _ if names.len() > MAX_SOURCES => break,
-                        Value::String(name) if is_dns_subdomain(name) => _ = names.insert(name.as_str()),
-                        other => odd |= !other.is_null() && other != "",
-                    }
-                }
-                for name in names {
-                    reference(NameMatch::Name(name.into()));
-                }
-                if odd {
-                    self.problems.push(Problem::invalid(format!(
-                        "{path} holds something that is not the name of a {}, which is not followed",
-                        source.kind.name()
-                    )));
-                }
+                let names = self.read_names(path, source.kind, object);
+                names.into_iter().map(|name| NameMatch::Name(name.into())).collect()
             }
-        }
+        };
+        unbound.extend(name_matches.into_iter().map(|name_match| UnboundReference {
+            selector: source.selector.clone(),
+            namespace: source.namespace.clone(),
+            ..UnboundReference::new(source.kind, name_match)
+        }));
     }
 
+    /// Reads the names of sources at `path`. Nulls and empty strings are skipped, and other invalid names are reported.
+    fn read_names<'a>(&mut self, path: &Path, kind: SourceKind, object: &'a Object) -> BTreeSet<&'a str> {
+        // A path that ends at a list stands for the list's elements.
+        let values = path.select(&object.0).flat_map(|value| match value {
+            Value::Array(elements) => elements.as_slice(),
+            single => std::slice::from_ref(single),
+        });
+        let mut names = BTreeSet::new();
+        let mut any_invalid = false;
+        for value in values {
+            if names.len() > MAX_SOURCES {
+                break;
+            }
+            match value {
+                Value::String(name) if is_dns_subdomain(name) => _ = names.insert(name.as_str()),
+                other => any_invalid |= !other.is_null() && other != "",
+            }
+        }
+        if any_invalid {
+            let note =
+                format!("{path} holds something that is not the name of a {}, which is not followed", kind.name());
+            self.problems.push(Problem::invalid(note));
+        }
+        names
+    }
+
+    /// Adds the references that a workload's annotations ask for.
     fn read_workload(
         &mut self,
         workload: &Workload,
@@ -188,7 +206,8 @@ impl Dependent {
         }
     }
 
-    fn read_controls(&mut self, annotations: Strings<'_>) {
+    /// Reads the annotations that delay bumps.
+    fn read_delays(&mut self, annotations: Strings<'_>) {
         if flag(annotations, "bumper.dev/pause", &mut self.problems) == Some(true) {
             self.hold = Some(Hold::Paused);
         }
@@ -199,7 +218,8 @@ impl Dependent {
         }
     }
 
-    fn resolve(&mut self, watch_plan: &WatchPlan, key: &DependentKey, unbound: Vec<UnboundReference>) {
+    /// Binds each reference to the watch that delivers its sources.
+    fn bind(&mut self, watch_plan: &WatchPlan, key: &DependentKey, unbound: Vec<UnboundReference>) {
         let content = watch_plan.rule(key.target).content;
         for reference in unbound {
             let namespace = reference.namespace.as_ref().unwrap_or(&key.namespace);
@@ -213,13 +233,13 @@ impl Dependent {
         }
         self.references.sort_by(|a, b| a.id.cmp(&b.id));
         self.references.dedup_by(|a, b| a.id == b.id);
-        // One more than the limit is enough for `decide` to see that it is past it.
+        // One reference more than the limit is kept, so that `decide` can see that the limit was exceeded.
         self.references.truncate(MAX_SOURCES + 1);
         self.references.shrink_to_fit();
     }
 }
 
-/// Missing or not a number counts as 0.
+/// Reads the counter. One that is missing, or is not a number, counts as 0.
 pub fn counter(rule: &Rule, object: &Object) -> i64 {
     rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }

@@ -2,21 +2,25 @@
 
 use super::reference::MAX_SOURCES;
 
-/// Of one dependent.
+/// The most problems that are reported for one dependent.
 pub const MAX_PROBLEMS: usize = 8;
 
-/// Something about a dependent that its owner should mend. It becomes one Warning Event.
+/// Something about a dependent that its owner should fix. It is reported in one Warning Event.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,
+    /// The message of the Event.
     pub note: String,
 }
 
+/// The `reason` of the Event.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
     InvalidAnnotation,
     LimitExceeded,
+    /// Another writer keeps rewinding or removing the record.
     RecordContested,
+    /// The record's digests of Secrets were sealed with another key.
     DigestKeyChanged,
 }
 

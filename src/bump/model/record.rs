@@ -1,6 +1,7 @@
-//! The record: the annotation in which a dependent keeps what it has been told of.
+//! The record is an annotation on a dependent. It lists the digest of each source as of the last bump, or as of when
+//! bumper first saw the reference. A source whose digest differs from the record has changed.
 //!
-//! The format is frozen, and described in docs/record.md. A new one needs a new `v`.
+//! The format is frozen, and docs/record.md describes it. An incompatible format needs a new value of `v`.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,34 +14,39 @@ use crate::base::{
 };
 
 const FORMAT: u64 = 1;
+/// The largest record that bumper writes.
 pub const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
+    /// The version of the format.
     v: u64,
-    /// Its dependent's. A record that came with a cloned manifest or a backup has another.
+    /// The uid of the dependent. A record that came with a cloned manifest or a backup has another uid, and is
+    /// ignored.
     pub uid: Name,
-    /// The version of the dependent that the write was conditional on. It orders records.
+    /// The version that the dependent had just before this record was written. Of two records, the one with the
+    /// higher basis is newer.
     pub basis: Version,
-    /// The counter at the last bump.
+    /// The value of the counter after the last bump.
     pub count: i64,
     /// The id of the key that sealed the digests of Secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// By the id of their reference.
+    /// One entry for each reference, keyed by the reference's id.
     pub refs: BTreeMap<Name, Entry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LastBump>,
 }
 
+/// What the record holds for one reference.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The dependent's version when this reference was first seen. Earlier changes are no news.
+    /// The dependent's version when this reference was first seen. A source that changed before then owes no bump.
     pub since: Version,
-    /// Of a reference by name. `None` is absent.
+    /// For a reference by name, what its source held. `None` means that the source did not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<VersionedDigest>,
-    /// Of a pattern or a selector.
+    /// For a pattern or a selector, what each matching source held, keyed by the source's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub members: BTreeMap<Name, VersionedDigest>,
 }
@@ -52,6 +58,7 @@ pub struct VersionedDigest {
     pub at: Version,
 }
 
+/// When the last bump happened and why, for people to read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LastBump {
     pub at: Timestamp,
@@ -59,18 +66,20 @@ pub struct LastBump {
     pub by: Vec<String>,
 }
 
-/// What a dependent's annotation holds.
+/// What was found in a dependent's record annotation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StoredRecord {
-    /// Nothing, or another object's record.
+    /// There is no annotation, or it holds the record of another object.
     Nothing,
+    /// The annotation is not a record in any format.
     Corrupt,
-    /// The work of a later bumper, to be left alone.
+    /// A later release of bumper wrote the record in this format. It must be left alone.
     Newer(u64),
     Record(Arc<Record>),
 }
 
 impl StoredRecord {
+    /// Reads the annotation of the dependent that has this `uid`.
     pub fn read(annotation: Option<&str>, uid: &str) -> Self {
         #[derive(Deserialize)]
         struct Format {
@@ -102,17 +111,18 @@ impl Record {
     }
 
     pub fn encode(&self) -> String {
-        // Nothing in a record can fail to serialize: its keys are strings, its numbers integers.
+        // Serializing cannot fail, because all of a record's map keys are strings.
         serde_json::to_string(self).unwrap_or_default()
     }
 }
 
 impl Entry {
-    /// `member` is `None` for a reference by name.
+    /// Returns what is recorded for one source. `member` is the source's name, or `None` for a reference by name.
     pub fn get(&self, member: Option<&Name>) -> Option<VersionedDigest> {
         member.map_or(self.seen, |name| self.members.get(name).copied())
     }
 
+    /// Records what one source holds, or with `None` that it does not exist. `member` is as in [`Self::get`].
     pub fn set(&mut self, member: Option<&Name>, seen: Option<VersionedDigest>) {
         match (member, seen) {
             (None, _) => self.seen = seen,
@@ -131,9 +141,11 @@ impl Serialize for VersionedDigest {
 impl<'de> Deserialize<'de> for VersionedDigest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        text.split_once('@')
-            .and_then(|(digest, at)| Some(Self { digest: digest.parse().ok()?, at: Version(at.parse().ok()?) }))
-            .ok_or_else(|| D::Error::custom("expected digest@version"))
+        let malformed = || D::Error::custom("expected digest@version");
+        let (digest, version) = text.split_once('@').ok_or_else(malformed)?;
+        let digest = digest.parse().map_err(|()| malformed())?;
+        let version = version.parse().map_err(|_| malformed())?;
+        Ok(Self { digest, at: Version(version) })
     }
 }
 

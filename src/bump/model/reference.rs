@@ -1,4 +1,5 @@
-//! One thing that a dependent asks for: a name, a pattern, or all that a selector matches.
+//! A reference says which sources a dependent follows: one by name, those whose names match a pattern, or all that a
+//! selector matches.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -14,40 +15,46 @@ use crate::{
     rule::Content,
 };
 
+/// The most sources that one dependent may follow under one rule.
 pub const MAX_SOURCES: usize = 500;
 
+/// How a reference picks sources by their names.
 #[derive(Clone, Debug)]
 pub enum NameMatch {
     Name(Name),
-    /// The pattern as it was written, and compiled to match whole names.
+    /// The pattern as it was written, and its compiled form, which matches only whole names.
     Pattern(Name, Regex),
     All,
 }
 
-/// Which of a source's annotations, beside `bumper.dev/ignore`, keep its changes from bumping.
+/// Which of Reloader's annotations on a source this reference obeys. `bumper.dev/ignore` is always obeyed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct MuteRules {
+    /// A source that has Reloader's `ignore` annotation causes no bump.
     pub reloader_ignore: bool,
+    /// A source causes a bump only if it has Reloader's `match` annotation.
     pub reloader_match: bool,
 }
 
-/// The names that a pattern leaves out, shared among a dependent's patterns.
+/// The names that a pattern must not match. All of a dependent's patterns for one kind share one set.
 pub type Exclusions = Option<Arc<BTreeSet<Name>>>;
 
 #[derive(Clone, Debug)]
 pub struct Reference {
-    /// Its key in the record. It fingerprints all that shapes the digest, so a reference that
-    /// asks for something else is a new one, and is adopted.
+    /// The reference's key in the record, such as `configmap/app#SqnZWC0n`.
+    ///
+    /// The part after `#` is a digest of every setting that affects what is recorded. Editing such a setting
+    /// therefore makes a new reference, which is recorded without a bump.
     pub id: Name,
-    /// `None` for a Secret while Secrets are not followed.
+    /// The index of its watch in the watch plan. It is `None` for a Secret if the config does not follow Secrets.
     pub watch: Option<usize>,
     pub kind: SourceKind,
     pub namespace: Name,
     pub name_match: NameMatch,
     pub except: Exclusions,
-    /// Sorted, as [`Source::digest`] wants them. `None` is the whole source.
+    /// The keys that it follows, hashed and sorted for [`Source::digest`]. `None` means the whole source.
     pub keys: Option<Box<[Digest]>>,
-    /// Whether pods cannot start without it.
+    /// Whether the pod template uses the source without `optional`, so that pods cannot start if it is missing.
     pub required: bool,
     pub mute_rules: MuteRules,
 }
@@ -56,7 +63,7 @@ pub struct Reference {
 pub struct UnboundReference {
     pub kind: SourceKind,
     pub selector: Selector,
-    /// `None` is the dependent's own.
+    /// The namespace of the sources. `None` means the dependent's own namespace.
     pub namespace: Option<Name>,
     pub name_match: NameMatch,
     pub except: Exclusions,
@@ -66,7 +73,7 @@ pub struct UnboundReference {
 }
 
 impl UnboundReference {
-    /// The whole of a source in the dependent's namespace.
+    /// Makes a reference to whole sources in the dependent's own namespace.
     pub fn new(kind: SourceKind, name_match: NameMatch) -> Self {
         Self {
             kind,
@@ -80,6 +87,7 @@ impl UnboundReference {
         }
     }
 
+    /// Binds the reference to a watch, and computes its id. Records store the id, so its form must never change.
     pub fn into_reference(self, content: Content, dependent_namespace: &Name, watch: Option<usize>) -> Reference {
         let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());
         let content = match content {
@@ -88,13 +96,13 @@ impl UnboundReference {
         };
         let selector = self.selector.to_string();
         let keys = self.keys.iter().flatten().map(String::as_str);
-        // A reference has keys or exceptions, never both.
-        let narrowing = keys.chain(self.except.as_deref().into_iter().flatten().map(|name| &**name));
-        let fingerprint = Digest::of([content, &selector].into_iter().chain(narrowing)).short();
+        // A reference has keys or exclusions but never both, so they can share one place in the digest.
+        let excluded = self.except.as_deref().into_iter().flatten().map(|name| &**name);
+        let settings = Digest::of([content, &selector].into_iter().chain(keys).chain(excluded));
+        let label = label(self.kind, &namespace, &self.name_match.text(), dependent_namespace);
         let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
-            id: format!("{}#{fingerprint}", label(self.kind, &namespace, &self.name_match.text(), dependent_namespace))
-                .into(),
+            id: format!("{label}#{}", settings.short()).into(),
             watch,
             kind: self.kind,
             namespace,
@@ -107,7 +115,7 @@ impl UnboundReference {
     }
 }
 
-/// `configmap/app`, or `configmap/platform/app` as seen from another namespace.
+/// Names a source as `configmap/app`, or as `configmap/platform/app` if it is not in the dependent's namespace.
 fn label(kind: SourceKind, namespace: &str, name: &str, dependent_namespace: &str) -> String {
     if namespace == dependent_namespace {
         format!("{}/{name}", kind.lowercase())
@@ -124,11 +132,13 @@ impl NameMatch {
         }
     }
 
-    /// Whether it is written as just this name.
+    /// Whether it is written as exactly this name. A pattern can be too, since a name with a dot is read as a
+    /// pattern.
     pub fn is_written_as(&self, name: &str) -> bool {
         matches!(self, Self::Name(text) | Self::Pattern(text, _) if **text == *name)
     }
 
+    /// Returns the form that ids and messages use: `name`, `~pattern` or `*`.
     pub fn text(&self) -> String {
         match self {
             Self::Name(name) => name.to_string(),
@@ -139,6 +149,7 @@ impl NameMatch {
 }
 
 impl Reference {
+    /// Whether a source of this name belongs to the reference.
     pub fn covers(&self, name: &str) -> bool {
         match &self.name_match {
             NameMatch::Name(own) => **own == *name,
@@ -149,11 +160,12 @@ impl Reference {
         }
     }
 
-    /// How to call one of its sources, for a dependent in the namespace `home`.
+    /// Names one of its sources for a record or a message, such as `configmap/app`.
     pub fn label(&self, name: &str, dependent_namespace: &str) -> String {
         label(self.kind, &self.namespace, name, dependent_namespace)
     }
 
+    /// Whether a source with these annotations may change without causing a bump.
     pub fn mutes(&self, mute_annotations: MuteAnnotations) -> bool {
         mute_annotations.ignore
             || (self.mute_rules.reloader_ignore && mute_annotations.reloader_ignore)

@@ -1,4 +1,5 @@
-//! A ConfigMap or Secret, reduced to digests. The payload is dropped as soon as it is hashed.
+//! A source is a ConfigMap or Secret that dependents follow. Only digests of it are kept: its content is dropped as
+//! soon as it is hashed.
 
 use crate::{
     base::{
@@ -11,9 +12,11 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    /// The digest of each key's name, and of that key with its value, sorted.
+    /// For each key, the digest of its name and the digest of its name and value together. The pairs are sorted.
     items: Box<[(Digest, Digest)]>,
+    /// The digest of all the items.
     data: Digest,
+    /// The digest of the labels and annotations.
     metadata: Digest,
     pub mute_annotations: MuteAnnotations,
 }
@@ -38,7 +41,8 @@ impl MuteAnnotations {
 }
 
 impl Source {
-    /// With `Content::Data`, it leaves the metadata out, so that an edit of that alone makes no difference.
+    /// Hashes a source. With `Content::Data` the labels and annotations are not hashed, so an edit of those alone
+    /// gives an equal `Source`.
     pub fn new(object: &Object, content: Content) -> Self {
         let mut items = Vec::new();
         for field in ["data", "binaryData"] {
@@ -47,12 +51,12 @@ impl Source {
         }
         items.sort_unstable();
 
-        let annotations = object.annotations();
-        let mut metadata: Vec<_> = (object.labels().iter().map(|(key, value)| ["label", key, value]))
-            .chain(annotations.iter().map(|(key, value)| ["annotation", key, value]))
-            .take_while(|_| content == Content::All)
-            .filter(|[_, key, _]| !is_ours(key) && *key != "kubectl.kubernetes.io/last-applied-configuration")
-            .collect();
+        let mut metadata = Vec::new();
+        if content == Content::All {
+            let labels = object.labels().iter().map(|(key, value)| ["label", key, value]);
+            let annotations = object.annotations().iter().map(|(key, value)| ["annotation", key, value]);
+            metadata.extend(labels.chain(annotations).filter(|[_, key, _]| !is_bookkeeping(key)));
+        }
         metadata.sort_unstable();
 
         Self {
@@ -63,12 +67,14 @@ impl Source {
         }
     }
 
-    /// How [`Self::digest`] wants a key named.
+    /// Hashes the name of a key, for use with [`Self::digest`].
     pub fn key(name: &str) -> Digest {
         Digest::of([name])
     }
 
-    /// The digest of the sorted `keys`, or of all. That of a Secret must be sealed before it is stored.
+    /// Returns the digest of the given keys, which must be sorted, or with `None` of all keys.
+    ///
+    /// The digest of a Secret must be sealed with the digest key before it is stored.
     pub fn digest(&self, content: Content, keys: Option<&[Digest]>) -> Digest {
         let data = keys.map_or(self.data, |keys| {
             let used = self.items.iter().filter(|(key, _)| keys.binary_search(key).is_ok());
@@ -79,6 +85,11 @@ impl Source {
             Content::All => Digest::of([data, self.metadata]),
         }
     }
+}
+
+/// Whether a label or annotation is one that bumper or kubectl keeps for itself. Those never count as a change.
+fn is_bookkeeping(key: &str) -> bool {
+    is_ours(key) || key == "kubectl.kubernetes.io/last-applied-configuration"
 }
 
 #[cfg(test)]

@@ -11,28 +11,31 @@ use crate::{
     rule::{Content, Rule},
 };
 
-/// One rule applied to one of its kinds, by their positions in the config.
+/// One rule applied to one of its kinds. The fields are indexes into the config's `rules` and the rule's `kinds`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
     pub rule: usize,
     pub kind: usize,
 }
 
+/// One watch of ConfigMaps or Secrets.
 #[derive(Debug)]
 pub struct SourceWatch {
     pub kind: SourceKind,
     pub selector: Selector,
-    /// `None` is the whole cluster.
+    /// The namespace to watch. `None` means the whole cluster.
     pub scope: Option<Name>,
-    /// The most that any of its rules counts as a change.
+    /// What must be hashed. It is `All` if any rule that shares this watch has `content: all`.
     pub content: Content,
 }
 
+/// One watch of objects that may be dependents.
 #[derive(Debug)]
 pub struct DependentWatch {
     pub kind: Kind,
     pub selector: Selector,
     pub scope: Option<Name>,
+    /// The rules that share this watch.
     pub targets: Vec<Target>,
 }
 
@@ -56,12 +59,12 @@ impl WatchPlan {
         &self.rule(target).kinds[target.kind]
     }
 
-    /// Whether any Secrets are watched, which takes the digest key.
+    /// Whether the digest key is needed, which it is if any Secrets are watched.
     pub fn needs_key(&self) -> bool {
         self.sources.iter().any(|watch| watch.kind == SourceKind::Secret)
     }
 
-    /// The position of the feed that carries these sources, if they are followed.
+    /// Returns the index of the watch that delivers these sources, or `None` if they are not followed.
     pub fn source_watch(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
         self.sources.iter().position(|watch| {
             watch.kind == kind
@@ -86,6 +89,7 @@ fn source_watches(config: &Config) -> Vec<SourceWatch> {
     }
     let mut watches = Vec::new();
     for ((kind, selector), mut scopes) in wanted {
+        // A watch of the whole cluster makes the watches of single namespaces unnecessary.
         if scopes.contains_key(&None) {
             scopes = [(None, scopes.into_values().max().unwrap_or_default())].into();
         }

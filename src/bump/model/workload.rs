@@ -1,7 +1,8 @@
-//! The references of an object with a pod template, from its opt-in annotations.
+//! Reads which sources a workload follows. A workload is an object with a pod template, and it opts in with
+//! annotations.
 //!
-//! Each dialect of annotations adds to one set of [`OptIns`]. A malformed annotation is reported
-//! and skipped; the rest of them still count.
+//! Each dialect of annotations adds to the same [`OptIns`]. A malformed annotation is reported and skipped, and the
+//! others still count.
 
 mod reloader;
 pub mod template;
@@ -22,13 +23,13 @@ use super::{
 use crate::{
     base::{
         names::{clip, is_dns_subdomain},
-        object::{Object, SourceKind, Strings},
+        object::{Name, Object, SourceKind, Strings},
     },
     rule::{Dialect, Workload},
 };
 
 impl Dialect {
-    /// The annotation that follows all that a workload uses.
+    /// Returns the annotation with which a workload follows every source that its pod template uses.
     pub fn opt_in(self) -> &'static str {
         match self {
             Self::Bumper => "bumper.dev/auto",
@@ -40,31 +41,37 @@ impl Dialect {
 
 /// What a workload's annotations ask for.
 pub struct OptIns<'a> {
+    /// Every mention of a source in the pod template.
     usages: Vec<Usage<'a>>,
+    /// The sources that are followed by name.
     named: BTreeMap<(SourceKind, &'a str), Coverage>,
     patterns: Vec<UnboundReference>,
-    /// How many patterns it has, valid or not.
+    /// How many patterns the annotations list, including the invalid ones.
     pattern_count: usize,
     excluded: BTreeSet<(SourceKind, &'a str)>,
-    /// Whether it has turned down the rule's `auto`.
+    /// Whether an `auto` annotation is "false". That matters only if the rule has `auto: true`, which then does not
+    /// apply.
     opted_out: bool,
-    /// Whether it has asked for what its template uses.
+    /// Whether the workload follows what its pod template uses, without naming it.
     automatic: bool,
-    /// The annotation by which it asks for Secrets in so many words.
+    /// An annotation that explicitly asks for Secrets. It gets a warning if the config does not follow Secrets.
     requests_secrets: Option<&'static str>,
-    /// One bump, this long after the first change.
+    /// Reloader's `pause-period`. Changes are gathered into one bump, this long after the first of them.
     pub period: Option<Duration>,
     pub problems: Vec<Problem>,
 }
 
+/// How much of a source a workload follows.
 struct Coverage {
-    /// `None` is the whole source.
+    /// The keys that are followed. `None` means the whole source.
     keys: Option<BTreeSet<String>>,
-    /// Whether the source must carry Reloader's `match`.
+    /// Whether the source causes bumps only if it has Reloader's `match` annotation.
     needs_match: bool,
 }
 
 impl<'a> OptIns<'a> {
+    /// Reads the annotations of each dialect that the rule accepts. `secrets` says whether the config follows
+    /// Secrets.
     pub fn read(workload: &Workload, object: &'a Object, secrets: bool) -> Self {
         let template = workload.template.get(&object.0);
         let mut opt_ins = Self {
@@ -104,28 +111,42 @@ impl<'a> OptIns<'a> {
         self.automatic || !self.named.is_empty() || !self.patterns.is_empty()
     }
 
+    /// Turns what was asked for into references, leaving out the excluded sources.
     pub fn take_references(&mut self, workload: &Workload) -> Vec<UnboundReference> {
         let reloader_ignore = workload.dialects.contains(&Dialect::Reloader);
         let required: BTreeSet<_> = self.usages.iter().filter(|it| !it.optional).map(|it| (it.kind, it.name)).collect();
-        let named = std::mem::take(&mut self.named).into_iter().filter(|(source, _)| !self.excluded.contains(source));
-        let named = named.map(|((kind, name), coverage)| UnboundReference {
+
+        let mut named = std::mem::take(&mut self.named);
+        named.retain(|source, _| !self.excluded.contains(source));
+        // One more than the limit is kept, so that `decide` can see that the limit was exceeded.
+        let named = named.into_iter().take(MAX_SOURCES + 1).map(|((kind, name), coverage)| UnboundReference {
             keys: coverage.keys,
             required: required.contains(&(kind, name)),
             mute_rules: MuteRules { reloader_ignore, reloader_match: coverage.needs_match },
             ..UnboundReference::new(kind, NameMatch::Name(name.into()))
         });
-        let mut exceptions = BTreeMap::<_, Arc<BTreeSet<_>>>::new();
-        let except = |kind| Arc::new(self.excluded.iter().filter(|it| it.0 == kind).map(|it| it.1.into()).collect());
-        let patterns = self.patterns.drain(..).map(|reference| UnboundReference {
-            except: Some(exceptions.entry(reference.kind).or_insert_with(|| except(reference.kind)).clone()),
-            mute_rules: MuteRules { reloader_ignore, reloader_match: false },
-            // A name with a dot is a pattern too.
-            required: matches!(&reference.name_match, NameMatch::Pattern(text, _) if required.contains(&(reference.kind, &**text))),
-            ..reference
-        });
-        named.take(MAX_SOURCES + 1).chain(patterns).collect()
+        let mut references: Vec<_> = named.collect();
+
+        let mut exclusions = BTreeMap::new();
+        for mut pattern in std::mem::take(&mut self.patterns) {
+            let kind = pattern.kind;
+            let excluded = exclusions.entry(kind).or_insert_with(|| Arc::new(self.excluded_names(kind)));
+            pattern.except = Some(Arc::clone(excluded));
+            pattern.mute_rules = MuteRules { reloader_ignore, reloader_match: false };
+            // A name with a dot is read as a pattern, and may still name a source that the pods require.
+            if let NameMatch::Pattern(text, _) = &pattern.name_match {
+                pattern.required = required.contains(&(kind, &**text));
+            }
+            references.push(pattern);
+        }
+        references
     }
 
+    fn excluded_names(&self, kind: SourceKind) -> BTreeSet<Name> {
+        self.excluded.iter().filter(|(other, _)| *other == kind).map(|&(_, name)| name.into()).collect()
+    }
+
+    /// Reads the `bumper.dev` annotations.
     fn read_own(&mut self, annotations: Strings<'a>) {
         match flag(annotations, Dialect::Bumper.opt_in(), &mut self.problems) {
             Some(true) => self.follow_used(|usage| Some(usage.coverage())),
@@ -140,17 +161,15 @@ impl<'a> OptIns<'a> {
             }
         }
         for item in items(annotations, "bumper.dev/exclude") {
-            let source = item.split_once('/').filter(|(_, name)| is_dns_subdomain(name)).and_then(|(kind, name)| {
-                Some((SourceKind::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(kind))?, name))
-            });
-            match source {
+            match parse_kind_and_name(item) {
                 Some(source) => _ = self.excluded.insert(source),
                 None => self.reject("bumper.dev/exclude", item, "is not configmap/NAME or secret/NAME"),
             }
         }
     }
 
-    /// Follows each source that the template uses, as `want` says.
+    /// Follows the sources that the pod template uses. `coverage` says how much of each to follow, or `None` to skip
+    /// it.
     fn follow_used(&mut self, coverage: impl Fn(&Usage<'_>) -> Option<Coverage>) {
         self.automatic = true;
         let wanted: Vec<_> =
@@ -169,20 +188,12 @@ impl<'a> OptIns<'a> {
         }
     }
 
-    /// Of two wants for one source, the wider wins.
-    fn follow(&mut self, kind: SourceKind, name: &'a str, mut coverage: Coverage) {
-        if let Some(other) = self.named.remove(&(kind, name)) {
-            coverage = match (coverage.needs_match, other.needs_match) {
-                (true, false) | (false, true) => Coverage::WHOLE,
-                (needs_match, _) => {
-                    let keys = other.keys.zip(coverage.keys).map(|(mut keys, more)| {
-                        keys.extend(more);
-                        keys
-                    });
-                    Coverage { keys, needs_match }
-                }
-            };
-        }
+    /// Follows a source. If it is followed already, the result covers what either request covers.
+    fn follow(&mut self, kind: SourceKind, name: &'a str, coverage: Coverage) {
+        let coverage = match self.named.remove(&(kind, name)) {
+            Some(earlier) => earlier.union(coverage),
+            None => coverage,
+        };
         self.named.insert((kind, name), coverage);
     }
 
@@ -193,7 +204,7 @@ impl<'a> OptIns<'a> {
     }
 
     fn reject(&mut self, annotation: &str, item: &str, why: &str) {
-        // One place is kept for the news that a limit is passed.
+        // The last place is kept free for the problem that says that a limit was exceeded.
         if self.problems.len() < MAX_PROBLEMS - 1 {
             self.problems.push(Problem::invalid(format!("{annotation}: `{}` is ignored, as it {why}", clip(item, 80))));
         }
@@ -202,10 +213,25 @@ impl<'a> OptIns<'a> {
 
 impl Coverage {
     const WHOLE: Self = Self { keys: None, needs_match: false };
+
+    fn union(self, other: Self) -> Self {
+        // A request that needs `match` is always for the whole source.
+        if self.needs_match != other.needs_match {
+            return Self::WHOLE;
+        }
+        let keys = match (self.keys, other.keys) {
+            (Some(mut keys), Some(more)) => {
+                keys.extend(more);
+                Some(keys)
+            }
+            _ => None,
+        };
+        Self { keys, needs_match: self.needs_match }
+    }
 }
 
 impl Usage<'_> {
-    /// Just the keys that are used.
+    /// Covers only the keys that the pods use.
     fn coverage(&self) -> Coverage {
         Coverage {
             keys: self.keys.as_ref().map(|keys| keys.iter().map(|key| (*key).into()).collect()),
@@ -213,13 +239,20 @@ impl Usage<'_> {
         }
     }
 
-    /// Wave narrows to keys everywhere but in a plain volume.
+    /// Covers what Wave would: the whole source for a plain volume, and elsewhere only the keys that the pods use.
     fn coverage_in_wave(&self) -> Coverage {
         if self.mechanism == Mechanism::Volume { Coverage::WHOLE } else { self.coverage() }
     }
 }
 
-/// The comma-separated items of an annotation.
+/// Reads `configmap/NAME` or `secret/NAME`. The kind may be in any case.
+fn parse_kind_and_name(item: &str) -> Option<(SourceKind, &str)> {
+    let (kind, name) = item.split_once('/')?;
+    let kind = SourceKind::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(kind))?;
+    is_dns_subdomain(name).then_some((kind, name))
+}
+
+/// Returns the comma-separated items of an annotation.
 fn items<'a>(annotations: Strings<'a>, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     annotations.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
 }

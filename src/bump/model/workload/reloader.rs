@@ -1,4 +1,5 @@
-//! Stakater Reloader's annotations. Its users expect whole objects to be followed, not keys.
+//! Reads the annotations of Stakater Reloader. As with Reloader, a change to any key of a followed source restarts
+//! the pods, even if they do not use that key.
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -19,21 +20,22 @@ pub const AUTO: &str = "reloader.stakater.com/auto";
 const SEARCH: &str = "reloader.stakater.com/search";
 const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
 
-struct Keys {
+/// The keys of the annotations that apply to one kind of source.
+struct AnnotationKeys {
     kind: SourceKind,
     auto: &'static str,
     reload: &'static str,
     exclude: &'static str,
 }
 
-const BY_KIND: [Keys; 2] = [
-    Keys {
+const BY_KIND: [AnnotationKeys; 2] = [
+    AnnotationKeys {
         kind: SourceKind::ConfigMap,
         auto: "configmap.reloader.stakater.com/auto",
         reload: "configmap.reloader.stakater.com/reload",
         exclude: "configmaps.exclude.reloader.stakater.com/reload",
     },
-    Keys {
+    AnnotationKeys {
         kind: SourceKind::Secret,
         auto: "secret.reloader.stakater.com/auto",
         reload: "secret.reloader.stakater.com/reload",
@@ -41,25 +43,28 @@ const BY_KIND: [Keys; 2] = [
     },
 ];
 
-/// Matching is linear in the name and in the compiled size, so these bound its time too.
+/// The time to match a pattern is linear in the name's length and in the compiled size, so these limits bound it
+/// too.
 const MAX_PATTERNS: usize = 32;
 const MAX_PATTERN_BYTES: usize = 256;
 const MAX_COMPILED_BYTES: usize = 64 << 10;
 
+/// `own` holds the workload's annotations, and `template` those of its pod template. The template's opt-ins count
+/// only if the workload has none.
 pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, template: Strings<'a>) {
     let mut opt_in_keys = BY_KIND.iter().flat_map(|keys| [keys.auto, keys.reload]).chain([AUTO, SEARCH]);
     let annotations = if opt_in_keys.any(|key| own.get(key).is_some()) { own } else { template };
 
     let auto = boolean(opt_ins, annotations, AUTO);
     for keys in &BY_KIND {
-        let typed = boolean(opt_ins, annotations, keys.auto);
-        if typed == Some(true) {
+        let auto_for_kind = boolean(opt_ins, annotations, keys.auto);
+        if auto_for_kind == Some(true) {
             opt_ins.note_explicit_request(keys.auto, keys.kind);
         }
-        if auto == Some(true) || typed == Some(true) {
+        if auto == Some(true) || auto_for_kind == Some(true) {
             opt_ins.follow_used(|usage| (usage.kind == keys.kind).then_some(Coverage::WHOLE));
         }
-        opt_ins.opted_out |= auto == Some(false) || typed == Some(false);
+        opt_ins.opted_out |= auto == Some(false) || auto_for_kind == Some(false);
         for pattern in items(annotations, keys.reload) {
             follow_pattern(opt_ins, keys, pattern);
         }
@@ -85,7 +90,7 @@ fn is_unsupported(key: &str) -> bool {
         || (key.starts_with("secretproviderclass") && key.contains(".reloader.stakater.com/"))
 }
 
-/// As Go's `strconv.ParseBool` reads it.
+/// Reads a boolean as Go's `strconv.ParseBool` does, since that is what Reloader uses.
 fn boolean(opt_ins: &mut OptIns<'_>, annotations: Strings<'_>, key: &str) -> Option<bool> {
     match annotations.get(key)? {
         "1" | "t" | "T" | "TRUE" | "true" | "True" => Some(true),
@@ -97,12 +102,12 @@ fn boolean(opt_ins: &mut OptIns<'_>, annotations: Strings<'_>, key: &str) -> Opt
     }
 }
 
-fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &Keys, pattern: &'a str) {
-    // Most are plain names, which need no matching.
+fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, pattern: &'a str) {
+    // Most items are plain names, which need no regular expression. A dot makes an item a pattern.
     if is_dns_subdomain(pattern) && !pattern.contains('.') {
         return opt_ins.follow_named(keys.reload, keys.kind, pattern);
     }
-    // Invalid ones count too, as it takes time to find them so.
+    // Invalid patterns count toward the limit too, because finding that one is invalid takes time.
     opt_ins.pattern_count += 1;
     if opt_ins.pattern_count == MAX_PATTERNS + 1 {
         opt_ins.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
@@ -117,6 +122,7 @@ fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &Keys, pattern: &'a str) {
     }
 }
 
+/// Compiles a pattern to match whole names. An error continues the sentence "it is ignored, as it ...".
 fn compile(pattern: &str) -> Result<Regex, String> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
@@ -128,7 +134,8 @@ fn compile(pattern: &str) -> Result<Regex, String> {
             .dfa_size_limit(MAX_COMPILED_BYTES)
             .build()
     };
-    // Alone first: `a)|(b` would pass inside the group, and escape the anchors.
+    // The pattern is first compiled on its own. Otherwise `a)|(b` would be valid inside the group, and escape the
+    // anchors.
     build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| match error {
         regex::Error::CompiledTooBig(_) => "compiles to more than the limit of 64 KiB".into(),
         _ => "is not a regular expression".into(),

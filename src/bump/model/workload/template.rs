@@ -13,16 +13,17 @@ use crate::{
     rule::path::Fields,
 };
 
-/// One mention of a source.
+/// One mention of a source in a pod template.
 pub struct Usage<'a> {
     pub kind: SourceKind,
     pub name: &'a str,
-    /// `None` is all of them.
+    /// The keys that the pods read. `None` means all of them.
     pub keys: Option<Vec<&'a str>>,
     pub optional: bool,
     pub mechanism: Mechanism,
 }
 
+/// How a source reaches the pods.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mechanism {
     Env,
@@ -30,6 +31,7 @@ pub enum Mechanism {
     Projection,
 }
 
+/// Finds every mention of a ConfigMap or Secret in a pod template.
 pub fn usages(template: &Value) -> Vec<Usage<'_>> {
     let spec = &template["spec"];
     // Sidecars are among the init containers.
@@ -39,7 +41,7 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
         mounts.entry(mount["name"].as_str()).or_default().push(mount);
     }
     let mut usages = Vec::new();
-    for (kind, field, volume_name) in
+    for (kind, field, name_field) in
         [(SourceKind::ConfigMap, "configMap", "name"), (SourceKind::Secret, "secret", "secretName")]
     {
         let (key_ref, whole_ref) = (format!("{field}KeyRef"), format!("{field}Ref"));
@@ -61,7 +63,7 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
         }
         for volume in elements(&spec["volumes"]) {
             let keys = item_keys(&volume[field]).or_else(|| sub_paths(mounts.get(&volume["name"].as_str())?));
-            usages.extend(Usage::new(kind, &volume[field], volume_name, keys, Mechanism::Volume));
+            usages.extend(Usage::new(kind, &volume[field], name_field, keys, Mechanism::Volume));
             for projection in elements(&volume["projected"]["sources"]) {
                 usages.extend(Usage::new(
                     kind,
@@ -80,21 +82,22 @@ impl<'a> Usage<'a> {
     fn new(
         kind: SourceKind,
         source: &'a Value,
-        name: &str,
+        name_field: &str,
         keys: Option<Vec<&'a str>>,
         mechanism: Mechanism,
     ) -> Option<Self> {
-        let name = source[name].as_str().filter(|name| is_dns_subdomain(name))?;
+        let name = source[name_field].as_str().filter(|name| is_dns_subdomain(name))?;
         Some(Self { kind, name, keys, optional: source["optional"] == true, mechanism })
     }
 }
 
+/// Returns the keys that a volume lists in `items`, or `None` if it lists none and so holds all keys.
 fn item_keys(source: &Value) -> Option<Vec<&str>> {
-    Some(elements(&source["items"]).filter_map(|item| item["key"].as_str()).collect())
-        .filter(|keys: &Vec<_>| !keys.is_empty())
+    let keys: Vec<_> = elements(&source["items"]).filter_map(|item| item["key"].as_str()).collect();
+    (!keys.is_empty()).then_some(keys)
 }
 
-/// The keys of a volume that is mounted only file by file.
+/// Returns the keys that are mounted, if every mount of a volume picks a single key with `subPath`.
 fn sub_paths<'a>(mounts: &[&'a Value]) -> Option<Vec<&'a str>> {
     let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
     mounts.iter().map(|mount| mount["subPath"].as_str().filter(is_key)).collect()
@@ -103,29 +106,35 @@ fn sub_paths<'a>(mounts: &[&'a Value]) -> Option<Vec<&'a str>> {
 /// A pod template, reduced to what shows that someone has changed it.
 #[derive(Clone, Copy, Debug)]
 pub struct Revision {
-    /// Without bumper's counter.
+    /// The digest of the template's labels, annotations and spec. It leaves out the counter, so a bump does not
+    /// change it.
     digest: Digest,
     generation: Option<i64>,
 }
 
 impl Revision {
-    /// `None` for an object without the template.
+    /// Returns `None` if the object has no template at this path.
     pub fn of(object: &Object, template: &Fields, counter: &Fields) -> Option<Self> {
-        let template = Some(template.get(&object.0)).filter(|template| template.is_object())?;
-        let (metadata, counter) = (&template["metadata"], counter.fields().last()?);
-        let marks = ["labels", "annotations"].into_iter().flat_map(|field| {
-            Strings(&metadata[field])
-                .iter()
-                .filter(|(key, _)| key != counter)
-                .flat_map(move |(key, value)| [field, key, value])
-        });
+        let template = template.get(&object.0);
+        if !template.is_object() {
+            return None;
+        }
+        let counter_key = counter.fields().last()?;
+        let mut parts = Vec::new();
+        for field in ["labels", "annotations"] {
+            let entries = Strings(&template["metadata"][field]).iter().filter(|(key, _)| key != counter_key);
+            parts.extend(entries.flat_map(|(key, value)| [field, key, value]));
+        }
         let spec = template["spec"].to_string();
-        let digest = Digest::of(marks.map(str::as_bytes).chain([spec.as_bytes()]));
+        parts.push(&spec);
+        let digest = Digest::of(parts);
         Some(Self { digest, generation: object.0["metadata"]["generation"].as_i64() })
     }
 
-    /// An upgraded API server can add defaults to a template, which restarts nothing and leaves
-    /// the generation as it was.
+    /// Whether the step from `earlier` to this revision restarts the pods.
+    ///
+    /// A different digest is not enough. An upgraded API server can add defaults to a template, which restarts
+    /// nothing and leaves the generation as it was.
     pub fn restarts(self, earlier: Self) -> bool {
         self.digest != earlier.digest && (self.generation.is_none() || self.generation != earlier.generation)
     }

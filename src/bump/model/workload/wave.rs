@@ -1,4 +1,4 @@
-//! Wave's annotations.
+//! Reads the annotations of Wave. Its lists of extra sources count only on a workload that has opted in.
 
 use super::{OptIns, items};
 use crate::base::object::{Object, SourceKind};
