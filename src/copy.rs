@@ -5,7 +5,7 @@
 //!                     (pure)    (pure) ──► runner ──► apply, status
 //! ```
 //!
-//! Each custom resource has a [`worker`], on the leader only. A new leader starts from fresh
+//! Each custom resource has a [`reconciler`], on the leader only. A new leader starts from fresh
 //! lists, so it never deletes on the strength of an older view than its predecessor's.
 
 mod apply;
@@ -27,7 +27,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{cluster::Cluster, model::api::Api, reconcile::Worker, report::Tallies};
+use self::{cluster::Cluster, model::owner::OwnerKind, reconcile::Reconciler, report::MetricsByOwner};
 use crate::{
     base::{
         digest::Digest,
@@ -54,12 +54,12 @@ pub struct Copier {
     wake: Notify,
     /// Every write holds this for reading, so that a shutdown can wait for them.
     writing: RwLock<()>,
-    tallies: Tallies,
+    owner_metrics: MetricsByOwner,
 }
 
 /// A custom resource. Its worker ends when this is dropped.
 struct Owner {
-    api: Api,
+    owner_kind: OwnerKind,
     latest: watch::Sender<Object>,
     /// Whether the list under way has shown it.
     listed: bool,
@@ -69,60 +69,63 @@ impl Copier {
     /// Starts the watches of the custom resources at once. The future serves them until `stop`.
     pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
         let local = Arc::new(Cluster::new(&context, None));
-        let (remotes, owners, wake, writing, tallies) = Default::default();
-        let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, tallies });
-        let (config, tallies) = (copier.config.clone(), copier.tallies.clone());
-        copier.context.metrics.on_scrape(move |metrics| report::publish(metrics, &config, &tallies.lock()));
+        let (remotes, owners, wake, writing, owner_metrics) = Default::default();
+        let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, owner_metrics });
+        let (config, owner_metrics) = (copier.config.clone(), copier.owner_metrics.clone());
+        copier.context.metrics.on_scrape(move |metrics| report::publish(metrics, &config, &owner_metrics.lock()));
 
         let watches = copier.watch_owners(false);
         async move {
-            let mut workers = JoinSet::new();
+            let mut reconcilers = JoinSet::new();
             if !watches.is_empty() {
-                stop.run_until_cancelled(copier.supervise(watches, &mut workers)).await;
+                stop.run_until_cancelled(copier.supervise(watches, &mut reconcilers)).await;
             }
             let _idle = copier.writing.write().await;
-            workers.shutdown().await;
+            reconcilers.shutdown().await;
         }
     }
 
     /// `was_ready` is whether readiness need not wait for them again.
     fn watch_owners(self: &Arc<Self>, was_ready: bool) -> JoinSet<()> {
-        let watch = |api: Api| {
-            let (watch_health, sink) = (self.context.health.register(&api.kind().resource()), self.clone());
+        let watch = |owner_kind: OwnerKind| {
+            let (watch_health, sink) = (self.context.health.register(&owner_kind.kind().resource()), self.clone());
             let (watch_health, query) =
-                (if was_ready { watch_health.optional() } else { watch_health }, Query::new(api.kind(), None));
-            Watch::new(&self.context.client, query, watch_health, move |event| sink.receive(api, event)).run()
+                (if was_ready { watch_health.optional() } else { watch_health }, Query::new(owner_kind.kind(), None));
+            Watch::new(&self.context.client, query, watch_health, move |event| sink.receive(owner_kind, event)).run()
         };
-        Api::enabled(&self.config).map(watch).collect()
+        OwnerKind::enabled(&self.config).map(watch).collect()
     }
 
-    fn receive(&self, api: Api, event: WatchEvent) {
+    fn receive(&self, owner_kind: OwnerKind, event: WatchEvent) {
         let WatchEvent::Update(update) = event else { return };
         let mut owners = self.owners.lock();
         match update {
             Update::Listing => {
-                owners.values_mut().filter(|owner| owner.api == api).for_each(|owner| owner.listed = false);
+                owners
+                    .values_mut()
+                    .filter(|owner| owner.owner_kind == owner_kind)
+                    .for_each(|owner| owner.listed = false);
             }
             Update::Listed(object) | Update::Applied(object) => {
                 let owner = owners.entry(object.uid().into()).or_insert_with(|| {
                     self.wake.notify_one();
-                    Owner { api, latest: watch::Sender::default(), listed: true }
+                    Owner { owner_kind, latest: watch::Sender::default(), listed: true }
                 });
                 owner.listed = true;
                 owner.latest.send_replace(object);
             }
             Update::Deleted(object) => _ = owners.remove(object.uid()),
-            Update::Synced(_) => owners.retain(|_, owner| owner.api != api || owner.listed),
+            Update::Synced(_) => owners.retain(|_, owner| owner.owner_kind != owner_kind || owner.listed),
             Update::Failed => {}
         }
     }
 
     /// Keeps a worker running for each owner, for as long as this replica leads.
-    async fn supervise(self: &Arc<Self>, mut watches: JoinSet<()>, workers: &mut JoinSet<()>) {
+    async fn supervise(self: &Arc<Self>, mut watches: JoinSet<()>, reconcilers: &mut JoinSet<()>) {
         let mut leadership = self.context.leadership.clone();
         loop {
             if !leadership.is_held() {
-                workers.shutdown().await;
+                reconcilers.shutdown().await;
                 leadership.held().await;
                 // A standby's watch may have lagged, and an old spec would delete the new one's copies.
                 watches.abort_all();
@@ -130,10 +133,10 @@ impl Copier {
                 self.owners.lock().clear();
             }
             for owner in self.owners.lock().values().filter(|owner| owner.latest.receiver_count() == 0) {
-                let worker = Worker::new(self.clone(), owner.api, owner.latest.borrow().clone());
-                workers.spawn(worker.run(owner.latest.subscribe()));
+                let reconciler = Reconciler::new(self.clone(), owner.owner_kind, owner.latest.borrow().clone());
+                reconcilers.spawn(reconciler.run(owner.latest.subscribe()));
             }
-            while workers.try_join_next().is_some() {}
+            while reconcilers.try_join_next().is_some() {}
             // A term can run out without a signal.
             _ = tokio::time::timeout(Duration::from_secs(1), self.wake.notified()).await;
         }

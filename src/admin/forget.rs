@@ -12,8 +12,8 @@ use crate::{
     base::object::{Kind, Name, Object},
     config::Config,
     copy::model::{
-        api::{Api, FINALIZER},
-        item::SOURCE_FINALIZER,
+        cached::SOURCE_FINALIZER,
+        owner::{FINALIZER, OwnerKind},
     },
     k8s::{ApiClient, Error, Query, Reply, backoff::Backoff, discovery},
     rule::RECORD_PREFIX,
@@ -69,7 +69,7 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
 
     // Finalizers are on Mirrors and their sources.
     let mut queries: Vec<_> = config.copies.mirrors.iter().map(|kind| Query::sources(*kind, scope.clone())).collect();
-    let mirror = Api::Mirror.kind();
+    let mirror = OwnerKind::Mirror.kind();
     if !queries.is_empty()
         && scope.is_none()
         && discovery::find(client, &mirror.api_version, &mirror.name).await?.is_some()

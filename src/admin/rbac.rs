@@ -7,8 +7,8 @@ use std::{
 };
 
 use k8s_openapi::{
-    api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
 use serde_json::{Value, to_value};
 
@@ -16,7 +16,7 @@ use crate::{
     base::object::{Kind, Name, SourceKind},
     bump::{digest_key, model::watch_plan::WatchPlan},
     config::Copies,
-    copy::model::api::Api,
+    copy::model::owner::OwnerKind,
     k8s::{events, lease},
 };
 
@@ -73,7 +73,7 @@ impl Rights {
     }
 
     fn grant_copying(&mut self, copies: &Copies, controller_namespace: Option<&Name>) {
-        for api in Api::enabled(copies) {
+        for api in OwnerKind::enabled(copies) {
             let kind = api.kind();
             self.grant(None, &kind, None, &["list", "watch"]);
             self.grant(None, &Kind { plural: format!("{}/status", kind.plural), ..kind }, None, &["patch"]);
@@ -84,7 +84,7 @@ impl Rights {
         }
         if !copies.mirrors.is_empty() {
             // A Mirror is patched to add its finalizer. The Secrets hold the kubeconfigs of other clusters.
-            self.grant(None, &Api::Mirror.kind(), None, &["patch"]);
+            self.grant(None, &OwnerKind::Mirror.kind(), None, &["patch"]);
             self.grant(controller_namespace, &SourceKind::Secret.kind(), None, &["get", "list", "watch"]);
             for kind in copies.owners.iter().chain([&Kind::namespace()]) {
                 self.grant(None, kind, None, &["list", "watch"]);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Failure, output, output::Format};
-use crate::copy::model::api::Api;
+use crate::copy::model::owner::OwnerKind;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<(), Failure> {
-    let crds = Api::ALL.map(Api::crd);
+    let crds = OwnerKind::ALL.map(OwnerKind::crd);
     match args.output {
         Format::Yaml => output::print(&crds.map(|crd| format!("---\n{crd}")).concat()),
         Format::Json => {

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::{
     Copier,
-    cluster::{Cache, Payload},
+    cluster::{Payload, SharedWatch},
     engine::{
-        desired::{Wanted, precondition, releasing},
+        desired::{DesiredCopy, precondition, release_patch},
         plan::Action,
     },
-    model::item::{Item, NamespacedName, SOURCE_FINALIZER},
+    model::cached::{CachedObject, NamespacedName, SOURCE_FINALIZER},
 };
 use crate::{
     base::object::Name,
@@ -27,9 +27,9 @@ pub struct Task {
     /// The uid of the custom resource.
     pub owner: Name,
     /// The watch of the object that is written.
-    pub cache: Arc<Cache>,
+    pub watch: Arc<SharedWatch>,
     /// For a [`Action::Put`]: the watch of its source, and the source.
-    pub source: Option<(Arc<Cache>, Arc<Payload>)>,
+    pub source: Option<(Arc<SharedWatch>, Arc<Payload>)>,
 }
 
 /// The values of the metric label `operation`.
@@ -56,15 +56,17 @@ impl Operation {
 
 impl Action {
     /// The object that it writes.
-    pub fn place(&self) -> &NamespacedName {
+    pub fn id(&self) -> &NamespacedName {
         match self {
-            Self::Put(wanted, _) => &wanted.place,
-            Self::Delete(item) | Self::Release(item) | Self::Detach(item) | Self::Finalize(item, _) => &item.place,
+            Self::Put(desired, _) => &desired.id,
+            Self::Delete(object) | Self::Release(object) | Self::Detach(object) | Self::SetFinalizer(object, _) => {
+                &object.id
+            }
         }
     }
 
     pub fn writes_source(&self) -> bool {
-        matches!(self, Self::Finalize(..))
+        matches!(self, Self::SetFinalizer(..))
     }
 }
 
@@ -76,19 +78,23 @@ impl Task {
         if !self.read_source().await? {
             return Ok(None);
         }
-        let _slot = self.cache.site.permits.take().await;
+        let _slot = self.watch.cluster.permits.take().await;
         let Some(_writing) = copier.may_write().await else { return Ok(None) };
 
         let done = match &self.action {
-            Action::Put(wanted, existing) => self.put(wanted, existing.as_deref()).await,
+            Action::Put(desired, existing) => self.put(desired, existing.as_deref()).await,
             Action::Delete(copy) => self.delete(copy).await.map(|()| Some(Operation::Delete)),
-            Action::Release(copy) => self.patch(copy, &releasing(copy, true)).await.map(|_| Some(Operation::Release)),
-            Action::Detach(copy) => self.patch(copy, &releasing(copy, false)).await.map(|_| Some(Operation::Release)),
-            Action::Finalize(source, wanted) => {
+            Action::Release(copy) => {
+                self.patch(copy, &release_patch(copy, true)).await.map(|_| Some(Operation::Release))
+            }
+            Action::Detach(copy) => {
+                self.patch(copy, &release_patch(copy, false)).await.map(|_| Some(Operation::Release))
+            }
+            Action::SetFinalizer(source, desired) => {
                 let ours = format!("{SOURCE_FINALIZER}{}", self.owner);
                 let others = source.finalizers.iter().filter(|finalizer| **finalizer != ours);
                 let mut metadata = precondition(source);
-                metadata["finalizers"] = others.chain(wanted.then_some(&ours)).cloned().collect();
+                metadata["finalizers"] = others.chain(desired.then_some(&ours)).cloned().collect();
                 self.patch(source, &json!({"metadata": metadata})).await.map(|_| None)
             }
         }?;
@@ -97,7 +103,7 @@ impl Task {
                 .context
                 .metrics
                 .copy_writes
-                .with_label_values(&[&self.cache.query.kind.name, operation.name()])
+                .with_label_values(&[&self.watch.query.kind.name, operation.name()])
                 .inc();
         }
         Ok(done)
@@ -105,35 +111,35 @@ impl Task {
 
     /// False if the source is no longer what the plan saw, and so may no longer consent.
     async fn read_source(&self) -> Result<bool, Error> {
-        let (Action::Put(wanted, _), Some((cache, payload))) = (&self.action, &self.source) else { return Ok(true) };
-        let planned = &wanted.template.source;
-        let read = || cache.site.client.get(&cache.query.kind, &planned.place.namespace, &planned.place.name);
+        let (Action::Put(desired, _), Some((watch, payload))) = (&self.action, &self.source) else { return Ok(true) };
+        let planned = &desired.content.source;
+        let read = || watch.cluster.client.get(&watch.query.kind, &planned.id.namespace, &planned.id.name);
         match payload.get_or_try_init(read).await {
             Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(true),
-            Ok(source) => _ = cache.shelf().write().put(Item::new(source)),
+            Ok(source) => _ = watch.store().write().put(CachedObject::new(source)),
             Err(error) if error.is_not_found() => {
-                cache.shelf().write().remove_if(&planned.place, |it| it.uid == planned.uid);
+                watch.store().write().remove_if(&planned.id, |it| it.uid == planned.uid);
             }
             Err(error) => return Err(error),
         }
         Ok(false)
     }
 
-    async fn put(&self, wanted: &Wanted, existing: Option<&Item>) -> Result<Option<Operation>, Error> {
+    async fn put(&self, desired: &DesiredCopy, existing: Option<&CachedObject>) -> Result<Option<Operation>, Error> {
         let Some(source) = self.source.as_ref().and_then(|(_, payload)| payload.get()) else { return Ok(None) };
         let stored = match existing {
-            Some(copy) if !wanted.must_replace(copy) => self.patch(copy, &wanted.body(source, existing)).await?,
+            Some(copy) if !desired.must_replace(copy) => self.patch(copy, &desired.body(source, existing)).await?,
             _ => {
                 if let Some(copy) = existing {
                     self.delete(copy).await?;
                 }
-                let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
-                let created = cluster.create(kind, &wanted.place.namespace, &wanted.body(source, None)).await?;
-                Some(self.cache.shelf().write().put(Item::new(&created)))
+                let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
+                let created = client.create(kind, &desired.id.namespace, &desired.body(source, None)).await?;
+                Some(self.watch.store().write().put(CachedObject::new(&created)))
             }
         };
         match stored {
-            Some(stored) if !wanted.is_met_by(&stored) => {
+            Some(stored) if !desired.is_met_by(&stored) => {
                 Err(Error::Unexpected("the copy was stored with changes; look for a mutating webhook".into()))
             }
             stored => Ok(stored.map(|_| if existing.is_some() { Operation::Update } else { Operation::Create })),
@@ -141,30 +147,30 @@ impl Task {
     }
 
     /// `None` if the object has gone.
-    async fn patch(&self, item: &Item, patch: &Value) -> Result<Option<Arc<Item>>, Error> {
-        let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
-        match cluster.patch(kind, &item.place.namespace, &item.place.name, patch, Reply::Whole).await {
+    async fn patch(&self, object: &CachedObject, patch: &Value) -> Result<Option<Arc<CachedObject>>, Error> {
+        let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
+        match client.patch(kind, &object.id.namespace, &object.id.name, patch, Reply::Whole).await {
             // Removing the last finalizer deletes an object, yet returns it.
             Ok(reply) if !reply.is_deleting() || patch["metadata"]["finalizers"] != json!([]) => {
-                return Ok(Some(self.cache.shelf().write().put(Item::new(&reply))));
+                return Ok(Some(self.watch.store().write().put(CachedObject::new(&reply))));
             }
             Err(error) if !error.is_not_found() => return Err(error),
-            _ => self.forget(item),
+            _ => self.forget(object),
         }
         Ok(None)
     }
 
-    async fn delete(&self, copy: &Item) -> Result<(), Error> {
-        let (cluster, kind) = (&self.cache.site.client, &self.cache.query.kind);
-        match cluster.delete(kind, &copy.place.namespace, &copy.place.name, &copy.uid, &copy.resource_version).await {
-            Ok(reply) if reply.is_deleting() => _ = self.cache.shelf().write().put(Item::new(&reply)),
+    async fn delete(&self, copy: &CachedObject) -> Result<(), Error> {
+        let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
+        match client.delete(kind, &copy.id.namespace, &copy.id.name, &copy.uid, &copy.resource_version).await {
+            Ok(reply) if reply.is_deleting() => _ = self.watch.store().write().put(CachedObject::new(&reply)),
             Err(error) if !error.is_not_found() => return Err(error),
             _ => self.forget(copy),
         }
         Ok(())
     }
 
-    fn forget(&self, item: &Item) {
-        self.cache.shelf().write().remove_if(&item.place, |cached| cached.uid == item.uid);
+    fn forget(&self, object: &CachedObject) {
+        self.watch.store().write().remove_if(&object.id, |cached| cached.uid == object.uid);
     }
 }

@@ -10,8 +10,11 @@ use tokio::sync::{Notify, OnceCell};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    engine::store::{ALL, Scope, Shelf},
-    model::item::{Item, NamespacedName},
+    engine::store::Store,
+    model::{
+        cached::{CachedObject, NamespacedName},
+        scope::{ALL, Scope},
+    },
 };
 use crate::{
     base::{
@@ -32,12 +35,12 @@ pub struct Cluster {
     pub permits: WritePermits,
     is_remote: bool,
     health: Health,
-    caches: WeakMap<Query, Cache>,
+    watches: WeakMap<Query, SharedWatch>,
 }
 
 /// A running watch. It stops when its last user drops it.
-pub struct Cache {
-    pub site: Arc<Cluster>,
+pub struct SharedWatch {
+    pub cluster: Arc<Cluster>,
     pub query: Query,
     contents: Arc<Contents>,
     payloads: WeakMap<(NamespacedName, Version), Payload>,
@@ -49,7 +52,7 @@ pub type Payload = OnceCell<Object>;
 
 #[derive(Default)]
 struct Contents {
-    shelf: RecursiveRwLock<Shelf>,
+    store: RecursiveRwLock<Store>,
     /// By the namespace that they care about.
     listeners: Mutex<BTreeMap<Name, Vec<Weak<Notify>>>>,
 }
@@ -61,14 +64,14 @@ impl Cluster {
             client: remote.unwrap_or_else(|| context.client.clone()),
             permits: WritePermits::new(context.concurrency),
             health: context.health.clone(),
-            caches: WeakMap::default(),
+            watches: WeakMap::default(),
         }
     }
 
     /// The watch for a query. It will signal `wake` of changes within `interest`.
-    pub fn cache(self: &Arc<Self>, query: &Query, interest: &Scope, wake: &Arc<Notify>) -> Arc<Cache> {
-        let cache = self.caches.get(query, || self.start(query));
-        let (mut listeners, wake) = (cache.contents.listeners.lock(), Arc::downgrade(wake));
+    pub fn watch(self: &Arc<Self>, query: &Query, interest: &Scope, wake: &Arc<Notify>) -> Arc<SharedWatch> {
+        let watch = self.watches.get(query, || self.start(query));
+        let (mut listeners, wake) = (watch.contents.listeners.lock(), Arc::downgrade(wake));
         for namespace in interest.iter() {
             let known = listeners.entry(namespace.clone()).or_default();
             if !known.iter().any(|other| other.ptr_eq(&wake)) {
@@ -80,46 +83,52 @@ impl Cluster {
             }
         }
         drop(listeners);
-        cache
+        watch
     }
 
-    fn start(self: &Arc<Self>, query: &Query) -> Cache {
+    fn start(self: &Arc<Self>, query: &Query) -> SharedWatch {
         let contents = Arc::<Contents>::default();
         let resource = format!("{}{}", if self.is_remote { "remote:" } else { "" }, query.kind.resource());
         let (watch_health, sink) = (self.health.register(&resource).optional(), contents.clone());
         let watch = Watch::new(&self.client, query.clone(), watch_health, move |event| sink.receive(&event));
         let watch = AbortOnDropHandle::new(tokio::spawn(watch.run()));
-        Cache { site: self.clone(), query: query.clone(), contents, payloads: WeakMap::default(), _watch: watch }
+        SharedWatch {
+            cluster: self.clone(),
+            query: query.clone(),
+            contents,
+            payloads: WeakMap::default(),
+            _watch: watch,
+        }
     }
 }
 
-impl Cache {
-    pub fn shelf(&self) -> &RecursiveRwLock<Shelf> {
-        &self.contents.shelf
+impl SharedWatch {
+    pub fn store(&self) -> &RecursiveRwLock<Store> {
+        &self.contents.store
     }
 
-    pub fn payload(&self, source: &Item) -> Arc<Payload> {
-        self.payloads.get(&(source.place.clone(), source.version()), Payload::new)
+    pub fn payload(&self, source: &CachedObject) -> Arc<Payload> {
+        self.payloads.get(&(source.id.clone(), source.version()), Payload::new)
     }
 }
 
 impl Contents {
     fn receive(&self, event: &WatchEvent) {
-        let mut shelf = self.shelf.write();
+        let mut store = self.store.write();
         let namespace = match event {
             WatchEvent::Discovered(_) => return,
             WatchEvent::Update(update) => {
-                shelf.update(update);
+                store.update(update);
                 match update {
                     Update::Listing | Update::Listed(_) | Update::Failed => return,
                     Update::Applied(object) | Update::Deleted(object) => Some(object.namespace()),
                     Update::Synced(_) => None,
                 }
             }
-            WatchEvent::Up if shelf.failure.take().is_none() => return,
+            WatchEvent::Up if store.failure.take().is_none() => return,
             WatchEvent::Up => None,
             WatchEvent::Down(cause) => {
-                shelf.failure = Some(cause.clone());
+                store.failure = Some(cause.clone());
                 None
             }
         };

@@ -1,6 +1,7 @@
 //! What copying reads from the cluster's objects, as plain data.
 
-pub mod api;
-pub mod item;
+pub mod cached;
 pub mod naming;
+pub mod owner;
 pub mod policy;
+pub mod scope;

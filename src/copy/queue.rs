@@ -13,8 +13,8 @@ use super::{
     apply::{Operation, Task},
     cluster::Payload,
     engine::plan::Action,
-    model::item::NamespacedName,
-    watches::Links,
+    model::cached::NamespacedName,
+    watches::Watches,
 };
 use crate::{
     base::object::{Name, Version},
@@ -26,15 +26,15 @@ use crate::{
 
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// The same write again within this time means that something undoes it.
-const ECHO: Duration = Duration::from_secs(5);
+const REVERT_WINDOW: Duration = Duration::from_secs(5);
 
 /// Whether it is a source, and where.
 type Key = (bool, NamespacedName);
 
-pub struct Runner {
+pub struct Queue {
     copier: Arc<Copier>,
     owner: Name,
-    queue: VecDeque<Action>,
+    waiting: VecDeque<Action>,
     running: JoinSet<(Task, Result<Option<Operation>, Error>)>,
     in_flight: BTreeSet<Key>,
     history: BTreeMap<Key, Attempts>,
@@ -45,37 +45,40 @@ pub struct Runner {
 
 /// The recent writes to one object, all with the same aim.
 struct Attempts {
-    aim: Option<Version>,
+    source_version: Option<Version>,
     count: usize,
     not_before: Instant,
     error: Option<Error>,
 }
 
 fn key(action: &Action) -> Key {
-    (action.writes_source(), action.place().clone())
+    (action.writes_source(), action.id().clone())
 }
 
-fn aim(action: &Action) -> Option<Version> {
+fn source_version(action: &Action) -> Option<Version> {
     match action {
-        Action::Put(wanted, _) => Some(wanted.template.source.version()),
+        Action::Put(desired, _) => Some(desired.content.source.version()),
         _ => None,
     }
 }
 
-impl Runner {
+impl Queue {
     pub fn new(copier: Arc<Copier>, owner: Name) -> Self {
-        let (queue, running, in_flight, history, budget, payload) = Default::default();
-        Self { copier, owner, queue, running, in_flight, history, budget, payload }
+        let (waiting, running, in_flight, history, budget, payload) = Default::default();
+        Self { copier, owner, waiting, running, in_flight, history, budget, payload }
     }
 
     /// Replaces what has yet to start. Returns when the first action that is backing off is due.
     pub fn schedule(&mut self, actions: Vec<Action>) -> Option<Instant> {
         let now = Instant::now();
-        let aims: BTreeMap<_, _> = actions.iter().map(|action| (key(action), aim(action))).collect();
-        self.history.retain(|key, past| match aims.get(key) {
-            Some(aim) if past.error.is_some() => *aim == past.aim,
+        let source_versions: BTreeMap<_, _> =
+            actions.iter().map(|action| (key(action), source_version(action))).collect();
+        self.history.retain(|key, past| match source_versions.get(key) {
+            Some(source_version) if past.error.is_some() => *source_version == past.source_version,
             planned => {
-                planned.is_none_or(|aim| *aim == past.aim) && past.error.is_none() && now < past.not_before + ECHO
+                planned.is_none_or(|source_version| *source_version == past.source_version)
+                    && past.error.is_none()
+                    && now < past.not_before + REVERT_WINDOW
             }
         });
 
@@ -88,9 +91,9 @@ impl Runner {
             }
         }
         // Source by source, so that one payload is in memory at a time.
-        first.sort_by_key(aim);
-        self.queue = first.into_iter().chain(again).collect();
-        if self.queue.is_empty() {
+        first.sort_by_key(source_version);
+        self.waiting = first.into_iter().chain(again).collect();
+        if self.waiting.is_empty() {
             self.payload = None;
         }
         due
@@ -101,16 +104,16 @@ impl Runner {
         self.history.clear();
     }
 
-    pub fn start(&mut self, links: &Links) {
+    pub fn start(&mut self, watches: &Watches) {
         let concurrency = usize::from(self.copier.context.concurrency);
-        while let Some(next) = self.queue.front() {
+        while let Some(next) = self.waiting.front() {
             // Retries leave half the room, so a destination that hangs delays no other.
             let past = self.history.get(&key(next));
             let is_persistent = past.is_some_and(|past| past.error.is_some() && past.count > 1);
             if self.in_flight.len() >= if past.is_some() { concurrency.div_ceil(2) } else { concurrency } {
                 break;
             }
-            let Some(task) = self.queue.pop_front().and_then(|action| self.task(action, links)) else { continue };
+            let Some(task) = self.waiting.pop_front().and_then(|action| self.task(action, watches)) else { continue };
             self.in_flight.insert(key(&task.action));
             let (copier, budget) = (self.copier.clone(), self.budget.clone());
             self.running.spawn(async move {
@@ -124,15 +127,15 @@ impl Runner {
         }
     }
 
-    fn task(&mut self, action: Action, links: &Links) -> Option<Task> {
-        let caches = if action.writes_source() { &links.sources } else { &links.copies };
-        let cache = caches.of(&action.place().namespace)?.clone();
+    fn task(&mut self, action: Action, watches: &Watches) -> Option<Task> {
+        let written = if action.writes_source() { &watches.sources } else { &watches.copies };
+        let watch = written.of(&action.id().namespace)?.clone();
         let mut source = None;
-        if let Action::Put(wanted, _) = &action {
-            let cache = links.sources.of(&wanted.template.source.place.namespace)?;
-            source = Some((cache.clone(), self.payload.insert(cache.payload(&wanted.template.source)).clone()));
+        if let Action::Put(desired, _) = &action {
+            let watch = watches.sources.of(&desired.content.source.id.namespace)?;
+            source = Some((watch.clone(), self.payload.insert(watch.payload(&desired.content.source)).clone()));
         }
-        Some(Task { action, owner: self.owner.clone(), cache, source })
+        Some(Task { action, owner: self.owner.clone(), watch, source })
     }
 
     /// Waits for an action to end, and returns what it did to which copy.
@@ -148,12 +151,12 @@ impl Runner {
             .unwrap_or_default();
         let (operation, error) = result.map_or_else(|error| (None, Some(error)), |operation| (operation, None));
         let not_before = Instant::now() + error.as_ref().map_or(delay, |error| fit(delay, error));
-        self.history.insert(key, Attempts { aim: aim(&task.action), count, not_before, error });
-        operation.map(|operation| (operation, task.action.place().clone()))
+        self.history.insert(key, Attempts { source_version: source_version(&task.action), count, not_before, error });
+        operation.map(|operation| (operation, task.action.id().clone()))
     }
 
     pub fn is_idle(&self) -> bool {
-        self.queue.is_empty() && self.in_flight.is_empty()
+        self.waiting.is_empty() && self.in_flight.is_empty()
     }
 
     /// The writes that fail. A conflict or two is only a cache that was behind.

@@ -13,16 +13,16 @@ use super::{
     Copier,
     engine::{
         cleanup,
-        plan::{Problem, State, plan},
-        status::{Reach, Summary},
+        plan::{CopyState, Problem, plan},
+        status::{CleanupScope, Summary},
     },
     model::{
-        api::{Api, FINALIZER},
+        owner::{FINALIZER, OwnerKind},
         policy::{Phase, Policy},
     },
-    queue::Runner,
+    queue::Queue,
     report::Reporter,
-    watches::{Links, Unlinked},
+    watches::{Unavailable, Watches},
 };
 use crate::{
     base::object::{Object, ObjectRef},
@@ -30,39 +30,39 @@ use crate::{
 };
 
 /// How long work may go on before the status says so. Shorter work costs one status write.
-const PATIENCE: Duration = Duration::from_secs(3);
+const STATUS_DELAY: Duration = Duration::from_secs(3);
 /// The wait after something has failed that no watch will report as mended.
-const RETRY: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_secs(10);
 
-pub struct Worker {
+pub struct Reconciler {
     copier: Arc<Copier>,
-    api: Api,
+    owner_kind: OwnerKind,
     /// The latest that the watch or a reply has shown.
     owner: Object,
     wake: Arc<Notify>,
-    links: Links,
-    runner: Runner,
+    watches: Watches,
+    queue: Queue,
     reporter: Reporter,
     /// Since when the status has been held back.
     busy_since: Option<Instant>,
     /// When to look again although nothing has changed.
-    alarm: Option<Instant>,
+    requeue_at: Option<Instant>,
 }
 
-impl Worker {
-    pub fn new(copier: Arc<Copier>, api: Api, owner: Object) -> Self {
-        let runner = Runner::new(copier.clone(), owner.uid().into());
-        let reporter = Reporter::new(copier.clone(), api, ObjectRef::of(api.kind(), &owner));
+impl Reconciler {
+    pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, owner: Object) -> Self {
+        let queue = Queue::new(copier.clone(), owner.uid().into());
+        let reporter = Reporter::new(copier.clone(), owner_kind, ObjectRef::of(owner_kind.kind(), &owner));
         Self {
             copier,
-            api,
+            owner_kind,
             owner,
             wake: Arc::default(),
-            links: Links::default(),
-            runner,
+            watches: Watches::default(),
+            queue,
             reporter,
             busy_since: None,
-            alarm: None,
+            requeue_at: None,
         }
     }
 
@@ -71,34 +71,34 @@ impl Worker {
         let (mut stale, mut earliest) = (true, Instant::now());
         loop {
             if stale && Instant::now() >= earliest {
-                self.alarm = None;
+                self.requeue_at = None;
                 // Planning takes a tenth of the time at most, however many copies there are.
-                let planning = self.pass().await.unwrap_or_else(|error| self.failed(&error));
+                let planning = self.reconcile().await.unwrap_or_else(|error| self.failed(&error));
                 (stale, earliest) = (false, Instant::now() + planning * 9);
             }
-            self.runner.start(&self.links);
+            self.queue.start(&self.watches);
 
-            let alarm = if stale { Some(earliest) } else { self.alarm };
+            let requeue_at = if stale { Some(earliest) } else { self.requeue_at };
             tokio::select! {
                 changed = updates.changed() => match changed {
-                    Ok(()) => self.see(updates.borrow_and_update().clone()),
+                    Ok(()) => self.observe_owner(updates.borrow_and_update().clone()),
                     Err(_) => return,
                 },
-                done = self.runner.finished() => self.reporter.did(done),
+                done = self.queue.finished() => self.reporter.record_write(done),
                 () = self.wake.notified(), if !stale => {}
-                () = sleep_until(alarm.unwrap_or(earliest)), if alarm.is_some() => {}
+                () = sleep_until(requeue_at.unwrap_or(earliest)), if requeue_at.is_some() => {}
             }
             stale = true;
         }
     }
 
-    fn see(&mut self, owner: Object) {
+    fn observe_owner(&mut self, owner: Object) {
         if owner.version() < self.owner.version() || owner.uid() != self.owner.uid() {
             return;
         }
         if owner.0["metadata"]["generation"] != self.owner.0["metadata"]["generation"] {
-            self.runner.forget();
-            self.runner.schedule(Vec::new());
+            self.queue.forget();
+            self.queue.schedule(Vec::new());
         }
         self.owner = owner;
     }
@@ -108,74 +108,75 @@ impl Worker {
         if !error.is_conflict() && !error.is_not_found() {
             self.reporter.cannot_update(error);
         }
-        self.remind(Instant::now() + RETRY);
+        self.requeue(Instant::now() + RETRY_DELAY);
         Duration::ZERO
     }
 
-    fn remind(&mut self, at: Instant) {
-        self.alarm = Some(self.alarm.map_or(at, |alarm| alarm.min(at)));
+    fn requeue(&mut self, at: Instant) {
+        self.requeue_at = Some(self.requeue_at.map_or(at, |requeue_at| requeue_at.min(at)));
     }
 
     /// Returns how long the planning took.
-    async fn pass(&mut self) -> Result<Duration, Error> {
-        let (copier, reach) = (self.copier.clone(), Reach::of(&self.owner));
-        let linked = match self.policy() {
+    async fn reconcile(&mut self) -> Result<Duration, Error> {
+        let (copier, cleanup_scope) = (self.copier.clone(), CleanupScope::of(&self.owner));
+        let watched = match self.policy() {
             // The garbage collector takes a propagation's copies.
-            Ok(policy) if policy.phase == Phase::Ending && (policy.is_pull() || !self.has_finalizer()) => {
-                self.runner.schedule(Vec::new());
+            Ok(policy) if policy.phase == Phase::Terminating && (policy.is_propagation() || !self.has_finalizer()) => {
+                self.queue.schedule(Vec::new());
                 return Ok(Duration::ZERO);
             }
-            Ok(policy) => self.links.follow(&copier, &policy, &reach, &self.wake).await.map(|()| policy),
-            Err(problem) => Err(Unlinked::Failed(problem)),
+            Ok(policy) => self.watches.follow(&copier, &policy, &cleanup_scope, &self.wake).await.map(|()| policy),
+            Err(problem) => Err(Unavailable::Failed(problem)),
         };
-        let policy = match linked {
+        let policy = match watched {
             Ok(policy) => policy,
-            Err(gap) => {
-                self.runner.schedule(Vec::new());
-                self.remind(Instant::now() + RETRY);
-                return self.report(None, Summary::default(), Some(gap)).await.map(|()| Duration::ZERO);
+            Err(unavailable) => {
+                self.queue.schedule(Vec::new());
+                self.requeue(Instant::now() + RETRY_DELAY);
+                return self.report(None, Summary::default(), Some(unavailable)).await.map(|()| Duration::ZERO);
             }
         };
 
         let began = Instant::now();
-        let (plan, needs) = self.links.with_world(&copier.context.namespace, |world| {
-            let plan = plan(&policy, world);
-            let needs = cleanup::needs(&policy, world, &plan, &reach);
-            (plan, needs)
+        let (plan, cleanup) = self.watches.with_observed(&copier.context.namespace, |observed| {
+            let plan = plan(&policy, observed);
+            let cleanup = cleanup::assess(&policy, observed, &plan, &cleanup_scope);
+            (plan, cleanup)
         });
-        let (planning, gap) = (began.elapsed(), self.links.gap(&policy));
+        let (planning, unavailable) = (began.elapsed(), self.watches.unavailable(&policy));
 
         if copier.context.dry_run {
-            self.reporter.would_do(&plan.actions);
+            self.reporter.log_planned_writes(&plan.actions);
             return self
-                .report(Some(&policy), Summary { entries: plan.entries, problem: None }, gap)
+                .report(Some(&policy), Summary { copies: plan.copies, problem: None }, unavailable)
                 .await
                 .map(|()| planning);
         }
         // What clean-up will depend on is stored before the first copy is written.
-        if needs.finalizer && !self.has_finalizer() && policy.phase == Phase::Active {
+        if cleanup.finalizer && !self.has_finalizer() && policy.phase == Phase::Active {
             self.set_finalizer(true).await?;
         }
         // A write in flight may yet leave something where the plan saw nothing.
-        let next = if self.runner.is_idle() { needs.reach } else { needs.reach.union(&reach) };
-        if next != reach {
+        let next =
+            if self.queue.is_idle() { cleanup.cleanup_scope } else { cleanup.cleanup_scope.union(&cleanup_scope) };
+        if next != cleanup_scope {
             self.patch_status(json!({"reach": next})).await?;
             self.wake.notify_one();
         }
-        if let Some(due) = self.runner.schedule(plan.actions) {
-            self.remind(due);
+        if let Some(due) = self.queue.schedule(plan.actions) {
+            self.requeue(due);
         }
-        if policy.phase == Phase::Ending && !needs.finalizer && gap.is_none() && self.runner.is_idle() {
+        if policy.phase == Phase::Terminating && !cleanup.finalizer && unavailable.is_none() && self.queue.is_idle() {
             self.set_finalizer(false).await?;
         } else {
-            self.report(Some(&policy), Summary { entries: plan.entries, problem: None }, gap).await?;
+            self.report(Some(&policy), Summary { copies: plan.copies, problem: None }, unavailable).await?;
         }
         Ok(planning)
     }
 
     fn policy(&self) -> Result<Policy, Problem> {
-        let policy = self.api.policy(&self.owner).map_err(|why| Problem::new("InvalidSpec", why))?;
-        if self.api == Api::Mirror && !self.copier.config.mirrors.contains(&policy.kind) {
+        let policy = self.owner_kind.policy(&self.owner).map_err(|why| Problem::new("InvalidSpec", why))?;
+        if self.owner_kind == OwnerKind::Mirror && !self.copier.config.mirrors.contains(&policy.kind) {
             return Err(Problem::new(
                 "KindDisabled",
                 format!("bumper's config does not list {} in copies.mirrors", policy.kind.name()),
@@ -188,15 +189,15 @@ impl Worker {
         &mut self,
         policy: Option<&Policy>,
         mut summary: Summary,
-        gap: Option<Unlinked>,
+        unavailable: Option<Unavailable>,
     ) -> Result<(), Error> {
-        let loading = matches!(gap, Some(Unlinked::Loading));
+        let loading = matches!(unavailable, Some(Unavailable::Loading));
         let suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
         self.add_failures(&mut summary);
-        summary.problem = match gap {
+        summary.problem = match unavailable {
             _ if suspended => Some(Problem::new("Suspended", "spec.suspend is set")),
-            Some(Unlinked::Failed(problem)) => Some(problem),
-            Some(Unlinked::Loading) => Some(Problem::new("Syncing", "waiting for a list")),
+            Some(Unavailable::Failed(problem)) => Some(problem),
+            Some(Unavailable::Loading) => Some(Problem::new("Syncing", "waiting for a list")),
             None => summary.problem,
         };
         self.reporter.count(policy.map(|policy| policy.kind), &summary);
@@ -205,18 +206,18 @@ impl Worker {
         if loading && self.owner.0["status"]["observedGeneration"] == self.owner.0["metadata"]["generation"] {
             return Ok(());
         }
-        let pending = !suspended && summary.entries.iter().any(|entry| entry.state == State::Pending);
-        if loading || pending || !self.runner.is_idle() {
-            let deadline = *self.busy_since.get_or_insert_with(Instant::now) + PATIENCE;
+        let pending = !suspended && summary.copies.iter().any(|entry| entry.state == CopyState::Pending);
+        if loading || pending || !self.queue.is_idle() {
+            let deadline = *self.busy_since.get_or_insert_with(Instant::now) + STATUS_DELAY;
             if Instant::now() < deadline {
-                self.remind(deadline);
+                self.requeue(deadline);
                 return Ok(());
             }
         }
         self.busy_since = None;
 
         self.reporter.announce(&self.owner, &summary);
-        let status = summary.status(self.api, &self.owner, Timestamp::now());
+        let status = summary.status(self.owner_kind, &self.owner, Timestamp::now());
         let stored = &self.owner.0["status"];
         if status.as_object().into_iter().flatten().any(|(field, value)| stored[field] != *value) {
             self.patch_status(status).await?;
@@ -226,17 +227,17 @@ impl Worker {
 
     fn add_failures(&self, summary: &mut Summary) {
         let mut of_copies = BTreeMap::new();
-        for ((is_source, place), error) in self.runner.failures() {
+        for ((is_source, id), error) in self.queue.failures() {
             if *is_source {
                 summary.problem =
-                    Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {place}: {error}")));
+                    Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
             } else {
-                of_copies.insert(place, error);
+                of_copies.insert(id, error);
             }
         }
-        for entry in summary.entries.iter_mut().filter(|entry| entry.state == State::Pending) {
-            if let Some(error) = of_copies.get(&entry.place) {
-                entry.state = State::Blocked(Problem::new("WriteFailed", error.to_string()));
+        for entry in summary.copies.iter_mut().filter(|entry| entry.state == CopyState::Pending) {
+            if let Some(error) = of_copies.get(&entry.id) {
+                entry.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
             }
         }
     }
@@ -250,30 +251,31 @@ impl Worker {
         let finalizers: Value = others.chain(wanted.then_some(FINALIZER)).collect();
         let patch = json!({"metadata": {"resourceVersion": self.owner.resource_version(), "finalizers": finalizers}});
         let copier = self.copier.clone();
-        let _writing = copier.may_write().await.ok_or_else(stood_down)?;
-        let reply = copier.context.client.patch(&self.api.kind(), "", self.owner.name(), &patch, Reply::Whole).await?;
-        self.see(reply);
+        let _writing = copier.may_write().await.ok_or_else(not_leader)?;
+        let reply =
+            copier.context.client.patch(&self.owner_kind.kind(), "", self.owner.name(), &patch, Reply::Whole).await?;
+        self.observe_owner(reply);
         Ok(())
     }
 
     async fn patch_status(&mut self, status: Value) -> Result<(), Error> {
         if self.copier.context.dry_run {
-            self.reporter.would_report(&status);
+            self.reporter.log_planned_status(&status);
             self.owner.0["status"] = status;
             return Ok(());
         }
         let (copier, patch) = (self.copier.clone(), json!({"metadata": {"uid": self.owner.uid()}, "status": status}));
-        let _writing = copier.may_write().await.ok_or_else(stood_down)?;
+        let _writing = copier.may_write().await.ok_or_else(not_leader)?;
         let reply = copier
             .context
             .client
-            .patch_status(&self.api.kind(), self.owner.namespace(), self.owner.name(), &patch)
+            .patch_status(&self.owner_kind.kind(), self.owner.namespace(), self.owner.name(), &patch)
             .await?;
-        self.see(reply);
+        self.observe_owner(reply);
         Ok(())
     }
 }
 
-fn stood_down() -> Error {
+fn not_leader() -> Error {
     Error::Unexpected("this replica no longer leads".into())
 }

@@ -12,10 +12,10 @@ use super::{
     Copier,
     apply::Operation,
     engine::{
-        plan::{Action, State},
+        plan::{Action, CopyState},
         status::{Summary, ready_condition},
     },
-    model::{api::Api, item::NamespacedName},
+    model::{cached::NamespacedName, owner::OwnerKind},
 };
 use crate::{
     base::object::{Name, Object, ObjectRef, SourceKind, Version},
@@ -27,10 +27,10 @@ use crate::{
 const COPY_STATES: [&str; 4] = ["ready", "detached", "pending", "blocked"];
 
 /// By the uid of the custom resource.
-pub type Tallies = Arc<Mutex<BTreeMap<Name, Tally>>>;
+pub type MetricsByOwner = Arc<Mutex<BTreeMap<Name, OwnerMetrics>>>;
 
-pub struct Tally {
-    api: Api,
+pub struct OwnerMetrics {
+    owner_kind: OwnerKind,
     state: &'static str,
     kind: Option<SourceKind>,
     /// In the order of [`COPY_STATES`].
@@ -40,21 +40,21 @@ pub struct Tally {
 /// Speaks for one custom resource.
 pub struct Reporter {
     copier: Arc<Copier>,
-    api: Api,
+    owner_kind: OwnerKind,
     owner: ObjectRef,
     /// By an Event's reason: the first copy and the count, since the last announcement.
     done: BTreeMap<&'static str, (NamespacedName, usize)>,
     last_error: Option<Error>,
     /// In a dry run: the writes that have been logged, each with the version of its source.
-    foretold: BTreeSet<(&'static str, NamespacedName, Option<Version>)>,
+    logged_writes: BTreeSet<(&'static str, NamespacedName, Option<Version>)>,
 }
 
 impl Reporter {
-    pub fn new(copier: Arc<Copier>, api: Api, owner: ObjectRef) -> Self {
-        Self { copier, api, owner, done: BTreeMap::new(), last_error: None, foretold: BTreeSet::new() }
+    pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, owner: ObjectRef) -> Self {
+        Self { copier, owner_kind, owner, done: BTreeMap::new(), last_error: None, logged_writes: BTreeSet::new() }
     }
 
-    pub fn did(&mut self, done: Option<(Operation, NamespacedName)>) {
+    pub fn record_write(&mut self, done: Option<(Operation, NamespacedName)>) {
         let Some((operation, copy)) = done else { return };
         tracing::debug!(owner = %self.owner, %copy, operation = operation.name(), "wrote a copy");
         let reason = match operation {
@@ -66,24 +66,24 @@ impl Reporter {
     }
 
     /// Logs each write that the last plan did not have.
-    pub fn would_do(&mut self, actions: &[Action]) {
+    pub fn log_planned_writes(&mut self, actions: &[Action]) {
         let described = actions.iter().map(|action| {
             let (verb, version) = match action {
-                Action::Put(wanted, _) => ("write a copy", Some(wanted.template.source.version())),
+                Action::Put(desired, _) => ("write a copy", Some(desired.content.source.version())),
                 Action::Delete(_) => ("delete a copy", None),
                 Action::Release(_) | Action::Detach(_) => ("release a copy", None),
-                Action::Finalize(_, true) => ("add a finalizer to a source, and then copy it", None),
-                Action::Finalize(_, false) => ("remove a finalizer from a source", None),
+                Action::SetFinalizer(_, true) => ("add a finalizer to a source, and then copy it", None),
+                Action::SetFinalizer(_, false) => ("remove a finalizer from a source", None),
             };
-            (verb, action.place().clone(), version)
+            (verb, action.id().clone(), version)
         });
-        let before = std::mem::replace(&mut self.foretold, described.collect());
-        for (verb, object, _) in self.foretold.difference(&before) {
+        let before = std::mem::replace(&mut self.logged_writes, described.collect());
+        for (verb, object, _) in self.logged_writes.difference(&before) {
             tracing::info!(owner = %self.owner, %object, "would {verb}");
         }
     }
 
-    pub fn would_report(&self, status: &Value) {
+    pub fn log_planned_status(&self, status: &Value) {
         tracing::info!(owner = %self.owner, reason = status["conditions"][0]["reason"].as_str(), "would write the status");
     }
 
@@ -95,9 +95,9 @@ impl Reporter {
             tracing::info!(%owner, reason, copies, "copies written");
             events.normal(owner.clone(), reason, &copies);
         }
-        let obstacle = summary.obstacle().filter(|it| !matches!(it.reason, "Syncing" | "Suspended"));
+        let unready_reason = summary.unready_reason().filter(|it| !matches!(it.reason, "Syncing" | "Suspended"));
         if let Some(problem) =
-            obstacle.filter(|it| ready_condition(before).is_none_or(|was| was["reason"] != it.reason))
+            unready_reason.filter(|it| ready_condition(before).is_none_or(|was| was["reason"] != it.reason))
         {
             tracing::warn!(%owner, reason = problem.reason, cause = problem.message, "not ready");
             events.warning(owner.clone(), problem.reason, &problem.message);
@@ -112,36 +112,40 @@ impl Reporter {
 
     pub fn count(&self, kind: Option<SourceKind>, summary: &Summary) {
         let mut copies = [0; 4];
-        for entry in &summary.entries {
+        for entry in &summary.copies {
             copies[match entry.state {
-                State::Ready => 0,
-                State::Detached => 1,
-                State::Pending => 2,
-                State::Blocked(_) => 3,
+                CopyState::Ready => 0,
+                CopyState::Detached => 1,
+                CopyState::Pending => 2,
+                CopyState::Blocked(_) => 3,
             }] += 1;
         }
-        let state =
-            summary.obstacle().map_or("ready", |it| if it.reason == "Suspended" { "suspended" } else { "unready" });
-        self.copier.tallies.lock().insert(self.owner.uid.clone(), Tally { api: self.api, state, kind, copies });
+        let state = summary
+            .unready_reason()
+            .map_or("ready", |it| if it.reason == "Suspended" { "suspended" } else { "unready" });
+        self.copier
+            .owner_metrics
+            .lock()
+            .insert(self.owner.uid.clone(), OwnerMetrics { owner_kind: self.owner_kind, state, kind, copies });
     }
 }
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        self.copier.tallies.lock().remove(&self.owner.uid);
+        self.copier.owner_metrics.lock().remove(&self.owner.uid);
     }
 }
 
-pub fn publish(metrics: &Metrics, config: &Copies, tallies: &BTreeMap<Name, Tally>) {
-    for api in Api::enabled(config) {
+pub fn publish(metrics: &Metrics, config: &Copies, owner_metrics: &BTreeMap<Name, OwnerMetrics>) {
+    for owner_kind in OwnerKind::enabled(config) {
         for state in ["ready", "unready", "suspended"] {
-            let owners = tallies.values().filter(|tally| tally.api == api && tally.state == state);
-            set(&metrics.copy_owners, &[&api.kind().name, state], owners.count());
+            let owners = owner_metrics.values().filter(|owner| owner.owner_kind == owner_kind && owner.state == state);
+            set(&metrics.copy_owners, &[&owner_kind.kind().name, state], owners.count());
         }
     }
     for kind in config.kinds() {
         for (at, state) in COPY_STATES.into_iter().enumerate() {
-            let counts = tallies.values().filter(|tally| tally.kind == Some(kind)).map(|tally| tally.copies[at]);
+            let counts = owner_metrics.values().filter(|owner| owner.kind == Some(kind)).map(|owner| owner.copies[at]);
             set(&metrics.copies, &[kind.name(), state], counts.sum());
         }
         for operation in Operation::ALL {

@@ -1,4 +1,4 @@
-//! The watches that one policy needs, and the [`World`] that they show.
+//! The watches that one policy needs, and the [`Observed`] that they show.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,16 +8,17 @@ use tokio::sync::Notify;
 
 use super::{
     Copier,
-    cluster::{Cache, Cluster},
+    cluster::{Cluster, SharedWatch},
     engine::{
-        plan::{Problem, World},
-        status::Reach,
-        store::{ALL, Scope, View},
+        plan::{Observed, Problem},
+        status::CleanupScope,
+        store::View,
     },
     kubeconfig,
     model::{
-        item::NamespacedName,
+        cached::NamespacedName,
         policy::{Namespaces, OwnerRef, Phase, Policy},
+        scope::{ALL, Scope},
     },
 };
 use crate::{
@@ -30,149 +31,156 @@ use crate::{
 
 /// Watches by the namespace that each covers.
 #[derive(Default)]
-pub struct Caches(BTreeMap<Name, Arc<Cache>>);
+pub struct WatchSet(BTreeMap<Name, Arc<SharedWatch>>);
 
 #[derive(Default)]
-pub struct Links {
-    pub sources: Caches,
-    pub copies: Caches,
-    namespaces: Caches,
-    own_namespaces: Caches,
-    anchors: Caches,
+pub struct Watches {
+    pub sources: WatchSet,
+    pub copies: WatchSet,
+    namespaces: WatchSet,
+    local_namespaces: WatchSet,
+    owner_objects: WatchSet,
     /// By the name of their Secret.
     remotes: BTreeMap<Name, Remote>,
 }
 
 struct Remote {
-    secret: Arc<Cache>,
+    secret: Arc<SharedWatch>,
     /// With the digest of the kubeconfig that it was made from.
-    site: Option<(Digest, Arc<Cluster>)>,
+    cluster: Option<(Digest, Arc<Cluster>)>,
 }
 
 /// Why there is no world to plan in.
-pub enum Unlinked {
+pub enum Unavailable {
     Loading,
     Failed(Problem),
 }
 
-impl Caches {
-    pub fn of(&self, namespace: &str) -> Option<&Arc<Cache>> {
+impl WatchSet {
+    pub fn of(&self, namespace: &str) -> Option<&Arc<SharedWatch>> {
         self.0.get(ALL).or_else(|| self.0.get(namespace))
     }
 }
 
-impl Links {
+impl Watches {
     /// Starts the watches that the policy needs, and lets go of the others.
     pub async fn follow(
         &mut self,
         copier: &Copier,
         policy: &Policy,
-        reach: &Reach,
+        cleanup_scope: &CleanupScope,
         wake: &Arc<Notify>,
-    ) -> Result<(), Unlinked> {
-        let ending = policy.phase == Phase::Ending;
-        let unless_ending = |scope: Scope| if ending { Scope::default() } else { scope };
+    ) -> Result<(), Unavailable> {
+        let terminating = policy.phase == Phase::Terminating;
+        let unless_terminating = |scope: Scope| if terminating { Scope::default() } else { scope };
         // In this cluster one watch serves everyone. In another, Roles in the namespaces must be enough.
-        let scope = |cluster: &Option<Name>, wanted, reached| {
-            cluster.as_ref().map_or_else(Scope::all, |_| unless_ending(wanted).union(reached))
+        let scope = |cluster: &Option<Name>, wanted, to_clean_up| {
+            cluster.as_ref().map_or_else(Scope::all, |_| unless_terminating(wanted).union(to_clean_up))
         };
-        let from_scope = scope(&policy.from.cluster, policy.from.namespaces.clone(), &reach.from);
-        let to_scope = scope(&policy.to.cluster, policy.destinations(), &reach.to);
-        let from = self.site(copier, policy.from.cluster.as_ref().filter(|_| !from_scope.is_empty()), wake).await?;
-        let to = self.site(copier, policy.to.cluster.as_ref().filter(|_| !to_scope.is_empty()), wake).await?;
+        let from_scope = scope(&policy.from.cluster, policy.from.namespaces.clone(), &cleanup_scope.from);
+        let to_scope = scope(&policy.to.cluster, policy.destinations(), &cleanup_scope.to);
+        let from = self.cluster(copier, policy.from.cluster.as_ref().filter(|_| !from_scope.is_empty()), wake).await?;
+        let to = self.cluster(copier, policy.to.cluster.as_ref().filter(|_| !to_scope.is_empty()), wake).await?;
 
         // There can be thousands of propagations, so each hears only of its two namespaces.
         let interest =
-            if policy.is_pull() { policy.from.namespaces.union(&policy.destinations()) } else { Scope::all() };
-        let caches = |site: &Arc<Cluster>, scope: &Scope, query: Query| {
-            let cache = |part: &Name| {
+            if policy.is_propagation() { policy.from.namespaces.union(&policy.destinations()) } else { Scope::all() };
+        let watches = |cluster: &Arc<Cluster>, scope: &Scope, query: Query| {
+            let watch = |part: &Name| {
                 let namespace = Some(part.clone()).filter(|part| **part != *ALL);
-                (part.clone(), site.cache(&Query { namespace, ..query.clone() }, &interest, wake))
+                (part.clone(), cluster.watch(&Query { namespace, ..query.clone() }, &interest, wake))
             };
-            Caches(scope.iter().map(cache).collect())
+            WatchSet(scope.iter().map(watch).collect())
         };
-        let all_if =
-            |needed: bool| if needed && !policy.is_pull() { unless_ending(Scope::all()) } else { Scope::default() };
+        let all_if = |needed: bool| {
+            if needed && !policy.is_propagation() { unless_terminating(Scope::all()) } else { Scope::default() }
+        };
         let selects = matches!(policy.to.namespaces, Namespaces::Selected(_));
 
-        self.sources = caches(&from, &from_scope, Query::sources(policy.kind, None));
-        self.copies = caches(&to, &to_scope, Query::sources(policy.kind, None));
-        self.namespaces = caches(&to, &all_if(selects || policy.to.cluster.is_none()), Query::namespaces());
-        self.own_namespaces = caches(&copier.local, &all_if(true), Query::namespaces());
-        self.anchors = match &policy.to.anchor {
-            OwnerRef::Found { kind, name } if !ending => {
+        self.sources = watches(&from, &from_scope, Query::sources(policy.kind, None));
+        self.copies = watches(&to, &to_scope, Query::sources(policy.kind, None));
+        self.namespaces = watches(&to, &all_if(selects || policy.to.cluster.is_none()), Query::namespaces());
+        self.local_namespaces = watches(&copier.local, &all_if(true), Query::namespaces());
+        self.owner_objects = match &policy.to.owner_ref {
+            OwnerRef::Found { kind, name } if !terminating => {
                 let scope = scope(&policy.to.cluster, policy.destinations(), &Scope::default());
-                caches(&to, &scope, Query::new(kind.clone(), None).named(name).metadata())
+                watches(&to, &scope, Query::new(kind.clone(), None).named(name).metadata())
             }
-            _ => Caches::default(),
+            _ => WatchSet::default(),
         };
         Ok(())
     }
 
     /// The cluster whose kubeconfig is in `secret`, or else this one.
-    async fn site(
+    async fn cluster(
         &mut self,
         copier: &Copier,
         secret: Option<&Name>,
         wake: &Arc<Notify>,
-    ) -> Result<Arc<Cluster>, Unlinked> {
+    ) -> Result<Arc<Cluster>, Unavailable> {
         let Some(name) = secret else { return Ok(copier.local.clone()) };
-        let home = &copier.context.namespace;
+        let controller_namespace = &copier.context.namespace;
         let remote = self.remotes.entry(name.clone()).or_insert_with(|| {
-            let query = Query::sources(SourceKind::Secret, Some(home.as_str().into())).named(name);
-            Remote { secret: copier.local.cache(&query, &Scope::all(), wake), site: None }
+            let query = Query::sources(SourceKind::Secret, Some(controller_namespace.as_str().into())).named(name);
+            Remote { secret: copier.local.watch(&query, &Scope::all(), wake), cluster: None }
         });
-        let invalid =
-            |why: &str| Unlinked::Failed(Problem::new("InvalidKubeconfig", format!("the Secret {home}/{name}: {why}")));
+        let invalid = |why: &str| {
+            Unavailable::Failed(Problem::new(
+                "InvalidKubeconfig",
+                format!("the Secret {controller_namespace}/{name}: {why}"),
+            ))
+        };
 
         let digest = {
-            let shelf = remote.secret.shelf().read();
-            if !shelf.is_current() {
-                return Err(shelf.failure.as_deref().map_or(Unlinked::Loading, invalid));
+            let store = remote.secret.store().read();
+            if !store.is_current() {
+                return Err(store.failure.as_deref().map_or(Unavailable::Loading, invalid));
             }
-            let secret = shelf.get(&NamespacedName::new(home, name)).ok_or_else(|| invalid("it does not exist"))?;
-            let datum = secret.data.iter().find(|datum| &*datum.key == "kubeconfig");
-            datum.ok_or_else(|| invalid("it has no key `kubeconfig`"))?.value
+            let secret = store
+                .get(&NamespacedName::new(controller_namespace, name))
+                .ok_or_else(|| invalid("it does not exist"))?;
+            let entry = secret.data.iter().find(|entry| &*entry.key == "kubeconfig");
+            entry.ok_or_else(|| invalid("it has no key `kubeconfig`"))?.value
         };
-        if let Some((_, site)) = remote.site.as_ref().filter(|(made_from, _)| *made_from == digest) {
-            return Ok(site.clone());
+        if let Some((_, cluster)) = remote.cluster.as_ref().filter(|(made_from, _)| *made_from == digest) {
+            return Ok(cluster.clone());
         }
-        let (digest, site) = connect(copier, name).await.map_err(|why| invalid(&why))?;
-        remote.site = Some((digest, site.clone()));
-        Ok(site)
+        let (digest, cluster) = connect(copier, name).await.map_err(|why| invalid(&why))?;
+        remote.cluster = Some((digest, cluster.clone()));
+        Ok(cluster)
     }
 
-    fn all(&self) -> [&Caches; 5] {
-        [&self.sources, &self.copies, &self.namespaces, &self.own_namespaces, &self.anchors]
+    fn all(&self) -> [&WatchSet; 5] {
+        [&self.sources, &self.copies, &self.namespaces, &self.local_namespaces, &self.owner_objects]
     }
 
-    pub fn with_world<T>(&self, home: &str, look: impl FnOnce(&World<'_>) -> T) -> T {
+    pub fn with_observed<T>(&self, controller_namespace: &str, look: impl FnOnce(&Observed<'_>) -> T) -> T {
         // One watch can be both the sources and the copies, so its lock is taken twice.
         let guards =
-            self.all().map(|caches| caches.0.iter().map(|(part, it)| (part, it.shelf().read())).collect::<Vec<_>>());
-        let [sources, copies, namespaces, own_namespaces, anchors] = guards
+            self.all().map(|watches| watches.0.iter().map(|(part, it)| (part, it.store().read())).collect::<Vec<_>>());
+        let [sources, copies, namespaces, local_namespaces, owner_objects] = guards
             .each_ref()
-            .map(|guards| View(guards.iter().map(|(part, shelf)| (Name::clone(part), &**shelf)).collect()));
-        look(&World { sources, copies, namespaces, own_namespaces, anchors, home })
+            .map(|guards| View(guards.iter().map(|(part, store)| (Name::clone(part), &**store)).collect()));
+        look(&Observed { sources, copies, namespaces, local_namespaces, owner_objects, controller_namespace })
     }
 
     /// Why some part of the world is unknown.
-    pub fn gap(&self, policy: &Policy) -> Option<Unlinked> {
+    pub fn unavailable(&self, policy: &Policy) -> Option<Unavailable> {
         let (from, to) = (&policy.from.cluster, &policy.to.cluster);
-        let mut gap = None;
-        for (caches, cluster) in self.all().into_iter().zip([from, to, to, &None, to]) {
-            for cache in caches.0.values() {
-                let shelf = cache.shelf().read();
-                if let Some(cause) = &shelf.failure {
-                    let namespace = cache.query.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default();
+        let mut unavailable = None;
+        for (watches, cluster) in self.all().into_iter().zip([from, to, to, &None, to]) {
+            for watch in watches.0.values() {
+                let store = watch.store().read();
+                if let Some(cause) = &store.failure {
+                    let namespace = watch.query.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default();
                     let cluster = cluster.as_ref().map(|it| format!(" of the cluster {it}")).unwrap_or_default();
-                    let message = format!("cannot read {}{namespace}{cluster}: {cause}", cache.query.kind.resource());
-                    return Some(Unlinked::Failed(Problem::new("Unreadable", message)));
+                    let message = format!("cannot read {}{namespace}{cluster}: {cause}", watch.query.kind.resource());
+                    return Some(Unavailable::Failed(Problem::new("Unreadable", message)));
                 }
-                gap = gap.or((!shelf.is_current()).then_some(Unlinked::Loading));
+                unavailable = unavailable.or((!store.is_current()).then_some(Unavailable::Loading));
             }
         }
-        gap
+        unavailable
     }
 }
 
@@ -188,10 +196,10 @@ async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Cluster>),
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     // These errors can quote the credentials.
     let config = config.map_err(|_| "its current context, its server or its CA is missing or malformed")?;
-    let cluster = context.client.another(config).map_err(|error| match error {
+    let client = context.client.another(config).map_err(|error| match error {
         crate::k8s::connect::Error::Malformed(why) => why,
         _ => "its token, certificate or key is malformed",
     })?;
     let digest = Digest::of([encoded]);
-    Ok((digest, copier.remotes.get(&digest, || Cluster::new(context, Some(cluster)))))
+    Ok((digest, copier.remotes.get(&digest, || Cluster::new(context, Some(client)))))
 }

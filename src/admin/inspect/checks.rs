@@ -8,7 +8,7 @@ use super::{
 use crate::{
     base::object::Kind,
     config::Config,
-    copy::model::api::Api,
+    copy::model::owner::OwnerKind,
     k8s::{discovery, discovery::ApiResource},
     rule::{Rule, path::merge},
 };
@@ -49,7 +49,7 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
         }
     }
     let copies = &session.config.copies;
-    let apis = Api::enabled(copies).map(|api| (api.kind(), "bumper crds | kubectl apply -f -"));
+    let apis = OwnerKind::enabled(copies).map(|api| (api.kind(), "bumper crds | kubectl apply -f -"));
     for (kind, remedy) in apis.chain(copies.owners.iter().map(|kind| (kind.clone(), "install its CRD"))) {
         let found = check_served(session, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
         nodes.push(match found {

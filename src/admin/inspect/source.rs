@@ -21,8 +21,8 @@ use crate::{
         },
     },
     copy::model::{
-        api::Api,
-        item::{Item, NamespacedName, OWNER_LABEL},
+        cached::{CachedObject, NamespacedName, OWNER_LABEL},
+        owner::OwnerKind,
         policy::{Phase, Policy},
     },
     k8s::Query,
@@ -47,8 +47,8 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     }
 
     let mut root = impact.tree(object, 0);
-    if let Some(mark) = Item::new(object).mark {
-        root = root.detail(format!("copied from {} by {}", mark.origin.source, mark.origin.owner));
+    if let Some(mark) = CachedObject::new(object).mark {
+        root = root.detail(format!("copied from {} by {}", mark.provenance.source, mark.provenance.owner));
     }
     if root.children.is_empty() && unreadable.is_empty() {
         root = root.detail("nothing refers to it");
@@ -73,11 +73,11 @@ impl Impact<'_> {
     async fn read_copies(&mut self) -> Vec<Node> {
         let Session { client, config, .. } = self.session;
         let mut unreadable = Vec::new();
-        let enabled = |api: &Api| match api {
-            Api::Propagation => self.kind == SourceKind::ConfigMap,
-            Api::Mirror => config.copies.mirrors.contains(&self.kind),
+        let enabled = |api: &OwnerKind| match api {
+            OwnerKind::Propagation => self.kind == SourceKind::ConfigMap,
+            OwnerKind::Mirror => config.copies.mirrors.contains(&self.kind),
         };
-        for api in Api::enabled(&config.copies).filter(enabled) {
+        for api in OwnerKind::enabled(&config.copies).filter(enabled) {
             let query = Query::new(api.kind(), None);
             match client.collect(&query).await {
                 Ok(owners) => self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok())),
@@ -92,8 +92,8 @@ impl Impact<'_> {
 
         let query = Query::sources(self.kind, None).labelled(OWNER_LABEL).metadata();
         let listed = client.list(&query, |copy| {
-            if let Some(mark) = Item::new(&copy).mark {
-                self.copies.entry((mark.origin.uid, mark.origin.source)).or_default().push(copy);
+            if let Some(mark) = CachedObject::new(&copy).mark {
+                self.copies.entry((mark.provenance.uid, mark.provenance.source)).or_default().push(copy);
             }
         });
         if let Err(error) = listed.await {
@@ -145,9 +145,9 @@ impl Impact<'_> {
     /// Returns the policies of the Mirrors and ConfigMapPropagations that copy this source.
     fn policies_selecting(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
         let (item, controller_namespace) =
-            (Item::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
+            (CachedObject::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
         self.policies.iter().filter(move |policy| {
-            depth < MAX_COPY_DEPTH && policy.phase != Phase::Ending && policy.selects(&item, controller_namespace)
+            depth < MAX_COPY_DEPTH && policy.phase != Phase::Terminating && policy.selects(&item, controller_namespace)
         })
     }
 
@@ -166,7 +166,7 @@ impl Impact<'_> {
         if policy.phase == Phase::Suspended {
             node = node.is(State::Held).detail("it is suspended");
         }
-        if let Some(keys) = &policy.content.keys {
+        if let Some(keys) = &policy.projection.keys {
             node = node.detail(format!("copies only these keys: {}", abbreviate(keys)));
         }
         if let Some(cluster) = &policy.to.cluster {
@@ -180,7 +180,7 @@ impl Impact<'_> {
             return node.detail("it has made no copy; if it should have, its status says why");
         }
         node.with(copies.iter().map(|copy| {
-            if policy.is_detached(&Item::new(copy)) {
+            if policy.is_detached(&CachedObject::new(copy)) {
                 Node::new(ObjectRef::of(self.kind.kind(), copy).to_string())
                     .is(State::NotFollowed)
                     .detail("it is detached")

@@ -3,53 +3,55 @@
 use std::sync::Arc;
 
 use super::{
-    plan::{Plan, World},
-    status::Reach,
-    store::{ALL, Scope, View},
+    plan::{Observed, Plan},
+    status::CleanupScope,
+    store::View,
 };
 use crate::copy::model::{
-    item::Item,
+    cached::CachedObject,
     policy::{Phase, Policy},
+    scope::{ALL, Scope},
 };
 
-pub struct Needs {
+pub struct Cleanup {
     /// Whether it has, or is about to have, anything to clean up.
     pub finalizer: bool,
-    pub reach: Reach,
+    pub cleanup_scope: CleanupScope,
 }
 
-pub fn needs(policy: &Policy, world: &World<'_>, plan: &Plan, before: &Reach) -> Needs {
+pub fn assess(policy: &Policy, observed: &Observed<'_>, plan: &Plan, before: &CleanupScope) -> Cleanup {
     let uid = &policy.owner.uid;
     let (copies, guarded): (Vec<_>, Vec<_>) =
-        (world.copies.copies_of(uid).collect(), world.sources.waiting_for(uid).collect());
+        (observed.copies.copies_of(uid).collect(), observed.sources.sources_finalized_by(uid).collect());
     let idle = plan.actions.is_empty() && copies.is_empty() && guarded.is_empty();
-    let engaged = !idle && !policy.is_pull();
+    let engaged = !idle && !policy.is_propagation();
 
-    let active =
-        |scope: Scope, needed: bool| if needed && policy.phase != Phase::Ending { scope } else { Scope::default() };
-    let mut reach = Reach::default();
+    let active = |scope: Scope, needed: bool| {
+        if needed && policy.phase != Phase::Terminating { scope } else { Scope::default() }
+    };
+    let mut cleanup_scope = CleanupScope::default();
     if policy.from.cluster.is_some() {
         let wanted = active(policy.from.namespaces.clone(), policy.source_finalizer);
-        reach.from = next(&before.from, &wanted, engaged, &world.sources, &guarded);
+        cleanup_scope.from = next(&before.from, &wanted, engaged, &observed.sources, &guarded);
     }
     if policy.to.cluster.is_some() {
-        reach.to = next(&before.to, &active(policy.destinations(), true), engaged, &world.copies, &copies);
+        cleanup_scope.to = next(&before.to, &active(policy.destinations(), true), engaged, &observed.copies, &copies);
     }
-    Needs { finalizer: engaged || reach != Reach::default(), reach }
+    Cleanup { finalizer: engaged || cleanup_scope != CleanupScope::default(), cleanup_scope }
 }
 
 /// A namespace that is no longer wanted stays until it has been seen to hold nothing of ours.
-fn next(before: &Scope, wanted: &Scope, engaged: bool, view: &View<'_>, ours: &[&Arc<Item>]) -> Scope {
+fn next(before: &Scope, wanted: &Scope, engaged: bool, view: &View<'_>, ours: &[&Arc<CachedObject>]) -> Scope {
     let has_leftovers = |part: &str| {
-        let namespaces = ours.iter().map(|item| &*item.place.namespace);
+        let namespaces = ours.iter().map(|object| &*object.id.namespace);
         namespaces.filter(|namespace| !wanted.covers(namespace)).any(|namespace| part == ALL || part == namespace)
     };
-    let stays = before.iter().filter(|part| wanted.covers(part) || view.shelf(part).is_none() || has_leftovers(part));
+    let stays = before.iter().filter(|part| wanted.covers(part) || view.store(part).is_none() || has_leftovers(part));
     let stays: Scope = stays.cloned().collect();
     if engaged { stays.union(wanted) } else { stays }
 }
 
-impl Reach {
+impl CleanupScope {
     pub fn union(&self, other: &Self) -> Self {
         Self { from: self.from.union(&other.from), to: self.to.union(&other.to) }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     base::{digest::Digest, names::is_ours, object::Object},
     copy::model::{
-        item::{Datum, Item, MARK, Mark, NamespacedName, OWNER_LABEL, Origin},
+        cached::{CachedObject, DataEntry, MARK, Mark, NamespacedName, OWNER_LABEL, Provenance},
         naming::{Naming, glob},
         policy::Policy,
     },
@@ -26,152 +26,158 @@ const OWNERSHIP: [&str; 8] = [
 ];
 
 #[derive(Debug)]
-pub struct Template {
-    pub source: Arc<Item>,
-    pub origin: Origin,
+pub struct DesiredContent {
+    pub source: Arc<CachedObject>,
+    pub provenance: Provenance,
     labels: BTreeMap<String, String>,
-    annotations: BTreeMap<String, Note>,
-    data: Vec<Datum>,
+    annotations: BTreeMap<String, AnnotationValue>,
+    data: Vec<DataEntry>,
     r#type: Option<Box<str>>,
     immutable: bool,
 }
 
 /// The value of an annotation.
 #[derive(Debug)]
-enum Note {
-    Given(String),
+enum AnnotationValue {
+    Literal(String),
     /// The source's, of which only the digest is at hand.
-    Carried(Digest),
+    FromSource(Digest),
 }
 
 /// One wanted copy.
 #[derive(Debug)]
-pub struct Wanted {
-    pub template: Arc<Template>,
-    pub place: NamespacedName,
+pub struct DesiredCopy {
+    pub content: Arc<DesiredContent>,
+    pub id: NamespacedName,
     /// Its owner reference.
-    pub anchor: Option<Value>,
+    pub owner_ref: Option<Value>,
 }
 
-impl Template {
-    pub fn new(policy: &Policy, source: &Arc<Item>, trail: Vec<String>) -> Self {
-        let content = &policy.content;
+impl DesiredContent {
+    pub fn new(policy: &Policy, source: &Arc<CachedObject>, visited: Vec<String>) -> Self {
+        let projection = &policy.projection;
         let carries = |key: &str| {
             let omitted =
                 |omit: &Vec<String>| omit.iter().map(String::as_str).chain(OWNERSHIP).any(|pattern| glob(pattern, key));
-            !is_ours(key) && !content.omit.as_ref().is_none_or(omitted)
+            !is_ours(key) && !projection.omit.as_ref().is_none_or(omitted)
         };
         let carried = source.labels.iter().filter(|(key, _)| carries(key));
         let mut labels: BTreeMap<_, _> = carried.map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        labels.extend(content.labels.clone());
+        labels.extend(projection.labels.clone());
         labels.insert(OWNER_LABEL.into(), policy.owner.uid.to_string());
         let carried = source.annotations.iter().filter(|(key, _)| carries(key));
         let mut annotations: BTreeMap<_, _> =
-            carried.map(|(key, value)| (key.to_string(), Note::Carried(*value))).collect();
+            carried.map(|(key, value)| (key.to_string(), AnnotationValue::FromSource(*value))).collect();
         if let Naming::K3k(cluster) = &policy.to.naming {
             labels.insert("k3k.io/clusterName".into(), cluster.clone());
-            annotations.insert("k3k.io/name".into(), Note::Given(source.place.name.to_string()));
-            annotations.insert("k3k.io/namespace".into(), Note::Given(source.place.namespace.to_string()));
+            annotations.insert("k3k.io/name".into(), AnnotationValue::Literal(source.id.name.to_string()));
+            annotations.insert("k3k.io/namespace".into(), AnnotationValue::Literal(source.id.namespace.to_string()));
         }
 
-        let wanted = |datum: &&Datum| content.keys.as_ref().is_none_or(|keys| keys.contains(&*datum.key));
+        let desired = |entry: &&DataEntry| projection.keys.as_ref().is_none_or(|keys| keys.contains(&*entry.key));
         Self {
-            origin: Origin {
+            provenance: Provenance {
                 owner: format!("{}/{}", policy.owner.kind.name, policy.owner.name),
                 uid: policy.owner.uid.clone(),
-                source: source.place.clone(),
+                source: source.id.clone(),
                 labels: labels.keys().cloned().collect(),
                 annotations: annotations.keys().cloned().collect(),
-                trail,
+                visited,
             },
             labels,
             annotations,
-            data: source.data.iter().filter(wanted).cloned().collect(),
+            data: source.data.iter().filter(desired).cloned().collect(),
             // Other types demand certain keys.
-            r#type: source.r#type.clone().map(|own| if content.keys.is_some() { "Opaque".into() } else { own }),
-            immutable: source.immutable && !policy.is_pull(),
+            r#type: source.r#type.clone().map(|own| if projection.keys.is_some() { "Opaque".into() } else { own }),
+            immutable: source.immutable && !policy.is_propagation(),
             source: source.clone(),
         }
     }
 }
 
-impl Wanted {
-    fn anchor_uid(&self) -> Option<&str> {
-        self.anchor.as_ref()?["uid"].as_str()
+impl DesiredCopy {
+    fn owner_ref_uid(&self) -> Option<&str> {
+        self.owner_ref.as_ref()?["uid"].as_str()
     }
 
     /// What others have added to the copy's metadata makes no difference.
-    pub fn is_met_by(&self, copy: &Item) -> bool {
-        let template = &self.template;
-        let digest = |note: &Note| match note {
-            Note::Given(text) => Digest::of([text]),
-            Note::Carried(digest) => *digest,
+    pub fn is_met_by(&self, copy: &CachedObject) -> bool {
+        let content = &self.content;
+        let digest = |annotation: &AnnotationValue| match annotation {
+            AnnotationValue::Literal(text) => Digest::of([text]),
+            AnnotationValue::FromSource(digest) => *digest,
         };
-        copy.mark
-            .as_ref()
-            .is_some_and(|mark| mark.origin == template.origin && mark.anchor.as_deref() == self.anchor_uid())
-            && *copy.data == template.data
-            && copy.r#type == template.r#type
-            && (copy.immutable || !template.immutable)
-            && self.anchor_uid().is_none_or(|uid| copy.has_owner_reference(uid))
-            && template.labels.iter().all(|(key, value)| copy.label(key) == Some(value))
-            && template.annotations.iter().all(|(key, note)| copy.annotation(key) == Some(digest(note)))
+        copy.mark.as_ref().is_some_and(|mark| {
+            mark.provenance == content.provenance && mark.owner_ref_uid.as_deref() == self.owner_ref_uid()
+        }) && *copy.data == content.data
+            && copy.r#type == content.r#type
+            && (copy.immutable || !content.immutable)
+            && self.owner_ref_uid().is_none_or(|uid| copy.has_owner_reference(uid))
+            && content.labels.iter().all(|(key, value)| copy.label(key) == Some(value))
+            && content.annotations.iter().all(|(key, annotation)| copy.annotation(key) == Some(digest(annotation)))
     }
 
     /// Whether the API server would refuse to change the copy into this.
-    pub fn must_replace(&self, copy: &Item) -> bool {
-        copy.r#type != self.template.r#type || (copy.immutable && *copy.data != self.template.data)
+    pub fn must_replace(&self, copy: &CachedObject) -> bool {
+        copy.r#type != self.content.r#type || (copy.immutable && *copy.data != self.content.data)
     }
 
     /// The object to create, or for an `existing` copy the merge patch. `source` is the whole source.
-    pub fn body(&self, source: &Object, existing: Option<&Item>) -> Value {
-        let template = &self.template;
+    pub fn body(&self, source: &Object, existing: Option<&CachedObject>) -> Value {
+        let content = &self.content;
         let mut body = match existing {
-            Some(copy) => clearing(copy),
-            None => json!({"metadata": {"name": self.place.name}}),
+            Some(copy) => clearing_patch(copy),
+            None => json!({"metadata": {"name": self.id.name}}),
         };
-        for Datum { field, key, .. } in &template.data {
+        for DataEntry { field, key, .. } in &content.data {
             body[field][&**key] = source.0[field][&**key].clone();
         }
-        if let Some(r#type) = &template.r#type {
+        if let Some(r#type) = &content.r#type {
             body["type"] = json!(r#type);
         }
-        if template.immutable {
+        if content.immutable {
             body["immutable"] = true.into();
         }
 
         let metadata = &mut body["metadata"];
-        for (key, value) in &template.labels {
+        for (key, value) in &content.labels {
             metadata["labels"][key] = json!(value);
         }
-        for (key, note) in &template.annotations {
-            metadata["annotations"][key] = match note {
-                Note::Given(text) => json!(text),
-                Note::Carried(_) => json!(source.annotations().get(key)),
+        for (key, annotation) in &content.annotations {
+            metadata["annotations"][key] = match annotation {
+                AnnotationValue::Literal(text) => json!(text),
+                AnnotationValue::FromSource(_) => json!(source.annotations().get(key)),
             };
         }
-        let anchor = self.anchor_uid().map(Into::into);
-        let mark = Mark { v: Mark::FORMAT, at: self.place.clone(), anchor, origin: template.origin.clone() };
+        let owner_ref = self.owner_ref_uid().map(Into::into);
+        let mark = Mark {
+            v: Mark::FORMAT,
+            written_to: self.id.clone(),
+            owner_ref_uid: owner_ref,
+            provenance: content.provenance.clone(),
+        };
         metadata["annotations"][MARK] = json!(mark).to_string().into();
-        let others =
-            existing.into_iter().flat_map(unanchored).filter(|other| other["uid"].as_str() != self.anchor_uid());
-        metadata["ownerReferences"] = others.chain(&self.anchor).cloned().collect();
+        let others = existing
+            .into_iter()
+            .flat_map(foreign_owner_refs)
+            .filter(|other| other["uid"].as_str() != self.owner_ref_uid());
+        metadata["ownerReferences"] = others.chain(&self.owner_ref).cloned().collect();
         body
     }
 }
 
 /// The start of every patch: it applies to this very object, as it was seen.
-pub fn precondition(item: &Item) -> Value {
-    json!({"uid": item.uid, "resourceVersion": item.resource_version})
+pub fn precondition(object: &CachedObject) -> Value {
+    json!({"uid": object.uid, "resourceVersion": object.resource_version})
 }
 
 /// The patch that removes all that bumper put on a copy.
-fn clearing(copy: &Item) -> Value {
+fn clearing_patch(copy: &CachedObject) -> Value {
     let mut patch = json!({"metadata": precondition(copy)});
-    for Datum { field, key, .. } in &copy.data {
+    for DataEntry { field, key, .. } in &copy.data {
         patch[field][&**key] = Value::Null;
     }
-    for Origin { labels, annotations, .. } in copy.mark.iter().map(|mark| &mark.origin) {
+    for Provenance { labels, annotations, .. } in copy.mark.iter().map(|mark| &mark.provenance) {
         for (field, key) in
             labels.iter().map(|key| ("labels", key)).chain(annotations.iter().map(|key| ("annotations", key)))
         {
@@ -182,9 +188,9 @@ fn clearing(copy: &Item) -> Value {
 }
 
 /// The patch that takes a copy out of the garbage collector's reach, and with `unmark` out of bumper's.
-pub fn releasing(copy: &Item, unmark: bool) -> Value {
+pub fn release_patch(copy: &CachedObject, unmark: bool) -> Value {
     let mut metadata = precondition(copy);
-    metadata["ownerReferences"] = unanchored(copy).cloned().collect();
+    metadata["ownerReferences"] = foreign_owner_refs(copy).cloned().collect();
     if unmark {
         metadata["labels"][OWNER_LABEL] = Value::Null;
         metadata["annotations"][MARK] = Value::Null;
@@ -193,7 +199,7 @@ pub fn releasing(copy: &Item, unmark: bool) -> Value {
 }
 
 /// The owner references that others gave it.
-fn unanchored(copy: &Item) -> impl Iterator<Item = &Value> {
-    let anchor = copy.mark.as_ref().and_then(|mark| mark.anchor.as_deref());
-    copy.owner_references.iter().filter(move |reference| reference["uid"].as_str() != anchor)
+fn foreign_owner_refs(copy: &CachedObject) -> impl Iterator<Item = &Value> {
+    let owner_ref = copy.mark.as_ref().and_then(|mark| mark.owner_ref_uid.as_deref());
+    copy.owner_references.iter().filter(move |reference| reference["uid"].as_str() != owner_ref)
 }

@@ -10,8 +10,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    desired::{Template, Wanted},
-    store::{ALL, Shelf, View},
+    desired::{DesiredContent, DesiredCopy},
+    store::{Store, View},
 };
 use crate::{
     base::{
@@ -19,57 +19,58 @@ use crate::{
         object::{Name, SourceKind},
     },
     copy::model::{
-        item::{Item, MARK, NamespacedName, OWNER_LABEL},
+        cached::{CachedObject, MARK, NamespacedName, OWNER_LABEL},
         policy::{Namespaces, OwnerRef, Phase, Policy},
+        scope::ALL,
     },
 };
 
 /// All that a plan depends on.
 #[derive(Default)]
-pub struct World<'a> {
+pub struct Observed<'a> {
     pub sources: View<'a>,
     pub copies: View<'a>,
     /// Of the destination. Empty where they need not, or may not, be read.
     pub namespaces: View<'a>,
     /// Of this cluster, for a Mirror.
-    pub own_namespaces: View<'a>,
+    pub local_namespaces: View<'a>,
     /// The objects that [`OwnerRef::Found`] looks among.
-    pub anchors: View<'a>,
+    pub owner_objects: View<'a>,
     /// bumper's namespace.
-    pub home: &'a str,
+    pub controller_namespace: &'a str,
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub actions: Vec<Action>,
-    pub entries: Vec<Entry>,
+    pub copies: Vec<CopyStatus>,
 }
 
 #[derive(Debug)]
 pub enum Action {
     /// Create the copy, or change the one that is there.
-    Put(Wanted, Option<Arc<Item>>),
-    Delete(Arc<Item>),
+    Put(DesiredCopy, Option<Arc<CachedObject>>),
+    Delete(Arc<CachedObject>),
     /// Leave it there as an ordinary object.
-    Release(Arc<Item>),
+    Release(Arc<CachedObject>),
     /// Take away its owner reference, as its tenant has asked.
-    Detach(Arc<Item>),
+    Detach(Arc<CachedObject>),
     /// Give a source our finalizer, or take it away.
-    Finalize(Arc<Item>, bool),
+    SetFinalizer(Arc<CachedObject>, bool),
 }
 
 /// How one copy stands.
 #[derive(Debug)]
-pub struct Entry {
-    pub place: NamespacedName,
+pub struct CopyStatus {
+    pub id: NamespacedName,
     pub source: NamespacedName,
     /// `None` for a copy that is no longer wanted.
     pub source_version: Option<Box<str>>,
-    pub state: State,
+    pub state: CopyState,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum CopyState {
     Ready,
     Detached,
     Pending,
@@ -88,29 +89,35 @@ impl Problem {
     }
 }
 
-fn blocked(reason: &'static str, message: impl Into<String>) -> State {
-    State::Blocked(Problem::new(reason, message))
+fn blocked(reason: &'static str, message: impl Into<String>) -> CopyState {
+    CopyState::Blocked(Problem::new(reason, message))
 }
 
-pub fn plan(policy: &Policy, world: &World<'_>) -> Plan {
-    let mut planner = Planner { policy, world, plan: Plan::default(), kept: BTreeSet::new(), copied: BTreeSet::new() };
-    let decided = policy.phase == Phase::Ending || (world.namespaces.is_current() && world.own_namespaces.is_current());
+pub fn plan(policy: &Policy, observed: &Observed<'_>) -> Plan {
+    let mut planner =
+        Planner { policy, observed, plan: Plan::default(), kept: BTreeSet::new(), copied: BTreeSet::new() };
+    let decided = policy.phase == Phase::Terminating
+        || (observed.namespaces.is_current() && observed.local_namespaces.is_current());
     if decided {
-        if policy.phase != Phase::Ending {
-            planner.make_wanted();
+        if policy.phase != Phase::Terminating {
+            planner.plan_desired_copies();
         }
-        planner.remove_unwanted();
-        planner.free_sources();
+        planner.plan_removals();
+        planner.plan_finalizer_removals();
     }
     let mut plan = planner.plan;
     if policy.phase == Phase::Suspended {
-        let leaving: BTreeSet<_> =
-            world.sources.waiting_for(&policy.owner.uid).filter(|it| it.deleting).map(|it| &it.place).collect();
+        let leaving: BTreeSet<_> = observed
+            .sources
+            .sources_finalized_by(&policy.owner.uid)
+            .filter(|it| it.deleting)
+            .map(|it| &it.id)
+            .collect();
         plan.actions.retain(|action| match action {
             Action::Delete(copy) | Action::Release(copy) => {
-                copy.mark.as_ref().is_some_and(|it| leaving.contains(&it.origin.source))
+                copy.mark.as_ref().is_some_and(|it| leaving.contains(&it.provenance.source))
             }
-            Action::Finalize(source, false) => source.deleting,
+            Action::SetFinalizer(source, false) => source.deleting,
             _ => false,
         });
     }
@@ -119,7 +126,7 @@ pub fn plan(policy: &Policy, world: &World<'_>) -> Plan {
 
 struct Planner<'a> {
     policy: &'a Policy,
-    world: &'a World<'a>,
+    observed: &'a Observed<'a>,
     plan: Plan,
     /// The places at which a copy is wanted.
     kept: BTreeSet<NamespacedName>,
@@ -128,51 +135,52 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn make_wanted(&mut self) {
-        let Self { policy, world, .. } = *self;
-        let mut claims = BTreeMap::<NamespacedName, Vec<Arc<Template>>>::new();
+    fn plan_desired_copies(&mut self) {
+        let Self { policy, observed, .. } = *self;
+        let mut claims = BTreeMap::<NamespacedName, Vec<Arc<DesiredContent>>>::new();
         let readable = policy
             .from
             .namespaces
             .iter()
-            .filter_map(|namespace| Some(world.sources.shelf(namespace)?.within(namespace)));
+            .filter_map(|namespace| Some(observed.sources.store(namespace)?.within(namespace)));
         let (fixed, owner) = (self.destinations(), fingerprint(&[&policy.owner.uid]));
-        for source in readable.flatten().filter(|source| policy.selects(source, world.home)) {
-            let mut trail = source.mark.as_ref().map(|mark| mark.origin.trail.clone()).unwrap_or_default();
-            if trail.contains(&owner) {
+        for source in readable.flatten().filter(|source| policy.selects(source, observed.controller_namespace)) {
+            let mut visited = source.mark.as_ref().map(|mark| mark.provenance.visited.clone()).unwrap_or_default();
+            if visited.contains(&owner) {
                 continue;
             }
-            trail.extend([
+            visited.extend([
                 owner.clone(),
-                self.locate(policy.from.cluster.as_ref(), &source.place),
+                self.location_fingerprint(policy.from.cluster.as_ref(), &source.id),
                 fingerprint(&[&source.uid]),
             ]);
-            let name = Name::from(policy.to.naming.name(&source.place));
-            let template = Arc::new(Template::new(policy, source, trail));
-            for namespace in fixed.as_deref().unwrap_or(std::slice::from_ref(&source.place.namespace)) {
-                let place = NamespacedName { namespace: namespace.clone(), name: name.clone() };
-                let into_home = policy.kind == SourceKind::Secret && **namespace == *world.home;
-                if !into_home && !self.closes_circle(&place, &template.origin.trail) {
-                    claims.entry(place).or_default().push(template.clone());
+            let name = Name::from(policy.to.naming.name(&source.id));
+            let content = Arc::new(DesiredContent::new(policy, source, visited));
+            for namespace in fixed.as_deref().unwrap_or(std::slice::from_ref(&source.id.namespace)) {
+                let id = NamespacedName { namespace: namespace.clone(), name: name.clone() };
+                let into_controller_namespace =
+                    policy.kind == SourceKind::Secret && **namespace == *observed.controller_namespace;
+                if !into_controller_namespace && !self.would_loop(&id, &content.provenance.visited) {
+                    claims.entry(id).or_default().push(content.clone());
                 }
             }
         }
 
-        for (place, mut rivals) in claims {
+        for (id, mut candidates) in claims {
             // The source that has the name keeps it, also while it cannot be read.
             let holder =
-                self.existing(&place).and_then(|copy| copy.mark_of(&policy.owner.uid)).map(|mark| &mark.origin.source);
-            rivals.sort_by_key(|template| Some(&template.source.place) != holder);
+                self.existing(&id).and_then(|copy| copy.mark_of(&policy.owner.uid)).map(|mark| &mark.provenance.source);
+            candidates.sort_by_key(|content| Some(&content.source.id) != holder);
             let mut holder = holder.filter(|source| self.is_unreadable(source)).cloned();
-            for template in rivals {
+            for content in candidates {
                 let (source, source_version) =
-                    (template.source.place.clone(), Some(template.source.resource_version.clone()));
+                    (content.source.id.clone(), Some(content.source.resource_version.clone()));
                 let state = match &holder {
                     Some(holder) => blocked("Collision", format!("{source} and {holder} would have the same copy")),
-                    None => self.make(place.clone(), template),
+                    None => self.plan_copy(id.clone(), content),
                 };
                 holder.get_or_insert_with(|| source.clone());
-                self.plan.entries.push(Entry { place: place.clone(), source, source_version, state });
+                self.plan.copies.push(CopyStatus { id: id.clone(), source, source_version, state });
             }
         }
     }
@@ -183,46 +191,49 @@ impl Planner<'_> {
             Namespaces::Same => None,
             Namespaces::Named(scope) => Some(scope.iter().cloned().collect()),
             Namespaces::Selected(selector) => {
-                let namespaces = self.world.namespaces.shelf(ALL).into_iter().flat_map(|shelf| shelf.within(ALL));
+                let namespaces = self.observed.namespaces.store(ALL).into_iter().flat_map(|store| store.within(ALL));
                 let selected = namespaces.filter(|it| !it.deleting && selector.matches(|key| it.label(key)));
-                Some(selected.map(|it| it.place.name.clone()).collect())
+                Some(selected.map(|it| it.id.name.clone()).collect())
             }
         }
     }
 
     /// Whether the content has been at this place, or in the object that is there.
-    fn closes_circle(&self, place: &NamespacedName, trail: &[String]) -> bool {
-        trail.contains(&self.locate(self.policy.to.cluster.as_ref(), place))
-            || self.existing(place).is_some_and(|it| {
-                it.mark_of(&self.policy.owner.uid).is_none() && trail.contains(&fingerprint(&[&it.uid]))
+    fn would_loop(&self, id: &NamespacedName, visited: &[String]) -> bool {
+        visited.contains(&self.location_fingerprint(self.policy.to.cluster.as_ref(), id))
+            || self.existing(id).is_some_and(|it| {
+                it.mark_of(&self.policy.owner.uid).is_none() && visited.contains(&fingerprint(&[&it.uid]))
             })
     }
 
     /// A place's fingerprint. Only the bumper that made it can make it again, as another has
     /// other names for the clusters.
-    fn locate(&self, cluster: Option<&Name>, place: &NamespacedName) -> String {
-        let system =
-            self.world.own_namespaces.shelf(ALL).and_then(|shelf| shelf.get(&NamespacedName::new("", "kube-system")));
+    fn location_fingerprint(&self, cluster: Option<&Name>, id: &NamespacedName) -> String {
+        let system = self
+            .observed
+            .local_namespaces
+            .store(ALL)
+            .and_then(|store| store.get(&NamespacedName::new("", "kube-system")));
         let viewer = system.map_or(&self.policy.owner.uid, |system| &system.uid);
-        fingerprint(&[viewer, cluster.map_or("", |name| name), &place.namespace, &place.name])
+        fingerprint(&[viewer, cluster.map_or("", |name| name), &id.namespace, &id.name])
     }
 
-    fn make(&mut self, place: NamespacedName, template: Arc<Template>) -> State {
-        let (policy, source) = (self.policy, template.source.clone());
-        let anchor = match self.prepare(&place.namespace) {
-            Ok(anchor) => anchor,
+    fn plan_copy(&mut self, id: NamespacedName, content: Arc<DesiredContent>) -> CopyState {
+        let (policy, source) = (self.policy, content.source.clone());
+        let owner_ref = match self.owner_reference(&id.namespace) {
+            Ok(owner_ref) => owner_ref,
             Err(state) => return state,
         };
-        self.kept.insert(place.clone());
-        let is_first_copy = self.copied.insert(source.place.clone());
+        self.kept.insert(id.clone());
+        let is_first_copy = self.copied.insert(source.id.clone());
         // The finalizer comes first, so that no copy can outlive its source.
-        let unguarded = policy.source_finalizer && !source.awaits().any(|uid| *uid == *policy.owner.uid);
+        let unguarded = policy.source_finalizer && !source.finalizing_mirrors().any(|uid| *uid == *policy.owner.uid);
         if unguarded && is_first_copy {
-            self.plan.actions.push(Action::Finalize(source, true));
+            self.plan.actions.push(Action::SetFinalizer(source, true));
         }
 
-        let existing = self.existing(&place).cloned();
-        let wanted = Wanted { template, place, anchor };
+        let existing = self.existing(&id).cloned();
+        let desired = DesiredCopy { content, id, owner_ref };
         match &existing {
             Some(copy) if !self.owns(copy) => {
                 return blocked("Collision", "an object of that name exists, and is not this one's copy");
@@ -231,32 +242,32 @@ impl Planner<'_> {
             Some(copy) if copy.deleting => {
                 return blocked("Terminating", "the copy is being deleted, and waits for a finalizer");
             }
-            Some(copy) if wanted.is_met_by(copy) => return State::Ready,
+            Some(copy) if desired.is_met_by(copy) => return CopyState::Ready,
             _ if unguarded => {}
-            _ => self.plan.actions.push(Action::Put(wanted, existing)),
+            _ => self.plan.actions.push(Action::Put(desired, existing)),
         }
-        State::Pending
+        CopyState::Pending
     }
 
     /// The owner reference for copies in a namespace, or why there can be none.
-    fn prepare(&self, namespace: &str) -> Result<Option<Value>, State> {
+    fn owner_reference(&self, namespace: &str) -> Result<Option<Value>, CopyState> {
         let unreadable = || blocked("Unreadable", format!("the namespace {namespace} cannot be read"));
-        let present = |shelf: &Shelf, namespace, name| {
-            shelf.get(&NamespacedName::new(namespace, name)).filter(|it| !it.deleting).cloned()
+        let present = |store: &Store, namespace, name| {
+            store.get(&NamespacedName::new(namespace, name)).filter(|it| !it.deleting).cloned()
         };
-        self.world.copies.shelf(namespace).ok_or_else(unreadable)?;
-        if self.world.namespaces.shelf(ALL).is_some_and(|shelf| present(shelf, "", namespace).is_none()) {
+        self.observed.copies.store(namespace).ok_or_else(unreadable)?;
+        if self.observed.namespaces.store(ALL).is_some_and(|store| present(store, "", namespace).is_none()) {
             return Err(blocked(
                 "NamespaceMissing",
                 format!("the namespace {namespace} does not exist, or is being deleted"),
             ));
         }
-        match &self.policy.to.anchor {
+        match &self.policy.to.owner_ref {
             OwnerRef::None => Ok(None),
             OwnerRef::Fixed(reference) => Ok(Some(reference.clone())),
             OwnerRef::Found { kind, name } => {
-                let shelf = self.world.anchors.shelf(namespace).ok_or_else(unreadable)?;
-                let found = present(shelf, namespace, name).or_else(|| present(shelf, "", name));
+                let store = self.observed.owner_objects.store(namespace).ok_or_else(unreadable)?;
+                let found = present(store, namespace, name).or_else(|| present(store, "", name));
                 let found =
                     found.ok_or_else(|| blocked("OwnerMissing", format!("the {} {name} does not exist", kind.name)))?;
                 Ok(Some(json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": found.uid})))
@@ -264,15 +275,15 @@ impl Planner<'_> {
         }
     }
 
-    fn remove_unwanted(&mut self) {
-        let Self { policy, world, .. } = *self;
-        for copy in world.copies.copies_of(&policy.owner.uid) {
-            let Some(mark) = copy.mark.as_ref().filter(|_| !self.kept.contains(&copy.place)) else { continue };
-            let source = mark.origin.source.clone();
-            let anchor_unknown = matches!(policy.to.anchor, OwnerRef::Found { .. })
-                && policy.destinations().covers(&copy.place.namespace)
-                && world.anchors.shelf(&copy.place.namespace).is_none();
-            if policy.phase != Phase::Ending && (self.is_unreadable(&source) || anchor_unknown) {
+    fn plan_removals(&mut self) {
+        let Self { policy, observed, .. } = *self;
+        for copy in observed.copies.copies_of(&policy.owner.uid) {
+            let Some(mark) = copy.mark.as_ref().filter(|_| !self.kept.contains(&copy.id)) else { continue };
+            let source = mark.provenance.source.clone();
+            let owner_object_unknown = matches!(policy.to.owner_ref, OwnerRef::Found { .. })
+                && policy.destinations().covers(&copy.id.namespace)
+                && observed.owner_objects.store(&copy.id.namespace).is_none();
+            if policy.phase != Phase::Terminating && (self.is_unreadable(&source) || owner_object_unknown) {
                 continue;
             }
             let state = if policy.is_detached(copy) {
@@ -286,46 +297,47 @@ impl Planner<'_> {
                 } else {
                     Action::Delete(copy.clone())
                 });
-                State::Pending
+                CopyState::Pending
             };
-            self.plan.entries.push(Entry { place: copy.place.clone(), source, source_version: None, state });
+            self.plan.copies.push(CopyStatus { id: copy.id.clone(), source, source_version: None, state });
         }
     }
 
     /// Takes our finalizer from each source whose copies are provably gone.
-    fn free_sources(&mut self) {
-        let Self { policy, world, .. } = *self;
-        let marks = world.copies.copies_of(&policy.owner.uid).filter_map(|copy| copy.mark.as_ref());
-        let with_copies: BTreeSet<_> = marks.map(|mark| &mark.origin.source).collect();
-        for source in world.sources.waiting_for(&policy.owner.uid) {
-            let needed = self.copied.contains(&source.place)
-                || with_copies.contains(&source.place)
-                || !(world.copies.is_current() && world.anchors.is_current());
+    fn plan_finalizer_removals(&mut self) {
+        let Self { policy, observed, .. } = *self;
+        let marks = observed.copies.copies_of(&policy.owner.uid).filter_map(|copy| copy.mark.as_ref());
+        let with_copies: BTreeSet<_> = marks.map(|mark| &mark.provenance.source).collect();
+        for source in observed.sources.sources_finalized_by(&policy.owner.uid) {
+            let needed = self.copied.contains(&source.id)
+                || with_copies.contains(&source.id)
+                || !(observed.copies.is_current() && observed.owner_objects.is_current());
             if !policy.source_finalizer || !needed {
-                self.plan.actions.push(Action::Finalize(source.clone(), false));
+                self.plan.actions.push(Action::SetFinalizer(source.clone(), false));
             }
         }
     }
 
-    fn existing(&self, place: &NamespacedName) -> Option<&Arc<Item>> {
-        self.world.copies.shelf(&place.namespace)?.get(place)
+    fn existing(&self, id: &NamespacedName) -> Option<&Arc<CachedObject>> {
+        self.observed.copies.store(&id.namespace)?.get(id)
     }
 
     fn is_unreadable(&self, source: &NamespacedName) -> bool {
-        self.policy.from.namespaces.covers(&source.namespace) && self.world.sources.shelf(&source.namespace).is_none()
+        self.policy.from.namespaces.covers(&source.namespace)
+            && self.observed.sources.store(&source.namespace).is_none()
     }
 
     /// Where a copy is wanted, our label is enough to repair one that has lost its mark.
-    fn owns(&self, copy: &Item) -> bool {
+    fn owns(&self, copy: &CachedObject) -> bool {
         let uid = &*self.policy.owner.uid;
         copy.mark_of(uid).is_some() || (copy.annotation(MARK).is_none() && copy.label(OWNER_LABEL) == Some(uid))
     }
 
-    fn detach(&mut self, copy: &Arc<Item>) -> State {
+    fn detach(&mut self, copy: &Arc<CachedObject>) -> CopyState {
         if copy.mark.is_some() && copy.has_owner_reference(&self.policy.owner.uid) {
             self.plan.actions.push(Action::Detach(copy.clone()));
         }
-        State::Detached
+        CopyState::Detached
     }
 }
 

@@ -8,53 +8,17 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     base::object::{Name, Update, Version},
-    copy::model::item::{Item, NamespacedName},
+    copy::model::{
+        cached::{CachedObject, NamespacedName},
+        scope::ALL,
+    },
 };
 
-/// In a [`Scope`], every namespace.
-pub const ALL: &str = "*";
-
-/// A set of namespaces.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scope(BTreeSet<Name>);
-
-impl Scope {
-    pub fn all() -> Self {
-        Self([ALL.into()].into())
-    }
-
-    pub fn covers(&self, namespace: &str) -> bool {
-        self.0.contains(ALL) || self.0.contains(namespace)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Each namespace, or just [`ALL`].
-    pub fn iter(&self) -> impl Iterator<Item = &Name> {
-        let all = self.0.get(ALL);
-        all.into_iter().chain(self.0.iter().filter(move |_| all.is_none()))
-    }
-
-    pub fn union(&self, other: &Self) -> Self {
-        Self(&self.0 | &other.0).iter().cloned().collect()
-    }
-}
-
-impl FromIterator<Name> for Scope {
-    fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
-        Self(names.into_iter().collect())
-    }
-}
-
 #[derive(Default)]
-pub struct Shelf {
-    items: BTreeMap<NamespacedName, Arc<Item>>,
+pub struct Store {
+    objects: BTreeMap<NamespacedName, Arc<CachedObject>>,
     /// By the uid of an owner: its copies, and the sources that wait for it.
     claimed: BTreeSet<(Name, NamespacedName)>,
     synced: bool,
@@ -66,27 +30,27 @@ pub struct Shelf {
     pub failure: Option<String>,
 }
 
-impl Shelf {
+impl Store {
     pub fn update(&mut self, update: &Update) {
         match update {
             Update::Listing => (self.listed, self.watched) = (Some(BTreeSet::new()), Version(0)),
             Update::Listed(object) => {
                 // A list overrules what came before it, even with a lower version: etcd was restored.
-                let place = NamespacedName::of(object);
-                if self.listed.as_ref().is_some_and(|listed| !listed.contains(&place)) {
-                    self.remove(&place);
+                let id = NamespacedName::of(object);
+                if self.listed.as_ref().is_some_and(|listed| !listed.contains(&id)) {
+                    self.remove(&id);
                 }
-                self.put(Item::new(object));
+                self.put(CachedObject::new(object));
             }
-            Update::Applied(object) => _ = self.put(Item::new(object)),
+            Update::Applied(object) => _ = self.put(CachedObject::new(object)),
             Update::Deleted(object) => {
-                self.remove_if(&NamespacedName::of(object), |item| item.version() <= object.version())
+                self.remove_if(&NamespacedName::of(object), |cached| cached.version() <= object.version());
             }
             Update::Synced(_) => {
                 let listed = self.listed.take().unwrap_or_default();
-                let gone: Vec<_> = self.items.keys().filter(|place| !listed.contains(place)).cloned().collect();
-                for place in &gone {
-                    self.remove(place);
+                let gone: Vec<_> = self.objects.keys().filter(|id| !listed.contains(id)).cloned().collect();
+                for id in &gone {
+                    self.remove(id);
                 }
                 self.synced = true;
             }
@@ -98,31 +62,31 @@ impl Shelf {
     }
 
     /// Keeps the later of this and what is there.
-    pub fn put(&mut self, item: Item) -> Arc<Item> {
-        let item = Arc::new(item);
+    pub fn put(&mut self, object: CachedObject) -> Arc<CachedObject> {
+        let object = Arc::new(object);
         // It may have been deleted since, and must not come back.
-        if item.version() < self.watched {
-            return item;
+        if object.version() < self.watched {
+            return object;
         }
         if let Some(listed) = &mut self.listed {
-            listed.insert(item.place.clone());
+            listed.insert(object.id.clone());
         }
-        if self.get(&item.place).is_none_or(|old| old.version() <= item.version()) {
-            self.remove(&item.place);
-            self.claimed.extend(claims(&item));
-            self.items.insert(item.place.clone(), item.clone());
+        if self.get(&object.id).is_none_or(|old| old.version() <= object.version()) {
+            self.remove(&object.id);
+            self.claimed.extend(claims(&object));
+            self.objects.insert(object.id.clone(), object.clone());
         }
-        item
+        object
     }
 
-    pub fn remove_if(&mut self, place: &NamespacedName, is_gone: impl FnOnce(&Item) -> bool) {
-        if self.get(place).is_some_and(|item| is_gone(item)) {
-            self.remove(place);
+    pub fn remove_if(&mut self, id: &NamespacedName, is_gone: impl FnOnce(&CachedObject) -> bool) {
+        if self.get(id).is_some_and(|object| is_gone(object)) {
+            self.remove(id);
         }
     }
 
-    fn remove(&mut self, place: &NamespacedName) {
-        for claim in self.items.remove(place).iter().flat_map(|item| claims(item)) {
+    fn remove(&mut self, id: &NamespacedName) {
+        for claim in self.objects.remove(id).iter().flat_map(|object| claims(object)) {
             self.claimed.remove(&claim);
         }
     }
@@ -132,52 +96,53 @@ impl Shelf {
         self.synced && self.listed.is_none() && self.failure.is_none()
     }
 
-    pub fn get(&self, place: &NamespacedName) -> Option<&Arc<Item>> {
-        self.items.get(place)
+    pub fn get(&self, id: &NamespacedName) -> Option<&Arc<CachedObject>> {
+        self.objects.get(id)
     }
 
     /// `namespace` may be [`ALL`].
-    pub fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Item>> {
+    pub fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         let all = namespace == ALL;
-        let items = self.items.range(NamespacedName::new(if all { "" } else { namespace }, "")..);
-        items.map(|(_, item)| item).take_while(move |item| all || *item.place.namespace == *namespace)
+        let objects = self.objects.range(NamespacedName::new(if all { "" } else { namespace }, "")..);
+        objects.map(|(_, object)| object).take_while(move |object| all || *object.id.namespace == *namespace)
     }
 
-    fn claimed_by<'a>(&'a self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
+    fn claimed_by<'a>(&'a self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         let claims = self.claimed.range((owner.clone(), NamespacedName::default())..);
-        claims.take_while(move |(uid, _)| uid == owner).filter_map(|(_, place)| self.get(place))
+        claims.take_while(move |(uid, _)| uid == owner).filter_map(|(_, id)| self.get(id))
     }
 }
 
-fn claims(item: &Item) -> impl Iterator<Item = (Name, NamespacedName)> {
-    let owners = item.mark.iter().map(|mark| mark.origin.uid.clone()).chain(item.awaits().map(Name::from));
-    owners.map(|owner| (owner, item.place.clone()))
+fn claims(object: &CachedObject) -> impl Iterator<Item = (Name, NamespacedName)> {
+    let owners =
+        object.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(object.finalizing_mirrors().map(Name::from));
+    owners.map(|owner| (owner, object.id.clone()))
 }
 
 /// The shelves of one kind in one cluster, by the namespace that each covers.
 #[derive(Default)]
-pub struct View<'a>(pub BTreeMap<Name, &'a Shelf>);
+pub struct View<'a>(pub BTreeMap<Name, &'a Store>);
 
 impl<'a> View<'a> {
     /// `None` where that namespace cannot be read just now.
-    pub fn shelf(&self, namespace: &str) -> Option<&'a Shelf> {
-        self.0.get(ALL).or_else(|| self.0.get(namespace)).copied().filter(|shelf| shelf.is_current())
+    pub fn store(&self, namespace: &str) -> Option<&'a Store> {
+        self.0.get(ALL).or_else(|| self.0.get(namespace)).copied().filter(|store| store.is_current())
     }
 
     pub fn is_current(&self) -> bool {
-        self.0.values().all(|shelf| shelf.is_current())
+        self.0.values().all(|store| store.is_current())
     }
 
-    pub fn copies_of(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
-        self.claimed_by(owner).filter(|item| item.mark_of(owner).is_some())
+    pub fn copies_of(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+        self.claimed_by(owner).filter(|object| object.mark_of(owner).is_some())
     }
 
-    pub fn waiting_for(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
-        self.claimed_by(owner).filter(|item| item.awaits().any(|uid| *uid == **owner))
+    pub fn sources_finalized_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+        self.claimed_by(owner).filter(|object| object.finalizing_mirrors().any(|uid| *uid == **owner))
     }
 
-    fn claimed_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<Item>> {
-        self.0.values().copied().filter(|shelf| shelf.is_current()).flat_map(move |shelf| shelf.claimed_by(owner))
+    fn claimed_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+        self.0.values().copied().filter(|store| store.is_current()).flat_map(move |store| store.claimed_by(owner))
     }
 }
 
@@ -191,12 +156,12 @@ mod tests {
     #[test]
     fn a_reply_that_comes_after_the_deletion_brings_nothing_back() {
         let at = |version: &str| Object(json!({"metadata": {"name": "a", "resourceVersion": version}}));
-        let mut shelf = Shelf::default();
-        shelf.update(&Update::Applied(at("5")));
-        shelf.update(&Update::Deleted(at("6")));
-        shelf.put(Item::new(&at("5")));
-        assert_eq!(shelf.within(ALL).count(), 0);
-        shelf.put(Item::new(&at("7")));
-        assert_eq!(shelf.within(ALL).count(), 1);
+        let mut store = Store::default();
+        store.update(&Update::Applied(at("5")));
+        store.update(&Update::Deleted(at("6")));
+        store.put(CachedObject::new(&at("5")));
+        assert_eq!(store.within(ALL).count(), 0);
+        store.put(CachedObject::new(&at("7")));
+        assert_eq!(store.within(ALL).count(), 1);
     }
 }

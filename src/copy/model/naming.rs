@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::item::NamespacedName;
+use super::cached::NamespacedName;
 
 #[derive(Debug)]
 pub enum Naming {

@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{
-    item::Item,
+    cached::CachedObject,
     naming::{Naming, glob},
+    scope::Scope,
 };
-use crate::{
-    base::{
-        object::{Kind, Name, ObjectRef, SourceKind},
-        selector::Selector,
-    },
-    copy::engine::store::Scope,
+use crate::base::{
+    object::{Kind, Name, ObjectRef, SourceKind},
+    selector::Selector,
 };
 
 /// On a source, `original` consents to propagation. On a copy, `copy` keeps it attached.
@@ -25,7 +23,7 @@ pub struct Policy {
     pub kind: SourceKind,
     pub from: From,
     pub to: To,
-    pub content: Content,
+    pub projection: Projection,
     /// Whether a copy that is no longer wanted is released, rather than deleted.
     pub retain: bool,
     pub source_finalizer: bool,
@@ -37,7 +35,7 @@ pub enum Phase {
     Active,
     Suspended,
     /// Its owner is being deleted, so nothing is wanted.
-    Ending,
+    Terminating,
 }
 
 #[derive(Debug)]
@@ -54,7 +52,7 @@ pub struct To {
     pub cluster: Option<Name>,
     pub namespaces: Namespaces,
     pub naming: Naming,
-    pub anchor: OwnerRef,
+    pub owner_ref: OwnerRef,
 }
 
 #[derive(Debug)]
@@ -78,7 +76,7 @@ pub enum OwnerRef {
 }
 
 #[derive(Debug)]
-pub struct Content {
+pub struct Projection {
     pub keys: Option<BTreeSet<String>>,
     pub labels: BTreeMap<String, String>,
     /// The patterns of label and annotation keys to leave behind. `None` leaves all of them.
@@ -87,26 +85,26 @@ pub struct Content {
 
 impl Policy {
     /// A tenant's pull, for which sources must consent and from which copies can be detached.
-    pub fn is_pull(&self) -> bool {
+    pub fn is_propagation(&self) -> bool {
         !self.owner.namespace.is_empty()
     }
 
-    pub fn is_detached(&self, copy: &Item) -> bool {
-        self.is_pull() && copy.label(PROPAGATION_LABEL) != Some("copy")
+    pub fn is_detached(&self, copy: &CachedObject) -> bool {
+        self.is_propagation() && copy.label(PROPAGATION_LABEL) != Some("copy")
     }
 
     /// `home` is bumper's namespace.
-    pub fn selects(&self, source: &Item, home: &str) -> bool {
-        let (From { namespaces, names, selector, .. }, place) = (&self.from, &source.place);
-        let asked = namespaces.covers(&place.namespace)
-            && names.as_ref().is_none_or(|names| names.contains(&place.name))
+    pub fn selects(&self, source: &CachedObject, controller_namespace: &str) -> bool {
+        let (From { namespaces, names, selector, .. }, id) = (&self.from, &source.id);
+        let asked = namespaces.covers(&id.namespace)
+            && names.as_ref().is_none_or(|names| names.contains(&id.name))
             && selector.matches(|key| source.label(key));
         let forbidden = source.no_copy
-            || (self.kind == SourceKind::Secret && *place.namespace == *home)
+            || (self.kind == SourceKind::Secret && *id.namespace == *controller_namespace)
             || matches!(source.r#type.as_deref(), Some("kubernetes.io/service-account-token" | "helm.sh/release.v1"))
             // Every namespace has its own, for its own cluster.
-            || (&*place.name == "kube-root-ca.crt" && matches!(self.to.naming, Naming::Same));
-        asked && !forbidden && !source.deleting && (!self.is_pull() || consents(source, &self.owner.namespace))
+            || (&*id.name == "kube-root-ca.crt" && matches!(self.to.naming, Naming::Same));
+        asked && !forbidden && !source.deleting && (!self.is_propagation() || consents(source, &self.owner.namespace))
     }
 
     /// Where its copies can be.
@@ -119,7 +117,7 @@ impl Policy {
     }
 }
 
-fn consents(source: &Item, namespace: &str) -> bool {
+fn consents(source: &CachedObject, namespace: &str) -> bool {
     source.label(PROPAGATION_LABEL) == Some("original")
         && source
             .allowed_namespaces

@@ -1,62 +1,67 @@
 use super::*;
 use crate::{
     base::object::{Object, Update},
-    copy::model::{api::Api, policy::PROPAGATION_LABEL},
+    copy::model::{owner::OwnerKind, policy::PROPAGATION_LABEL},
 };
 
-fn object(place: &str, extra: Value) -> Object {
-    let NamespacedName { namespace, name } = NamespacedName::from(place.to_owned());
-    let mut value = json!({"metadata": {"namespace": namespace, "name": name, "uid": place, "resourceVersion": "1"}});
+fn object(id: &str, extra: Value) -> Object {
+    let NamespacedName { namespace, name } = NamespacedName::from(id.to_owned());
+    let mut value = json!({"metadata": {"namespace": namespace, "name": name, "uid": id, "resourceVersion": "1"}});
     crate::rule::path::merge(&mut value, extra);
     Object(value)
 }
 
-fn source(place: &str) -> Object {
-    object(place, json!({"data": {"k": "v"}}))
+fn source(id: &str) -> Object {
+    object(id, json!({"data": {"k": "v"}}))
 }
 
 fn mirror(name: &str, from: &[&str], to: &[&str], extra: Value) -> Policy {
     let mut spec = json!({"kind": "ConfigMap", "from": {"namespaces": from}, "to": {"namespaces": to}});
     crate::rule::path::merge(&mut spec, extra);
-    Api::Mirror.policy(&object(name, json!({"spec": spec}))).unwrap()
+    OwnerKind::Mirror.policy(&object(name, json!({"spec": spec}))).unwrap()
 }
 
-fn shelf(objects: &[Object]) -> Shelf {
-    let mut shelf = Shelf::default();
+fn store(objects: &[Object]) -> Store {
+    let mut store = Store::default();
     for update in [Update::Listing]
         .into_iter()
         .chain(objects.iter().cloned().map(Update::Listed))
         .chain([Update::Synced(crate::base::object::Version(0))])
     {
-        shelf.update(&update);
+        store.update(&update);
     }
-    shelf
+    store
 }
 
-fn plan_with(policy: &Policy, sources: &Shelf, copies: &Shelf) -> Plan {
-    let namespaces = shelf(&[object("kube-system", json!({}))]);
-    let view = |shelf| View([(ALL.into(), shelf)].into());
+fn plan_with(policy: &Policy, sources: &Store, copies: &Store) -> Plan {
+    let namespaces = store(&[object("kube-system", json!({}))]);
+    let view = |store| View([(ALL.into(), store)].into());
     plan(
         policy,
-        &World { sources: view(sources), copies: view(copies), own_namespaces: view(&namespaces), ..World::default() },
+        &Observed {
+            sources: view(sources),
+            copies: view(copies),
+            local_namespaces: view(&namespaces),
+            ..Observed::default()
+        },
     )
 }
 
 fn outline(plan: &Plan) -> Vec<String> {
     let verb = |action: &Action| format!("{action:?}").split('(').next().unwrap().to_owned();
-    plan.actions.iter().map(|action| format!("{} {}", verb(action), action.place())).collect()
+    plan.actions.iter().map(|action| format!("{} {}", verb(action), action.id())).collect()
 }
 
 fn actions(policy: &Policy, objects: &[Object]) -> Vec<String> {
-    outline(&plan_with(policy, &shelf(objects), &shelf(objects)))
+    outline(&plan_with(policy, &store(objects), &store(objects)))
 }
 
 /// Adds the copies that the policy would create.
 fn copy(policy: &Policy, objects: &mut Vec<Object>) {
-    for action in plan_with(policy, &shelf(objects), &shelf(objects)).actions {
-        let Action::Put(wanted, None) = action else { panic!("{action:?}") };
-        let source = objects.iter().find(|it| NamespacedName::of(it) == wanted.template.source.place).unwrap();
-        objects.push(object(&wanted.place.to_string(), wanted.body(source, None)));
+    for action in plan_with(policy, &store(objects), &store(objects)).actions {
+        let Action::Put(desired, None) = action else { panic!("{action:?}") };
+        let source = objects.iter().find(|it| NamespacedName::of(it) == desired.content.source.id).unwrap();
+        objects.push(object(&desired.id.to_string(), desired.body(source, None)));
     }
 }
 
@@ -87,20 +92,20 @@ fn a_foreign_object_and_a_clone_of_a_copy_are_left_alone() {
     copy(&policy, &mut objects);
     objects[1].0["metadata"]["namespace"] = "c".into();
     objects.push(source("b/x"));
-    let plan = plan_with(&policy, &shelf(&objects), &shelf(&objects));
+    let plan = plan_with(&policy, &store(&objects), &store(&objects));
     assert_eq!(outline(&plan), [""; 0]);
-    assert!(matches!(&plan.entries[0].state, State::Blocked(problem) if problem.reason == "Collision"));
+    assert!(matches!(&plan.copies[0].state, CopyState::Blocked(problem) if problem.reason == "Collision"));
 }
 
 #[test]
 fn a_source_that_cannot_be_read_is_not_gone() {
     let (policy, mut objects) = (mirror("m", &["a"], &["b"], json!({})), vec![source("a/x")]);
     copy(&policy, &mut objects);
-    let (mut sources, copies) = (shelf(&[]), shelf(&objects));
+    let (mut sources, copies) = (store(&[]), store(&objects));
     assert_eq!(outline(&plan_with(&policy, &sources, &copies)), ["Delete b/x"]);
     sources.failure = Some("down".into());
     assert_eq!(outline(&plan_with(&policy, &sources, &copies)), [""; 0]);
-    assert_eq!(outline(&plan_with(&policy, &Shelf::default(), &copies)), [""; 0]);
+    assert_eq!(outline(&plan_with(&policy, &Store::default(), &copies)), [""; 0]);
 }
 
 #[test]
@@ -132,19 +137,16 @@ fn a_suspended_mirror_only_lets_a_deletion_finish() {
     assert_eq!(actions(&policy, &objects), [""; 0]);
     objects[0].0["metadata"]["deletionTimestamp"] = "now".into();
     assert_eq!(actions(&policy, &objects), ["Delete b/x"]);
-    assert_eq!(actions(&policy, &objects[..1]), ["Finalize a/x"]);
+    assert_eq!(actions(&policy, &objects[..1]), ["SetFinalizer a/x"]);
 }
 
 #[test]
 fn no_selector_widens_a_sources_consent() {
     let spec = json!({"originalNamespace": "a", "selector": {"matchLabels": {"pick": "me"}}});
-    let policy = Api::Propagation.policy(&object("team-b/p", json!({"spec": spec}))).unwrap();
-    let with = |place, consent: Value, allowed: Value| {
+    let policy = OwnerKind::Propagation.policy(&object("team-b/p", json!({"spec": spec}))).unwrap();
+    let with = |id, consent: Value, allowed: Value| {
         let labels = json!({"pick": "me", PROPAGATION_LABEL: consent});
-        object(
-            place,
-            json!({"metadata": {"labels": labels, "annotations": {"bumper.dev/allowed-namespaces": allowed}}}),
-        )
+        object(id, json!({"metadata": {"labels": labels, "annotations": {"bumper.dev/allowed-namespaces": allowed}}}))
     };
     let objects = [
         with("a/open", "original".into(), Value::Null),
@@ -153,7 +155,7 @@ fn no_selector_widens_a_sources_consent() {
         with("a/nobody", "original".into(), "".into()),
         with("a/private", Value::Null, "*".into()),
     ];
-    let plan = plan_with(&policy, &shelf(&objects), &shelf(&objects));
+    let plan = plan_with(&policy, &store(&objects), &store(&objects));
     assert_eq!(outline(&plan), ["Put team-b/p-open", "Put team-b/p-teams"]);
-    assert_eq!(plan.entries.len(), 2);
+    assert_eq!(plan.copies.len(), 2);
 }

@@ -29,8 +29,8 @@ pub struct NamespacedName {
 }
 
 #[derive(Debug)]
-pub struct Item {
-    pub place: NamespacedName,
+pub struct CachedObject {
+    pub id: NamespacedName,
     pub uid: Name,
     pub resource_version: Box<str>,
     pub deleting: bool,
@@ -39,7 +39,7 @@ pub struct Item {
     pub labels: Box<[(Box<str>, Box<str>)]>,
     /// As digests, since an annotation can hold a whole payload.
     pub annotations: Box<[(Box<str>, Digest)]>,
-    pub data: Box<[Datum]>,
+    pub data: Box<[DataEntry]>,
     /// A Secret's.
     pub r#type: Option<Box<str>>,
     pub immutable: bool,
@@ -50,7 +50,7 @@ pub struct Item {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Datum {
+pub struct DataEntry {
     pub field: &'static str,
     pub key: Box<str>,
     pub value: Digest,
@@ -61,17 +61,18 @@ pub struct Datum {
 pub struct Mark {
     pub v: u32,
     /// Where bumper put it.
-    pub at: NamespacedName,
+    #[serde(rename = "at")]
+    pub written_to: NamespacedName,
     /// The uid of the owner reference that bumper gave it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub anchor: Option<Name>,
+    #[serde(rename = "anchor", default, skip_serializing_if = "Option::is_none")]
+    pub owner_ref_uid: Option<Name>,
     #[serde(flatten)]
-    pub origin: Origin,
+    pub provenance: Provenance,
 }
 
 /// The part of a mark that all copies of one source by one owner share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct Provenance {
     /// `Kind/name`.
     pub owner: String,
     pub uid: Name,
@@ -80,18 +81,19 @@ pub struct Origin {
     pub labels: Vec<String>,
     pub annotations: Vec<String>,
     /// Fingerprints of each owner, place and object that the content has come through.
-    pub trail: Vec<String>,
+    #[serde(rename = "trail")]
+    pub visited: Vec<String>,
 }
 
 impl Mark {
     pub const FORMAT: u32 = 1;
 }
 
-impl Item {
+impl CachedObject {
     pub fn new(object: &Object) -> Self {
-        let (place, annotations, metadata) = (NamespacedName::of(object), object.annotations(), &object.0["metadata"]);
+        let (id, annotations, metadata) = (NamespacedName::of(object), object.annotations(), &object.0["metadata"]);
         let data = FIELDS.into_iter().flat_map(|field| {
-            Strings(&object.0[field]).iter().map(move |(key, value)| Datum {
+            Strings(&object.0[field]).iter().map(move |(key, value)| DataEntry {
                 field,
                 key: key.into(),
                 value: Digest::of([value]),
@@ -111,8 +113,8 @@ impl Item {
             immutable: object.0["immutable"] == true,
             no_copy: annotations.is_true("bumper.dev/no-copy") || object.labels().is_true("bumper.dev/no-copy"),
             allowed_namespaces: annotations.get("bumper.dev/allowed-namespaces").map(Into::into),
-            mark: mark.filter(|mark| mark.v == Mark::FORMAT && mark.at == place),
-            place,
+            mark: mark.filter(|mark| mark.v == Mark::FORMAT && mark.written_to == id),
+            id,
         }
     }
 
@@ -130,11 +132,11 @@ impl Item {
 
     /// Its mark, if it is a copy that this owner made.
     pub fn mark_of(&self, owner: &str) -> Option<&Mark> {
-        self.mark.as_deref().filter(|mark| *mark.origin.uid == *owner)
+        self.mark.as_deref().filter(|mark| *mark.provenance.uid == *owner)
     }
 
     /// The uids of the Mirrors that its deletion waits for.
-    pub fn awaits(&self) -> impl Iterator<Item = &str> {
+    pub fn finalizing_mirrors(&self) -> impl Iterator<Item = &str> {
         self.finalizers.iter().filter_map(|finalizer| finalizer.strip_prefix(SOURCE_FINALIZER))
     }
 
@@ -167,7 +169,7 @@ impl From<String> for NamespacedName {
 }
 
 impl From<NamespacedName> for String {
-    fn from(place: NamespacedName) -> Self {
-        place.to_string()
+    fn from(id: NamespacedName) -> Self {
+        id.to_string()
     }
 }

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::{
     naming::Naming,
-    policy::{Content, From, Namespaces, OwnerRef, PROPAGATION_LABEL, Phase, Policy, To},
+    policy::{From, Namespaces, OwnerRef, PROPAGATION_LABEL, Phase, Policy, Projection, To},
+    scope::Scope,
 };
 use crate::{
     base::{
@@ -19,24 +20,23 @@ use crate::{
         selector::{Selector, Test},
     },
     config::Copies,
-    copy::engine::store::Scope,
 };
 
 /// On a Mirror, until its copies are gone.
 pub const FINALIZER: &str = "bumper.dev/copies";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Api {
+pub enum OwnerKind {
     Propagation,
     Mirror,
 }
 
-impl Api {
+impl OwnerKind {
     pub const ALL: [Self; 2] = [Self::Propagation, Self::Mirror];
 
     pub fn enabled(config: &Copies) -> impl Iterator<Item = Self> + use<> {
         let switches = [config.propagations, !config.mirrors.is_empty()];
-        Self::ALL.into_iter().zip(switches).filter_map(|(api, on)| on.then_some(api))
+        Self::ALL.into_iter().zip(switches).filter_map(|(owner_kind, on)| on.then_some(owner_kind))
     }
 
     pub fn kind(self) -> Kind {
@@ -61,7 +61,7 @@ impl Api {
             Self::Mirror => MirrorSpec::deserialize(spec).map_err(|error| error.to_string())?.policy(owner),
         }?;
         if object.is_deleting() {
-            policy.phase = Phase::Ending;
+            policy.phase = Phase::Terminating;
             // `kubectl delete --cascade=orphan` asks that the copies stay.
             policy.retain |= object.finalizers().any(|finalizer| finalizer == "orphan");
         }
@@ -100,9 +100,9 @@ impl PropagationSpec {
                 cluster: None,
                 namespaces: Namespaces::Named(Scope::from_iter([namespace.clone()])),
                 naming: Naming::Prefixed(name.to_string()),
-                anchor: OwnerRef::Fixed(reference),
+                owner_ref: OwnerRef::Fixed(reference),
             },
-            content: Content { keys: None, labels, omit: None },
+            projection: Projection { keys: None, labels, omit: None },
             retain: false,
             source_finalizer: false,
             phase: Phase::Active,
@@ -175,7 +175,7 @@ impl MirrorSpec {
             (Some("K3k"), Some(cluster)) => Naming::K3k(cluster),
             _ => return Err("naming K3k and clusterName go together".into()),
         };
-        let anchor = to.owner.map_or(OwnerRef::None, |owner| OwnerRef::Found {
+        let owner_ref = to.owner.map_or(OwnerRef::None, |owner| OwnerRef::Found {
             kind: Kind::guess(&owner.api_version, &owner.kind),
             name: owner.name,
         });
@@ -188,8 +188,12 @@ impl MirrorSpec {
                 names: from.names,
                 selector: selector(from.selector)?,
             },
-            to: To { cluster: to.cluster.map(|it| it.secret), namespaces, naming, anchor },
-            content: Content { keys: self.keys, labels: unreserved(self.labels)?, omit: Some(self.omit_metadata) },
+            to: To { cluster: to.cluster.map(|it| it.secret), namespaces, naming, owner_ref },
+            projection: Projection {
+                keys: self.keys,
+                labels: unreserved(self.labels)?,
+                omit: Some(self.omit_metadata),
+            },
             retain: self.deletion_policy.as_deref() == Some("Retain"),
             source_finalizer: self.source_finalizer,
             phase: if self.suspend { Phase::Suspended } else { Phase::Active },

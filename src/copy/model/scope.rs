@@ -1,0 +1,44 @@
+//! A set of namespaces.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::object::Name;
+
+/// In a [`Scope`], every namespace.
+pub const ALL: &str = "*";
+
+/// A set of namespaces.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope(BTreeSet<Name>);
+
+impl Scope {
+    pub fn all() -> Self {
+        Self([ALL.into()].into())
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.0.contains(ALL) || self.0.contains(namespace)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each namespace, or just [`ALL`].
+    pub fn iter(&self) -> impl Iterator<Item = &Name> {
+        let all = self.0.get(ALL);
+        all.into_iter().chain(self.0.iter().filter(move |_| all.is_none()))
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0).iter().cloned().collect()
+    }
+}
+
+impl FromIterator<Name> for Scope {
+    fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
+        Self(names.into_iter().collect())
+    }
+}
