@@ -1,6 +1,4 @@
-//! `bumper crds`.
-
-use serde_json::Value;
+//! `bumper crds` prints the CRDs that copying needs.
 
 use super::{Failure, output, output::Format};
 use crate::copy::model::owner::OwnerKind;
@@ -12,12 +10,5 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<(), Failure> {
-    let crds = OwnerKind::ALL.map(OwnerKind::crd);
-    match args.output {
-        Format::Yaml => output::print(&crds.map(|crd| format!("---\n{crd}")).concat()),
-        Format::Json => {
-            let crds: Vec<Value> = crds.into_iter().map(serde_saphyr::from_str).collect::<Result<_, _>>()?;
-            output::manifests(&crds, Format::Json)
-        }
-    }
+    output::manifests(&OwnerKind::ALL.map(OwnerKind::crd), args.output)
 }

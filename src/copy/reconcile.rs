@@ -14,9 +14,10 @@ use super::{
     engine::{
         cleanup,
         plan::{CopyState, Problem, plan},
-        status::{CleanupScope, Summary},
+        status::Summary,
     },
     model::{
+        crds::status::CleanupScope,
         owner::{FINALIZER, OwnerKind},
         policy::{Phase, Policy},
     },

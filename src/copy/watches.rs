@@ -11,12 +11,12 @@ use super::{
     cluster::{Cluster, SharedWatch},
     engine::{
         plan::{Observed, Problem},
-        status::CleanupScope,
         store::View,
     },
     kubeconfig,
     model::{
         cached::NamespacedName,
+        crds::status::CleanupScope,
         policy::{Namespaces, OwnerRef, Phase, Policy},
         scope::{ALL, Scope},
     },

@@ -35,7 +35,7 @@ find_helm() {
 
 # generate FOLDER: writes the generated files of `manifests` there.
 generate() {
-  local rendered
+  local rendered crds kind
   rendered=$("$HELM" template bumper "$CHART" --namespace bumper)
   mkdir -p "$1/chart/files/crds"
   {
@@ -45,7 +45,19 @@ generate() {
   } >"$1/bumper.yaml"
   # A chart cannot read files outside its folder.
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
-  cp src/copy/model/crds/*.yaml "$1/chart/files/crds/"
+  # The chart installs each CRD on its own, so each gets a file that is named after its kind.
+  crds=$(cargo run --locked --quiet -- crds)
+  for kind in configmappropagation mirror; do
+    {
+      echo "# Generated from \`bumper crds\` by \`make manifests\`. Do not edit."
+      awk -v wanted="  name: ${kind}s.bumper.dev" '
+        function flush() { if (found) printf "%s", document; document = ""; found = 0 }
+        $0 == "---" { flush(); next }
+        $0 == wanted { found = 1 }
+        { document = document $0 "\n" }
+        END { flush() }' <<<"$crds"
+    } >"$1/chart/files/crds/$kind.yaml"
+  done
 }
 
 check_fresh() {

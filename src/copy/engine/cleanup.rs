@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{
     plan::{Observed, Plan},
-    status::CleanupScope,
     store::View,
 };
 use crate::copy::model::{
     cached::CachedObject,
+    crds::status::CleanupScope,
     policy::{Phase, Policy},
     scope::{ALL, Scope},
 };
@@ -49,10 +49,4 @@ fn next(before: &Scope, wanted: &Scope, engaged: bool, view: &View<'_>, ours: &[
     let stays = before.iter().filter(|part| wanted.covers(part) || view.store(part).is_none() || has_leftovers(part));
     let stays: Scope = stays.cloned().collect();
     if engaged { stays.union(wanted) } else { stays }
-}
-
-impl CleanupScope {
-    pub fn union(&self, other: &Self) -> Self {
-        Self { from: self.from.union(&other.from), to: self.to.union(&other.to) }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use crate::{
@@ -50,7 +51,7 @@ pub struct DesiredCopy {
     pub content: Arc<DesiredContent>,
     pub id: NamespacedName,
     /// Its owner reference.
-    pub owner_ref: Option<Value>,
+    pub owner_ref: Option<OwnerReference>,
 }
 
 impl DesiredContent {
@@ -97,7 +98,7 @@ impl DesiredContent {
 
 impl DesiredCopy {
     fn owner_ref_uid(&self) -> Option<&str> {
-        self.owner_ref.as_ref()?["uid"].as_str()
+        Some(&self.owner_ref.as_ref()?.uid)
     }
 
     /// What others have added to the copy's metadata makes no difference.
@@ -161,7 +162,8 @@ impl DesiredCopy {
             .into_iter()
             .flat_map(foreign_owner_refs)
             .filter(|other| other["uid"].as_str() != self.owner_ref_uid());
-        metadata["ownerReferences"] = others.chain(&self.owner_ref).cloned().collect();
+        let ours = self.owner_ref.as_ref().map(|reference| json!(reference));
+        metadata["ownerReferences"] = others.cloned().chain(ours).collect();
         body
     }
 }

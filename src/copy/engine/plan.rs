@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{
     desired::{DesiredContent, DesiredCopy},
@@ -250,7 +250,7 @@ impl Planner<'_> {
     }
 
     /// The owner reference for copies in a namespace, or why there can be none.
-    fn owner_reference(&self, namespace: &str) -> Result<Option<Value>, CopyState> {
+    fn owner_reference(&self, namespace: &str) -> Result<Option<OwnerReference>, CopyState> {
         let unreadable = || blocked("Unreadable", format!("the namespace {namespace} cannot be read"));
         let present = |store: &Store, namespace, name| {
             store.get(&NamespacedName::new(namespace, name)).filter(|it| !it.deleting).cloned()
@@ -270,7 +270,13 @@ impl Planner<'_> {
                 let found = present(store, namespace, name).or_else(|| present(store, "", name));
                 let found =
                     found.ok_or_else(|| blocked("OwnerMissing", format!("the {} {name} does not exist", kind.name)))?;
-                Ok(Some(json!({"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": found.uid})))
+                Ok(Some(OwnerReference {
+                    api_version: kind.api_version.clone(),
+                    kind: kind.name.clone(),
+                    name: name.to_string(),
+                    uid: found.uid.to_string(),
+                    ..OwnerReference::default()
+                }))
             }
         }
     }

@@ -1,7 +1,10 @@
-//! The status of a custom resource, from its plan. Its size is bounded whatever the plan's.
+//! Turns a plan into the status of its custom resource. The size of a status is bounded, however large the plan is.
 
-use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
+};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::plan::{CopyState, CopyStatus, Problem};
@@ -10,122 +13,129 @@ use crate::{
         names::clip,
         object::{Object, elements},
     },
-    copy::model::{owner::OwnerKind, scope::Scope},
+    copy::model::{
+        crds::status::{CommonStatus, CopyProblem, MirrorStatus, PropagatedCopy, PropagationStatus},
+        owner::OwnerKind,
+    },
 };
 
-const MAX_PROBLEMS: usize = 20;
-const MAX_ENTRIES: usize = 500;
+const MAX_LISTED_PROBLEMS: usize = 20;
+const MAX_LISTED_COPIES: usize = 500;
 
-/// The namespaces of other clusters that a Mirror has written to, and so must clean up, even
-/// after its spec has stopped naming them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CleanupScope {
-    pub from: Scope,
-    pub to: Scope,
-}
-
-impl CleanupScope {
-    pub fn of(owner: &Object) -> Self {
-        Self::deserialize(&owner.0["status"]["reach"]).unwrap_or_default()
-    }
-}
-
-/// How an owner stands.
+/// The state of one owner and of all its copies.
 #[derive(Default)]
 pub struct Summary {
     pub copies: Vec<CopyStatus>,
-    /// One that is not about a single copy.
+    /// A problem that concerns the owner as a whole, and not one copy.
     pub problem: Option<Problem>,
 }
 
 impl Summary {
-    /// Why it is not Ready.
+    /// Says why the owner is not Ready, or returns `None` if it is.
     pub fn unready_reason(&self) -> Option<Problem> {
-        let mut blocked = self.copies.iter().filter_map(|entry| Some((entry, problem(entry)?)));
-        let first = blocked.next().map(|(entry, Problem { reason, message })| {
-            let more = Some(blocked.count()).filter(|more| *more > 0).map(|more| format!(" (and {more} more)"));
-            Problem::new(reason, format!("{}: {message}{}", entry.id, more.unwrap_or_default()))
-        });
-        let pending = self.copies.iter().any(|entry| entry.state == CopyState::Pending);
-        self.problem.clone().or(first).or_else(|| pending.then(|| Problem::new("Syncing", "copies are being written")))
-    }
-
-    /// Everything but the reach.
-    pub fn status(&self, owner_kind: OwnerKind, owner: &Object, now: Timestamp) -> Value {
-        let wanted = || self.copies.iter().filter(|entry| entry.source_version.is_some());
-        let (copies, generation) = (wanted().count(), &owner.0["metadata"]["generation"]);
-        let unready_reason = self.unready_reason();
-        let is_ready = if unready_reason.is_none() { "True" } else { "False" };
-        let Problem { reason, message } = unready_reason.unwrap_or_else(|| {
-            Problem::new("Copied", if copies == 0 { "there is nothing to copy" } else { "every copy is up to date" })
-        });
-        let unchanged = ready_condition(owner).filter(|condition| condition["status"] == is_ready);
-        let since =
-            unchanged.map_or_else(|| json!(format!("{now:.0}")), |condition| condition["lastTransitionTime"].clone());
-
-        let mut status = json!({
-            "observedGeneration": generation,
-            "copies": copies,
-            "ready": wanted().filter(|entry| is_settled(entry)).count(),
-            "conditions": [{
-                "type": "Ready",
-                "status": is_ready,
-                "reason": reason,
-                "message": clip(&message, 1024),
-                "observedGeneration": generation,
-                "lastTransitionTime": since,
-            }],
-        });
-        match owner_kind {
-            OwnerKind::Propagation => status["copyConfigmaps"] = self.each_copy(),
-            OwnerKind::Mirror => status["problems"] = self.problems(),
+        if let Some(problem) = &self.problem {
+            return Some(problem.clone());
         }
-        status
-    }
-
-    fn each_copy(&self) -> Value {
-        let (settled, open): (Vec<_>, Vec<_>) = self.copies.iter().partition(|entry| is_settled(entry));
-        let describe = |entry: &CopyStatus| {
-            let (operation, reason) = match &entry.state {
-                CopyState::Detached => ("Stop", "Detached"),
-                CopyState::Ready => ("Copy", "Copied"),
-                _ => (
-                    if entry.source_version.is_some() { "Copy" } else { "Delete" },
-                    problem(entry).map_or("Syncing", |problem| problem.reason),
-                ),
+        let mut blocked = self.blocked();
+        if let Some((copy, problem)) = blocked.next() {
+            let others = match blocked.count() {
+                0 => String::new(),
+                count => format!(" (and {count} more)"),
             };
-            json!({
-                "name": entry.id.name,
-                "source": entry.source,
-                "operation": operation,
-                "ready": is_settled(entry),
-                "reason": reason,
-                "resourceVersionFromSource": entry.source_version.as_deref().filter(|_| entry.state == CopyState::Ready).unwrap_or_default(),
-            })
-        };
-        open.into_iter().chain(settled).take(MAX_ENTRIES).map(describe).collect()
+            return Some(Problem::new(problem.reason, format!("{}: {}{others}", copy.id, problem.message)));
+        }
+        let is_writing = self.copies.iter().any(|copy| copy.state == CopyState::Pending);
+        is_writing.then(|| Problem::new("Syncing", "copies are being written"))
     }
 
-    fn problems(&self) -> Value {
-        let describe = |entry: &CopyStatus| {
-            problem(entry).map(|it| json!({"copy": entry.id, "reason": it.reason, "message": it.message}))
+    /// Returns the status as a merge patch. It leaves out a Mirror's cleanup scope, which is written on its own.
+    pub fn status(&self, owner_kind: OwnerKind, owner: &Object, now: Timestamp) -> Value {
+        let common = CommonStatus {
+            observed_generation: generation(owner),
+            copies: self.desired().count(),
+            ready: self.desired().filter(|copy| is_settled(copy)).count(),
+            conditions: vec![self.condition(owner, now)],
         };
-        self.copies.iter().filter_map(describe).take(MAX_PROBLEMS).collect()
+        match owner_kind {
+            OwnerKind::Propagation => json!(PropagationStatus { common, copy_configmaps: self.listed_copies() }),
+            OwnerKind::Mirror => json!(MirrorStatus { common, problems: self.listed_problems(), cleanup_scope: None }),
+        }
+    }
+
+    /// Returns the Ready condition. Its transition time changes only when its status does.
+    fn condition(&self, owner: &Object, now: Timestamp) -> Condition {
+        let (status, reason, message) = match self.unready_reason() {
+            Some(problem) => ("False", problem.reason, problem.message),
+            None if self.desired().next().is_none() => ("True", "Copied", "there is nothing to copy".into()),
+            None => ("True", "Copied", "every copy is up to date".into()),
+        };
+        let unchanged = ready_condition(owner).filter(|stored| stored["status"] == status);
+        let stored_time = unchanged.and_then(|stored| Time::deserialize(&stored["lastTransitionTime"]).ok());
+        Condition {
+            type_: "Ready".into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: clip(&message, 1024),
+            observed_generation: generation(owner),
+            last_transition_time: stored_time.unwrap_or(Time(now)),
+        }
+    }
+
+    fn listed_copies(&self) -> Vec<PropagatedCopy> {
+        let (settled, unsettled): (Vec<_>, Vec<_>) = self.copies.iter().partition(|copy| is_settled(copy));
+        unsettled.into_iter().chain(settled).take(MAX_LISTED_COPIES).map(describe).collect()
+    }
+
+    fn listed_problems(&self) -> Vec<CopyProblem> {
+        let problems = self.blocked().map(|(copy, problem)| CopyProblem {
+            copy: copy.id.to_string(),
+            reason: problem.reason.into(),
+            message: problem.message.clone(),
+        });
+        problems.take(MAX_LISTED_PROBLEMS).collect()
+    }
+
+    fn desired(&self) -> impl Iterator<Item = &CopyStatus> {
+        self.copies.iter().filter(|copy| copy.source_version.is_some())
+    }
+
+    fn blocked(&self) -> impl Iterator<Item = (&CopyStatus, &Problem)> {
+        self.copies.iter().filter_map(|copy| match &copy.state {
+            CopyState::Blocked(problem) => Some((copy, problem)),
+            _ => None,
+        })
     }
 }
 
+/// Returns the Ready condition that is stored in the owner's status.
 pub fn ready_condition(owner: &Object) -> Option<&Value> {
     elements(&owner.0["status"]["conditions"]).find(|condition| condition["type"] == "Ready")
 }
 
-fn is_settled(entry: &CopyStatus) -> bool {
-    matches!(entry.state, CopyState::Ready | CopyState::Detached)
+fn generation(owner: &Object) -> Option<i64> {
+    owner.0["metadata"]["generation"].as_i64()
 }
 
-fn problem(entry: &CopyStatus) -> Option<&Problem> {
-    match &entry.state {
-        CopyState::Blocked(problem) => Some(problem),
-        _ => None,
+/// A copy is settled when bumper has nothing left to do for it.
+fn is_settled(copy: &CopyStatus) -> bool {
+    matches!(copy.state, CopyState::Ready | CopyState::Detached)
+}
+
+fn describe(copy: &CopyStatus) -> PropagatedCopy {
+    let next_operation = if copy.source_version.is_some() { "Copy" } else { "Delete" };
+    let (operation, reason) = match &copy.state {
+        CopyState::Detached => ("Stop", "Detached"),
+        CopyState::Ready => ("Copy", "Copied"),
+        CopyState::Pending => (next_operation, "Syncing"),
+        CopyState::Blocked(problem) => (next_operation, problem.reason),
+    };
+    let copied_version = copy.source_version.as_deref().filter(|_| copy.state == CopyState::Ready);
+    PropagatedCopy {
+        name: copy.id.name.to_string(),
+        source: copy.source.to_string(),
+        operation: operation.into(),
+        ready: is_settled(copy),
+        reason: reason.into(),
+        resource_version_from_source: copied_version.unwrap_or_default().into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{
     cached::CachedObject,
@@ -67,7 +67,7 @@ pub enum Namespaces {
 #[derive(Debug)]
 pub enum OwnerRef {
     None,
-    Fixed(Value),
+    Fixed(OwnerReference),
     /// An object at the destination, without which there are no copies.
     Found {
         kind: Kind,

@@ -1,0 +1,56 @@
+//! The patterns, CEL rules and pieces of schema that the CRDs share.
+
+use kube::core::Rule;
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
+pub const LABEL_KEY: &str = "^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$";
+pub const LABEL_VALUE: &str = "^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$";
+
+/// Bounds a map of labels, and checks its values. Its keys need [`valid_label_keys`], as a schema cannot check keys.
+pub fn label_map(schema: &mut Schema) {
+    let value = json_schema!({"type": "string", "maxLength": 63, "pattern": LABEL_VALUE});
+    schema.insert("maxProperties".into(), 64.into());
+    schema.insert("additionalProperties".into(), value.into());
+}
+
+pub fn valid_label_keys() -> Rule {
+    Rule::new(format!("self.all(key, key.matches('{LABEL_KEY}'))")).message("every key must be a valid label key")
+}
+
+pub fn no_reserved_labels() -> Rule {
+    Rule::new("self.all(key, !key.startsWith('bumper.dev/') && !key.contains('.bumper.dev/'))")
+        .message("labels under bumper.dev/ are reserved")
+}
+
+/// Requires no field of a struct. A status is written by several merge patches, each of which has only some fields.
+pub fn all_optional(schema: &mut Schema) {
+    schema.remove("required");
+}
+
+/// Describes a count. The format that schemars gives a `usize` is not one that Kubernetes knows.
+pub fn count(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "integer"})
+}
+
+/// Describes a list of conditions. It requires fewer fields than Kubernetes' own `Condition` does.
+pub fn conditions(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["type", "status"],
+            "properties": {
+                "type": {"type": "string"},
+                "status": {"type": "string"},
+                "reason": {"type": "string"},
+                "message": {"type": "string"},
+                "observedGeneration": {"type": "integer", "format": "int64"},
+                "lastTransitionTime": {"type": "string", "format": "date-time"},
+            },
+        },
+    })
+}
