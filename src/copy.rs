@@ -1,12 +1,16 @@
-//! The copying loop. It shares nothing with bumping: a copy is just another source.
+//! The controller that copies ConfigMaps and Secrets. It shares nothing with bumping, to which a copy is just another
+//! source.
 //!
-//! ```text
-//! custom resource ──► policy ──► plan ◄── shelves ◄── watches
-//!                     (pure)    (pure) ──► runner ──► apply, status
-//! ```
+//! An *owner* is a Mirror or a ConfigMapPropagation. Each owner has a [`Reconciler`], which repeats these steps:
 //!
-//! Each custom resource has a [`reconciler`], on the leader only. A new leader starts from fresh
-//! lists, so it never deletes on the strength of an older view than its predecessor's.
+//! 1. [`model::owner`] reads the owner's spec as a policy, which says what to copy and where.
+//! 2. [`watches`] starts the watches that the policy needs. Each one fills an [`engine::store::Store`].
+//! 3. [`engine::plan`] compares the desired copies with the stores, and returns a list of actions.
+//! 4. [`queue`] runs those actions with backoff, and [`apply`] makes the requests.
+//! 5. [`engine::status`] and [`report`] give the result as a status, Events, log lines and metrics.
+//!
+//! Reconcilers run only on the leader. A new leader starts from fresh lists, so it never deletes a copy because of
+//! a view that is older than its predecessor's.
 
 mod apply;
 mod cluster;
@@ -42,31 +46,32 @@ use crate::{
     },
 };
 
+/// The state that all reconcilers share.
 pub struct Copier {
     context: Context,
     config: Copies,
     local: Arc<Cluster>,
-    /// By the digest of their kubeconfig.
+    /// The other clusters that are in use, by the digest of their kubeconfig.
     remotes: WeakMap<Digest, Cluster>,
-    /// By uid.
+    /// Every owner that exists, by its uid.
     owners: Mutex<BTreeMap<Name, Owner>>,
-    /// Signalled when an owner appears.
+    /// Wakes the supervisor when a new owner appears.
     wake: Notify,
     /// Every write holds this for reading, so that a shutdown can wait for them.
     writing: RwLock<()>,
     owner_metrics: MetricsByOwner,
 }
 
-/// A custom resource. Its worker ends when this is dropped.
+/// A Mirror or a ConfigMapPropagation. Its reconciler ends when this is dropped.
 struct Owner {
     owner_kind: OwnerKind,
     latest: watch::Sender<Object>,
-    /// Whether the list under way has shown it.
+    /// Whether the list in progress has returned this owner. One that a finished list lacks has been deleted.
     listed: bool,
 }
 
 impl Copier {
-    /// Starts the watches of the custom resources at once. The future serves them until `stop`.
+    /// Starts watching the owners at once. The returned future reconciles them until `stop` is cancelled.
     pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
         let local = Arc::new(Cluster::new(&context, None));
         let (remotes, owners, wake, writing, owner_metrics) = Default::default();
@@ -80,17 +85,18 @@ impl Copier {
             if !watches.is_empty() {
                 stop.run_until_cancelled(copier.supervise(watches, &mut reconcilers)).await;
             }
-            let _idle = copier.writing.write().await;
+            let _no_writes_in_flight = copier.writing.write().await;
             reconcilers.shutdown().await;
         }
     }
 
-    /// `was_ready` is whether readiness need not wait for them again.
+    /// Starts a watch for each enabled kind of owner. If the replica `was_ready`, it stays ready while they list.
     fn watch_owners(self: &Arc<Self>, was_ready: bool) -> JoinSet<()> {
         let watch = |owner_kind: OwnerKind| {
-            let (watch_health, sink) = (self.context.health.register(&owner_kind.kind().resource()), self.clone());
-            let (watch_health, query) =
-                (if was_ready { watch_health.optional() } else { watch_health }, Query::new(owner_kind.kind(), None));
+            let kind = owner_kind.kind();
+            let watch_health = self.context.health.register(&kind.resource());
+            let watch_health = if was_ready { watch_health.optional() } else { watch_health };
+            let (query, sink) = (Query::new(kind, None), self.clone());
             Watch::new(&self.context.client, query, watch_health, move |event| sink.receive(owner_kind, event)).run()
         };
         OwnerKind::enabled(&self.config).map(watch).collect()
@@ -120,14 +126,15 @@ impl Copier {
         }
     }
 
-    /// Keeps a worker running for each owner, for as long as this replica leads.
+    /// Keeps a reconciler running for each owner, for as long as this replica leads.
     async fn supervise(self: &Arc<Self>, mut watches: JoinSet<()>, reconcilers: &mut JoinSet<()>) {
         let mut leadership = self.context.leadership.clone();
         loop {
             if !leadership.is_held() {
                 reconcilers.shutdown().await;
                 leadership.held().await;
-                // A standby's watch may have lagged, and an old spec would delete the new one's copies.
+                // A standby's watch may have lagged, and an old spec would delete the copies that the new spec asks
+                // for. So the owners are listed again.
                 watches.abort_all();
                 watches = self.watch_owners(self.context.health.readiness().is_ok());
                 self.owners.lock().clear();
@@ -137,12 +144,12 @@ impl Copier {
                 reconcilers.spawn(reconciler.run(owner.latest.subscribe()));
             }
             while reconcilers.try_join_next().is_some() {}
-            // A term can run out without a signal.
+            // The Lease can expire without any signal, so leadership is checked every second.
             _ = tokio::time::timeout(Duration::from_secs(1), self.wake.notified()).await;
         }
     }
 
-    /// To be held during a write. `None` if this replica does not lead.
+    /// Returns a guard to hold during a write, or `None` if this replica does not lead.
     async fn may_write(&self) -> Option<RwLockReadGuard<'_, ()>> {
         Some(self.writing.read().await).filter(|_| self.context.leadership.is_held())
     }

@@ -1,7 +1,7 @@
-//! Carrying out one action of a plan.
+//! Makes the requests for one action of a plan.
 //!
-//! A copy is created by POST, and changed or deleted only with its uid and version as
-//! preconditions, so an object that appears in between is never harmed.
+//! A copy is created with a POST. It is changed or deleted only with its uid and version as preconditions, so an object
+//! that has taken its place in the meantime is never harmed.
 
 use std::sync::Arc;
 
@@ -14,25 +14,25 @@ use super::{
         desired::{DesiredCopy, precondition, release_patch},
         plan::Action,
     },
-    model::cached::{CachedObject, NamespacedName, SOURCE_FINALIZER},
+    model::cached::{CachedObject, SOURCE_FINALIZER},
 };
 use crate::{
     base::object::Name,
     k8s::{Error, Reply},
 };
 
-/// An action, with all that it needs.
+/// An action, together with everything that is needed to run it.
 pub struct Task {
     pub action: Action,
-    /// The uid of the custom resource.
+    /// The uid of the owner.
     pub owner: Name,
-    /// The watch of the object that is written.
+    /// The watch that covers the object to be written.
     pub watch: Arc<SharedWatch>,
-    /// For a [`Action::Put`]: the watch of its source, and the source.
+    /// For an [`Action::Put`], the watch that covers the source, and the source's data once it has been read.
     pub source: Option<(Arc<SharedWatch>, Arc<Payload>)>,
 }
 
-/// The values of the metric label `operation`.
+/// What a write did to a copy. These are the values of the metric label `operation`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operation {
     Create,
@@ -54,31 +54,23 @@ impl Operation {
     }
 }
 
-impl Action {
-    /// The object that it writes.
-    pub fn id(&self) -> &NamespacedName {
-        match self {
-            Self::Put(desired, _) => &desired.id,
-            Self::Delete(object) | Self::Release(object) | Self::Detach(object) | Self::SetFinalizer(object, _) => {
-                &object.id
-            }
-        }
-    }
-
-    pub fn writes_source(&self) -> bool {
-        matches!(self, Self::SetFinalizer(..))
-    }
+/// How a source that has just been read compares with the one that the plan saw.
+#[derive(PartialEq)]
+enum SourceCheck {
+    AsPlanned,
+    Changed,
 }
 
 impl Task {
-    /// Returns what was done to a copy, if anything. Each reply goes into the cache at once, so
+    /// Runs the action, and returns what it did to a copy, if anything. Each reply goes into the store at once, so that
     /// the next plan does not repeat the write.
     pub async fn run(&self, copier: &Copier) -> Result<Option<Operation>, Error> {
-        // Before taking a slot, so that a slow source holds up no other writes to the destination.
-        if !self.read_source().await? {
+        // The source is read before a permit is taken, so that a slow source does not hold up other writes to the
+        // destination.
+        if self.read_source().await? == SourceCheck::Changed {
             return Ok(None);
         }
-        let _slot = self.watch.cluster.permits.take().await;
+        let _permit = self.watch.cluster.permits.take().await;
         let Some(_writing) = copier.may_write().await else { return Ok(None) };
 
         let done = match &self.action {
@@ -109,20 +101,23 @@ impl Task {
         Ok(done)
     }
 
-    /// False if the source is no longer what the plan saw, and so may no longer consent.
-    async fn read_source(&self) -> Result<bool, Error> {
-        let (Action::Put(desired, _), Some((watch, payload))) = (&self.action, &self.source) else { return Ok(true) };
+    /// Reads the source's data, if the action needs it. A source that has changed since the plan may no longer consent
+    /// to the copy, so the store is updated and the next plan decides again.
+    async fn read_source(&self) -> Result<SourceCheck, Error> {
+        let (Action::Put(desired, _), Some((watch, payload))) = (&self.action, &self.source) else {
+            return Ok(SourceCheck::AsPlanned);
+        };
         let planned = &desired.content.source;
         let read = || watch.cluster.client.get(&watch.query.kind, &planned.id.namespace, &planned.id.name);
         match payload.get_or_try_init(read).await {
-            Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(true),
+            Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(SourceCheck::AsPlanned),
             Ok(source) => _ = watch.store().write().put(CachedObject::new(source)),
             Err(error) if error.is_not_found() => {
-                watch.store().write().remove_if(&planned.id, |it| it.uid == planned.uid);
+                watch.store().write().remove_if(&planned.id, |cached| cached.uid == planned.uid);
             }
             Err(error) => return Err(error),
         }
-        Ok(false)
+        Ok(SourceCheck::Changed)
     }
 
     async fn put(&self, desired: &DesiredCopy, existing: Option<&CachedObject>) -> Result<Option<Operation>, Error> {
@@ -146,11 +141,11 @@ impl Task {
         }
     }
 
-    /// `None` if the object has gone.
+    /// Patches the object and returns its new state, or `None` if it no longer exists.
     async fn patch(&self, object: &CachedObject, patch: &Value) -> Result<Option<Arc<CachedObject>>, Error> {
         let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
         match client.patch(kind, &object.id.namespace, &object.id.name, patch, Reply::Whole).await {
-            // Removing the last finalizer deletes an object, yet returns it.
+            // Removing the last finalizer of a terminating object deletes it, although the reply still shows it.
             Ok(reply) if !reply.is_deleting() || patch["metadata"]["finalizers"] != json!([]) => {
                 return Ok(Some(self.watch.store().write().put(CachedObject::new(&reply))));
             }

@@ -1,4 +1,4 @@
-//! A cluster that copies come from or go to, with the watches that its users share.
+//! A cluster that copies come from or go to, and the watches on it that all reconcilers share.
 
 use std::{
     collections::BTreeMap,
@@ -31,14 +31,14 @@ use crate::{
 
 pub struct Cluster {
     pub client: ApiClient,
-    /// Its own, so that a dead cluster delays no other.
+    /// Each cluster has its own permits, so that writes to a dead cluster do not delay those to another.
     pub permits: WritePermits,
     is_remote: bool,
     health: Health,
     watches: WeakMap<Query, SharedWatch>,
 }
 
-/// A running watch. It stops when its last user drops it.
+/// A running watch and its store. The watch stops when the last reconciler that uses it drops it.
 pub struct SharedWatch {
     pub cluster: Arc<Cluster>,
     pub query: Query,
@@ -47,13 +47,15 @@ pub struct SharedWatch {
     _watch: AbortOnDropHandle<()>,
 }
 
-/// A whole source. It is read once for all the writes that need it, and dropped after them.
+/// A source with its data, which the store does not keep. It is read once for all the writes that need it, and dropped
+/// after them.
 pub type Payload = OnceCell<Object>;
 
+/// The part of a [`SharedWatch`] that its task writes to.
 #[derive(Default)]
 struct Contents {
     store: RecursiveRwLock<Store>,
-    /// By the namespace that they care about.
+    /// The reconcilers to wake, by the namespace whose changes concern them.
     listeners: Mutex<BTreeMap<Name, Vec<Weak<Notify>>>>,
 }
 
@@ -68,7 +70,8 @@ impl Cluster {
         }
     }
 
-    /// The watch for a query. It will signal `wake` of changes within `interest`.
+    /// Returns the watch for a query, and starts it if none is running. A change in a namespace of `interest` will
+    /// notify `wake`.
     pub fn watch(self: &Arc<Self>, query: &Query, interest: &Scope, wake: &Arc<Notify>) -> Arc<SharedWatch> {
         let watch = self.watches.get(query, || self.start(query));
         let (mut listeners, wake) = (watch.contents.listeners.lock(), Arc::downgrade(wake));
@@ -113,6 +116,8 @@ impl SharedWatch {
 }
 
 impl Contents {
+    /// Updates the store, and wakes the reconcilers that the change concerns. A change to the watch as a whole concerns
+    /// all of them.
     fn receive(&self, event: &WatchEvent) {
         let mut store = self.store.write();
         let namespace = match event {

@@ -1,6 +1,7 @@
-//! A remote cluster's kubeconfig, which must not make bumper run a program or read a file.
+//! Parses the kubeconfig of another cluster. It comes from a Secret, so it must not be able to make bumper run a
+//! program or read a file.
 //!
-//! Only the fields that are known to be inert are allowed. No error quotes a value.
+//! Only the fields that are known to be harmless are allowed. No error quotes a value, as it could be a credential.
 
 use kube::config::Kubeconfig;
 use serde::Deserialize;
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use crate::base::{names::clip, object::elements};
 
+/// For each list in a kubeconfig: its name, the key under which an entry has its settings, and the allowed settings.
 const ALLOWED: [(&str, &str, &[&str]); 2] = [
     ("clusters", "cluster", &["server", "certificate-authority-data"]),
     ("users", "user", &["token", "client-certificate-data", "client-key-data"]),
@@ -31,14 +33,15 @@ pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
         }
     }
 
-    // Built from what was checked, so that no other spelling of a field can slip through.
+    // The kubeconfig is rebuilt from the allowed fields alone, so that no other spelling of a field can slip through.
     let mut checked =
         serde_json::json!({"contexts": document["contexts"], "current-context": document["current-context"]});
     for (list, part, allowed) in ALLOWED {
         let entry = |entry: &Value| {
-            let fields =
-                allowed.iter().filter(|field| entry[part][field].as_str().is_some_and(|text| !text.is_empty()));
-            serde_json::json!({"name": entry["name"], part: fields.map(|field| (*field, entry[part][field].clone())).collect::<Value>()})
+            let is_set = |field: &&&str| entry[part][field].as_str().is_some_and(|text| !text.is_empty());
+            let settings: Value =
+                allowed.iter().filter(is_set).map(|field| (*field, entry[part][field].clone())).collect();
+            serde_json::json!({"name": entry["name"], part: settings})
         };
         checked[list] = elements(&document[list]).map(entry).collect();
     }

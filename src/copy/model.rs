@@ -1,4 +1,4 @@
-//! What copying reads from the cluster's objects, as plain data.
+//! The custom resources and the objects that copying reads, as plain data. Nothing here does I/O.
 
 pub mod cached;
 pub mod crds;

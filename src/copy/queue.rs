@@ -1,4 +1,4 @@
-//! Runs the actions of one custom resource: a few at a time, and each with its own backoff.
+//! The work queue of one owner. It runs a few actions at a time, and backs off for each object separately.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -7,6 +7,7 @@ use std::{
 };
 
 use tokio::{task::JoinSet, time::Instant};
+use tracing::Instrument;
 
 use super::{
     Copier,
@@ -17,7 +18,7 @@ use super::{
     watches::Watches,
 };
 use crate::{
-    base::object::{Name, Version},
+    base::object::{ObjectRef, Version},
     k8s::{
         Error,
         backoff::{Backoff, Budget, fit},
@@ -25,25 +26,29 @@ use crate::{
 };
 
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// The same write again within this time means that something undoes it.
+/// If a write that succeeded is needed again within this time, something is undoing it, and so it backs off too.
 const REVERT_WINDOW: Duration = Duration::from_secs(5);
 
-/// Whether it is a source, and where.
-type Key = (bool, NamespacedName);
+/// The object that an action writes to. A source and a copy in different clusters can have the same name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub is_source: bool,
+    pub id: NamespacedName,
+}
 
 pub struct Queue {
     copier: Arc<Copier>,
-    owner: Name,
+    owner: ObjectRef,
     waiting: VecDeque<Action>,
     running: JoinSet<(Task, Result<Option<Operation>, Error>)>,
-    in_flight: BTreeSet<Key>,
-    history: BTreeMap<Key, Attempts>,
+    in_flight: BTreeSet<Target>,
+    history: BTreeMap<Target, Attempts>,
     budget: Arc<Budget>,
-    /// Kept from one write to the next, so that a source is read once.
+    /// The source that was read last. It is kept from one write to the next, so that all its copies need only one read.
     payload: Option<Arc<Payload>>,
 }
 
-/// The recent writes to one object, all with the same aim.
+/// The recent writes to one object, all of which were for the same version of its source.
 struct Attempts {
     source_version: Option<Version>,
     count: usize,
@@ -51,8 +56,8 @@ struct Attempts {
     error: Option<Error>,
 }
 
-fn key(action: &Action) -> Key {
-    (action.writes_source(), action.id().clone())
+fn target(action: &Action) -> Target {
+    Target { is_source: action.writes_source(), id: action.id().clone() }
 }
 
 fn source_version(action: &Action) -> Option<Version> {
@@ -63,34 +68,36 @@ fn source_version(action: &Action) -> Option<Version> {
 }
 
 impl Queue {
-    pub fn new(copier: Arc<Copier>, owner: Name) -> Self {
+    pub fn new(copier: Arc<Copier>, owner: ObjectRef) -> Self {
         let (waiting, running, in_flight, history, budget, payload) = Default::default();
         Self { copier, owner, waiting, running, in_flight, history, budget, payload }
     }
 
-    /// Replaces what has yet to start. Returns when the first action that is backing off is due.
+    /// Replaces the actions that have not started yet. If some must wait for their backoff, it returns the time at
+    /// which the first is due.
     pub fn schedule(&mut self, actions: Vec<Action>) -> Option<Instant> {
         let now = Instant::now();
         let source_versions: BTreeMap<_, _> =
-            actions.iter().map(|action| (key(action), source_version(action))).collect();
-        self.history.retain(|key, past| match source_versions.get(key) {
-            Some(source_version) if past.error.is_some() => *source_version == past.source_version,
-            planned => {
-                planned.is_none_or(|source_version| *source_version == past.source_version)
-                    && past.error.is_none()
-                    && now < past.not_before + REVERT_WINDOW
+            actions.iter().map(|action| (target(action), source_version(action))).collect();
+        self.history.retain(|target, past| {
+            let planned = source_versions.get(target);
+            let is_same_write = planned == Some(&past.source_version);
+            if past.error.is_some() {
+                return is_same_write;
             }
+            let is_recent = now < past.not_before + REVERT_WINDOW;
+            is_recent && (is_same_write || planned.is_none())
         });
 
         let (mut first, mut again, mut due) = (Vec::new(), Vec::new(), None::<Instant>);
-        for action in actions.into_iter().filter(|action| !self.in_flight.contains(&key(action))) {
-            match self.history.get(&key(&action)) {
+        for action in actions.into_iter().filter(|action| !self.in_flight.contains(&target(action))) {
+            match self.history.get(&target(&action)) {
                 None => first.push(action),
                 Some(past) if past.not_before <= now => again.push(action),
                 Some(past) => due = Some(due.map_or(past.not_before, |due| due.min(past.not_before))),
             }
         }
-        // Source by source, so that one payload is in memory at a time.
+        // The writes are grouped by source, so that only one source's data is in memory at a time.
         first.sort_by_key(source_version);
         self.waiting = first.into_iter().chain(again).collect();
         if self.waiting.is_empty() {
@@ -99,31 +106,35 @@ impl Queue {
         due
     }
 
-    /// A new spec deserves a new try.
+    /// Forgets all backoff, so that a changed spec is tried at once.
     pub fn forget(&mut self) {
         self.history.clear();
     }
 
+    /// Starts as many waiting actions as the concurrency allows.
     pub fn start(&mut self, watches: &Watches) {
         let concurrency = usize::from(self.copier.context.concurrency);
         while let Some(next) = self.waiting.front() {
-            // Retries leave half the room, so a destination that hangs delays no other.
-            let past = self.history.get(&key(next));
+            // Retries may use only half of the concurrency, so that a destination that hangs does not delay the others.
+            let past = self.history.get(&target(next));
             let is_persistent = past.is_some_and(|past| past.error.is_some() && past.count > 1);
-            if self.in_flight.len() >= if past.is_some() { concurrency.div_ceil(2) } else { concurrency } {
+            let limit = if past.is_some() { concurrency.div_ceil(2) } else { concurrency };
+            if self.in_flight.len() >= limit {
                 break;
             }
             let Some(task) = self.waiting.pop_front().and_then(|action| self.task(action, watches)) else { continue };
-            self.in_flight.insert(key(&task.action));
+            self.in_flight.insert(target(&task.action));
             let (copier, budget) = (self.copier.clone(), self.budget.clone());
-            self.running.spawn(async move {
+            let span = tracing::debug_span!("write", owner = %self.owner, object = %task.action.id());
+            let write = async move {
                 let ticket = if is_persistent { Some(budget.ticket().await) } else { None };
                 let result = task.run(&copier).await;
                 if let (Some(ticket), Err(_)) = (ticket, &result) {
                     ticket.forfeit();
                 }
                 (task, result)
-            });
+            };
+            self.running.spawn(write.instrument(span));
         }
     }
 
@@ -135,23 +146,27 @@ impl Queue {
             let watch = watches.sources.of(&desired.content.source.id.namespace)?;
             source = Some((watch.clone(), self.payload.insert(watch.payload(&desired.content.source)).clone()));
         }
-        Some(Task { action, owner: self.owner.clone(), watch, source })
+        Some(Task { action, owner: self.owner.uid.clone(), watch, source })
     }
 
-    /// Waits for an action to end, and returns what it did to which copy.
+    /// Waits for an action to end, and returns what it did to which copy. While nothing is running, it never returns.
     pub async fn finished(&mut self) -> Option<(Operation, NamespacedName)> {
         let Some(Ok((task, result))) = self.running.join_next().await else { return std::future::pending().await };
-        let (key, backoff) = (key(&task.action), self.copier.context.backoff);
-        self.in_flight.remove(&key);
+        let (target, backoff) = (target(&task.action), self.copier.context.backoff);
+        self.in_flight.remove(&target);
 
-        let count = self.history.get(&key).map_or(0, |past| past.count) + 1;
+        let count = self.history.get(&target).map_or(0, |past| past.count) + 1;
         let delay = Backoff { max: backoff.max.min(MAX_BACKOFF), ..backoff }
             .delays()
             .nth(count.min(32) - 1)
             .unwrap_or_default();
-        let (operation, error) = result.map_or_else(|error| (None, Some(error)), |operation| (operation, None));
+        let (operation, error) = match result {
+            Ok(operation) => (operation, None),
+            Err(error) => (None, Some(error)),
+        };
         let not_before = Instant::now() + error.as_ref().map_or(delay, |error| fit(delay, error));
-        self.history.insert(key, Attempts { source_version: source_version(&task.action), count, not_before, error });
+        self.history
+            .insert(target, Attempts { source_version: source_version(&task.action), count, not_before, error });
         operation.map(|operation| (operation, task.action.id().clone()))
     }
 
@@ -159,10 +174,12 @@ impl Queue {
         self.waiting.is_empty() && self.in_flight.is_empty()
     }
 
-    /// The writes that fail. A conflict or two is only a cache that was behind.
-    pub fn failures(&self) -> impl Iterator<Item = (&Key, &Error)> {
-        self.history.iter().filter_map(|(key, past)| {
-            Some((key, past.error.as_ref().filter(|it| !it.is_conflict() || past.count > 3)?))
+    /// Yields the writes that are failing. The first few conflicts do not count, as they only mean that the store was
+    /// behind.
+    pub fn failures(&self) -> impl Iterator<Item = (&Target, &Error)> {
+        self.history.iter().filter_map(|(target, past)| {
+            let error = past.error.as_ref()?;
+            (!error.is_conflict() || past.count > 3).then_some((target, error))
         })
     }
 }

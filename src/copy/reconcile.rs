@@ -1,4 +1,4 @@
-//! The life of one custom resource: link, plan, act, report, and wait for something to change.
+//! Reconciles one owner: it starts the watches, plans, queues the writes, reports, and waits for something to change.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -8,6 +8,7 @@ use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
+use tracing::Instrument;
 
 use super::{
     Copier,
@@ -21,7 +22,7 @@ use super::{
         owner::{FINALIZER, OwnerKind},
         policy::{Phase, Policy},
     },
-    queue::Queue,
+    queue::{Queue, Target},
     report::Reporter,
     watches::{Unavailable, Watches},
 };
@@ -30,30 +31,32 @@ use crate::{
     k8s::{Error, Reply},
 };
 
-/// How long work may go on before the status says so. Shorter work costs one status write.
+/// How long writes may be in progress before the status says so. Work that ends sooner costs only one status write.
 const STATUS_DELAY: Duration = Duration::from_secs(3);
-/// The wait after something has failed that no watch will report as mended.
+/// How long to wait after a failure whose end no watch would report.
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Reconciler {
     copier: Arc<Copier>,
     owner_kind: OwnerKind,
-    /// The latest that the watch or a reply has shown.
+    /// The latest version of the owner that the watch or a reply has shown.
     owner: Object,
+    /// Notified when one of the watches has seen a change.
     wake: Arc<Notify>,
     watches: Watches,
     queue: Queue,
     reporter: Reporter,
-    /// Since when the status has been held back.
+    /// When the status began to be held back because of writes in progress.
     busy_since: Option<Instant>,
-    /// When to look again although nothing has changed.
+    /// When to reconcile again even if nothing has changed.
     requeue_at: Option<Instant>,
 }
 
 impl Reconciler {
     pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, owner: Object) -> Self {
-        let queue = Queue::new(copier.clone(), owner.uid().into());
-        let reporter = Reporter::new(copier.clone(), owner_kind, ObjectRef::of(owner_kind.kind(), &owner));
+        let owner_ref = ObjectRef::of(owner_kind.kind(), &owner);
+        let queue = Queue::new(copier.clone(), owner_ref.clone());
+        let reporter = Reporter::new(copier.clone(), owner_kind, owner_ref);
         Self {
             copier,
             owner_kind,
@@ -67,14 +70,20 @@ impl Reconciler {
         }
     }
 
-    /// Runs until the custom resource is gone.
+    /// Reconciles the owner after every change, until the owner is gone.
     pub async fn run(mut self, mut updates: watch::Receiver<Object>) {
+        let owner = ObjectRef::of(self.owner_kind.kind(), &self.owner);
         let (mut stale, mut earliest) = (true, Instant::now());
         loop {
             if stale && Instant::now() >= earliest {
                 self.requeue_at = None;
-                // Planning takes a tenth of the time at most, however many copies there are.
-                let planning = self.reconcile().await.unwrap_or_else(|error| self.failed(&error));
+                let span = tracing::debug_span!("reconcile", %owner);
+                let planning = self.reconcile().instrument(span).await.unwrap_or_else(|error| {
+                    self.retry_later(&error);
+                    Duration::ZERO
+                });
+                // Waiting nine times as long as the planning took keeps it to a tenth of the time, however many copies
+                // there are.
                 (stale, earliest) = (false, Instant::now() + planning * 9);
             }
             self.queue.start(&self.watches);
@@ -104,29 +113,29 @@ impl Reconciler {
         self.owner = owner;
     }
 
-    fn failed(&mut self, error: &Error) -> Duration {
-        // After a conflict or a deletion, the watch is about to bring news.
+    fn retry_later(&mut self, error: &Error) {
+        // A conflict or a deletion is not worth a warning, because the watch is about to deliver the change.
         if !error.is_conflict() && !error.is_not_found() {
             self.reporter.cannot_update(error);
         }
         self.requeue(Instant::now() + RETRY_DELAY);
-        Duration::ZERO
     }
 
     fn requeue(&mut self, at: Instant) {
         self.requeue_at = Some(self.requeue_at.map_or(at, |requeue_at| requeue_at.min(at)));
     }
 
-    /// Returns how long the planning took.
+    /// Plans once, queues the writes and updates the status. It returns how long the planning took.
     async fn reconcile(&mut self) -> Result<Duration, Error> {
-        let (copier, cleanup_scope) = (self.copier.clone(), CleanupScope::of(&self.owner));
+        let (copier, stored_scope) = (self.copier.clone(), CleanupScope::of(&self.owner));
         let watched = match self.policy() {
-            // The garbage collector takes a propagation's copies.
+            // There is nothing to clean up. The garbage collector deletes a propagation's copies, and a Mirror without
+            // our finalizer has none.
             Ok(policy) if policy.phase == Phase::Terminating && (policy.is_propagation() || !self.has_finalizer()) => {
                 self.queue.schedule(Vec::new());
                 return Ok(Duration::ZERO);
             }
-            Ok(policy) => self.watches.follow(&copier, &policy, &cleanup_scope, &self.wake).await.map(|()| policy),
+            Ok(policy) => self.watches.follow(&copier, &policy, &stored_scope, &self.wake).await.map(|()| policy),
             Err(problem) => Err(Unavailable::Failed(problem)),
         };
         let policy = match watched {
@@ -134,43 +143,45 @@ impl Reconciler {
             Err(unavailable) => {
                 self.queue.schedule(Vec::new());
                 self.requeue(Instant::now() + RETRY_DELAY);
-                return self.report(None, Summary::default(), Some(unavailable)).await.map(|()| Duration::ZERO);
+                self.report(None, Summary::default(), Some(unavailable)).await?;
+                return Ok(Duration::ZERO);
             }
         };
 
         let began = Instant::now();
         let (plan, cleanup) = self.watches.with_observed(&copier.context.namespace, |observed| {
             let plan = plan(&policy, observed);
-            let cleanup = cleanup::assess(&policy, observed, &plan, &cleanup_scope);
+            let cleanup = cleanup::assess(&policy, observed, &plan, &stored_scope);
             (plan, cleanup)
         });
         let (planning, unavailable) = (began.elapsed(), self.watches.unavailable(&policy));
+        let summary = Summary { copies: plan.copies, problem: None };
 
         if copier.context.dry_run {
             self.reporter.log_planned_writes(&plan.actions);
-            return self
-                .report(Some(&policy), Summary { copies: plan.copies, problem: None }, unavailable)
-                .await
-                .map(|()| planning);
+            self.report(Some(&policy), summary, unavailable).await?;
+            return Ok(planning);
         }
-        // What clean-up will depend on is stored before the first copy is written.
-        if cleanup.finalizer && !self.has_finalizer() && policy.phase == Phase::Active {
+        // The finalizer and the cleanup scope are stored before the first copy is written, so that a crash cannot
+        // orphan a copy.
+        if cleanup.needs_finalizer && !self.has_finalizer() && policy.phase == Phase::Active {
             self.set_finalizer(true).await?;
         }
-        // A write in flight may yet leave something where the plan saw nothing.
-        let next =
-            if self.queue.is_idle() { cleanup.cleanup_scope } else { cleanup.cleanup_scope.union(&cleanup_scope) };
-        if next != cleanup_scope {
-            self.patch_status(json!({"reach": next})).await?;
+        // A write in flight may still create something where the plan saw nothing, so the scope shrinks only while the
+        // queue is idle.
+        let next_scope = if self.queue.is_idle() { cleanup.scope } else { cleanup.scope.union(&stored_scope) };
+        if next_scope != stored_scope {
+            self.patch_status(json!({"reach": next_scope})).await?;
             self.wake.notify_one();
         }
         if let Some(due) = self.queue.schedule(plan.actions) {
             self.requeue(due);
         }
-        if policy.phase == Phase::Terminating && !cleanup.finalizer && unavailable.is_none() && self.queue.is_idle() {
+        let is_cleaned_up = !cleanup.needs_finalizer && unavailable.is_none() && self.queue.is_idle();
+        if policy.phase == Phase::Terminating && is_cleaned_up {
             self.set_finalizer(false).await?;
         } else {
-            self.report(Some(&policy), Summary { copies: plan.copies, problem: None }, unavailable).await?;
+            self.report(Some(&policy), summary, unavailable).await?;
         }
         Ok(planning)
     }
@@ -186,6 +197,7 @@ impl Reconciler {
         Ok(policy)
     }
 
+    /// Updates the metrics, and writes the Events and the status unless they are being held back.
     async fn report(
         &mut self,
         policy: Option<&Policy>,
@@ -198,16 +210,19 @@ impl Reconciler {
         summary.problem = match unavailable {
             _ if suspended => Some(Problem::new("Suspended", "spec.suspend is set")),
             Some(Unavailable::Failed(problem)) => Some(problem),
-            Some(Unavailable::Loading) => Some(Problem::new("Syncing", "waiting for a list")),
+            Some(Unavailable::Loading) => {
+                Some(Problem::new("Syncing", "waiting for the API server to list the objects"))
+            }
             None => summary.problem,
         };
         self.reporter.count(policy.map(|policy| policy.kind), &summary);
 
-        // A restart or a relist says nothing new, and must not write.
+        // Waiting for a list after a restart or a relist says nothing new about this generation, so the status is left
+        // as it is.
         if loading && self.owner.0["status"]["observedGeneration"] == self.owner.0["metadata"]["generation"] {
             return Ok(());
         }
-        let pending = !suspended && summary.copies.iter().any(|entry| entry.state == CopyState::Pending);
+        let pending = !suspended && summary.copies.iter().any(|copy| copy.state == CopyState::Pending);
         if loading || pending || !self.queue.is_idle() {
             let deadline = *self.busy_since.get_or_insert_with(Instant::now) + STATUS_DELAY;
             if Instant::now() < deadline {
@@ -220,15 +235,17 @@ impl Reconciler {
         self.reporter.announce(&self.owner, &summary);
         let status = summary.status(self.owner_kind, &self.owner, Timestamp::now());
         let stored = &self.owner.0["status"];
-        if status.as_object().into_iter().flatten().any(|(field, value)| stored[field] != *value) {
+        let has_changed = status.as_object().into_iter().flatten().any(|(field, value)| stored[field] != *value);
+        if has_changed {
             self.patch_status(status).await?;
         }
         Ok(())
     }
 
+    /// Adds the writes that keep failing to the summary, which the plan alone knows nothing about.
     fn add_failures(&self, summary: &mut Summary) {
         let mut of_copies = BTreeMap::new();
-        for ((is_source, id), error) in self.queue.failures() {
+        for (Target { is_source, id }, error) in self.queue.failures() {
             if *is_source {
                 summary.problem =
                     Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
@@ -236,9 +253,9 @@ impl Reconciler {
                 of_copies.insert(id, error);
             }
         }
-        for entry in summary.copies.iter_mut().filter(|entry| entry.state == CopyState::Pending) {
-            if let Some(error) = of_copies.get(&entry.id) {
-                entry.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
+        for copy in summary.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending) {
+            if let Some(error) = of_copies.get(&copy.id) {
+                copy.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What copying says of its work: log lines, Events and metrics.
+//! Reports the work of copying as log lines, Events and metrics.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,32 +26,40 @@ use crate::{
 
 const COPY_STATES: [&str; 4] = ["ready", "detached", "pending", "blocked"];
 
-/// By the uid of the custom resource.
+/// What each owner contributes to the metrics, by its uid.
 pub type MetricsByOwner = Arc<Mutex<BTreeMap<Name, OwnerMetrics>>>;
 
 pub struct OwnerMetrics {
     owner_kind: OwnerKind,
     state: &'static str,
     kind: Option<SourceKind>,
-    /// In the order of [`COPY_STATES`].
+    /// The number of copies in each state, in the order of [`COPY_STATES`].
     copies: [usize; 4],
 }
 
-/// Speaks for one custom resource.
+/// Reports the work of one owner.
 pub struct Reporter {
     copier: Arc<Copier>,
     owner_kind: OwnerKind,
     owner: ObjectRef,
-    /// By an Event's reason: the first copy and the count, since the last announcement.
-    done: BTreeMap<&'static str, (NamespacedName, usize)>,
+    /// The writes that have not been announced yet. For each reason of an Event, it holds the first copy and the number
+    /// of copies.
+    unannounced: BTreeMap<&'static str, (NamespacedName, usize)>,
     last_error: Option<Error>,
-    /// In a dry run: the writes that have been logged, each with the version of its source.
+    /// The writes that a dry run has already logged, each with the version of its source.
     logged_writes: BTreeSet<(&'static str, NamespacedName, Option<Version>)>,
 }
 
 impl Reporter {
     pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, owner: ObjectRef) -> Self {
-        Self { copier, owner_kind, owner, done: BTreeMap::new(), last_error: None, logged_writes: BTreeSet::new() }
+        Self {
+            copier,
+            owner_kind,
+            owner,
+            unannounced: BTreeMap::new(),
+            last_error: None,
+            logged_writes: BTreeSet::new(),
+        }
     }
 
     pub fn record_write(&mut self, done: Option<(Operation, NamespacedName)>) {
@@ -62,10 +70,10 @@ impl Reporter {
             Operation::Delete => "CopyDeleted",
             Operation::Release => "CopyReleased",
         };
-        self.done.entry(reason).or_insert((copy, 0)).1 += 1;
+        self.unannounced.entry(reason).or_insert((copy, 0)).1 += 1;
     }
 
-    /// Logs each write that the last plan did not have.
+    /// In a dry run, logs each write that the previous plan did not have.
     pub fn log_planned_writes(&mut self, actions: &[Action]) {
         let described = actions.iter().map(|action| {
             let (verb, version) = match action {
@@ -87,46 +95,49 @@ impl Reporter {
         tracing::info!(owner = %self.owner, reason = status["conditions"][0]["reason"].as_str(), "would write the status");
     }
 
-    /// One Event for each kind of write, however many copies there are, and one for a new obstacle.
+    /// Publishes one Event for each kind of write, however many copies were written, and a warning when the owner is
+    /// unready for a new reason.
     pub fn announce(&mut self, before: &Object, summary: &Summary) {
         let (owner, events) = (&self.owner, &self.copier.context.events);
-        for (reason, (first, count)) in std::mem::take(&mut self.done) {
+        for (reason, (first, count)) in std::mem::take(&mut self.unannounced) {
             let copies = if count == 1 { first.to_string() } else { format!("{first} and {} more", count - 1) };
             tracing::info!(%owner, reason, copies, "copies written");
             events.normal(owner.clone(), reason, &copies);
         }
-        let unready_reason = summary.unready_reason().filter(|it| !matches!(it.reason, "Syncing" | "Suspended"));
-        if let Some(problem) =
-            unready_reason.filter(|it| ready_condition(before).is_none_or(|was| was["reason"] != it.reason))
-        {
+        let Some(problem) = summary.unready_reason() else { return };
+        let is_expected = matches!(problem.reason, "Syncing" | "Suspended");
+        let is_new = ready_condition(before).is_none_or(|stored| stored["reason"] != problem.reason);
+        if is_new && !is_expected {
             tracing::warn!(%owner, reason = problem.reason, cause = problem.message, "not ready");
             events.warning(owner.clone(), problem.reason, &problem.message);
         }
     }
 
+    /// Warns that the owner itself cannot be written to, unless the error is the same as the last one.
     pub fn cannot_update(&mut self, error: &Error) {
         if self.last_error.replace(error.clone()).as_ref() != Some(error) {
             tracing::warn!(owner = %self.owner, cause = format!("{error}{}", error.advice()), "cannot update; will keep trying");
         }
     }
 
+    /// Stores the owner's counts for the next scrape.
     pub fn count(&self, kind: Option<SourceKind>, summary: &Summary) {
         let mut copies = [0; 4];
-        for entry in &summary.copies {
-            copies[match entry.state {
+        for copy in &summary.copies {
+            copies[match copy.state {
                 CopyState::Ready => 0,
                 CopyState::Detached => 1,
                 CopyState::Pending => 2,
                 CopyState::Blocked(_) => 3,
             }] += 1;
         }
-        let state = summary
-            .unready_reason()
-            .map_or("ready", |it| if it.reason == "Suspended" { "suspended" } else { "unready" });
-        self.copier
-            .owner_metrics
-            .lock()
-            .insert(self.owner.uid.clone(), OwnerMetrics { owner_kind: self.owner_kind, state, kind, copies });
+        let state = match summary.unready_reason() {
+            None => "ready",
+            Some(problem) if problem.reason == "Suspended" => "suspended",
+            Some(_) => "unready",
+        };
+        let metrics = OwnerMetrics { owner_kind: self.owner_kind, state, kind, copies };
+        self.copier.owner_metrics.lock().insert(self.owner.uid.clone(), metrics);
     }
 }
 
@@ -136,6 +147,7 @@ impl Drop for Reporter {
     }
 }
 
+/// Sets the gauges from the counts of all owners. It also creates the write counters, so that they start at zero.
 pub fn publish(metrics: &Metrics, config: &Copies, owner_metrics: &BTreeMap<Name, OwnerMetrics>) {
     for owner_kind in OwnerKind::enabled(config) {
         for state in ["ready", "unready", "suspended"] {
@@ -144,8 +156,9 @@ pub fn publish(metrics: &Metrics, config: &Copies, owner_metrics: &BTreeMap<Name
         }
     }
     for kind in config.kinds() {
-        for (at, state) in COPY_STATES.into_iter().enumerate() {
-            let counts = owner_metrics.values().filter(|owner| owner.kind == Some(kind)).map(|owner| owner.copies[at]);
+        for (index, state) in COPY_STATES.into_iter().enumerate() {
+            let counts =
+                owner_metrics.values().filter(|owner| owner.kind == Some(kind)).map(|owner| owner.copies[index]);
             set(&metrics.copies, &[kind.name(), state], counts.sum());
         }
         for operation in Operation::ALL {

@@ -1,4 +1,4 @@
-//! The watches that one policy needs, and the [`Observed`] that they show.
+//! Starts the watches that one policy needs, and presents their stores to the planner as [`Observed`].
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -29,10 +29,11 @@ use crate::{
     k8s::Query,
 };
 
-/// Watches by the namespace that each covers.
+/// The watches of one kind, by the namespace that each covers.
 #[derive(Default)]
 pub struct WatchSet(BTreeMap<Name, Arc<SharedWatch>>);
 
+/// The watches of one owner. Each set becomes the field of [`Observed`] that has the same name.
 #[derive(Default)]
 pub struct Watches {
     pub sources: WatchSet,
@@ -40,17 +41,17 @@ pub struct Watches {
     namespaces: WatchSet,
     local_namespaces: WatchSet,
     owner_objects: WatchSet,
-    /// By the name of their Secret.
+    /// The other clusters that the policy names, by the name of their kubeconfig Secret.
     remotes: BTreeMap<Name, Remote>,
 }
 
 struct Remote {
     secret: Arc<SharedWatch>,
-    /// With the digest of the kubeconfig that it was made from.
+    /// The cluster, with the digest of the kubeconfig that its client was built from.
     cluster: Option<(Digest, Arc<Cluster>)>,
 }
 
-/// Why there is no world to plan in.
+/// Why some of the state that a plan needs is unknown.
 pub enum Unavailable {
     Loading,
     Failed(Problem),
@@ -63,7 +64,7 @@ impl WatchSet {
 }
 
 impl Watches {
-    /// Starts the watches that the policy needs, and lets go of the others.
+    /// Starts the watches that the policy needs, and drops those that it no longer needs.
     pub async fn follow(
         &mut self,
         copier: &Copier,
@@ -73,7 +74,8 @@ impl Watches {
     ) -> Result<(), Unavailable> {
         let terminating = policy.phase == Phase::Terminating;
         let unless_terminating = |scope: Scope| if terminating { Scope::default() } else { scope };
-        // In this cluster one watch serves everyone. In another, Roles in the namespaces must be enough.
+        // In the local cluster, all owners share one cluster-wide watch. In another cluster each namespace is watched
+        // on its own, so that Roles in those namespaces are enough.
         let scope = |cluster: &Option<Name>, wanted, to_clean_up| {
             cluster.as_ref().map_or_else(Scope::all, |_| unless_terminating(wanted).union(to_clean_up))
         };
@@ -82,25 +84,26 @@ impl Watches {
         let from = self.cluster(copier, policy.from.cluster.as_ref().filter(|_| !from_scope.is_empty()), wake).await?;
         let to = self.cluster(copier, policy.to.cluster.as_ref().filter(|_| !to_scope.is_empty()), wake).await?;
 
-        // There can be thousands of propagations, so each hears only of its two namespaces.
+        // There can be thousands of propagations, so each is woken only by changes in its own two namespaces.
         let interest =
             if policy.is_propagation() { policy.from.namespaces.union(&policy.destinations()) } else { Scope::all() };
         let watches = |cluster: &Arc<Cluster>, scope: &Scope, query: Query| {
-            let watch = |part: &Name| {
-                let namespace = Some(part.clone()).filter(|part| **part != *ALL);
-                (part.clone(), cluster.watch(&Query { namespace, ..query.clone() }, &interest, wake))
+            let watch = |covered: &Name| {
+                let namespace = Some(covered.clone()).filter(|covered| **covered != *ALL);
+                (covered.clone(), cluster.watch(&Query { namespace, ..query.clone() }, &interest, wake))
             };
             WatchSet(scope.iter().map(watch).collect())
         };
-        let all_if = |needed: bool| {
+        let namespace_scope = |needed: bool| {
             if needed && !policy.is_propagation() { unless_terminating(Scope::all()) } else { Scope::default() }
         };
-        let selects = matches!(policy.to.namespaces, Namespaces::Selected(_));
+        let has_selector = matches!(policy.to.namespaces, Namespaces::Selected(_));
 
         self.sources = watches(&from, &from_scope, Query::sources(policy.kind, None));
         self.copies = watches(&to, &to_scope, Query::sources(policy.kind, None));
-        self.namespaces = watches(&to, &all_if(selects || policy.to.cluster.is_none()), Query::namespaces());
-        self.local_namespaces = watches(&copier.local, &all_if(true), Query::namespaces());
+        self.namespaces =
+            watches(&to, &namespace_scope(has_selector || policy.to.cluster.is_none()), Query::namespaces());
+        self.local_namespaces = watches(&copier.local, &namespace_scope(true), Query::namespaces());
         self.owner_objects = match &policy.to.owner_ref {
             OwnerRef::Found { kind, name } if !terminating => {
                 let scope = scope(&policy.to.cluster, policy.destinations(), &Scope::default());
@@ -111,7 +114,8 @@ impl Watches {
         Ok(())
     }
 
-    /// The cluster whose kubeconfig is in `secret`, or else this one.
+    /// Returns the cluster whose kubeconfig is in `secret`, or the local cluster if there is no Secret. It connects
+    /// again when the kubeconfig has changed.
     async fn cluster(
         &mut self,
         copier: &Copier,
@@ -154,17 +158,20 @@ impl Watches {
         [&self.sources, &self.copies, &self.namespaces, &self.local_namespaces, &self.owner_objects]
     }
 
+    /// Calls `look` with the observed state. The stores are locked meanwhile, so the state cannot change under it.
     pub fn with_observed<T>(&self, controller_namespace: &str, look: impl FnOnce(&Observed<'_>) -> T) -> T {
-        // One watch can be both the sources and the copies, so its lock is taken twice.
-        let guards =
-            self.all().map(|watches| watches.0.iter().map(|(part, it)| (part, it.store().read())).collect::<Vec<_>>());
+        // One watch can serve both the sources and the copies. Its read lock is then taken twice, which is why the lock
+        // is recursive.
+        let guards = self.all().map(|watches| {
+            watches.0.iter().map(|(covered, watch)| (covered, watch.store().read())).collect::<Vec<_>>()
+        });
         let [sources, copies, namespaces, local_namespaces, owner_objects] = guards
             .each_ref()
-            .map(|guards| View(guards.iter().map(|(part, store)| (Name::clone(part), &**store)).collect()));
+            .map(|guards| View(guards.iter().map(|(covered, store)| (Name::clone(covered), &**store)).collect()));
         look(&Observed { sources, copies, namespaces, local_namespaces, owner_objects, controller_namespace })
     }
 
-    /// Why some part of the world is unknown.
+    /// Says why some of the observed state is unknown, or returns `None` if all of it is current.
     pub fn unavailable(&self, policy: &Policy) -> Option<Unavailable> {
         let (from, to) = (&policy.from.cluster, &policy.to.cluster);
         let mut unavailable = None;
@@ -172,18 +179,22 @@ impl Watches {
             for watch in watches.0.values() {
                 let store = watch.store().read();
                 if let Some(cause) = &store.failure {
-                    let namespace = watch.query.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default();
-                    let cluster = cluster.as_ref().map(|it| format!(" of the cluster {it}")).unwrap_or_default();
+                    let namespace =
+                        watch.query.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+                    let cluster = cluster.as_ref().map(|name| format!(" of the cluster {name}")).unwrap_or_default();
                     let message = format!("cannot read {}{namespace}{cluster}: {cause}", watch.query.kind.resource());
                     return Some(Unavailable::Failed(Problem::new("Unreadable", message)));
                 }
-                unavailable = unavailable.or((!store.is_current()).then_some(Unavailable::Loading));
+                if !store.is_current() {
+                    unavailable = Some(Unavailable::Loading);
+                }
             }
         }
         unavailable
     }
 }
 
+/// Reads the kubeconfig in a Secret, and returns its digest and the cluster that it describes.
 async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Cluster>), String> {
     let context = &copier.context;
     let secret = context
@@ -194,7 +205,7 @@ async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Cluster>),
     let encoded = secret.0["data"]["kubeconfig"].as_str().unwrap_or_default();
     let kubeconfig = kubeconfig::parse(&STANDARD.decode(encoded).unwrap_or_default())?;
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    // These errors can quote the credentials.
+    // kube's errors can quote the credentials, so they are replaced by fixed messages.
     let config = config.map_err(|_| "its current context, its server or its CA is missing or malformed")?;
     let client = context.client.another(config).map_err(|error| match error {
         crate::k8s::connect::Error::Malformed(why) => why,

@@ -1,4 +1,5 @@
-//! What a Mirror must remember in order to clean up after itself.
+//! Works out what a Mirror must store so that it can clean up later: its own finalizer, and the namespaces of other
+//! clusters that it has written to.
 
 use std::sync::Arc;
 
@@ -14,39 +15,41 @@ use crate::copy::model::{
 };
 
 pub struct Cleanup {
-    /// Whether it has, or is about to have, anything to clean up.
-    pub finalizer: bool,
-    pub cleanup_scope: CleanupScope,
+    /// Whether the Mirror has anything to clean up, or is about to, and so must not be deleted yet.
+    pub needs_finalizer: bool,
+    pub scope: CleanupScope,
 }
 
-pub fn assess(policy: &Policy, observed: &Observed<'_>, plan: &Plan, before: &CleanupScope) -> Cleanup {
+/// `stored` is the scope that is in the Mirror's status now.
+pub fn assess(policy: &Policy, observed: &Observed<'_>, plan: &Plan, stored: &CleanupScope) -> Cleanup {
     let uid = &policy.owner.uid;
-    let (copies, guarded): (Vec<_>, Vec<_>) =
-        (observed.copies.copies_of(uid).collect(), observed.sources.sources_finalized_by(uid).collect());
-    let idle = plan.actions.is_empty() && copies.is_empty() && guarded.is_empty();
-    let engaged = !idle && !policy.is_propagation();
+    let copies: Vec<_> = observed.copies.copies_of(uid).collect();
+    let finalized_sources: Vec<_> = observed.sources.sources_finalized_by(uid).collect();
+    let is_idle = plan.actions.is_empty() && copies.is_empty() && finalized_sources.is_empty();
+    // A propagation never needs to clean up, because the garbage collector deletes its copies.
+    let has_work = !is_idle && !policy.is_propagation();
+    let is_terminating = policy.phase == Phase::Terminating;
 
-    let active = |scope: Scope, needed: bool| {
-        if needed && policy.phase != Phase::Terminating { scope } else { Scope::default() }
-    };
-    let mut cleanup_scope = CleanupScope::default();
+    let mut scope = CleanupScope::default();
     if policy.from.cluster.is_some() {
-        let wanted = active(policy.from.namespaces.clone(), policy.source_finalizer);
-        cleanup_scope.from = next(&before.from, &wanted, engaged, &observed.sources, &guarded);
+        let adds_finalizers = policy.source_finalizer && !is_terminating;
+        let desired = if adds_finalizers { policy.from.namespaces.clone() } else { Scope::default() };
+        scope.from = next_scope(&stored.from, &desired, has_work, &observed.sources, &finalized_sources);
     }
     if policy.to.cluster.is_some() {
-        cleanup_scope.to = next(&before.to, &active(policy.destinations(), true), engaged, &observed.copies, &copies);
+        let desired = if is_terminating { Scope::default() } else { policy.destinations() };
+        scope.to = next_scope(&stored.to, &desired, has_work, &observed.copies, &copies);
     }
-    Cleanup { finalizer: engaged || cleanup_scope != CleanupScope::default(), cleanup_scope }
+    Cleanup { needs_finalizer: has_work || scope != CleanupScope::default(), scope }
 }
 
-/// A namespace that is no longer wanted stays until it has been seen to hold nothing of ours.
-fn next(before: &Scope, wanted: &Scope, engaged: bool, view: &View<'_>, ours: &[&Arc<CachedObject>]) -> Scope {
-    let has_leftovers = |part: &str| {
-        let namespaces = ours.iter().map(|object| &*object.id.namespace);
-        namespaces.filter(|namespace| !wanted.covers(namespace)).any(|namespace| part == ALL || part == namespace)
+/// A namespace that is no longer desired stays in the scope until a watch shows that it holds nothing of `ours`.
+fn next_scope(stored: &Scope, desired: &Scope, has_work: bool, view: &View<'_>, ours: &[&Arc<CachedObject>]) -> Scope {
+    let must_stay = |namespace: &str| {
+        let is_unreadable = view.store(namespace).is_none();
+        let mut with_leftovers = ours.iter().map(|object| &*object.id.namespace).filter(|used| !desired.covers(used));
+        desired.covers(namespace) || is_unreadable || with_leftovers.any(|used| namespace == ALL || namespace == used)
     };
-    let stays = before.iter().filter(|part| wanted.covers(part) || view.store(part).is_none() || has_leftovers(part));
-    let stays: Scope = stays.cloned().collect();
-    if engaged { stays.union(wanted) } else { stays }
+    let kept: Scope = stored.iter().filter(|namespace| must_stay(namespace)).cloned().collect();
+    if has_work { kept.union(desired) } else { kept }
 }

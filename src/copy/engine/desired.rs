@@ -1,4 +1,4 @@
-//! What the copies of one source should be: how to tell whether one is, and the write that makes it so.
+//! The desired state of a copy: how to tell whether an object matches it, and the write that makes it match.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-/// The marks by which other tools claim an object. On a copy, they would prune or adopt it.
+/// The labels and annotations by which other tools claim an object. They are never copied, because those tools would
+/// then prune or adopt the copy.
 const OWNERSHIP: [&str; 8] = [
     "kubectl.kubernetes.io/*",
     "applyset.kubernetes.io/*",
@@ -26,6 +27,7 @@ const OWNERSHIP: [&str; 8] = [
     "*.toolkit.fluxcd.io/*",
 ];
 
+/// The content that all the copies of one source share.
 #[derive(Debug)]
 pub struct DesiredContent {
     pub source: Arc<CachedObject>,
@@ -37,20 +39,20 @@ pub struct DesiredContent {
     immutable: bool,
 }
 
-/// The value of an annotation.
+/// The desired value of an annotation.
 #[derive(Debug)]
 enum AnnotationValue {
     Literal(String),
-    /// The source's, of which only the digest is at hand.
+    /// The source's value. Only its digest is cached, so the value itself is read when the copy is written.
     FromSource(Digest),
 }
 
-/// One wanted copy.
+/// One copy that should exist.
 #[derive(Debug)]
 pub struct DesiredCopy {
     pub content: Arc<DesiredContent>,
     pub id: NamespacedName,
-    /// Its owner reference.
+    /// The owner reference that the copy should have, if any.
     pub owner_ref: Option<OwnerReference>,
 }
 
@@ -58,9 +60,9 @@ impl DesiredContent {
     pub fn new(policy: &Policy, source: &Arc<CachedObject>, visited: Vec<String>) -> Self {
         let projection = &policy.projection;
         let carries = |key: &str| {
-            let omitted =
-                |omit: &Vec<String>| omit.iter().map(String::as_str).chain(OWNERSHIP).any(|pattern| glob(pattern, key));
-            !is_ours(key) && !projection.omit.as_ref().is_none_or(omitted)
+            let Some(omit) = &projection.omit else { return false };
+            let mut omitted = omit.iter().map(String::as_str).chain(OWNERSHIP);
+            !is_ours(key) && !omitted.any(|pattern| glob(pattern, key))
         };
         let carried = source.labels.iter().filter(|(key, _)| carries(key));
         let mut labels: BTreeMap<_, _> = carried.map(|(key, value)| (key.to_string(), value.to_string())).collect();
@@ -88,7 +90,7 @@ impl DesiredContent {
             labels,
             annotations,
             data: source.data.iter().filter(desired).cloned().collect(),
-            // Other types demand certain keys.
+            // A Secret with only some of the keys is Opaque, because the other types require certain keys.
             r#type: source.r#type.clone().map(|own| if projection.keys.is_some() { "Opaque".into() } else { own }),
             immutable: source.immutable && !policy.is_propagation(),
             source: source.clone(),
@@ -101,29 +103,32 @@ impl DesiredCopy {
         Some(&self.owner_ref.as_ref()?.uid)
     }
 
-    /// What others have added to the copy's metadata makes no difference.
+    /// Whether the copy is as desired. Labels, annotations and owner references that others have added make no
+    /// difference.
     pub fn is_met_by(&self, copy: &CachedObject) -> bool {
         let content = &self.content;
         let digest = |annotation: &AnnotationValue| match annotation {
             AnnotationValue::Literal(text) => Digest::of([text]),
             AnnotationValue::FromSource(digest) => *digest,
         };
-        copy.mark.as_ref().is_some_and(|mark| {
-            mark.provenance == content.provenance && mark.owner_ref_uid.as_deref() == self.owner_ref_uid()
-        }) && *copy.data == content.data
-            && copy.r#type == content.r#type
-            && (copy.immutable || !content.immutable)
-            && self.owner_ref_uid().is_none_or(|uid| copy.has_owner_reference(uid))
-            && content.labels.iter().all(|(key, value)| copy.label(key) == Some(value))
-            && content.annotations.iter().all(|(key, annotation)| copy.annotation(key) == Some(digest(annotation)))
+        let Some(mark) = &copy.mark else { return false };
+        let mark_matches =
+            mark.provenance == content.provenance && mark.owner_ref_uid.as_deref() == self.owner_ref_uid();
+        let data_matches =
+            *copy.data == content.data && copy.r#type == content.r#type && (copy.immutable || !content.immutable);
+        let has_owner_ref = self.owner_ref_uid().is_none_or(|uid| copy.has_owner_reference(uid));
+        let has_labels = content.labels.iter().all(|(key, value)| copy.label(key) == Some(value));
+        let has_annotations =
+            content.annotations.iter().all(|(key, value)| copy.annotation(key) == Some(digest(value)));
+        mark_matches && data_matches && has_owner_ref && has_labels && has_annotations
     }
 
-    /// Whether the API server would refuse to change the copy into this.
+    /// Whether the copy must be deleted and created again, because the API server would refuse to change it.
     pub fn must_replace(&self, copy: &CachedObject) -> bool {
         copy.r#type != self.content.r#type || (copy.immutable && *copy.data != self.content.data)
     }
 
-    /// The object to create, or for an `existing` copy the merge patch. `source` is the whole source.
+    /// Returns the object to create, or the merge patch for an `existing` copy. `source` is the source with its data.
     pub fn body(&self, source: &Object, existing: Option<&CachedObject>) -> Value {
         let content = &self.content;
         let mut body = match existing {
@@ -150,11 +155,10 @@ impl DesiredCopy {
                 AnnotationValue::FromSource(_) => json!(source.annotations().get(key)),
             };
         }
-        let owner_ref = self.owner_ref_uid().map(Into::into);
         let mark = Mark {
             v: Mark::FORMAT,
             written_to: self.id.clone(),
-            owner_ref_uid: owner_ref,
+            owner_ref_uid: self.owner_ref_uid().map(Into::into),
             provenance: content.provenance.clone(),
         };
         metadata["annotations"][MARK] = json!(mark).to_string().into();
@@ -168,28 +172,31 @@ impl DesiredCopy {
     }
 }
 
-/// The start of every patch: it applies to this very object, as it was seen.
+/// Returns the metadata that makes a patch fail unless the object is still exactly the one that was cached.
 pub fn precondition(object: &CachedObject) -> Value {
     json!({"uid": object.uid, "resourceVersion": object.resource_version})
 }
 
-/// The patch that removes all that bumper put on a copy.
+/// Returns a patch that removes the copy's data, and the labels and annotations that bumper set. The desired ones are
+/// then written over it.
 fn clearing_patch(copy: &CachedObject) -> Value {
     let mut patch = json!({"metadata": precondition(copy)});
     for DataEntry { field, key, .. } in &copy.data {
         patch[field][&**key] = Value::Null;
     }
-    for Provenance { labels, annotations, .. } in copy.mark.iter().map(|mark| &mark.provenance) {
-        for (field, key) in
-            labels.iter().map(|key| ("labels", key)).chain(annotations.iter().map(|key| ("annotations", key)))
-        {
-            patch["metadata"][field][key] = Value::Null;
+    if let Some(mark) = &copy.mark {
+        for key in &mark.provenance.labels {
+            patch["metadata"]["labels"][key] = Value::Null;
+        }
+        for key in &mark.provenance.annotations {
+            patch["metadata"]["annotations"][key] = Value::Null;
         }
     }
     patch
 }
 
-/// The patch that takes a copy out of the garbage collector's reach, and with `unmark` out of bumper's.
+/// Returns a patch that removes our owner reference, so that the garbage collector leaves the copy alone. With `unmark`
+/// it also removes the mark, so that bumper does too.
 pub fn release_patch(copy: &CachedObject, unmark: bool) -> Value {
     let mut metadata = precondition(copy);
     metadata["ownerReferences"] = foreign_owner_refs(copy).cloned().collect();
@@ -200,7 +207,7 @@ pub fn release_patch(copy: &CachedObject, unmark: bool) -> Value {
     json!({"metadata": metadata})
 }
 
-/// The owner references that others gave it.
+/// Yields the owner references that others gave the copy.
 fn foreign_owner_refs(copy: &CachedObject) -> impl Iterator<Item = &Value> {
     let owner_ref = copy.mark.as_ref().and_then(|mark| mark.owner_ref_uid.as_deref());
     copy.owner_references.iter().filter(move |reference| reference["uid"].as_str() != owner_ref)

@@ -1,6 +1,8 @@
-//! The plan: what is wanted, against what is there.
+//! Compares the copies that a policy asks for with those that exist, and returns the writes that would close the
+//! difference.
 //!
-//! Nothing is ever planned for an object that is not ours, nor removed on the word of a watch that is down.
+//! No write is ever planned for an object that is not ours. Nothing is removed while the watch that would justify it is
+//! down.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,18 +27,18 @@ use crate::{
     },
 };
 
-/// All that a plan depends on.
+/// The observed state of the clusters. A plan depends only on this and on the policy.
 #[derive(Default)]
 pub struct Observed<'a> {
     pub sources: View<'a>,
     pub copies: View<'a>,
-    /// Of the destination. Empty where they need not, or may not, be read.
+    /// The namespaces of the destination cluster. The view is empty if they are not needed, or may not be read.
     pub namespaces: View<'a>,
-    /// Of this cluster, for a Mirror.
+    /// The namespaces of the local cluster. Only a Mirror reads them.
     pub local_namespaces: View<'a>,
-    /// The objects that [`OwnerRef::Found`] looks among.
+    /// The objects among which [`OwnerRef::Found`] is looked up.
     pub owner_objects: View<'a>,
-    /// bumper's namespace.
+    /// The namespace that bumper runs in. No Secret is copied into it or out of it.
     pub controller_namespace: &'a str,
 }
 
@@ -48,23 +50,23 @@ pub struct Plan {
 
 #[derive(Debug)]
 pub enum Action {
-    /// Create the copy, or change the one that is there.
+    /// Creates the copy, or changes the existing one.
     Put(DesiredCopy, Option<Arc<CachedObject>>),
     Delete(Arc<CachedObject>),
-    /// Leave it there as an ordinary object.
+    /// Leaves the copy in place as an ordinary object.
     Release(Arc<CachedObject>),
-    /// Take away its owner reference, as its tenant has asked.
+    /// Removes the copy's owner reference, because its tenant has detached it.
     Detach(Arc<CachedObject>),
-    /// Give a source our finalizer, or take it away.
+    /// Adds our finalizer to a source if `true`, and removes it if `false`.
     SetFinalizer(Arc<CachedObject>, bool),
 }
 
-/// How one copy stands.
+/// The state of one copy, for the owner's status.
 #[derive(Debug)]
 pub struct CopyStatus {
     pub id: NamespacedName,
     pub source: NamespacedName,
-    /// `None` for a copy that is no longer wanted.
+    /// The version of the source, or `None` if the copy is no longer desired.
     pub source_version: Option<Box<str>>,
     pub state: CopyState,
 }
@@ -77,6 +79,7 @@ pub enum CopyState {
     Blocked(Problem),
 }
 
+/// Why a copy or an owner is not ready, as the reason and message of a condition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: &'static str,
@@ -89,6 +92,22 @@ impl Problem {
     }
 }
 
+impl Action {
+    /// Returns the object that the action writes to.
+    pub fn id(&self) -> &NamespacedName {
+        match self {
+            Self::Put(desired, _) => &desired.id,
+            Self::Delete(object) | Self::Release(object) | Self::Detach(object) | Self::SetFinalizer(object, _) => {
+                &object.id
+            }
+        }
+    }
+
+    pub fn writes_source(&self) -> bool {
+        matches!(self, Self::SetFinalizer(..))
+    }
+}
+
 fn blocked(reason: &'static str, message: impl Into<String>) -> CopyState {
     CopyState::Blocked(Problem::new(reason, message))
 }
@@ -96,56 +115,62 @@ fn blocked(reason: &'static str, message: impl Into<String>) -> CopyState {
 pub fn plan(policy: &Policy, observed: &Observed<'_>) -> Plan {
     let mut planner =
         Planner { policy, observed, plan: Plan::default(), kept: BTreeSet::new(), copied: BTreeSet::new() };
-    let decided = policy.phase == Phase::Terminating
-        || (observed.namespaces.is_current() && observed.local_namespaces.is_current());
-    if decided {
-        if policy.phase != Phase::Terminating {
-            planner.plan_desired_copies();
-        }
-        planner.plan_removals();
-        planner.plan_finalizer_removals();
+    let is_terminating = policy.phase == Phase::Terminating;
+    // Until the namespaces have been listed, every copy would look as if it were no longer desired.
+    let knows_namespaces = observed.namespaces.is_current() && observed.local_namespaces.is_current();
+    if !is_terminating && !knows_namespaces {
+        return Plan::default();
     }
+    if !is_terminating {
+        planner.plan_desired_copies();
+    }
+    planner.plan_removals();
+    planner.plan_finalizer_removals();
+
     let mut plan = planner.plan;
     if policy.phase == Phase::Suspended {
-        let leaving: BTreeSet<_> = observed
-            .sources
-            .sources_finalized_by(&policy.owner.uid)
-            .filter(|it| it.deleting)
-            .map(|it| &it.id)
-            .collect();
-        plan.actions.retain(|action| match action {
-            Action::Delete(copy) | Action::Release(copy) => {
-                copy.mark.as_ref().is_some_and(|it| leaving.contains(&it.provenance.source))
-            }
-            Action::SetFinalizer(source, false) => source.deleting,
-            _ => false,
-        });
+        keep_only_source_deletions(&mut plan.actions, policy, observed);
     }
     plan
+}
+
+/// A suspended Mirror writes only what a terminating source waits for: the removal of its copies and of our finalizer.
+fn keep_only_source_deletions(actions: &mut Vec<Action>, policy: &Policy, observed: &Observed<'_>) {
+    let finalized = observed.sources.sources_finalized_by(&policy.owner.uid);
+    let terminating: BTreeSet<_> = finalized.filter(|source| source.deleting).map(|source| &source.id).collect();
+    actions.retain(|action| match action {
+        Action::Delete(copy) | Action::Release(copy) => {
+            copy.mark.as_ref().is_some_and(|mark| terminating.contains(&mark.provenance.source))
+        }
+        Action::SetFinalizer(source, false) => source.deleting,
+        _ => false,
+    });
 }
 
 struct Planner<'a> {
     policy: &'a Policy,
     observed: &'a Observed<'a>,
     plan: Plan,
-    /// The places at which a copy is wanted.
+    /// The copies that are desired, and so must not be removed.
     kept: BTreeSet<NamespacedName>,
-    /// The sources that have, or may have, a wanted copy.
+    /// The sources that have a desired copy, and so keep our finalizer.
     copied: BTreeSet<NamespacedName>,
 }
 
 impl Planner<'_> {
-    fn plan_desired_copies(&mut self) {
+    /// Returns each copy that the policy asks for, with the content of every source that would be copied to that name.
+    fn candidates(&self) -> BTreeMap<NamespacedName, Vec<Arc<DesiredContent>>> {
         let Self { policy, observed, .. } = *self;
-        let mut claims = BTreeMap::<NamespacedName, Vec<Arc<DesiredContent>>>::new();
+        let mut by_copy = BTreeMap::<NamespacedName, Vec<Arc<DesiredContent>>>::new();
         let readable = policy
             .from
             .namespaces
             .iter()
             .filter_map(|namespace| Some(observed.sources.store(namespace)?.within(namespace)));
-        let (fixed, owner) = (self.destinations(), fingerprint(&[&policy.owner.uid]));
+        let (destinations, owner) = (self.destinations(), fingerprint(&[&policy.owner.uid]));
         for source in readable.flatten().filter(|source| policy.selects(source, observed.controller_namespace)) {
             let mut visited = source.mark.as_ref().map(|mark| mark.provenance.visited.clone()).unwrap_or_default();
+            // An owner never copies content that it has already copied once.
             if visited.contains(&owner) {
                 continue;
             }
@@ -156,18 +181,23 @@ impl Planner<'_> {
             ]);
             let name = Name::from(policy.to.naming.name(&source.id));
             let content = Arc::new(DesiredContent::new(policy, source, visited));
-            for namespace in fixed.as_deref().unwrap_or(std::slice::from_ref(&source.id.namespace)) {
+            for namespace in destinations.as_deref().unwrap_or(std::slice::from_ref(&source.id.namespace)) {
                 let id = NamespacedName { namespace: namespace.clone(), name: name.clone() };
                 let into_controller_namespace =
                     policy.kind == SourceKind::Secret && **namespace == *observed.controller_namespace;
                 if !into_controller_namespace && !self.would_loop(&id, &content.provenance.visited) {
-                    claims.entry(id).or_default().push(content.clone());
+                    by_copy.entry(id).or_default().push(content.clone());
                 }
             }
         }
+        by_copy
+    }
 
-        for (id, mut candidates) in claims {
-            // The source that has the name keeps it, also while it cannot be read.
+    fn plan_desired_copies(&mut self) {
+        let policy = self.policy;
+        for (id, mut candidates) in self.candidates() {
+            // When several sources would have the same copy, the one that has it now keeps it, even while that source
+            // cannot be read.
             let holder =
                 self.existing(&id).and_then(|copy| copy.mark_of(&policy.owner.uid)).map(|mark| &mark.provenance.source);
             candidates.sort_by_key(|content| Some(&content.source.id) != holder);
@@ -185,39 +215,37 @@ impl Planner<'_> {
         }
     }
 
-    /// `None` is the namespace of each source.
+    /// Returns the namespaces to copy to, or `None` if each copy goes to the namespace of its source.
     fn destinations(&self) -> Option<Vec<Name>> {
         match &self.policy.to.namespaces {
             Namespaces::Same => None,
             Namespaces::Named(scope) => Some(scope.iter().cloned().collect()),
             Namespaces::Selected(selector) => {
                 let namespaces = self.observed.namespaces.store(ALL).into_iter().flat_map(|store| store.within(ALL));
-                let selected = namespaces.filter(|it| !it.deleting && selector.matches(|key| it.label(key)));
-                Some(selected.map(|it| it.id.name.clone()).collect())
+                let selected =
+                    namespaces.filter(|object| !object.deleting && selector.matches(|key| object.label(key)));
+                Some(selected.map(|object| object.id.name.clone()).collect())
             }
         }
     }
 
-    /// Whether the content has been at this place, or in the object that is there.
+    /// Whether the content has already passed through this location, or through the object that is there now.
     fn would_loop(&self, id: &NamespacedName, visited: &[String]) -> bool {
-        visited.contains(&self.location_fingerprint(self.policy.to.cluster.as_ref(), id))
-            || self.existing(id).is_some_and(|it| {
-                it.mark_of(&self.policy.owner.uid).is_none() && visited.contains(&fingerprint(&[&it.uid]))
-            })
+        let location = self.location_fingerprint(self.policy.to.cluster.as_ref(), id);
+        let foreign = self.existing(id).filter(|object| object.mark_of(&self.policy.owner.uid).is_none());
+        visited.contains(&location) || foreign.is_some_and(|object| visited.contains(&fingerprint(&[&object.uid])))
     }
 
-    /// A place's fingerprint. Only the bumper that made it can make it again, as another has
-    /// other names for the clusters.
+    /// Identifies a namespace and name in a cluster. Another installation of bumper has other names for the clusters,
+    /// so the fingerprint includes the uid of the local `kube-system` namespace.
     fn location_fingerprint(&self, cluster: Option<&Name>, id: &NamespacedName) -> String {
-        let system = self
-            .observed
-            .local_namespaces
-            .store(ALL)
-            .and_then(|store| store.get(&NamespacedName::new("", "kube-system")));
-        let viewer = system.map_or(&self.policy.owner.uid, |system| &system.uid);
-        fingerprint(&[viewer, cluster.map_or("", |name| name), &id.namespace, &id.name])
+        let namespaces = self.observed.local_namespaces.store(ALL);
+        let kube_system = namespaces.and_then(|store| store.get(&NamespacedName::new("", "kube-system")));
+        let installation = kube_system.map_or(&self.policy.owner.uid, |namespace| &namespace.uid);
+        fingerprint(&[installation, cluster.map_or("", |name| name), &id.namespace, &id.name])
     }
 
+    /// Plans the write that one desired copy needs, if any, and returns the state of the copy.
     fn plan_copy(&mut self, id: NamespacedName, content: Arc<DesiredContent>) -> CopyState {
         let (policy, source) = (self.policy, content.source.clone());
         let owner_ref = match self.owner_reference(&id.namespace) {
@@ -226,9 +254,10 @@ impl Planner<'_> {
         };
         self.kept.insert(id.clone());
         let is_first_copy = self.copied.insert(source.id.clone());
-        // The finalizer comes first, so that no copy can outlive its source.
-        let unguarded = policy.source_finalizer && !source.finalizing_mirrors().any(|uid| *uid == *policy.owner.uid);
-        if unguarded && is_first_copy {
+        // The copy is written only once the source has our finalizer, so that no copy can outlive its source.
+        let lacks_finalizer =
+            policy.source_finalizer && !source.finalizing_mirrors().any(|uid| *uid == *policy.owner.uid);
+        if lacks_finalizer && is_first_copy {
             self.plan.actions.push(Action::SetFinalizer(source, true));
         }
 
@@ -243,17 +272,17 @@ impl Planner<'_> {
                 return blocked("Terminating", "the copy is being deleted, and waits for a finalizer");
             }
             Some(copy) if desired.is_met_by(copy) => return CopyState::Ready,
-            _ if unguarded => {}
+            _ if lacks_finalizer => {}
             _ => self.plan.actions.push(Action::Put(desired, existing)),
         }
         CopyState::Pending
     }
 
-    /// The owner reference for copies in a namespace, or why there can be none.
+    /// Returns the owner reference for the copies in a namespace, or why no copy can be made there.
     fn owner_reference(&self, namespace: &str) -> Result<Option<OwnerReference>, CopyState> {
         let unreadable = || blocked("Unreadable", format!("the namespace {namespace} cannot be read"));
         let present = |store: &Store, namespace, name| {
-            store.get(&NamespacedName::new(namespace, name)).filter(|it| !it.deleting).cloned()
+            store.get(&NamespacedName::new(namespace, name)).filter(|object| !object.deleting).cloned()
         };
         self.observed.copies.store(namespace).ok_or_else(unreadable)?;
         if self.observed.namespaces.store(ALL).is_some_and(|store| present(store, "", namespace).is_none()) {
@@ -281,6 +310,7 @@ impl Planner<'_> {
         }
     }
 
+    /// Deletes or releases each of our copies that is known to be no longer desired.
     fn plan_removals(&mut self) {
         let Self { policy, observed, .. } = *self;
         for copy in observed.copies.copies_of(&policy.owner.uid) {
@@ -292,10 +322,11 @@ impl Planner<'_> {
             if policy.phase != Phase::Terminating && (self.is_unreadable(&source) || owner_object_unknown) {
                 continue;
             }
-            let state = if policy.is_detached(copy) {
+            if policy.is_detached(copy) {
                 self.detach(copy);
                 continue;
-            } else if copy.deleting {
+            }
+            let state = if copy.deleting {
                 blocked("Terminating", "the copy is being deleted, and waits for a finalizer")
             } else {
                 self.plan.actions.push(if policy.retain {
@@ -309,15 +340,14 @@ impl Planner<'_> {
         }
     }
 
-    /// Takes our finalizer from each source whose copies are provably gone.
+    /// Removes our finalizer from each source whose copies are known to be gone.
     fn plan_finalizer_removals(&mut self) {
         let Self { policy, observed, .. } = *self;
         let marks = observed.copies.copies_of(&policy.owner.uid).filter_map(|copy| copy.mark.as_ref());
         let with_copies: BTreeSet<_> = marks.map(|mark| &mark.provenance.source).collect();
         for source in observed.sources.sources_finalized_by(&policy.owner.uid) {
-            let needed = self.copied.contains(&source.id)
-                || with_copies.contains(&source.id)
-                || !(observed.copies.is_current() && observed.owner_objects.is_current());
+            let copies_unknown = !(observed.copies.is_current() && observed.owner_objects.is_current());
+            let needed = self.copied.contains(&source.id) || with_copies.contains(&source.id) || copies_unknown;
             if !policy.source_finalizer || !needed {
                 self.plan.actions.push(Action::SetFinalizer(source.clone(), false));
             }
@@ -333,7 +363,8 @@ impl Planner<'_> {
             && self.observed.sources.store(&source.namespace).is_none()
     }
 
-    /// Where a copy is wanted, our label is enough to repair one that has lost its mark.
+    /// Whether an object with the name of a desired copy is ours. Our label is enough, so that a copy that has lost its
+    /// mark is repaired.
     fn owns(&self, copy: &CachedObject) -> bool {
         let uid = &*self.policy.owner.uid;
         copy.mark_of(uid).is_some() || (copy.annotation(MARK).is_none() && copy.label(OWNER_LABEL) == Some(uid))

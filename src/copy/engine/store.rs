@@ -1,7 +1,7 @@
-//! What one watch has seen, and a [`View`] of one cluster through several of them.
+//! A [`Store`] caches the objects of one watch, and a [`View`] joins several stores of one cluster.
 //!
-//! A shelf holds every object in its scope, not only copies: a filter would hide the foreign
-//! objects that must not be overwritten.
+//! A store holds every object in its scope, and not only the copies. A filter would hide other people's objects, which
+//! must not be overwritten.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,14 +19,14 @@ use crate::{
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<NamespacedName, Arc<CachedObject>>,
-    /// By the uid of an owner: its copies, and the sources that wait for it.
+    /// An index from the uid of an owner to its copies, and to the sources that have its finalizer.
     claimed: BTreeSet<(Name, NamespacedName)>,
     synced: bool,
-    /// During a list: what it, or a write, has shown to exist.
+    /// While a list is in progress, the objects that it or one of our writes has shown to exist.
     listed: Option<BTreeSet<NamespacedName>>,
-    /// The version of the watch's latest event. An earlier reply is old news.
+    /// The version of the watch's latest event. The reply to a write is out of date if it is older than this.
     watched: Version,
-    /// Why the watch is down.
+    /// Why the watch is down, if it is.
     pub failure: Option<String>,
 }
 
@@ -35,7 +35,7 @@ impl Store {
         match update {
             Update::Listing => (self.listed, self.watched) = (Some(BTreeSet::new()), Version(0)),
             Update::Listed(object) => {
-                // A list overrules what came before it, even with a lower version: etcd was restored.
+                // A listed object replaces the cached one even if its version is lower, as it is after an etcd restore.
                 let id = NamespacedName::of(object);
                 if self.listed.as_ref().is_some_and(|listed| !listed.contains(&id)) {
                     self.remove(&id);
@@ -61,10 +61,10 @@ impl Store {
         }
     }
 
-    /// Keeps the later of this and what is there.
+    /// Caches the object, unless the store already has a later version of it.
     pub fn put(&mut self, object: CachedObject) -> Arc<CachedObject> {
         let object = Arc::new(object);
-        // It may have been deleted since, and must not come back.
+        // The watch is past this version. It may have seen the object deleted, and the object must not come back.
         if object.version() < self.watched {
             return object;
         }
@@ -91,7 +91,7 @@ impl Store {
         }
     }
 
-    /// Whether what it lacks can be taken to be absent.
+    /// Whether the store is complete and up to date, so that an object which it lacks does not exist.
     pub fn is_current(&self) -> bool {
         self.synced && self.listed.is_none() && self.failure.is_none()
     }
@@ -100,7 +100,7 @@ impl Store {
         self.objects.get(id)
     }
 
-    /// `namespace` may be [`ALL`].
+    /// Yields the objects in a namespace, which may be [`ALL`].
     pub fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         let all = namespace == ALL;
         let objects = self.objects.range(NamespacedName::new(if all { "" } else { namespace }, "")..);
@@ -113,18 +113,19 @@ impl Store {
     }
 }
 
+/// Returns the entries that an object has in the index of owners.
 fn claims(object: &CachedObject) -> impl Iterator<Item = (Name, NamespacedName)> {
     let owners =
         object.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(object.finalizing_mirrors().map(Name::from));
     owners.map(|owner| (owner, object.id.clone()))
 }
 
-/// The shelves of one kind in one cluster, by the namespace that each covers.
+/// The stores of one kind in one cluster, by the namespace that each covers.
 #[derive(Default)]
 pub struct View<'a>(pub BTreeMap<Name, &'a Store>);
 
 impl<'a> View<'a> {
-    /// `None` where that namespace cannot be read just now.
+    /// Returns the store that covers a namespace, or `None` if the namespace cannot be read at the moment.
     pub fn store(&self, namespace: &str) -> Option<&'a Store> {
         self.0.get(ALL).or_else(|| self.0.get(namespace)).copied().filter(|store| store.is_current())
     }

@@ -1,4 +1,5 @@
-//! An object as the copy engine keeps it: enough to compare, and no payload.
+//! An object as it is cached. It keeps a digest in place of each value, which is enough to compare a copy with its
+//! source.
 
 use std::fmt;
 
@@ -12,15 +13,15 @@ use crate::base::{
 
 /// The annotation by which a copy names its owner and its source.
 pub const MARK: &str = "bumper.dev/copy";
-/// The label by which to find an owner's copies.
+/// The label that lets a selector find an owner's copies.
 pub const OWNER_LABEL: &str = "bumper.dev/owner-uid";
-/// On a source, followed by the uid of the Mirror that it waits for.
+/// The prefix of the finalizer that a Mirror puts on a source. The Mirror's uid follows it.
 pub const SOURCE_FINALIZER: &str = "bumper.dev/mirror-";
 
-/// The fields that hold a payload.
+/// The fields of a ConfigMap or Secret that hold its data.
 pub const FIELDS: [&str; 2] = ["data", "binaryData"];
 
-/// Written `namespace/name`.
+/// The namespace and name of an object. It is written as `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct NamespacedName {
@@ -28,6 +29,7 @@ pub struct NamespacedName {
     pub name: Name,
 }
 
+/// A source, a copy, a namespace or any other object that a plan depends on.
 #[derive(Debug)]
 pub struct CachedObject {
     pub id: NamespacedName,
@@ -37,18 +39,20 @@ pub struct CachedObject {
     pub finalizers: Box<[String]>,
     pub owner_references: Box<[Value]>,
     pub labels: Box<[(Box<str>, Box<str>)]>,
-    /// As digests, since an annotation can hold a whole payload.
+    /// The values are kept as digests, because an annotation can hold all of an object's data.
     pub annotations: Box<[(Box<str>, Digest)]>,
     pub data: Box<[DataEntry]>,
-    /// A Secret's.
+    /// The type of a Secret. Other kinds have none.
     pub r#type: Option<Box<str>>,
     pub immutable: bool,
     pub no_copy: bool,
     pub allowed_namespaces: Option<Box<str>>,
-    /// `None` too for the mark on a clone of a copy, which is not ours.
+    /// The mark, if this is a copy that bumper wrote. A clone that someone made of a copy has none here, because its
+    /// mark names another object.
     pub mark: Option<Box<Mark>>,
 }
 
+/// One key of `data` or `binaryData`, with the digest of its value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DataEntry {
     pub field: &'static str,
@@ -56,14 +60,14 @@ pub struct DataEntry {
     pub value: Digest,
 }
 
-/// What a copy says of itself. The format is frozen; a new one needs a new `v`.
+/// The value of the [`MARK`] annotation. Its serialized form is frozen, so a change needs a new `v`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub v: u32,
-    /// Where bumper put it.
+    /// The object that bumper wrote this mark to.
     #[serde(rename = "at")]
     pub written_to: NamespacedName,
-    /// The uid of the owner reference that bumper gave it.
+    /// The uid in the owner reference that bumper gave the copy.
     #[serde(rename = "anchor", default, skip_serializing_if = "Option::is_none")]
     pub owner_ref_uid: Option<Name>,
     #[serde(flatten)]
@@ -73,14 +77,15 @@ pub struct Mark {
 /// The part of a mark that all copies of one source by one owner share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
-    /// `Kind/name`.
+    /// The owner, written as `Kind/name`.
     pub owner: String,
     pub uid: Name,
     pub source: NamespacedName,
-    /// The keys that bumper set, and so may remove. Any others are someone else's.
+    /// The keys of the labels and annotations that bumper set, and so may remove. Any others belong to someone else.
     pub labels: Vec<String>,
     pub annotations: Vec<String>,
-    /// Fingerprints of each owner, place and object that the content has come through.
+    /// A fingerprint of each owner, location and object that the content has passed through. They prevent copying in a
+    /// loop.
     #[serde(rename = "trail")]
     pub visited: Vec<String>,
 }
@@ -130,12 +135,12 @@ impl CachedObject {
         self.annotations.iter().find(|(own, _)| **own == *key).map(|(_, value)| *value)
     }
 
-    /// Its mark, if it is a copy that this owner made.
+    /// Returns the mark if this object is a copy that the owner with this uid made.
     pub fn mark_of(&self, owner: &str) -> Option<&Mark> {
         self.mark.as_deref().filter(|mark| *mark.provenance.uid == *owner)
     }
 
-    /// The uids of the Mirrors that its deletion waits for.
+    /// Returns the uids of the Mirrors that have a finalizer on this object.
     pub fn finalizing_mirrors(&self) -> impl Iterator<Item = &str> {
         self.finalizers.iter().filter_map(|finalizer| finalizer.strip_prefix(SOURCE_FINALIZER))
     }

@@ -1,4 +1,4 @@
-//! What a copy is called. Pods refer to these names, so they must never change.
+//! How a copy is named. Pods refer to these names, so the results must never change.
 
 use std::fmt::Write;
 
@@ -8,10 +8,11 @@ use super::cached::NamespacedName;
 
 #[derive(Debug)]
 pub enum Naming {
+    /// The copy has the name of its source.
     Same,
-    /// After a propagation's name.
+    /// The copy is named `prefix-source`, where the prefix is the propagation's name.
     Prefixed(String),
-    /// As k3k does, for the virtual cluster of this name.
+    /// The copy is named as k3k would name it, for the virtual cluster with this name.
     K3k(String),
 }
 
@@ -25,12 +26,14 @@ impl Naming {
                 if full.len() <= 253 {
                     return full;
                 }
+                // The name is too long, so its end is replaced by a hash that keeps it distinct.
                 let head = full[..full.floor_char_boundary(236)].trim_end_matches(['.', '-']);
                 format!("{head}-{}", hex(&Sha256::digest(format!("{prefix}/{name}"))[..8]))
             }
             Self::K3k(cluster) => {
                 let full =
                     format!("{name}-{namespace}-{cluster}-{}", hex(format!("{name}+{namespace}+{cluster}").as_bytes()));
+                // k3k cuts a long name to 63 characters. It keeps the 57th only if that is a letter or a digit.
                 let Some(pivot) = full.as_bytes().get(56).filter(|_| full.len() >= 64) else { return full };
                 let kept = if pivot.is_ascii_lowercase() || pivot.is_ascii_digit() { 57 } else { 56 };
                 format!("{}-{}", &full[..full.floor_char_boundary(kept)], &hex(&Sha256::digest(&full))[..62 - kept])
@@ -46,12 +49,16 @@ fn hex(bytes: &[u8]) -> String {
     })
 }
 
-/// Whether `text` fits `pattern`, in which `*` stands for anything.
+/// Whether `text` matches `pattern`, in which `*` stands for any run of characters.
 pub fn glob(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |text, part| Some(text.split_once(part)?.1))).is_some()
+    let Some(mut unmatched) = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail)) else { return false };
+    for literal in middle.split('*') {
+        let Some((_, after)) = unmatched.split_once(literal) else { return false };
+        unmatched = after;
+    }
+    true
 }
 
 #[cfg(test)]

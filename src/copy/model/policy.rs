@@ -1,4 +1,4 @@
-//! What is to be copied, and where: the one form to which both custom resources reduce.
+//! A policy says what to copy, and where. Both custom resources are read into this one form.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,8 @@ use crate::base::{
     selector::Selector,
 };
 
-/// On a source, `original` consents to propagation. On a copy, `copy` keeps it attached.
+/// A source with the value `original` consents to being propagated. A copy is kept in sync only while it has the value
+/// `copy`.
 pub const PROPAGATION_LABEL: &str = "bumper.dev/propagation";
 
 #[derive(Debug)]
@@ -24,7 +25,7 @@ pub struct Policy {
     pub from: From,
     pub to: To,
     pub projection: Projection,
-    /// Whether a copy that is no longer wanted is released, rather than deleted.
+    /// Whether a copy that is no longer desired is left as an ordinary object, instead of being deleted.
     pub retain: bool,
     pub source_finalizer: bool,
     pub phase: Phase,
@@ -33,20 +34,23 @@ pub struct Policy {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Active,
+    /// Nothing is written, except to let the deletion of a source finish.
     Suspended,
-    /// Its owner is being deleted, so nothing is wanted.
+    /// The owner is being deleted, so no copy is desired.
     Terminating,
 }
 
+/// Where the sources are, and which of them to copy.
 #[derive(Debug)]
 pub struct From {
-    /// The Secret with its kubeconfig. `None` is this cluster.
+    /// The name of the Secret that holds the cluster's kubeconfig. `None` means the local cluster.
     pub cluster: Option<Name>,
     pub namespaces: Scope,
     pub names: Option<BTreeSet<Name>>,
     pub selector: Selector,
 }
 
+/// Where the copies go.
 #[derive(Debug)]
 pub struct To {
     pub cluster: Option<Name>,
@@ -57,43 +61,48 @@ pub struct To {
 
 #[derive(Debug)]
 pub enum Namespaces {
-    /// That of each source.
+    /// Each copy goes to the namespace that its source is in.
     Same,
     Named(Scope),
     Selected(Selector),
 }
 
-/// The owner reference that copies get.
+/// The owner reference that the copies get.
 #[derive(Debug)]
 pub enum OwnerRef {
     None,
+    /// The copies refer to their propagation, so that the garbage collector deletes them with it.
     Fixed(OwnerReference),
-    /// An object at the destination, without which there are no copies.
+    /// The copies refer to an object that is looked up at the destination. While it is absent, there are no copies.
     Found {
         kind: Kind,
         name: Name,
     },
 }
 
+/// Which parts of a source a copy gets, and what is added to them.
 #[derive(Debug)]
 pub struct Projection {
+    /// The keys of the data to copy. `None` copies all of them.
     pub keys: Option<BTreeSet<String>>,
     pub labels: BTreeMap<String, String>,
-    /// The patterns of label and annotation keys to leave behind. `None` leaves all of them.
+    /// The patterns of the label and annotation keys that are not copied. With `None`, none of the source's are copied.
     pub omit: Option<Vec<String>>,
 }
 
 impl Policy {
-    /// A tenant's pull, for which sources must consent and from which copies can be detached.
+    /// Whether the owner is a ConfigMapPropagation. A tenant can create one, so its sources must consent, and its
+    /// copies can be detached.
     pub fn is_propagation(&self) -> bool {
         !self.owner.namespace.is_empty()
     }
 
+    /// Whether the tenant has changed the copy's label, which asks bumper to stop syncing it.
     pub fn is_detached(&self, copy: &CachedObject) -> bool {
         self.is_propagation() && copy.label(PROPAGATION_LABEL) != Some("copy")
     }
 
-    /// `home` is bumper's namespace.
+    /// Whether this policy asks for the source and is allowed to copy it.
     pub fn selects(&self, source: &CachedObject, controller_namespace: &str) -> bool {
         let (From { namespaces, names, selector, .. }, id) = (&self.from, &source.id);
         let asked = namespaces.covers(&id.namespace)
@@ -102,12 +111,12 @@ impl Policy {
         let forbidden = source.no_copy
             || (self.kind == SourceKind::Secret && *id.namespace == *controller_namespace)
             || matches!(source.r#type.as_deref(), Some("kubernetes.io/service-account-token" | "helm.sh/release.v1"))
-            // Every namespace has its own, for its own cluster.
+            // Every namespace already has a ConfigMap of this name, which holds the CA of its own cluster.
             || (&*id.name == "kube-root-ca.crt" && matches!(self.to.naming, Naming::Same));
         asked && !forbidden && !source.deleting && (!self.is_propagation() || consents(source, &self.owner.namespace))
     }
 
-    /// Where its copies can be.
+    /// Returns the namespaces in which this policy's copies can be.
     pub fn destinations(&self) -> Scope {
         match &self.to.namespaces {
             Namespaces::Same => self.from.namespaces.clone(),
@@ -117,10 +126,9 @@ impl Policy {
     }
 }
 
+/// Whether the source allows a propagation to copy it into `namespace`.
 fn consents(source: &CachedObject, namespace: &str) -> bool {
-    source.label(PROPAGATION_LABEL) == Some("original")
-        && source
-            .allowed_namespaces
-            .as_ref()
-            .is_none_or(|list| list.split(',').any(|pattern| glob(pattern.trim(), namespace)))
+    let is_original = source.label(PROPAGATION_LABEL) == Some("original");
+    let names_namespace = |patterns: &str| patterns.split(',').any(|pattern| glob(pattern.trim(), namespace));
+    is_original && source.allowed_namespaces.as_deref().is_none_or(names_namespace)
 }

@@ -1,4 +1,4 @@
-//! A set of namespaces.
+//! The namespaces that a policy or a watch covers.
 
 use std::collections::BTreeSet;
 
@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::object::Name;
 
-/// In a [`Scope`], every namespace.
+/// Stands for every namespace in a [`Scope`].
 pub const ALL: &str = "*";
 
-/// A set of namespaces.
+/// A set of namespaces, which may contain [`ALL`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope(BTreeSet<Name>);
 
@@ -26,7 +26,7 @@ impl Scope {
         self.0.is_empty()
     }
 
-    /// Each namespace, or just [`ALL`].
+    /// Yields each namespace, or only [`ALL`] if the scope contains it.
     pub fn iter(&self) -> impl Iterator<Item = &Name> {
         let all = self.0.get(ALL);
         all.into_iter().chain(self.0.iter().filter(move |_| all.is_none()))
