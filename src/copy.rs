@@ -64,7 +64,7 @@ pub struct Copier {
 
 /// A Mirror or a ConfigMapPropagation. Its reconciler ends when this is dropped.
 struct Owner {
-    owner_kind: OwnerKind,
+    kind: OwnerKind,
     latest: watch::Sender<Object>,
     /// Whether the list in progress has returned this owner. One that a finished list lacks has been deleted.
     listed: bool,
@@ -107,21 +107,18 @@ impl Copier {
         let mut owners = self.owners.lock();
         match update {
             Update::Listing => {
-                owners
-                    .values_mut()
-                    .filter(|owner| owner.owner_kind == owner_kind)
-                    .for_each(|owner| owner.listed = false);
+                owners.values_mut().filter(|owner| owner.kind == owner_kind).for_each(|owner| owner.listed = false);
             }
             Update::Listed(object) | Update::Applied(object) => {
                 let owner = owners.entry(object.uid().into()).or_insert_with(|| {
                     self.wake.notify_one();
-                    Owner { owner_kind, latest: watch::Sender::default(), listed: true }
+                    Owner { kind: owner_kind, latest: watch::Sender::default(), listed: true }
                 });
                 owner.listed = true;
                 owner.latest.send_replace(object);
             }
             Update::Deleted(object) => _ = owners.remove(object.uid()),
-            Update::Synced(_) => owners.retain(|_, owner| owner.owner_kind != owner_kind || owner.listed),
+            Update::Synced(_) => owners.retain(|_, owner| owner.kind != owner_kind || owner.listed),
             Update::Failed => {}
         }
     }
@@ -140,7 +137,7 @@ impl Copier {
                 self.owners.lock().clear();
             }
             for owner in self.owners.lock().values().filter(|owner| owner.latest.receiver_count() == 0) {
-                let reconciler = Reconciler::new(self.clone(), owner.owner_kind, owner.latest.borrow().clone());
+                let reconciler = Reconciler::new(self.clone(), owner.kind, owner.latest.borrow().clone());
                 reconcilers.spawn(reconciler.run(owner.latest.subscribe()));
             }
             while reconcilers.try_join_next().is_some() {}
