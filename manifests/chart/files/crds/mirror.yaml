@@ -1,255 +1,403 @@
+# Generated from `bumper crds` by `make manifests`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: mirrors.bumper.dev
 spec:
   group: bumper.dev
-  scope: Cluster
   names:
+    categories:
+    - bumper
     kind: Mirror
     plural: mirrors
     singular: mirror
-    categories: [bumper]
+  scope: Cluster
   versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources:
-        status: {}
-      additionalPrinterColumns:
-        - {name: Kind, type: string, jsonPath: .spec.kind}
-        - {name: From, type: string, priority: 1, jsonPath: .spec.from.cluster.secret}
-        - {name: To, type: string, priority: 1, jsonPath: .spec.to.cluster.secret}
-        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
-        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
-        - {name: Copies, type: integer, jsonPath: .status.copies}
-        - {name: Current, type: integer, jsonPath: .status.ready}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
-      schema:
-        openAPIV3Schema:
-          description: Pushes ConfigMaps or Secrets to other namespaces, or to another cluster.
-          type: object
-          required: [spec]
-          properties:
-            spec:
-              type: object
-              required: [kind, from, to]
-              x-kubernetes-validations:
-                - rule: >-
-                    has(self.to.namespaces) || has(self.to.namespaceSelector) || !has(self.from.cluster)
-                  message: a Mirror from another cluster needs to.namespaces or to.namespaceSelector
-                - rule: >-
-                    has(self.to.namespaces) || has(self.to.namespaceSelector) || has(self.from.cluster) ||
-                    has(self.to.cluster) || self.to.naming != 'Same'
-                  message: each source would be copied onto itself; give to.namespaces, to.namespaceSelector or to.cluster
-              properties:
-                kind:
-                  type: string
-                  enum: [ConfigMap, Secret]
-                  x-kubernetes-validations:
-                    - rule: self == oldSelf
-                      message: kind is immutable; make a new Mirror, so that this one can clean up
-                from:
-                  type: object
-                  required: [namespaces]
-                  x-kubernetes-validations:
-                    - rule: has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) || self.cluster == oldSelf.cluster)
-                      message: cluster is immutable; make a new Mirror, so that this one can clean up
-                  properties:
-                    cluster:
-                      description: Another cluster. By default, this one.
-                      type: object
-                      required: [secret]
-                      properties:
-                        secret:
-                          description: A Secret in bumper's namespace, with a kubeconfig under the key `kubeconfig`.
-                          type: string
-                          maxLength: 253
-                          pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
-                    namespaces:
-                      description: The namespaces of the sources. "*" is all.
-                      type: array
-                      minItems: 1
-                      maxItems: 256
-                      items: {type: string, maxLength: 63, pattern: '^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$'}
-                    names:
-                      description: Only the sources with these names.
-                      type: array
-                      minItems: 1
-                      maxItems: 1024
-                      items: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'}
-                    selector:
-                      description: Only the sources with these labels.
-                      type: object
-                      properties:
-                        matchLabels:
-                          type: object
-                          maxProperties: 64
-                          additionalProperties: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$'}
-                          x-kubernetes-validations:
-                            - rule: self.all(key, key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
-                              message: every key must be a valid label key
-                        matchExpressions:
-                          type: array
-                          maxItems: 64
-                          items:
-                            type: object
-                            required: [key, operator]
-                            properties:
-                              key:
-                                type: string
-                                maxLength: 317
-                                pattern: '^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'
-                              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                              values:
-                                type: array
-                                maxItems: 256
-                                items: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$'}
-                            x-kubernetes-validations:
-                              - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
-                                message: In and NotIn need values, and Exists and DoesNotExist take none
-                to:
-                  type: object
-                  x-kubernetes-validations:
-                    - rule: '!(has(self.namespaces) && has(self.namespaceSelector))'
-                      message: give namespaces or namespaceSelector, not both
-                    - rule: (self.naming == 'K3k') == has(self.clusterName)
-                      message: naming K3k and clusterName go together
-                    - rule: has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) || self.cluster == oldSelf.cluster)
-                      message: cluster is immutable; make a new Mirror, so that this one can clean up
-                  properties:
-                    cluster:
-                      description: Another cluster. By default, this one.
-                      type: object
-                      required: [secret]
-                      properties:
-                        secret:
-                          description: A Secret in bumper's namespace, with a kubeconfig under the key `kubeconfig`.
-                          type: string
-                          maxLength: 253
-                          pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
-                    namespaces:
-                      description: Where the copies go. With neither this nor a selector, to the namespace of their source.
-                      type: array
-                      minItems: 1
-                      maxItems: 10000
-                      items: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
-                    namespaceSelector:
-                      description: Or to the namespaces with these labels. An empty selector is all.
-                      type: object
-                      properties:
-                        matchLabels:
-                          type: object
-                          maxProperties: 64
-                          additionalProperties: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$'}
-                          x-kubernetes-validations:
-                            - rule: self.all(key, key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
-                              message: every key must be a valid label key
-                        matchExpressions:
-                          type: array
-                          maxItems: 64
-                          items:
-                            type: object
-                            required: [key, operator]
-                            properties:
-                              key:
-                                type: string
-                                maxLength: 317
-                                pattern: '^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'
-                              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                              values:
-                                type: array
-                                maxItems: 256
-                                items: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$'}
-                            x-kubernetes-validations:
-                              - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
-                                message: In and NotIn need values, and Exists and DoesNotExist take none
-                    naming:
-                      description: Same keeps the source's name. K3k gives k3k's name and tracking marks.
+  - additionalPrinterColumns:
+    - jsonPath: .spec.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.from.cluster.secret
+      name: From
+      priority: 1
+      type: string
+    - jsonPath: .spec.to.cluster.secret
+      name: To
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.copies
+      name: Copies
+      type: integer
+    - jsonPath: .status.ready
+      name: Current
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Pushes ConfigMaps or Secrets to other namespaces, or to another cluster.
+        properties:
+          spec:
+            properties:
+              deletionPolicy:
+                default: Delete
+                description: Retain releases a copy that is no longer wanted, where Delete deletes it.
+                enum:
+                - Delete
+                - Retain
+                type: string
+              from:
+                properties:
+                  cluster:
+                    description: Another cluster. By default, this one.
+                    properties:
+                      secret:
+                        description: A Secret in bumper's namespace, with a kubeconfig under the key `kubeconfig`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - secret
+                    type: object
+                  names:
+                    description: Only the sources with these names.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
-                      enum: [Same, K3k]
-                      default: Same
-                    clusterName:
-                      description: The virtual cluster's name, for naming K3k.
-                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    type: array
+                  namespaces:
+                    description: The namespaces of the sources. "*" is all.
+                    items:
                       maxLength: 63
-                      pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
-                    owner:
-                      description: An object at the destination that owns the copies. There are none while it is absent.
-                      type: object
-                      required: [apiVersion, kind, name]
-                      properties:
-                        apiVersion: {type: string, maxLength: 317, pattern: '^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$'}
-                        kind: {type: string, maxLength: 63, pattern: '^[A-Za-z][A-Za-z0-9]*$'}
-                        name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'}
-                      x-kubernetes-validations:
-                        - rule: "!self.apiVersion.startsWith('bumper.dev/')"
-                          message: the owner must be an object at the destination, not one of bumper's own
-                keys:
-                  description: Only these keys. A partial Secret is Opaque.
-                  type: array
-                  minItems: 1
-                  maxItems: 1024
-                  items: {type: string, maxLength: 253, pattern: '^[-._A-Za-z0-9]+$'}
-                labels:
-                  description: Labels to add to the copies.
-                  type: object
-                  maxProperties: 64
-                  additionalProperties: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$'}
-                  x-kubernetes-validations:
-                    - rule: self.all(key, !key.startsWith('bumper.dev/') && !key.contains('.bumper.dev/'))
-                      message: labels under bumper.dev/ are reserved
-                    - rule: self.all(key, key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
-                      message: every key must be a valid label key
-                omitMetadata:
-                  description: Label and annotation keys not to copy, beside the built-in ones. "*" matches anything.
-                  type: array
-                  maxItems: 64
-                  items: {type: string, minLength: 1, maxLength: 317}
-                deletionPolicy:
-                  description: Retain releases a copy that is no longer wanted, where Delete deletes it.
+                      pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                  selector:
+                    description: Only the sources with these labels.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: every key must be a valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                required:
+                - namespaces
+                type: object
+                x-kubernetes-validations:
+                - message: cluster is immutable; make a new Mirror, so that this one can clean up
+                  rule: >-
+                    has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) ||
+                    self.cluster == oldSelf.cluster)
+              keys:
+                description: Only these keys. A partial Secret is Opaque.
+                items:
+                  maxLength: 253
+                  pattern: ^[-._A-Za-z0-9]+$
                   type: string
-                  enum: [Delete, Retain]
-                  default: Delete
-                sourceFinalizer:
-                  description: Make a source's deletion wait until its copies are gone.
-                  type: boolean
-                suspend:
-                  description: Write nothing, except to let a pending deletion finish.
-                  type: boolean
-            status:
-              type: object
-              properties:
-                observedGeneration: {type: integer, format: int64}
-                copies: {type: integer, description: How many copies are wanted.}
-                ready: {type: integer, description: How many of them are as they should be.}
-                conditions:
-                  type: array
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [type]
-                  items:
-                    type: object
-                    required: [type, status]
+                maxItems: 1024
+                minItems: 1
+                type: array
+              kind:
+                enum:
+                - ConfigMap
+                - Secret
+                type: string
+                x-kubernetes-validations:
+                - message: kind is immutable; make a new Mirror, so that this one can clean up
+                  rule: self == oldSelf
+              labels:
+                additionalProperties:
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                  type: string
+                description: Labels to add to the copies.
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: labels under bumper.dev/ are reserved
+                  rule: self.all(key, !key.startsWith('bumper.dev/') && !key.contains('.bumper.dev/'))
+                - message: every key must be a valid label key
+                  rule: >-
+                    self.all(key,
+                    key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
+              omitMetadata:
+                description: >-
+                  Label and annotation keys not to copy, beside the built-in ones. "*" matches
+                  anything.
+                items:
+                  maxLength: 317
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+              sourceFinalizer:
+                description: Make a source's deletion wait until its copies are gone.
+                type: boolean
+              suspend:
+                description: Write nothing, except to let a pending deletion finish.
+                type: boolean
+              to:
+                properties:
+                  cluster:
+                    description: Another cluster. By default, this one.
                     properties:
-                      type: {type: string}
-                      status: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                      observedGeneration: {type: integer, format: int64}
-                      lastTransitionTime: {type: string, format: date-time}
-                problems:
-                  description: Up to 20 of the copies that cannot be made.
-                  type: array
-                  items:
+                      secret:
+                        description: A Secret in bumper's namespace, with a kubeconfig under the key `kubeconfig`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - secret
                     type: object
+                  clusterName:
+                    description: The virtual cluster's name, for naming K3k.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespaceSelector:
+                    description: Or to the namespaces with these labels. An empty selector is all.
                     properties:
-                      copy: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                reach:
-                  description: The namespaces of other clusters that may hold finalizers (from) or copies (to) to clean up.
-                  type: object
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: every key must be a valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                  namespaces:
+                    description: >-
+                      Where the copies go. With neither this nor a selector, to the namespace of
+                      their source.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 10000
+                    minItems: 1
+                    type: array
+                  naming:
+                    default: Same
+                    description: Same keeps the source's name. K3k gives k3k's name and tracking marks.
+                    enum:
+                    - Same
+                    - K3k
+                    type: string
+                  owner:
+                    description: >-
+                      An object at the destination that owns the copies. There are none while it is
+                      absent.
+                    properties:
+                      apiVersion:
+                        maxLength: 317
+                        pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+                        type: string
+                      kind:
+                        maxLength: 63
+                        pattern: ^[A-Za-z][A-Za-z0-9]*$
+                        type: string
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the owner must be an object at the destination, not one of bumper's own
+                      rule: "!self.apiVersion.startsWith('bumper.dev/')"
+                type: object
+                x-kubernetes-validations:
+                - message: give namespaces or namespaceSelector, not both
+                  rule: "!(has(self.namespaces) && has(self.namespaceSelector))"
+                - message: naming K3k and clusterName go together
+                  rule: (self.naming == 'K3k') == has(self.clusterName)
+                - message: cluster is immutable; make a new Mirror, so that this one can clean up
+                  rule: >-
+                    has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) ||
+                    self.cluster == oldSelf.cluster)
+            required:
+            - from
+            - kind
+            - to
+            type: object
+            x-kubernetes-validations:
+            - message: a Mirror from another cluster needs to.namespaces or to.namespaceSelector
+              rule: >-
+                has(self.to.namespaces) || has(self.to.namespaceSelector) ||
+                !has(self.from.cluster)
+            - message: >-
+                each source would be copied onto itself; give to.namespaces,
+                to.namespaceSelector or to.cluster
+              rule: >-
+                has(self.to.namespaces) || has(self.to.namespaceSelector) ||
+                has(self.from.cluster) || has(self.to.cluster) || self.to.naming != 'Same'
+          status:
+            properties:
+              conditions:
+                items:
                   properties:
-                    from: {type: array, items: {type: string}}
-                    to: {type: array, items: {type: string}}
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              copies:
+                description: How many copies are wanted.
+                type: integer
+              observedGeneration:
+                format: int64
+                type: integer
+              problems:
+                description: Up to 20 of the copies that cannot be made.
+                items:
+                  properties:
+                    copy:
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                  type: object
+                type: array
+              reach:
+                description: >-
+                  The namespaces of other clusters that may hold finalizers (from) or copies (to)
+                  to clean up.
+                properties:
+                  from:
+                    items:
+                      type: string
+                    type: array
+                  to:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              ready:
+                description: How many of them are as they should be.
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Mirror
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
