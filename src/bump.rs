@@ -1,15 +1,23 @@
-//! The bumping loop.
+//! The bumping loop. This file starts the watches, and hands each job that is due to the writer.
 //!
 //! ```text
-//! watches ──► index ──► decide ──► queue ──► write ──► Events, metrics
-//! (here)      (pure)    (pure)     (pure)    (I/O)
+//! watches ──► index ──► decide ──► gate ──► queue ──► write ──► report
+//!                       is a bump   may it
+//!                       owed?       go now?
 //! ```
 //!
-//! The lookup is in [`index`], the decision in [`decide`], the increment in [`patch`], and the
-//! retry in [`write`], which is also the only module that changes a dependent.
+//! | To see | Read |
+//! |---|---|
+//! | The watch | [`Bumper::start`] below, and `k8s/watch.rs` |
+//! | The lookup from a source to its dependents | `bump/engine/lookup.rs` |
+//! | Whether a bump is owed | `bump/engine/decide.rs` |
+//! | Why a bump waits | `bump/engine/gate.rs` |
+//! | The increment | `bump/engine/patch.rs` |
+//! | The retry | `bump/write.rs` |
 
 pub mod digest_key;
 pub mod engine;
+mod limits;
 pub mod model;
 mod report;
 mod verify;
@@ -26,15 +34,15 @@ use self::{
         decide::LiveRead,
         index::{Index, WatchId},
     },
+    limits::Limits,
     model::watch_plan::{Target, WatchPlan},
     report::Reporter,
 };
 use crate::{
     base::{object::Kind, weak_map::WeakMap},
-    context::{Context, WritePermits},
+    context::Context,
     k8s::{
         Query,
-        backoff::Budget,
         watch::{Watch, WatchEvent},
     },
 };
@@ -43,47 +51,45 @@ pub struct Bumper {
     context: Context,
     watch_plan: Arc<WatchPlan>,
     index: Arc<Mutex<Index>>,
-    /// Signalled whenever the index may have new work.
+    /// Wakes the dispatcher whenever the index may have new work.
     wake: Notify,
-    /// Each kind as discovery reports it. The config's plural is only a guess, for RBAC.
-    served: Mutex<BTreeMap<Target, Kind>>,
-    permits: WritePermits,
-    /// By rule.
-    budgets: Vec<Budget>,
-    /// By rule: the one turn of the retries that `perMinute` paces.
-    turns: Vec<Budget>,
-    /// A turn for each doubt, so that one read serves all the dependents that share it.
-    reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
+    /// Each kind as discovery reports it. The plural in the config may be only a guess.
+    discovered_kinds: Mutex<BTreeMap<Target, Kind>>,
+    limits: Limits,
+    /// A lock for each live read that is under way, so that one read serves all the dependents that need it.
+    live_reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
     reporter: Reporter,
 }
 
-/// Every watch of a layout.
+/// Returns the query of each watch in a watch plan.
 pub fn queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
-    let namespaces =
-        watch_plan.config.namespace_selector.iter().map(|it| (WatchId::Namespaces, Query::namespaces().labelled(it)));
-    let dependents = watch_plan.dependents.iter().enumerate().map(|(at, watch)| {
-        (WatchId::Dependents(at), Query::new(watch.kind.clone(), watch.scope.clone()).labelled(&watch.selector))
-    });
-    let sources = watch_plan.sources.iter().enumerate().map(|(at, watch)| {
-        (WatchId::Sources(at), Query::sources(watch.kind, watch.scope.clone()).labelled(&watch.selector))
-    });
-    namespaces.chain(dependents).chain(sources).collect()
+    let mut queries = Vec::new();
+    if let Some(selector) = &watch_plan.config.namespace_selector {
+        queries.push((WatchId::Namespaces, Query::namespaces().labelled(selector)));
+    }
+    for (position, watch) in watch_plan.dependents.iter().enumerate() {
+        let query = Query::new(watch.kind.clone(), watch.scope.clone()).labelled(&watch.selector);
+        queries.push((WatchId::Dependents(position), query));
+    }
+    for (position, watch) in watch_plan.sources.iter().enumerate() {
+        let query = Query::sources(watch.kind, watch.scope.clone()).labelled(&watch.selector);
+        queries.push((WatchId::Sources(position), query));
+    }
+    queries
 }
 
 impl Bumper {
-    /// Starts the watches at once. The future serves the queue until `stop`, then waits for the
+    /// Starts the watches at once. The future that it returns serves the queue until `stop`, and then waits for the
     /// writes in flight.
     pub fn start(context: Context, watch_plan: WatchPlan, stop: CancellationToken) -> impl Future<Output = ()> {
         let watch_plan = Arc::new(watch_plan);
         let index = Arc::new(Mutex::new(Index::new(watch_plan.clone())));
         let bumper = Arc::new(Self {
             reporter: Reporter::new(&context, &watch_plan, &index),
-            permits: WritePermits::new(context.concurrency),
-            budgets: watch_plan.config.rules.iter().map(|_| Budget::default()).collect(),
-            turns: watch_plan.config.rules.iter().map(|_| Budget::new(1)).collect(),
+            limits: Limits::new(&context, &watch_plan.config.rules),
             wake: Notify::new(),
-            served: Mutex::default(),
-            reads: WeakMap::default(),
+            discovered_kinds: Mutex::default(),
+            live_reads: WeakMap::default(),
             context,
             watch_plan,
             index,
@@ -91,10 +97,10 @@ impl Bumper {
 
         let mut tasks = JoinSet::new();
         for (watch, query) in queries(&bumper.watch_plan) {
-            let (watch_health, sink) = (bumper.context.health.register(&query.kind.resource()), bumper.clone());
-            tasks.spawn(
-                Watch::new(&bumper.context.client, query, watch_health, move |event| sink.receive(watch, event)).run(),
-            );
+            let watch_health = bumper.context.health.register(&query.kind.resource());
+            let receiver = bumper.clone();
+            let on_event = move |event| receiver.on_watch_event(watch, event);
+            tasks.spawn(Watch::new(&bumper.context.client, query, watch_health, on_event).run());
         }
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
@@ -102,23 +108,22 @@ impl Bumper {
         }
         async move {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
-            bumper.permits.drain().await;
+            bumper.limits.permits.drain().await;
         }
     }
 
-    fn receive(&self, watch: WatchId, event: WatchEvent) {
+    fn on_watch_event(&self, watch: WatchId, event: WatchEvent) {
         match (event, watch) {
             (WatchEvent::Update(update), _) => self.change(|index, now| index.update(watch, &update, now)),
-            (WatchEvent::Discovered(kind), WatchId::Dependents(at)) => {
-                self.served
-                    .lock()
-                    .extend(self.watch_plan.dependents[at].targets.iter().map(|target| (*target, kind.clone())));
+            (WatchEvent::Discovered(kind), WatchId::Dependents(position)) => {
+                let targets = &self.watch_plan.dependents[position].targets;
+                self.discovered_kinds.lock().extend(targets.iter().map(|target| (*target, kind.clone())));
             }
             (WatchEvent::Discovered(_) | WatchEvent::Up | WatchEvent::Down(_), _) => {}
         }
     }
 
-    /// Changes the index, and passes on what comes of it.
+    /// Changes the index, reports what came of that, and wakes the dispatcher.
     fn change<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
         let mut index = self.index.lock();
         let result = change(&mut index, Instant::now());
@@ -131,7 +136,7 @@ impl Bumper {
         result
     }
 
-    /// Starts a task for each job that is due, as write slots come free.
+    /// Starts a task for each job that is due, as write permits come free. Only the leader does so.
     async fn dispatch(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
         let mut leadership = self.context.leadership.clone();
         loop {
@@ -139,16 +144,15 @@ impl Bumper {
                 leadership.held().await;
                 self.change(Index::repeat_problems);
             }
-            let now = Instant::now();
-            let due = self.index.lock().next_due();
-            let busy = due.is_some_and(|due| due <= now);
-            self.context.events.give_way(busy);
-            if busy {
-                let Some(permit) = self.permits.take().await else { return };
+            let next_due = self.index.lock().next_due();
+            let has_work = next_due.is_some_and(|due| due <= Instant::now());
+            self.context.events.give_way(has_work);
+            if has_work {
+                let Some(permit) = self.limits.permits.acquire().await else { return };
                 if let Some(job) = self.index.lock().claim(Instant::now()) {
                     tasks.spawn(self.clone().serve(job, permit));
                 }
-            } else if let Some(due) = due {
+            } else if let Some(due) = next_due {
                 _ = tokio::time::timeout_at(due.into(), self.wake.notified()).await;
             } else {
                 self.wake.notified().await;

@@ -8,6 +8,7 @@ mod error;
 pub mod events;
 pub mod health;
 pub mod lease;
+pub mod limits;
 mod list_stream;
 pub mod watch;
 

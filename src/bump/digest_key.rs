@@ -1,4 +1,5 @@
-//! The digest key: made once, and kept in a Secret of bumper's own namespace.
+//! Reads the digest key, which seals the digests of Secrets. The first leader creates it, as a Secret in bumper's
+//! own namespace.
 
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use tokio::time::{sleep, timeout};
@@ -18,7 +19,7 @@ use crate::{
 
 pub const SECRET: &str = "bumper-digest-key";
 
-/// `None` where it has yet to be made.
+/// Returns `None` if the key has not been created yet.
 pub async fn read(client: &ApiClient, namespace: &str) -> Result<Option<DigestKey>, Error> {
     match client.get(&SourceKind::Secret.kind(), namespace, SECRET).await {
         Err(error) if error.is_not_found() => Ok(None),
@@ -56,24 +57,26 @@ fn secret(key: [u8; DigestKey::BYTES]) -> Secret {
 }
 
 impl Bumper {
-    /// Ends once the index has a key.
+    /// Keeps trying until the index has the key.
     pub(super) async fn load_key(&self, watch_health: &WatchHealth) {
         let mut leadership = self.context.leadership.clone();
         for delay in Backoff::WATCH.delays() {
-            match self.read_key().await {
-                Ok(true) => break,
-                Ok(false) => {
-                    // Ready all the same: in the rollout that turns Secrets on, the old leader makes no key.
+            let sent_at = self.index.lock().begin_request();
+            match self.read_or_create_key().await {
+                Ok(Some(key)) => {
+                    self.change(|index, now| index.update_digest_key(Some(key), sent_at, now));
+                    break;
+                }
+                Ok(None) => {
+                    // A standby is ready without the key. During the rollout that turns Secrets on, the old leader
+                    // creates none, and it stays the leader until a new replica is ready.
                     watch_health.up();
                     watch_health.synced();
                     _ = timeout(delay, leadership.held()).await;
                 }
                 Err(error) => {
                     watch_health.failing(&format!("{error}{}", error.advice()));
-                    self.change(|index, now| {
-                        let began = index.begin_read();
-                        index.keyed(None, began, now);
-                    });
+                    self.change(|index, now| index.update_digest_key(None, sent_at, now));
                     sleep(fit(delay, &error)).await;
                 }
             }
@@ -82,24 +85,22 @@ impl Bumper {
         watch_health.synced();
     }
 
-    /// Reads the key, or makes it. False on a standby that must wait for the leader to make it.
-    pub(super) async fn read_key(&self) -> Result<bool, Error> {
+    /// Returns `None` on a standby, which must wait for the leader to create the key.
+    pub(super) async fn read_or_create_key(&self) -> Result<Option<DigestKey>, Error> {
         let (client, namespace) = (&self.context.client, &self.context.namespace);
-        let began = self.index.lock().begin_read();
         let key = match read(client, namespace).await? {
             Some(key) => key,
             None if self.context.dry_run => {
                 tracing::info!(namespace, name = SECRET, "would create the digest key");
-                // Nothing that it seals is stored.
+                // Any key will do, because a dry run stores no digest.
                 key_in(&secret([0; DigestKey::BYTES]))?
             }
-            None if !self.context.leadership.is_held() => return Ok(false),
+            None if !self.context.leadership.is_held() => return Ok(None),
             None => match client.create(&SourceKind::Secret.kind(), namespace, &random()?).await {
                 Err(error) if error.is_conflict() => read(client, namespace).await?.ok_or(error)?,
                 secret => decode(&secret?)?,
             },
         };
-        self.change(|index, now| index.keyed(Some(key), began, now));
-        Ok(true)
+        Ok(Some(key))
     }
 }

@@ -1,7 +1,9 @@
 //! The logic of bumping. It is pure: the caller passes the time in, and does all I/O.
 
+mod contest;
 pub mod decide;
 pub mod freshness;
+pub mod gate;
 mod history;
 pub mod index;
 mod lookup;

@@ -1,33 +1,44 @@
-//! Live reads, which settle whether our view of a source is older than a record's.
-
-use std::time::Instant;
+//! Live reads. They prove that our view of a source, or of the digest key, is not older than a dependent's record.
 
 use super::{
     Bumper,
-    engine::{decide::LiveRead, queue::Job},
+    engine::{
+        decide::LiveRead,
+        index::{Response, Step},
+        queue::Job,
+        store::SourceId,
+    },
 };
 use crate::k8s::{Error, Query};
 
 impl Bumper {
-    pub(super) async fn verify(&self, job: &Job, doubt: &LiveRead) -> Result<(), Error> {
-        let _turn = self.reads.get(doubt, tokio::sync::Mutex::default).lock_owned().await;
-        if !self.index.lock().doubts(job, doubt, Instant::now()) {
+    pub(super) async fn verify(&self, job: &Job, read: &LiveRead) -> Result<(), Error> {
+        // Many dependents can need the same read. They take turns, and the first one's reply serves them all.
+        let _turn = self.live_reads.get(read, tokio::sync::Mutex::default).lock_owned().await;
+        let is_still_needed = matches!(self.next_step(job), Step::Verify(next) if next == *read);
+        if !is_still_needed {
             return Ok(());
         }
-        match doubt {
-            LiveRead::Source { watch, namespace, name } => self.read_source(*watch, namespace, name).await,
-            LiveRead::DigestKey => self.read_key().await.map(drop),
-        }
+        self.send(job, async {
+            Ok(match read {
+                LiveRead::Source(id) => self.read_source(id).await?,
+                LiveRead::DigestKey => {
+                    self.read_or_create_key().await?.map_or(Response::Failed(None), Response::DigestKey)
+                }
+            })
+        })
+        .await
     }
 
-    /// A LIST, because a GET ignores the selector and its 404 has no version.
-    async fn read_source(&self, watch: usize, namespace: &str, name: &str) -> Result<(), Error> {
-        let watched = &self.watch_plan.sources[watch];
-        let query = Query::sources(watched.kind, Some(namespace.into())).labelled(&watched.selector).named(name);
-        let began = self.index.lock().begin_read();
+    /// This is a LIST and not a GET, because a GET ignores the selector, and its 404 carries no version.
+    async fn read_source(&self, id: &SourceId) -> Result<Response, Error> {
+        let watch = &self.watch_plan.sources[id.watch];
+        let query = Query::sources(watch.kind, Some(id.namespace.clone())).labelled(&watch.selector).named(&id.name);
         let mut found = None;
         let version = self.context.client.list(&query, |object| found = Some(object)).await?;
-        self.change(|index, now| index.verified(watch, namespace, name, found.as_ref().ok_or(version), began, now));
-        Ok(())
+        Ok(match found {
+            Some(source) => Response::Source(id.clone(), source),
+            None => Response::SourceAbsent(id.clone(), version),
+        })
     }
 }

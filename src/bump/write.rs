@@ -1,164 +1,135 @@
-//! Serving one dependent: write, and after any failure back off, GET afresh, and decide again.
+//! The writer, which serves one job. It is the only code that changes a dependent.
+//!
+//! Its retry is the heart of bumper: after any failure, back off, GET afresh, decide again, and write.
 
 use std::{sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use parking_lot::Mutex;
 use tokio_retry::Retry;
 
 use super::{
     Bumper,
     engine::{
-        freshness::SeenIn,
-        index::{Step, Write},
-        queue::{Job, Lane},
+        index::{Response, Step, Write},
+        queue::Job,
     },
-    model::{dependent, dependent::DependentKey},
+    limits::Attempts,
 };
 use crate::{
-    base::object::{Kind, Object},
-    context::WritePermit,
-    k8s::{Error, Reply, backoff::fit},
+    base::object::Kind,
+    k8s::{Error, Reply, limits::WritePermit},
 };
 
-/// What one attempt leaves for the next.
-#[derive(Default)]
-struct Attempts {
-    /// The slot that the job was claimed with.
-    permit: Option<WritePermit>,
-    failures: u32,
-    last_error: Option<Error>,
-    /// The last write that failed in a way that leaves open whether it landed.
-    unconfirmed: Option<Write>,
-}
-
-impl Attempts {
-    /// The slot, on the first attempt, and whether the failures are more than contention or a blip.
-    fn begin(&mut self) -> (Option<WritePermit>, bool) {
-        (self.permit.take(), self.failures > 1 && self.last_error.as_ref().is_some_and(|error| !error.is_conflict()))
-    }
-}
-
 impl Bumper {
-    /// Never gives up: it ends when nothing is left to write, or this replica may no longer write.
+    /// Never gives up. It ends when nothing is left to write, or when this replica may no longer write.
+    #[tracing::instrument(name = "job", level = "debug", skip_all, fields(
+        rule = self.watch_plan.rule(job.key.target).name,
+        object = format!("{}/{}/{}", self.kind(&job).name, job.key.namespace, job.key.name),
+    ))]
     pub(super) async fn serve(self: Arc<Self>, job: Job, permit: WritePermit) {
-        let attempts = Mutex::new(Attempts { permit: Some(permit), ..Attempts::default() });
-        let delays = (self.context.backoff.delays())
-            .map(|delay| attempts.lock().last_error.as_ref().map_or(delay, |error| fit(delay, error)));
+        let attempts = self.limits.attempts(&job, permit);
 
-        _ = Retry::start(delays, || async {
-            let (first, persistent) = attempts.lock().begin();
-            let ticket = if persistent { Some(self.budgets[job.key.target.rule].ticket().await) } else { None };
-            // Bumps that have piled up behind a failure must not all land when it ends.
-            let is_paced = job.lane == Lane::Bump && self.watch_plan.rule(job.key.target).per_minute > 0;
-            let turn =
-                if is_paced && first.is_none() { Some(self.turns[job.key.target.rule].ticket().await) } else { None };
-            let Some(_slot) = (if first.is_some() { first } else { self.permits.take().await }) else { return Ok(()) };
-            let result = self.attempt(&job, &attempts).await;
-            if let (Some(turn), Ok(())) = (turn, &result) {
-                turn.keep_for(self.index.lock().charge(&job, Instant::now()));
-            }
-            result.map_err(|error| {
-                if let Some(ticket) = ticket {
-                    ticket.forfeit();
-                }
-                let mut attempts = attempts.lock();
-                attempts.failures = attempts.failures.saturating_add(1);
-                let dependent = self.index.lock().subject(&job.key);
-                self.reporter.failed(&job.key, dependent, &error, attempts.failures);
-                attempts.last_error = Some(error);
-            })
+        // 1. Back off. tokio-retry runs a failed attempt again after a delay, which doubles each time.
+        _ = Retry::start(attempts.delays(), || async {
+            let result = attempts.within_limits(|| self.attempt(&job, &attempts)).await;
+            result.inspect_err(|error| self.reporter.failed(&job.key, error, attempts.failures()))
         })
         .await;
 
-        self.reporter.finished(&job.key);
         self.change(|index, now| index.release(&job, now));
     }
 
-    async fn attempt(&self, job: &Job, attempts: &Mutex<Attempts>) -> Result<(), Error> {
-        let key = &job.key;
-        // The first attempt trusts the cache, so an ordinary bump costs one write and no read.
-        if attempts.lock().failures > 0 && self.context.leadership.is_held() {
-            self.refresh(key).await?;
-            let landed = attempts.lock().unconfirmed.take_if(|write| self.index.lock().has_landed(key, write));
-            if let Some(write) = landed {
-                self.reporter.written(key, &write);
-                return Ok(());
+    async fn attempt(&self, job: &Job, attempts: &Attempts<'_>) -> Result<(), Error> {
+        // 2. GET afresh. The first attempt trusts the cache instead, so an ordinary bump costs one write and no read.
+        if attempts.failures() > 0 && self.context.leadership.is_held() {
+            self.get_afresh(job).await?;
+        }
+        loop {
+            // 3. Decide again. Another writer may have delivered the change, or paused the dependent.
+            match self.next_step(job) {
+                Step::Done => return Ok(()),
+                Step::Verify(read) => self.verify(job, &read).await?,
+                // 4. Write, on the condition that the dependent's resourceVersion is still the one that we decided on.
+                Step::Write(write) => return self.write(job, write).await,
             }
         }
-
-        while self.context.leadership.is_held() {
-            let step = self.index.lock().step(job, Instant::now(), Timestamp::now());
-            match step {
-                Step::Done => break,
-                Step::Verify(doubt) => self.verify(job, &doubt).await?,
-                Step::Write(write) if self.context.dry_run => {
-                    self.reporter.would_write(key, &write);
-                    self.change(|index, _| index.pretend(key, &write));
-                    break;
-                }
-                Step::Write(write) => {
-                    let result = self.write(key, &write).await;
-                    if matches!(result, Err(Error::Timeout(_) | Error::Network(_) | Error::Refused { code: 500.., .. }))
-                    {
-                        attempts.lock().unconfirmed = Some(write);
-                    }
-                    return result;
-                }
-            }
-        }
-        Ok(())
     }
 
-    async fn refresh(&self, key: &DependentKey) -> Result<(), Error> {
-        if self.index.lock().subject(key).is_none() {
+    pub(super) fn next_step(&self, job: &Job) -> Step {
+        if !self.context.leadership.is_held() {
+            return Step::Done;
+        }
+        self.index.lock().next_step(job, Instant::now(), Timestamp::now())
+    }
+
+    async fn get_afresh(&self, job: &Job) -> Result<(), Error> {
+        // There is nothing to read once the watch has reported the dependent's deletion.
+        if self.index.lock().status(&job.key).is_none() {
             return Ok(());
         }
-        let began = self.index.lock().begin_read();
-        match self.context.client.get(&self.kind(key), &key.namespace, &key.name).await {
-            Ok(object) => self.change(|index, now| index.observe(key, &object, SeenIn::Read(began), now)),
-            Err(error) if error.is_not_found() => self.change(|index, _| index.not_found(key, began)),
-            Err(error) => return Err(error),
-        }
-        Ok(())
-    }
-
-    async fn write(&self, key: &DependentKey, write: &Write) -> Result<(), Error> {
-        let counter_in_metadata = self.watch_plan.rule(key.target).counter.fields()[0] == "metadata";
-        let reply = if write.patch.is_bump() && !counter_in_metadata { Reply::Whole } else { Reply::Metadata };
-        let began = self.index.lock().begin_read();
-        match self.context.client.patch(&self.kind(key), &key.namespace, &key.name, &write.patch.body, reply).await {
-            Ok(reply) => {
-                self.change(|index, now| index.written(key, write, &reply, began, now));
-                self.check_stored(key, write, &reply)?;
-                self.reporter.written(key, write);
+        self.send(job, async {
+            match self.context.client.get(&self.kind(job), &job.key.namespace, &job.key.name).await {
+                Ok(object) => Ok(Response::Dependent(object)),
+                Err(error) if error.is_not_found() => Ok(Response::DependentGone),
+                Err(error) => Err(error.into()),
             }
-            Err(error) if error.is_not_found() => self.change(|index, _| index.not_found(key, began)),
-            Err(error) => return Err(error),
-        }
-        Ok(())
+        })
+        .await
     }
 
-    /// A mutating webhook can drop part of a patch, and the server still answers 200.
-    fn check_stored(&self, key: &DependentKey, write: &Write, reply: &Object) -> Result<(), Error> {
-        let (rule, patch) = (self.watch_plan.rule(key.target), &write.patch);
-        let lacking = if patch.is_bump() {
-            (dependent::counter(rule, reply) != patch.record.count).then(|| format!("the counter {}", rule.counter))
-        } else {
-            (reply.annotations().get(&rule.record_key) != Some(&patch.record.encode())).then(|| rule.record_key.clone())
+    async fn write(&self, job: &Job, write: Box<Write>) -> Result<(), Error> {
+        // The reply only has to show the counter and the record, and metadata alone is cheaper to send.
+        let is_counter_in_metadata = self.watch_plan.rule(job.key.target).counter.fields()[0] == "metadata";
+        let reply = if write.patch.is_bump() && !is_counter_in_metadata { Reply::Whole } else { Reply::Metadata };
+        self.send(job, async {
+            if self.context.dry_run {
+                return Ok(Response::NotSent(write));
+            }
+            let (client, key) = (&self.context.client, &job.key);
+            match client.patch(&self.kind(job), &key.namespace, &key.name, &write.patch.body, reply).await {
+                Ok(object) => Ok(Response::Patched(write, object)),
+                Err(error) if error.is_not_found() => Ok(Response::DependentGone),
+                Err(error) => Err(Failure { unconfirmed: may_have_been_stored(&error).then_some(write), error }),
+            }
+        })
+        .await
+    }
+
+    /// Sends one request of a job, and hands what came of it back to the index.
+    pub(super) async fn send(
+        &self,
+        job: &Job,
+        request: impl Future<Output = Result<Response, Failure>>,
+    ) -> Result<(), Error> {
+        let sent_at = self.index.lock().begin_request();
+        let (response, result) = match request.await {
+            Ok(response) => (response, Ok(())),
+            Err(Failure { error, unconfirmed }) => (Response::Failed(unconfirmed), Err(error)),
         };
-        let Some(lacking) = lacking else { return Ok(()) };
-        let error = Error::Unexpected(format!(
-            "the write was accepted, but {lacking} was not stored; look for a mutating webhook"
-        ));
-        // With the record stored and the counter not, there will be no retry to report it later.
-        if patch.is_bump() && self.index.lock().has_landed(key, write) {
-            self.reporter.warn_failing(key, write.dependent.clone(), &error);
-        }
-        Err(error)
+        self.change(|index, now| index.hand_back(job, sent_at, response, now))
+            .map_err(|not_stored| Error::Unexpected(not_stored.to_string()))?;
+        result
     }
 
-    fn kind(&self, key: &DependentKey) -> Kind {
-        self.served.lock().get(&key.target).unwrap_or_else(|| self.watch_plan.kind(key.target)).clone()
+    fn kind(&self, job: &Job) -> Kind {
+        let target = job.key.target;
+        self.discovered_kinds.lock().get(&target).unwrap_or_else(|| self.watch_plan.kind(target)).clone()
     }
+}
+
+/// A request that failed.
+pub(super) struct Failure {
+    error: Error,
+    /// The write that the request carried, if the API server may have stored it all the same.
+    unconfirmed: Option<Box<Write>>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, unconfirmed: None }
+    }
+}
+
+fn may_have_been_stored(error: &Error) -> bool {
+    matches!(error, Error::Timeout(_) | Error::Network(_) | Error::Refused { code: 500.., .. })
 }

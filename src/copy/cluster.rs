@@ -21,10 +21,11 @@ use crate::{
         object::{Name, Object, Update, Version},
         weak_map::WeakMap,
     },
-    context::{Context, WritePermits},
+    context::Context,
     k8s::{
         ApiClient, Query,
         health::Health,
+        limits::WritePermits,
         watch::{Watch, WatchEvent},
     },
 };

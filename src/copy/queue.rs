@@ -21,7 +21,8 @@ use crate::{
     base::object::{ObjectRef, Version},
     k8s::{
         Error,
-        backoff::{Backoff, Budget, fit},
+        backoff::{Backoff, fit},
+        limits::Budget,
     },
 };
 

@@ -1,8 +1,7 @@
 //! How long to wait after a failure.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_retry::strategy::{ExponentialBackoff, jitter};
 
 use super::Error;
@@ -18,10 +17,10 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// For the few requests that everything else waits for, such as lists.
+    /// This is for the few requests that everything else waits for, such as lists.
     pub const WATCH: Self = Self { initial: Duration::from_millis(250), max: Duration::from_secs(10) };
 
-    /// An endless sequence that doubles up to `max`, each less up to a half.
+    /// Returns an endless series of delays that double up to `max`. Jitter shortens each by up to a half.
     pub fn delays(self) -> impl Iterator<Item = Duration> + Send + use<> {
         // tokio-retry's delay n is factor × baseⁿ from n = 1, and its jitter can reach zero.
         let millis = u64::try_from(self.initial.as_millis()).unwrap_or(u64::MAX).max(1);
@@ -30,7 +29,7 @@ impl Backoff {
     }
 }
 
-/// Fits a delay to the failure: no shorter than the server asked, and short in an outage.
+/// Fits a delay to the failure. It is never shorter than the server asked for, and it stays short during an outage.
 pub fn fit(delay: Duration, error: &Error) -> Duration {
     match error {
         Error::Refused { retry_after: Some(asked), .. } => delay.max(*asked),
@@ -38,44 +37,6 @@ pub fn fit(delay: Duration, error: &Error) -> Duration {
             OUTAGE / 2 + jitter(OUTAGE / 2)
         }
         _ => delay,
-    }
-}
-
-/// Bounds the retries that fail, across many objects: 100 in any 10 s.
-///
-/// Backoff spares the server from one object's retries, but a missing right fails thousands at
-/// once. A retry that succeeds costs nothing, so recovery runs at full speed.
-pub struct Budget(Arc<Semaphore>);
-
-pub struct Ticket(Option<OwnedSemaphorePermit>);
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self::new(100)
-    }
-}
-
-impl Budget {
-    pub fn new(tickets: usize) -> Self {
-        Self(Arc::new(Semaphore::new(tickets)))
-    }
-
-    pub async fn ticket(&self) -> Ticket {
-        Ticket(self.0.clone().acquire_owned().await.ok())
-    }
-}
-
-impl Ticket {
-    /// The retry failed, so its ticket stays out of use for a while.
-    pub fn forfeit(self) {
-        self.keep_for(Duration::from_secs(10));
-    }
-
-    pub fn keep_for(self, time: Duration) {
-        tokio::spawn(async move {
-            tokio::time::sleep(time).await;
-            drop(self.0);
-        });
     }
 }
 
@@ -92,19 +53,6 @@ mod tests {
             let full = (backoff.initial * (1 << n.min(20))).min(backoff.max);
             assert!((full / 2..=full).contains(&delay), "delay {n} is {delay:?}");
         }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn only_retries_that_fail_use_up_the_budget() {
-        let (budget, start) = (Budget::default(), tokio::time::Instant::now());
-        for _ in 0..1000 {
-            drop(budget.ticket().await);
-        }
-        assert_eq!(start.elapsed().as_secs(), 0);
-        for _ in 0..1000 {
-            budget.ticket().await.forfeit();
-        }
-        assert_eq!(start.elapsed().as_secs(), 90);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::object::{Kind, Object, ObjectRef},
     bump::{
-        engine::decide::Decision,
+        engine::{decide::Decision, gate::Gate},
         model::{
             dependent::{Dependent, DependentKey, Hold, NotApplicable},
             watch_plan::Target,
@@ -168,18 +168,20 @@ impl RuleView<'_> {
             |last| format!("last bumped {} ago for {}", age(last.at, Timestamp::now()), last.by.join(", ")),
         );
         node = node.detail(format!("counter {}, {history}", dependent.counter));
-        match (dependent.hold, node.state) {
-            (Some(Hold::Paused), _) => node.detail("it is paused").remedy(self.annotate("bumper.dev/pause-")),
-            (Some(Hold::While(at)), _) => {
+        match (self.snapshot.gate(self.key), node.state) {
+            (Some(Gate::Held(Hold::Paused)), _) => {
+                node.detail("it is paused").remedy(self.annotate("bumper.dev/pause-"))
+            }
+            (Some(Gate::Held(Hold::While(at))), _) => {
                 node.detail(format!("`holdWhile` defers bumps while {}", self.rule.hold_while[at]))
             }
-            (None, Some(State::NotAdopted)) => node.detail("a running controller adopts it at once, without a bump"),
-            (None, Some(State::Pending)) => {
+            (_, Some(State::NotAdopted)) => node.detail("a running controller adopts it at once, without a bump"),
+            (_, Some(State::Pending)) => {
                 let pace = Some(self.rule.per_minute).filter(|rate| *rate > 0);
                 let pace = pace.map(|rate| format!(", at {rate} bumps a minute")).unwrap_or_default();
                 node.detail(format!("due once its sources are quiet for {:?}{pace}", dependent.quiet))
             }
-            (None, _) => node,
+            _ => node,
         }
     }
 

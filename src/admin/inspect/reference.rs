@@ -44,8 +44,8 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
         }
         for finding in findings {
             let node = node(&finding.name);
-            nodes.push(match (finding.state, finding.now) {
-                (decide::SourceState::Unknown | decide::SourceState::Doubtful, _) => {
+            nodes.push(match (finding.state, finding.current) {
+                (decide::SourceState::Unknown | decide::SourceState::Unverified, _) => {
                     node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
                 }
                 (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it no longer exists"),
@@ -81,7 +81,7 @@ pub fn secrets_off(node: Node) -> Node {
 
 fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
-    let mute_annotations = view.snapshot.index.mute_annotations(reference, &finding.name);
+    let mute_annotations = view.snapshot.index.source(reference, &finding.name).map(|source| source.mute_annotations);
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
         return muted(node, reference, mute_annotations);
     }

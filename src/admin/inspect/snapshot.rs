@@ -21,6 +21,7 @@ use crate::{
             decide,
             decide::{Assessment, Decision},
             freshness::SeenIn,
+            gate::Gate,
             index::{Index, WatchId},
         },
         model::{
@@ -94,13 +95,13 @@ impl<'a> Snapshot<'a> {
 
     /// Adds one dependent. Call [`Self::read_sources`] after the last.
     pub fn add(&mut self, key: &DependentKey, object: &Object) {
-        let began = self.index.begin_read();
-        self.index.observe(key, object, SeenIn::Read(began), Instant::now());
+        let sent_at = self.index.begin_request();
+        self.index.update_dependent(key, object, SeenIn::Reply(sent_at), Instant::now());
     }
 
     /// Lists the sources, skipping each watch of the plan that no dependent needs.
     pub async fn read_sources(&mut self) {
-        let references = self.index.dependents().flat_map(|(_, dependent)| &dependent.references);
+        let references = self.index.statuses().flat_map(|status| &status.dependent().references);
         let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
         let secret_watches: Vec<_> = wanted
             .iter()
@@ -122,12 +123,12 @@ impl<'a> Snapshot<'a> {
                 self.unreadable_sources.entry(watch_index).or_insert_with(|| why.clone());
             }
         }
-        let namespaces = self.index.dependents().map(|(key, _)| key.namespace.clone()).collect();
+        let namespaces = self.index.statuses().map(|status| status.key.namespace.clone()).collect();
         self.read_coverage(namespaces).await;
     }
 
     async fn read_key(&mut self) -> Result<(), String> {
-        let began = self.index.begin_read();
+        let sent_at = self.index.begin_request();
         let key = match &self.session.controller_namespace {
             None => Err("the digest key is in the controller's namespace, which is not known".into()),
             Some(controller_namespace) => {
@@ -139,7 +140,7 @@ impl<'a> Snapshot<'a> {
                 }
             }
         };
-        self.index.keyed(key.clone().ok(), began, Instant::now());
+        self.index.update_digest_key(key.clone().ok(), sent_at, Instant::now());
         key.map(drop)
     }
 
@@ -185,28 +186,32 @@ impl<'a> Snapshot<'a> {
 
     /// Returns each dependent that the controller follows or reports a problem with.
     pub fn dependents(&self) -> impl Iterator<Item = (&DependentKey, &Dependent)> {
-        self.index.dependents().filter(|(key, dependent)| {
+        self.index.statuses().map(|status| (status.key, status.dependent())).filter(|(key, dependent)| {
             (dependent.is_followed() || !dependent.problems.is_empty()) && self.covers(&key.namespace) != Ok(false)
         })
     }
 
     pub fn assessment(&self, key: &DependentKey) -> Option<Assessment<'_>> {
-        self.index.assessment(key, Instant::now())
+        Some(self.index.status(key)?.assess(Instant::now()))
+    }
+
+    pub fn gate(&self, key: &DependentKey) -> Option<Gate> {
+        Some(self.index.status(key)?.gate(Instant::now()))
     }
 
     pub fn state(&self, key: &DependentKey, dependent: &Dependent) -> State {
-        match self.assessment(key) {
-            Some(assessment) if self.covers(&key.namespace).is_ok() => state(dependent, &assessment),
+        match self.assessment(key).zip(self.gate(key)) {
+            Some((assessment, gate)) if self.covers(&key.namespace).is_ok() => state(dependent, &assessment, gate),
             _ => State::Unknown,
         }
     }
 }
 
-fn state(dependent: &Dependent, assessment: &Assessment<'_>) -> State {
+fn state(dependent: &Dependent, assessment: &Assessment<'_>, gate: Gate) -> State {
     let unknown = assessment
         .findings
         .iter()
-        .any(|finding| matches!(finding.state, decide::SourceState::Unknown | decide::SourceState::Doubtful));
+        .any(|finding| matches!(finding.state, decide::SourceState::Unknown | decide::SourceState::Unverified));
     let Some(record) = dependent.record.record() else {
         let is_served = dependent.is_followed() && !matches!(assessment.decision, Decision::Skip(_));
         return if is_served { State::NotAdopted } else { State::NotFollowed };
@@ -214,9 +219,12 @@ fn state(dependent: &Dependent, assessment: &Assessment<'_>) -> State {
     match assessment.decision {
         Decision::Skip(_) => State::NotFollowed,
         _ if !dependent.is_followed() => State::NotFollowed,
-        _ if assessment.changes().next().is_some() => dependent.hold.map_or(State::Pending, |_| State::Held),
+        _ if assessment.changes().next().is_some() => match gate {
+            Gate::Held(_) => State::Held,
+            Gate::Open | Gate::Delayed { .. } => State::Pending,
+        },
         _ if unknown => State::Unknown,
-        _ if assessment.rekeyed || assessment.known.refs.keys().any(|id| !record.refs.contains_key(id)) => {
+        _ if assessment.rekeyed || assessment.baseline.refs.keys().any(|id| !record.refs.contains_key(id)) => {
             State::NotAdopted
         }
         _ if assessment.missing().next().is_some() => State::MissingSource,

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::object::{Name, Object, ObjectRef, SourceKind},
     bump::{
-        engine::decide::Decision,
+        engine::{decide::Decision, gate::Gate, index::DependentStatus},
         model::{
             dependent::{Dependent, DependentKey, Hold},
             reference::Reference,
@@ -201,7 +201,7 @@ impl Impact<'_> {
                 .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                let Some(dependent) = snapshot.index.dependent(key) else { continue };
+                let Some(dependent) = snapshot.index.status(key).map(DependentStatus::dependent) else { continue };
                 nodes.extend(self.dependent(snapshot, key, dependent, source));
             }
         }
@@ -218,7 +218,8 @@ impl Impact<'_> {
         source: &Object,
     ) -> Option<Node> {
         let rule = snapshot.watch_plan.rule(key.target);
-        let node = Node::new(snapshot.index.subject(key)?.to_string()).detail(format!("rule {}", rule.name));
+        let node =
+            Node::new(snapshot.index.status(key)?.object_ref().to_string()).detail(format!("rule {}", rule.name));
         let selector =
             |reference: &Reference| reference.watch.map(|watch| &snapshot.watch_plan.sources[watch].selector);
         let sees = |reference: &Reference| {
@@ -242,10 +243,12 @@ impl Impact<'_> {
             _ if !sees(reference) => unlabelled(node.is(State::NotFollowed), reference, source, selector(reference)?),
             _ if reference.mutes(mute_annotations) => muted(node, reference, mute_annotations),
             _ => {
-                let node = match dependent.hold {
-                    Some(Hold::Paused) => node.is(State::Held).detail("it is paused"),
-                    Some(Hold::While(at)) => node.is(State::Held).detail(format!("while {}", rule.hold_while[at])),
-                    None => node.is(State::WouldBump),
+                let node = match snapshot.gate(key)? {
+                    Gate::Held(Hold::Paused) => node.is(State::Held).detail("it is paused"),
+                    Gate::Held(Hold::While(at)) => {
+                        node.is(State::Held).detail(format!("while {}", rule.hold_while[at]))
+                    }
+                    Gate::Open | Gate::Delayed { .. } => node.is(State::WouldBump),
                 };
                 with_followed_keys(node, reference, source)
             }

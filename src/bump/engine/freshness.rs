@@ -1,11 +1,11 @@
-//! Which of two views of an object is the later one.
+//! Tells which of two views of one object is the later.
 //!
-//! Objects reach the index from watches, lists, live reads and the replies to writes, in any
-//! order. A [`Freshness`] keeps the cached view of one object from ever moving backwards.
+//! Objects reach the index from watches, lists, live reads and the replies to writes, in any order. [`Freshness`] keeps
+//! the cached view of an object from ever moving backwards.
 
 use crate::base::object::Version;
 
-/// The index's logical clock. It orders what happened in this process.
+/// A moment on the index's logical clock, which orders what happens within this process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(u64);
 
@@ -16,34 +16,38 @@ impl Tick {
     }
 }
 
+/// How a view of an object reached us.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SeenIn {
-    /// The very event in which the object took this state.
+    /// It came in the watch event of the very write that gave the object this state.
     Watch,
-    /// The answer to a request that was sent after this tick: at least as new as anything before.
-    Read(Tick),
+    /// It came in the reply to a request that was sent at this tick. It is no older than anything seen before that.
+    Reply(Tick),
 }
 
+/// How recent the cached view of one object is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Freshness {
     pub version: Version,
-    pub stored: Tick,
-    /// When the latest read that covered this object began.
-    pub read: Tick,
+    /// When the view was put into the cache.
+    pub stored_at: Tick,
+    /// When the latest request was sent whose reply covered this object.
+    pub read_at: Tick,
 }
 
 impl Freshness {
-    /// Whether a view at `version` replaces the cached one. If so, the stamp becomes its stamp.
+    /// Returns whether a view at `version` should replace the cached one. If so, this now describes the new view.
     pub fn admit(&mut self, version: Version, seen_in: SeenIn, now: Tick) -> bool {
-        // A read that began later wins even with a lower version: etcd was restored.
-        let admitted = version >= self.version || matches!(seen_in, SeenIn::Read(began) if began > self.stored);
-        if let SeenIn::Read(began) = seen_in {
-            self.read = self.read.max(began);
+        let mut is_later = version >= self.version;
+        if let SeenIn::Reply(sent_at) = seen_in {
+            // A later request wins even if its reply has a lower version, as it does after an etcd restore.
+            is_later |= sent_at > self.stored_at;
+            self.read_at = self.read_at.max(sent_at);
         }
-        if admitted {
+        if is_later {
             self.version = version;
-            self.stored = now;
+            self.stored_at = now;
         }
-        admitted
+        is_later
     }
 }

@@ -1,4 +1,6 @@
-//! From a source to its dependents, so that a change costs work in proportion to them.
+//! The lookup from a source to the dependents that refer to it.
+//!
+//! With it, a change costs work in proportion to the source's dependents, and not to all dependents.
 
 use std::collections::BTreeSet;
 
@@ -7,14 +9,16 @@ use crate::{
     bump::model::{dependent::DependentKey, reference::Reference},
 };
 
+/// The edges are sorted by their source, so the dependents of one source are next to each other.
 #[derive(Default)]
 pub struct Lookup(BTreeSet<Edge>);
 
+/// Says that a dependent refers to a source.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Edge {
     watch: usize,
     namespace: Name,
-    /// `None` for a pattern or a selector.
+    /// This is `None` for a pattern or a selector, which may match any name.
     name: Option<Name>,
     dependent: DependentKey,
 }
@@ -30,37 +34,37 @@ impl Lookup {
         }
     }
 
-    /// Those that refer to this source by name.
-    pub fn of(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &DependentKey> {
-        self.at(watch, namespace.into(), Some(name.into()))
+    /// The dependents that refer to this source by its name.
+    pub fn by_name(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &DependentKey> {
+        self.dependents(watch, namespace.into(), Some(name.into()))
     }
 
-    /// Those with a pattern or a selector in this namespace.
-    pub fn of_sets(&self, watch: usize, namespace: &str) -> impl Iterator<Item = &DependentKey> {
-        self.at(watch, namespace.into(), None)
+    /// The dependents that have a pattern or a selector for this namespace. The caller checks whether it matches.
+    pub fn by_pattern(&self, watch: usize, namespace: &str) -> impl Iterator<Item = &DependentKey> {
+        self.dependents(watch, namespace.into(), None)
     }
 
-    pub fn of_feed(&self, watch: usize) -> BTreeSet<DependentKey> {
+    /// The dependents that refer to any source of this watch.
+    pub fn by_watch(&self, watch: usize) -> BTreeSet<DependentKey> {
         let edges = self.0.range(Edge { watch, ..Edge::default() }..);
         edges.take_while(|edge| edge.watch == watch).map(|edge| edge.dependent.clone()).collect()
     }
 
-    fn at(&self, watch: usize, namespace: Name, name: Option<Name>) -> impl Iterator<Item = &DependentKey> {
+    fn dependents(&self, watch: usize, namespace: Name, name: Option<Name>) -> impl Iterator<Item = &DependentKey> {
         let first =
             Edge { watch, namespace: namespace.clone(), name: name.clone(), dependent: DependentKey::default() };
-        (self.0.range(first..))
-            .take_while(move |edge| edge.watch == watch && edge.namespace == namespace && edge.name == name)
-            .map(|edge| &edge.dependent)
+        let is_same_source =
+            move |edge: &&Edge| edge.watch == watch && edge.namespace == namespace && edge.name == name;
+        self.0.range(first..).take_while(is_same_source).map(|edge| &edge.dependent)
     }
 }
 
 fn edges(dependent: &DependentKey, references: &[Reference]) -> impl Iterator<Item = Edge> {
     references.iter().filter_map(|reference| {
-        let name = reference.name_match.name().cloned();
         Some(Edge {
             watch: reference.watch?,
             namespace: reference.namespace.clone(),
-            name,
+            name: reference.name_match.name().cloned(),
             dependent: dependent.clone(),
         })
     })

@@ -1,73 +1,99 @@
-//! The one write: a merge patch with the record, the precondition, and for a bump the counter.
+//! Builds the one write that bumper makes to a dependent. The counter's increment is here.
+//!
+//! The write is a merge patch. It holds the record, the `resourceVersion` on which the write is conditional, and for a
+//! bump the new counter. So the counter and the record change together or not at all.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::decide::{Assessment, Decision};
+use super::decide::Assessment;
 use crate::{
-    base::object::Version,
+    base::object::{Object, Version},
     bump::model::{
-        dependent::Dependent,
+        dependent::{self, Dependent},
         record::{LastBump, Record},
     },
     rule::{Rule, path::merge},
 };
 
-/// How many of a bump's causes the record names.
-const CAUSES: usize = 5;
+/// The record names at most this many of the sources that caused a bump.
+const MAX_RECORDED_CAUSES: usize = 5;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Patch {
     pub body: Value,
     pub record: Arc<Record>,
-    /// The sources that a bump delivers. None where only the record is written.
+    /// The sources whose changes a bump delivers. This is empty if only the record is written.
     pub causes: Vec<String>,
 }
 
 impl Patch {
-    /// `home` is the dependent's namespace.
-    pub fn new(rule: &Rule, dependent: &Dependent, home: &str, assessment: &Assessment<'_>, now: Timestamp) -> Self {
-        let mut body = json!({});
-        let mut record = Record::clone(&assessment.known);
-        let mut causes = Vec::new();
-        if assessment.decision == Decision::Bump {
-            let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-            let labels = assessment.changes().map(|change| change.reference.label(&change.name, home));
-            causes = labels.collect::<BTreeSet<_>>().into_iter().collect();
-            record = assessment.delivered();
-            record.count = increment(dependent.counter, record.count);
-            record.last = Some(LastBump { at: now, by: causes.iter().take(CAUSES).cloned().collect() });
-            if let Some(extra) = &rule.patch {
-                body = with_time(extra, &now.to_string());
-            }
-            merge(&mut body, rule.counter.patch(record.count.to_string().into()));
-        }
+    /// Makes a patch that increments the counter, and records the changes as delivered.
+    pub fn bump(
+        rule: &Rule,
+        dependent: &Dependent,
+        namespace: &str,
+        assessment: &Assessment<'_>,
+        now: Timestamp,
+    ) -> Self {
+        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let causes: BTreeSet<_> =
+            assessment.changes().map(|change| change.reference.label(&change.name, namespace)).collect();
+
+        let mut record = assessment.record_after_bump();
+        record.count = increment(dependent.counter, record.count);
+        record.last = Some(LastBump { at: now, by: causes.iter().take(MAX_RECORDED_CAUSES).cloned().collect() });
+
+        let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
+        merge(&mut body, rule.counter.patch(record.count.to_string().into()));
+        Self::new(rule, dependent, body, record, causes.into_iter().collect())
+    }
+
+    /// Makes a patch that saves the baseline, and leaves the counter alone.
+    pub fn record_only(rule: &Rule, dependent: &Dependent, baseline: &Record) -> Self {
+        Self::new(rule, dependent, json!({}), baseline.clone(), Vec::new())
+    }
+
+    fn new(rule: &Rule, dependent: &Dependent, mut body: Value, mut record: Record, causes: Vec<String>) -> Self {
+        // The basis orders records, so it must rise even if an etcd restore has lowered the dependent's version.
         record.basis = dependent.version().max(Version(record.basis.0.saturating_add(1)));
         let annotations = json!({ &rule.record_key: record.encode() });
-        merge(
-            &mut body,
-            json!({"metadata": {"resourceVersion": dependent.resource_version, "annotations": annotations}}),
-        );
+        let metadata = json!({"resourceVersion": dependent.resource_version, "annotations": annotations});
+        merge(&mut body, json!({ "metadata": metadata }));
         Self { body, record: Arc::new(record), causes }
     }
 
     pub fn is_bump(&self) -> bool {
         !self.causes.is_empty()
     }
+
+    /// Names what the patch was meant to store, if the API server's reply lacks it. A mutating webhook can drop part
+    /// of a patch, and the server still answers 200.
+    pub fn dropped_from(&self, reply: &Object, rule: &Rule) -> Option<String> {
+        if self.is_bump() {
+            let is_stored = dependent::counter(rule, reply) == self.record.count;
+            (!is_stored).then(|| format!("the counter {}", rule.counter))
+        } else {
+            let is_stored = reply.annotations().get(&rule.record_key) == Some(&self.record.encode());
+            (!is_stored).then(|| rule.record_key.clone())
+        }
+    }
 }
 
-/// Counts on from the record where someone has removed or lowered the annotation.
+/// Returns the next value of the counter. If someone has removed or lowered the annotation, it counts on from the
+/// record, so that no value comes twice.
 fn increment(annotation: i64, recorded: i64) -> i64 {
     annotation.max(recorded).max(0).checked_add(1).unwrap_or(1)
 }
 
-fn with_time(value: &Value, now: &str) -> Value {
+/// Replaces each `$now` in a rule's `patch` with the time.
+fn replace_now(value: &Value, now: &str) -> Value {
     match value {
         Value::String(text) if text == "$now" => now.into(),
-        Value::Array(items) => items.iter().map(|item| with_time(item, now)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| (key, with_time(value, now))).collect(),
+        Value::Array(items) => items.iter().map(|item| replace_now(item, now)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key, replace_now(value, now))).collect(),
         other => other.clone(),
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of the sources: one [`Store`] for each watch.
+//! The cache of the sources. Each watch has a [`Store`], which keeps digests and never content.
 
 use std::collections::BTreeMap;
 
@@ -6,67 +6,88 @@ use super::freshness::{Freshness, SeenIn, Tick};
 use crate::{
     base::{
         digest::DigestKey,
-        object::{Name, Version},
+        object::{Name, SourceKind, Version},
     },
     bump::model::source::Source,
 };
 
-/// How many departures may pile up before the older ones are forgotten.
-const TOMBSTONES: usize = 1024;
+/// After this many deletions, a store forgets the older ones.
+const MAX_TOMBSTONES: usize = 1024;
 
-pub struct Sources {
-    /// In the order of the layout's feeds.
-    pub stores: Vec<Store>,
-    pub key: KeyState,
+/// One source, as one watch sees it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceId {
+    /// The position of the watch among the watch plan's sources.
+    pub watch: usize,
+    pub namespace: Name,
+    pub name: Name,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sources {
+    /// There is one store for each of the watch plan's sources, in the same order.
+    pub stores: Vec<Store>,
+    pub digest_key: CachedKey,
+}
+
+/// Whether a cache has been filled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     #[default]
     Loading,
-    /// It has never loaded, and the last attempt failed.
+    /// It has never been filled, and the last attempt failed.
     Failing,
     Synced,
 }
 
 #[derive(Default)]
-pub struct KeyState {
+pub struct CachedKey {
     pub phase: Phase,
     pub key: Option<DigestKey>,
-    /// When its latest read began.
-    pub read: Tick,
+    /// When the latest request for the key was sent.
+    pub read_at: Tick,
 }
 
 #[derive(Default)]
 pub struct Store {
     pub phase: Phase,
     namespaces: BTreeMap<Name, BTreeMap<Name, CachedSource>>,
-    /// When the latest complete list began.
-    listed: Tick,
-    /// A name without a slot has been absent since this version.
-    horizon: Version,
-    departures: usize,
-    purged: Tick,
+    /// When the latest list was sent that has run to its end.
+    listed_at: Tick,
+    /// A source of which the store knows nothing has been absent since this version.
+    absent_since: Version,
+    deletions_since_purge: usize,
+    purged_at: Tick,
 }
 
-/// One name in a store: a source, or the memory that it has gone.
+/// A source, or a tombstone that remembers its deletion.
 #[derive(Default)]
 pub struct CachedSource {
-    pub now: Option<Box<Source>>,
-    /// A version since which it has been what it is now.
-    pub changed: Version,
-    pub before: Before,
+    /// This is `None` in a tombstone.
+    pub current: Option<Box<Source>>,
+    /// The source has not changed since this version.
+    pub changed_at: Version,
+    pub previous: Previous,
     pub freshness: Freshness,
 }
 
-/// What a source was until `changed`, known only where the watch showed that very change.
+/// What a source was before its last change. That is known only if the change came through the watch.
 #[derive(Default, PartialEq)]
-pub enum Before {
+pub enum Previous {
     #[default]
     Unknown,
-    /// Without a break since this version.
-    Absent(Version),
-    Was(Box<Source>),
+    /// The source did not exist at any time from this version on.
+    AbsentSince(Version),
+    Content(Box<Source>),
+}
+
+impl Sources {
+    /// Whether the sources of one watch can be compared with records. Secrets need the digest key too.
+    pub fn phase(&self, watch: usize, kind: SourceKind) -> Phase {
+        match kind {
+            SourceKind::ConfigMap => self.stores[watch].phase,
+            SourceKind::Secret => self.stores[watch].phase.min(self.digest_key.phase),
+        }
+    }
 }
 
 impl Store {
@@ -74,27 +95,29 @@ impl Store {
         self.namespaces.get(namespace)?.get(name)
     }
 
+    /// Returns the source if it exists.
     pub fn source(&self, namespace: &str, name: &str) -> Option<&Source> {
-        self.get(namespace, name)?.now.as_deref()
+        self.get(namespace, name)?.current.as_deref()
     }
 
+    /// The names of the sources and the tombstones in one namespace.
     pub fn names_in(&self, namespace: &str) -> impl Iterator<Item = &Name> {
         self.namespaces.get(namespace).into_iter().flat_map(BTreeMap::keys)
     }
 
     /// The namespace and name of each source that exists.
-    pub fn present(&self) -> impl Iterator<Item = (&Name, &Name)> {
+    pub fn existing(&self) -> impl Iterator<Item = (&Name, &Name)> {
         self.namespaces.iter().flat_map(|(namespace, sources)| {
-            sources.iter().filter(|(_, cached)| cached.now.is_some()).map(move |(name, _)| (namespace, name))
+            sources.iter().filter(|(_, cached)| cached.current.is_some()).map(move |(name, _)| (namespace, name))
         })
     }
 
-    /// When the latest read that covered this name began.
-    pub fn read(&self, namespace: &str, name: &str) -> Tick {
-        self.get(namespace, name).map_or(self.listed, |cached| cached.freshness.read.max(self.listed))
+    /// When the latest request was sent whose reply covered this name.
+    pub fn read_at(&self, namespace: &str, name: &str) -> Tick {
+        self.get(namespace, name).map_or(self.listed_at, |cached| cached.freshness.read_at.max(self.listed_at))
     }
 
-    /// Takes in a view of a source, or of its absence. Returns whether it differs from the last.
+    /// Caches a view of a source, or with `None` its absence. Returns whether that differs from what was cached.
     pub fn put(
         &mut self,
         namespace: &str,
@@ -104,47 +127,49 @@ impl Store {
         seen_in: SeenIn,
         now: Tick,
     ) -> bool {
-        if matches!(seen_in, SeenIn::Read(began) if began < self.listed) {
+        if matches!(seen_in, SeenIn::Reply(sent_at) if sent_at < self.listed_at) {
             return false;
         }
         if view.is_none() {
-            self.make_room(version, now);
+            self.count_deletion(version, now);
         }
         let cached = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
-        let is_new = cached.freshness.stored == Tick::default();
-        // A read skips versions, in which the source may have changed and changed back.
-        let skips = seen_in != SeenIn::Watch && version != cached.freshness.version;
+        let is_new = cached.freshness.stored_at == Tick::default();
+        // Unlike a watch, a read skips versions. The source may have changed and changed back in between.
+        let skips_versions = seen_in != SeenIn::Watch && version != cached.freshness.version;
         if !cached.freshness.admit(version, seen_in, now) {
             return false;
         }
-        let differs = cached.now.as_deref() != view.as_ref();
-        if differs || is_new || skips {
-            let before = std::mem::replace(&mut cached.now, view.map(Box::new));
-            let since = std::mem::replace(&mut cached.changed, version).max(self.horizon);
-            cached.before = match seen_in {
-                SeenIn::Watch => before.map_or(Before::Absent(since), Before::Was),
-                SeenIn::Read(_) => Before::Unknown,
+        let differs = cached.current.as_deref() != view.as_ref();
+        if differs || is_new || skips_versions {
+            let replaced = std::mem::replace(&mut cached.current, view.map(Box::new));
+            cached.previous = match (seen_in, replaced) {
+                (SeenIn::Watch, Some(source)) => Previous::Content(source),
+                (SeenIn::Watch, None) => Previous::AbsentSince(cached.changed_at.max(self.absent_since)),
+                (SeenIn::Reply(_), _) => Previous::Unknown,
             };
+            cached.changed_at = version;
         }
         differs
     }
 
-    /// Ends the list that began at `began`. A list sends no deletions, so what it lacked has gone.
-    pub fn finish_list(&mut self, began: Tick, version: Version) {
+    /// Ends the list that was sent at `sent_at`. A list reports no deletions, so whatever it lacked has been deleted.
+    pub fn finish_list(&mut self, sent_at: Tick, version: Version) {
         self.phase = Phase::Synced;
-        self.horizon = version;
-        self.listed = began;
-        self.retain(|cached| cached.freshness.read >= began);
+        self.absent_since = version;
+        self.listed_at = sent_at;
+        self.retain(|cached| cached.freshness.read_at >= sent_at);
     }
 
-    /// A tombstone only saves a live read, or outlasts one that is under way, so old ones can go.
-    fn make_room(&mut self, version: Version, now: Tick) {
-        self.departures += 1;
-        if self.departures > TOMBSTONES {
-            let purged = std::mem::replace(&mut self.purged, now);
-            self.departures = 0;
-            self.horizon = self.horizon.max(version);
-            self.retain(|cached| cached.now.is_some() || cached.freshness.stored > purged);
+    /// Drops the old tombstones once there are many. That is safe, because a tombstone only saves a live read, or keeps
+    /// the late reply to one from bringing the source back.
+    fn count_deletion(&mut self, version: Version, now: Tick) {
+        self.deletions_since_purge += 1;
+        if self.deletions_since_purge > MAX_TOMBSTONES {
+            let previous_purge = std::mem::replace(&mut self.purged_at, now);
+            self.deletions_since_purge = 0;
+            self.absent_since = self.absent_since.max(version);
+            self.retain(|cached| cached.current.is_some() || cached.freshness.stored_at > previous_purge);
         }
     }
 

@@ -5,4 +5,4 @@ mod limits;
 mod properties;
 mod simulation;
 mod stories;
-mod workloads;
+pub mod workloads;

@@ -1,182 +1,223 @@
-//! The index's side of a write: hand out a job, say what it takes, and take in the outcome.
+//! How the index hands out work. Each job goes through these calls, in this order:
+//!
+//! 1. [`Index::claim`] takes a dependent that is due from the queue.
+//! 2. [`Index::next_step`] decides afresh, and says which request to send.
+//! 3. [`Index::hand_back`] takes in the response. After a read or a failure, the writer goes back to 2.
+//! 4. [`Index::release`] ends the job. If the dependent still needs anything, it is queued again.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::Index;
+use super::{Index, Notice, Write};
 use crate::{
-    base::object::{Object, ObjectRef, SourceKind},
+    base::{
+        digest::DigestKey,
+        object::{Object, Version},
+    },
     bump::{
         engine::{
-            decide::{Assessment, Decision, LiveRead, decide},
+            decide::{Decision, LiveRead},
             freshness::{SeenIn, Tick},
+            gate::Gate,
             patch::Patch,
             queue::{Job, Lane},
+            store::SourceId,
         },
         model::{
-            dependent,
-            dependent::{Dependent, DependentKey},
+            dependent::{self, Dependent, DependentKey},
             record::StoredRecord,
-            reference::Reference,
-            source::MuteAnnotations,
         },
     },
 };
 
-/// What a job takes, as things stand.
+/// What the writer is to do next.
 pub enum Step {
     Done,
     Verify(LiveRead),
-    Write(Write),
+    Write(Box<Write>),
 }
 
-pub struct Write {
-    pub dependent: ObjectRef,
-    pub patch: Patch,
-    /// When the first of the changes that it delivers was seen.
-    pub seen: Option<Instant>,
+/// What came of one request of a job.
+pub enum Response {
+    /// A GET returned the dependent.
+    Dependent(Object),
+    /// A GET or a patch showed that the dependent does not exist.
+    DependentGone,
+    /// A live read returned the source.
+    Source(SourceId, Object),
+    /// A live read showed that the source did not exist at this version.
+    SourceAbsent(SourceId, Version),
+    DigestKey(DigestKey),
+    /// The API server accepted the patch, and replied with the object or with its metadata alone.
+    Patched(Box<Write>, Object),
+    /// A dry run left the patch out.
+    NotSent(Box<Write>),
+    /// The request failed. If it was a patch that may have been stored all the same, this holds it.
+    Failed(Option<Box<Write>>),
 }
 
-/// One dependent, as metrics and reports see it.
-pub struct Standing<'a> {
-    pub key: &'a DependentKey,
-    pub dependent: &'a Dependent,
-    pub pending_since: Option<Instant>,
-    pub missing: usize,
-}
+/// The API server accepted a patch, but did not store the part of it that this names.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the write was accepted, but {0} was not stored; look for a mutating webhook")]
+pub struct NotStored(String);
 
 impl Index {
+    /// When [`Self::claim`] will next have a job, if nothing changes until then.
     pub fn next_due(&self) -> Option<Instant> {
         self.queue.next_due()
     }
 
     pub fn claim(&mut self, now: Instant) -> Option<Job> {
-        self.queue.claim(now)
+        let job = self.queue.claim(now)?;
+        if let Some(pending) = self.dependents.get_mut(&job.key).and_then(|tracked| tracked.pending.as_mut()) {
+            pending.is_claimed = job.lane == Lane::Bump;
+        }
+        Some(job)
     }
 
-    pub fn charge(&mut self, job: &Job, now: Instant) -> Duration {
-        self.queue.charge(job.key.target.rule, now)
+    /// Asks `decide` and `gate` again, so that every write rests on the latest that is known.
+    pub fn next_step(&self, Job { key, .. }: &Job, now: Instant, wall_time: Timestamp) -> Step {
+        let Some(tracked) = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace)) else {
+            return Step::Done;
+        };
+        let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
+        let assessment = tracked.assess(&self.watch_plan, key, &self.sources, now);
+        // A bump that became owed during the job has not waited its turn yet. It goes back to the queue.
+        let is_claimed = tracked.pending.is_some_and(|pending| pending.is_claimed);
+        let patch = match &assessment.decision {
+            Decision::Verify(reads) => return reads.first().cloned().map_or(Step::Done, Step::Verify),
+            Decision::Bump if is_claimed && tracked.gate(self.queue.pace(key), now) == Gate::Open => {
+                Patch::bump(rule, dependent, &key.namespace, &assessment, wall_time)
+            }
+            Decision::WriteRecord if !tracked.is_contested(now) => {
+                Patch::record_only(rule, dependent, &assessment.baseline)
+            }
+            _ => return Step::Done,
+        };
+        let first_change = tracked.pending.map(|pending| pending.first_change);
+        Step::Write(Box::new(Write { dependent: tracked.object_ref(&self.watch_plan, key), patch, first_change }))
+    }
+
+    /// Takes in the response to a request that was sent at `sent_at`. An error means that the job must be retried.
+    pub fn hand_back(&mut self, job: &Job, sent_at: Tick, response: Response, now: Instant) -> Result<(), NotStored> {
+        let (key, seen_in) = (&job.key, SeenIn::Reply(sent_at));
+        match response {
+            Response::Dependent(object) => {
+                self.update_dependent(key, &object, seen_in, now);
+                self.confirm_lost_write(key, now);
+            }
+            Response::DependentGone => {
+                // If the watch has shown the dependent since the request was sent, it may have been created again.
+                if self.dependents.get(key).is_some_and(|tracked| tracked.freshness.stored_at < sent_at) {
+                    self.remove(key);
+                }
+            }
+            // Even if the source is as it was, the read proves to all of its dependents that the cache is current.
+            Response::Source(id, object) => {
+                self.put_source(id.watch, &object, true, seen_in, now);
+                self.reassess_all(self.dependents_of(id.watch, &id.namespace, &id.name), now);
+            }
+            Response::SourceAbsent(id, version) => {
+                self.sources.stores[id.watch].put(
+                    &id.namespace,
+                    &id.name,
+                    None,
+                    version,
+                    seen_in,
+                    self.clock.advance(),
+                );
+                self.reassess_all(self.dependents_of(id.watch, &id.namespace, &id.name), now);
+            }
+            Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_at, now),
+            Response::Patched(write, reply) => return self.patched(key, write, &reply, seen_in, now),
+            Response::NotSent(write) => {
+                if let Some(tracked) = self.dependents.get_mut(key) {
+                    tracked.pretend_written(&write.patch, self.clock.advance());
+                }
+                self.notices.push(Notice::WouldWrite { key: key.clone(), write });
+            }
+            Response::Failed(unconfirmed) => self.failed(key, unconfirmed),
+        }
+        Ok(())
     }
 
     pub fn release(&mut self, job: &Job, now: Instant) {
         self.queue.release(&job.key);
-        self.decide(&job.key, now);
-    }
-
-    pub fn assessment(&self, key: &DependentKey, now: Instant) -> Option<Assessment<'_>> {
-        let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace))?;
-        Some(decide(&tracked.facts(&self.watch_plan, key, &self.sources, now)))
-    }
-
-    pub fn dependent(&self, key: &DependentKey) -> Option<&Dependent> {
-        Some(&self.dependents.get(key)?.dependent)
-    }
-
-    pub fn dependents(&self) -> impl Iterator<Item = (&DependentKey, &Dependent)> {
-        self.dependents.iter().map(|(key, tracked)| (key, &tracked.dependent))
-    }
-
-    /// Of one of a reference's sources, if it exists.
-    pub fn mute_annotations(&self, reference: &Reference, name: &str) -> Option<MuteAnnotations> {
-        Some(self.sources.stores[reference.watch?].source(&reference.namespace, name)?.mute_annotations)
-    }
-
-    pub fn subject(&self, key: &DependentKey) -> Option<ObjectRef> {
-        Some(self.dependents.get(key)?.subject(&self.watch_plan, key))
-    }
-
-    /// Decides again, so that a write always rests on the latest that is known.
-    pub fn step(&self, job: &Job, now: Instant, time: Timestamp) -> Step {
-        let key = &job.key;
-        let Some((tracked, assessment)) = self.dependents.get(key).zip(self.assessment(key, now)) else {
-            return Step::Done;
-        };
-        match &assessment.decision {
-            Decision::Verify(doubts) => return doubts.first().cloned().map_or(Step::Done, Step::Verify),
-            // A bump that came up during another job has yet to wait out its quiet and its pace.
-            Decision::Bump if job.lane == Lane::Bump => {}
-            Decision::Record if !tracked.is_contested(now) => {}
-            _ => return Step::Done,
+        if let Some(tracked) = self.dependents.get_mut(&job.key) {
+            tracked.end_job();
         }
-        Step::Write(Write {
-            dependent: tracked.subject(&self.watch_plan, key),
-            patch: Patch::new(self.watch_plan.rule(key.target), &tracked.dependent, &key.namespace, &assessment, time),
-            seen: tracked.pending.map(|pending| pending.first),
-        })
+        self.reassess(&job.key, now);
     }
 
-    /// Whether this doubt still stands in the way of the job.
-    pub fn doubts(&self, job: &Job, doubt: &LiveRead, now: Instant) -> bool {
-        matches!(self.assessment(&job.key, now), Some(Assessment { decision: Decision::Verify(doubts), .. }) if doubts.contains(doubt))
+    fn patched(
+        &mut self,
+        key: &DependentKey,
+        write: Box<Write>,
+        reply: &Object,
+        seen_in: SeenIn,
+        now: Instant,
+    ) -> Result<(), NotStored> {
+        self.cache_reply(key, &write.patch, reply, seen_in, now);
+        let Some(dropped) = write.patch.dropped_from(reply, self.watch_plan.rule(key.target)) else {
+            self.written(key, write, now);
+            return Ok(());
+        };
+        let cause = NotStored(dropped);
+        if write.patch.is_bump() && self.dependents.get(key).is_some_and(|it| it.has_record_of(&write.patch)) {
+            let dependent = write.dependent;
+            self.notices.push(Notice::BumpSwallowed { key: key.clone(), dependent, cause: cause.clone() });
+        }
+        self.failed(key, None);
+        Err(cause)
     }
 
-    /// Takes in the reply to a write. It may be metadata alone, so the rest stays as it was.
-    pub fn written(&mut self, key: &DependentKey, write: &Write, reply: &Object, began: Tick, now: Instant) {
+    /// The reply to a patch may be metadata alone, so the rest of the dependent stays as it was cached.
+    fn cache_reply(&mut self, key: &DependentKey, patch: &Patch, reply: &Object, seen_in: SeenIn, now: Instant) {
         let Some(tracked) = self.dependents.get(key).filter(|it| *it.dependent.uid == *reply.uid()) else { return };
         let rule = self.watch_plan.rule(key.target);
         let counter = dependent::counter(rule, reply);
-        let dependent = Dependent {
-            resource_version: reply.resource_version().into(),
-            counter: if write.patch.is_bump() { counter } else { tracked.dependent.counter },
-            record: StoredRecord::read(reply.annotations().get(&rule.record_key), reply.uid()),
-            ..tracked.dependent.clone()
-        };
-        // Where the watch was faster than the reply, its view is the fuller one.
+        // If the watch was faster than the reply, the cache already has a fuller view of this version.
         if reply.resource_version() != &*tracked.dependent.resource_version {
-            self.put_dependent(key, Some(dependent), reply.version(), SeenIn::Read(began), now);
+            let dependent = Dependent {
+                resource_version: reply.resource_version().into(),
+                counter: if patch.is_bump() { counter } else { tracked.dependent.counter },
+                record: StoredRecord::read(reply.annotations().get(&rule.record_key), reply.uid()),
+                ..tracked.dependent.clone()
+            };
+            self.put_dependent(key, Some(dependent), reply.version(), seen_in, now);
         }
-        // Should a webhook have dropped the record, the bump must still not be repeated.
-        if let Some(tracked) =
-            self.dependents.get_mut(key).filter(|_| write.patch.is_bump() && counter == write.patch.record.count)
+        // A webhook may have kept the counter and dropped the record. The bump must not be repeated even then.
+        if patch.is_bump()
+            && counter == patch.record.count
+            && let Some(tracked) = self.dependents.get_mut(key)
         {
-            tracked.history.learn(&write.patch.record, self.clock.advance());
+            tracked.history.take_if_newer(&patch.record, self.clock.advance());
         }
     }
 
-    /// Goes on as if a write had been made, so that a dry run reports each change once.
-    pub fn pretend(&mut self, key: &DependentKey, write: &Write) {
+    /// Reports a write whose reply was lost, once the dependent shows that it was stored.
+    fn confirm_lost_write(&mut self, key: &DependentKey, now: Instant) {
+        let Some(tracked) = self.dependents.get_mut(key) else { return };
+        if tracked.unconfirmed.as_ref().is_some_and(|write| tracked.has_record_of(&write.patch))
+            && let Some(write) = tracked.unconfirmed.take()
+        {
+            self.written(key, write, now);
+        }
+    }
+
+    fn written(&mut self, key: &DependentKey, write: Box<Write>, now: Instant) {
+        // The bump was counted against the pace when it was claimed. If it lands only on a retry, that is long past.
+        if write.patch.is_bump() && self.dependents.get(key).is_some_and(|tracked| tracked.is_retrying) {
+            self.queue.count_bump(key, now);
+        }
+        self.notices.push(Notice::Written { key: key.clone(), write });
+    }
+
+    fn failed(&mut self, key: &DependentKey, unconfirmed: Option<Box<Write>>) {
         if let Some(tracked) = self.dependents.get_mut(key) {
-            tracked.pretend(&write.patch, self.clock.advance());
+            tracked.is_retrying = true;
+            tracked.unconfirmed = unconfirmed.or(tracked.unconfirmed.take());
         }
-    }
-
-    /// Whether a write whose reply never came is on the dependent after all.
-    pub fn has_landed(&self, key: &DependentKey, write: &Write) -> bool {
-        let (ours, known) = (&write.patch.record, self.dependents.get(key).map(|tracked| &tracked.history.known));
-        known.is_some_and(|known| (known.basis, known.count, &known.last) == (ours.basis, ours.count, &ours.last))
-    }
-
-    /// A request sent at `began` found no such dependent.
-    pub fn not_found(&mut self, key: &DependentKey, began: Tick) {
-        if self.dependents.get(key).is_some_and(|tracked| tracked.freshness.stored < began) {
-            self.remove(key);
-        }
-    }
-
-    pub fn standings(&self) -> impl Iterator<Item = Standing<'_>> {
-        let served = self
-            .dependents
-            .iter()
-            .filter(|(key, it)| self.is_selected(&key.namespace) && !it.dependent.references.is_empty());
-        served.map(|(key, tracked)| Standing {
-            key,
-            dependent: &tracked.dependent,
-            pending_since: tracked.pending.map(|pending| pending.first),
-            missing: tracked.missing,
-        })
-    }
-
-    pub fn count_sources(&self, kind: SourceKind) -> usize {
-        let watches = self.watch_plan.sources.iter().zip(&self.sources.stores);
-        let stores: Vec<_> = watches.filter(|(watch, _)| watch.kind == kind).map(|(_, store)| store).collect();
-        let distinct = |at: usize| {
-            let earlier = &stores[..at];
-            stores[at]
-                .present()
-                .filter(|(ns, name)| earlier.iter().all(|store| store.source(ns, name).is_none()))
-                .count()
-        };
-        (0..stores.len()).map(distinct).sum()
     }
 }

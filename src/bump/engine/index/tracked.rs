@@ -1,16 +1,15 @@
-//! One dependent in the index, and how a decision about it becomes a place in the queue.
+//! The index's entry for one dependent, which turns each decision about it into a place in the queue.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
 use crate::{
     base::{digest::Digest, object::ObjectRef},
     bump::{
         engine::{
-            decide::{Assessment, Decision, Facts},
+            contest::{Contest, is_from_other_bumper},
+            decide::{Assessment, Decision, Facts, decide, is_saved},
             freshness::{Freshness, SeenIn, Tick},
+            gate::{Gate, Pace, Pending, gate},
             history::History,
             patch::Patch,
             queue::Lane,
@@ -19,221 +18,229 @@ use crate::{
         model::{
             dependent::{Dependent, DependentKey},
             problem::{Problem, Reason},
-            record::{Record, StoredRecord},
+            record::StoredRecord,
             watch_plan::WatchPlan,
         },
     },
 };
 
-/// How often the record is restored at once before a rival counts as persistent.
-const PATIENCE: u32 = 3;
-/// A rival that leaves the record alone for this long is forgiven.
-const PEACE: Duration = Duration::from_mins(5);
-
 pub struct Tracked {
     pub dependent: Dependent,
     pub history: History,
     pub freshness: Freshness,
+    /// This is set while a bump is owed.
     pub pending: Option<Pending>,
-    /// How many of the sources that it names are absent.
-    pub missing: usize,
-    contest: Option<Contest>,
-    reported: Vec<Problem>,
-    /// Whether its record is one that a dry run has only imagined.
-    imagined: bool,
-}
-
-/// Changes that have been seen and not yet delivered.
-#[derive(Clone, Copy)]
-pub struct Pending {
-    pub first: Instant,
-    last: Instant,
-    /// Of what is to be delivered. The sources are quiet while it stays the same.
-    digest: Digest,
-}
-
-/// Another writer's removals of the record.
-#[derive(Clone, Copy)]
-struct Contest {
-    rounds: u32,
-    restore_at: Instant,
-}
-
-/// What the index keeps of a [`Assessment`].
-pub struct Summary {
-    decision: Decision,
-    known: Arc<Record>,
+    /// A digest of the changes that are owed. The sources are quiet for as long as it stays the same.
     changes: Option<Digest>,
-    missing: usize,
-    rekeyed: bool,
-}
-
-impl From<Assessment<'_>> for Summary {
-    fn from(assessment: Assessment<'_>) -> Self {
-        let parts = assessment
-            .changes()
-            .flat_map(|change| [change.name.as_bytes(), change.now.as_ref().map_or(&[], |now| now.digest.as_ref())]);
-        Self {
-            changes: assessment.changes().next().map(|_| Digest::of(parts)),
-            missing: assessment.missing().count(),
-            rekeyed: assessment.rekeyed,
-            known: assessment.known.clone(),
-            decision: assessment.decision.clone(),
-        }
-    }
+    /// How many of the sources that the dependent names do not exist.
+    pub missing_sources: usize,
+    /// Whether a request of the dependent's current job has failed.
+    pub is_retrying: bool,
+    /// The last patch that got no clear answer, and so may have been stored.
+    pub unconfirmed: Option<Box<super::Write>>,
+    contest: Option<Contest>,
+    /// The problems that have been reported, so that each is reported only once.
+    reported: Vec<Problem>,
+    /// Whether `dependent.record` is one that a dry run has only pretended to write.
+    has_dry_run_record: bool,
 }
 
 impl Tracked {
     pub fn new(dependent: Dependent, freshness: Freshness, seen_in: SeenIn) -> Self {
-        let history = History::new(&dependent, seen_in, freshness.stored);
         Self {
+            history: History::new(&dependent, seen_in, freshness.stored_at),
             dependent,
-            history,
             freshness,
             pending: None,
-            missing: 0,
+            changes: None,
+            missing_sources: 0,
+            is_retrying: false,
+            unconfirmed: None,
             contest: None,
             reported: Vec::new(),
-            imagined: false,
+            has_dry_run_record: false,
         }
     }
 
     /// Moves on to a later state of the same object.
-    pub fn follow(&mut self, mut new: Dependent, freshness: Freshness, seen_in: SeenIn, now: Instant) {
-        let (record, before) = (new.record.record(), self.history.known.clone());
-        if record.is_some_and(|record| self.history.learn(record, freshness.stored)) {
-            if undoes(&self.history.known, &before, &new) {
-                self.contest = Some(Contest::after(self.contest, now));
+    pub fn advance(&mut self, mut new: Dependent, freshness: Freshness, seen_in: SeenIn, now: Instant) {
+        let (old_record, new_record) = (self.dependent.record.record(), new.record.record());
+        let old_baseline = self.history.baseline.clone();
+        if new_record.is_some_and(|record| self.history.take_if_newer(record, freshness.stored_at)) {
+            if is_from_other_bumper(&self.history.baseline, &old_baseline, &new) {
+                self.contest = Some(Contest::next(self.contest, now));
             }
-            // Whoever wrote it delivered what was pending. Anything left starts its wait anew.
-            if record.map(|it| it.count) != self.dependent.record.record().map(|it| it.count) {
+            // A new count means that a bump has delivered what was pending. Any change since then starts a new wait.
+            if new_record.map(|record| record.count) != old_record.map(|record| record.count) {
                 self.pending = None;
             }
-        } else if self.imagined {
+        } else if self.has_dry_run_record {
             new.record = self.dependent.record.clone();
-        } else if new.record != self.dependent.record && record.is_none_or(|it| it.basis < self.history.known.basis) {
-            self.contest = Some(Contest::after(self.contest, now));
+        } else if new.record != self.dependent.record {
+            let is_removed_or_rewound = new_record.is_none_or(|record| record.basis < old_baseline.basis);
+            if is_removed_or_rewound {
+                self.contest = Some(Contest::next(self.contest, now));
+            }
         }
-        self.history.follow(&self.dependent, &new, seen_in);
+        self.history.advance(&self.dependent, &new, seen_in);
         self.dependent = new;
         self.freshness = freshness;
     }
 
-    pub fn pretend(&mut self, patch: &Patch, now: Tick) {
-        self.history.learn(&patch.record, now);
+    /// Goes on as if the patch had been stored, so that a dry run reports each change only once.
+    pub fn pretend_written(&mut self, patch: &Patch, now: Tick) {
+        self.history.take_if_newer(&patch.record, now);
         self.dependent.record = StoredRecord::Record(patch.record.clone());
-        self.pending.take_if(|_| patch.is_bump());
-        self.imagined = true;
+        self.has_dry_run_record = true;
+        if patch.is_bump() {
+            self.pending = None;
+        }
     }
 
-    pub fn facts<'a>(
+    /// Whether the newest record that was seen on the dependent is the one of this patch.
+    pub fn has_record_of(&self, patch: &Patch) -> bool {
+        let (seen, sent) = (&self.history.baseline, &patch.record);
+        (seen.basis, seen.count, &seen.last) == (sent.basis, sent.count, &sent.last)
+    }
+
+    pub fn object_ref(&self, watch_plan: &WatchPlan, key: &DependentKey) -> ObjectRef {
+        ObjectRef {
+            kind: watch_plan.kind(key.target).clone(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            uid: self.dependent.uid.clone(),
+        }
+    }
+
+    /// Whether bumper is waiting before it restores a record that another writer has undone.
+    pub fn is_contested(&self, now: Instant) -> bool {
+        self.contest.is_some_and(|contest| now < contest.restore_at)
+    }
+
+    pub fn assess<'a>(
         &'a self,
         watch_plan: &'a WatchPlan,
         key: &DependentKey,
         sources: &'a Sources,
         now: Instant,
-    ) -> Facts<'a> {
-        Facts {
+    ) -> Assessment<'a> {
+        decide(&Facts {
             rule: watch_plan.rule(key.target),
             dependent: &self.dependent,
             history: &self.history,
             sources,
-            ordered: watch_plan.config.ordered_versions,
+            ordered_versions: watch_plan.config.ordered_versions,
             contested: self.is_contested(now),
+        })
+    }
+
+    /// The gate's answer for the bump that is owed. If none is, it is the answer for a change that is seen now.
+    pub fn gate(&self, pace: Pace, now: Instant) -> Gate {
+        gate(&self.dependent, self.pending.unwrap_or(Pending::since(now)), pace, now)
+    }
+
+    /// Decides afresh, and remembers the result. Returns the decision, and the problems that were not yet reported.
+    pub fn reassess(
+        &mut self,
+        watch_plan: &WatchPlan,
+        key: &DependentKey,
+        sources: &Sources,
+        now: Instant,
+    ) -> (Decision, Vec<Problem>) {
+        let assessment = self.assess(watch_plan, key, sources, now);
+        let (changes, missing_sources) = (digest_of_changes(&assessment), assessment.missing().count());
+        let problems = self.problems(&assessment);
+        let Assessment { decision, baseline, .. } = assessment;
+
+        self.history.baseline = baseline;
+        self.history.is_fresh_event = false;
+        if let Some(record) = self.dependent.record.record() {
+            self.history.forget_arrived(record);
         }
+        self.missing_sources = missing_sources;
+        self.update_pending(&decision, changes, now);
+
+        let unreported = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
+        self.reported = problems;
+        (decision, unreported)
     }
 
-    pub fn is_contested(&self, now: Instant) -> bool {
-        self.contest.is_some_and(|contest| now < contest.restore_at)
-    }
-
-    pub fn subject(&self, watch_plan: &WatchPlan, key: &DependentKey) -> ObjectRef {
-        let kind = watch_plan.kind(key.target).clone();
-        ObjectRef { kind, namespace: key.namespace.clone(), name: key.name.clone(), uid: self.dependent.uid.clone() }
-    }
-
-    /// Returns the dependent's place in the queue, and the problems that are news.
-    pub fn accept(&mut self, summary: Summary, now: Instant) -> (Option<(Lane, Instant)>, Vec<Problem>) {
-        let news = self.news(&summary);
-        let Summary { decision, known, changes, missing, .. } = summary;
-        if let Some(stored) = self.dependent.record.record() {
-            self.history
-                .awaited
-                .retain(|(id, _)| stored.refs.get(id).is_none_or(|it| it.seen.is_none() && it.members.is_empty()));
-        }
-        self.history.known = known;
-        self.history.live = false;
-        self.missing = missing;
-        self.pending = match (changes, self.pending) {
-            _ if matches!(decision, Decision::Skip(_)) => None,
-            (Some(digest), Some(pending)) if digest == pending.digest => Some(pending),
-            (Some(digest), pending) => Some(Pending { first: pending.map_or(now, |it| it.first), last: now, digest }),
-            (None, pending) if matches!(decision, Decision::Verify(_)) => pending,
-            (None, _) => None,
-        };
-
+    /// The lane in which a decision puts the dependent, and when it is due there.
+    pub fn queue_entry(&self, decision: &Decision, pace: Pace, now: Instant) -> Option<(Lane, Instant)> {
         let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
-        let place = match decision {
-            Decision::Nothing | Decision::Skip(_) | Decision::Wait | Decision::Hold(_) => None,
-            Decision::Verify(_) => Some((Lane::BeforeBump, now)),
-            Decision::Record => {
-                Some((if self.pending.is_some() { Lane::BeforeBump } else { Lane::Record }, restore_at))
-            }
-            Decision::Bump => self.pending.map(|pending| (Lane::Bump, pending.due(&self.dependent))),
-        };
-        (place, news)
+        match (decision, self.pending) {
+            (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync, _) | (Decision::Bump, None) => None,
+            (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
+            (Decision::WriteRecord, None) => Some((Lane::RecordOnly, restore_at)),
+            (Decision::WriteRecord, Some(_)) => Some((Lane::BeforeBump, restore_at)),
+            (Decision::Bump, Some(pending)) => match self.gate(pace, now) {
+                // The queue applies the pace itself, in the order in which the dependents became quiet.
+                Gate::Open | Gate::Delayed { .. } => Some((Lane::Bump, pending.quiet_at(&self.dependent))),
+                Gate::Held(_) if is_saved(&self.history.baseline, &self.dependent) => None,
+                // The bump would have restored a contested record. As it is held, the record needs a write of its own.
+                Gate::Held(_) => Some((Lane::BeforeBump, restore_at)),
+            },
+        }
     }
 
-    /// Its namespace is not selected.
-    pub fn rest(&mut self) {
-        self.history.live = false;
+    pub fn end_job(&mut self) {
+        self.is_retrying = false;
+        self.unconfirmed = None;
+        if let Some(pending) = &mut self.pending {
+            pending.is_claimed = false;
+        }
+    }
+
+    /// Stops serving the dependent, for as long as `namespaceSelector` does not match its namespace.
+    pub fn deselect(&mut self) {
+        self.history.is_fresh_event = false;
         self.pending = None;
     }
 
-    /// Returns whether there were any.
-    pub fn forget_reports(&mut self) -> bool {
+    /// Makes the next assessment report the standing problems again. Returns whether there are any.
+    pub fn forget_reported_problems(&mut self) -> bool {
         !std::mem::take(&mut self.reported).is_empty()
     }
 
-    fn news(&mut self, summary: &Summary) -> Vec<Problem> {
+    fn update_pending(&mut self, decision: &Decision, changes: Option<Digest>, now: Instant) {
+        match (decision, changes) {
+            // The live read may yet show a change, so a wait that has begun goes on.
+            (Decision::Verify(_), None) => {}
+            (Decision::Skip(_), _) | (_, None) => self.pending = None,
+            (_, Some(_)) => {
+                let pending = self.pending.get_or_insert(Pending::since(now));
+                if changes != self.changes {
+                    pending.last_change = now;
+                }
+                self.changes = changes;
+            }
+        }
+    }
+
+    fn problems(&self, assessment: &Assessment<'_>) -> Vec<Problem> {
         let mut problems = self.dependent.problems.clone();
-        if let Decision::Skip(problem) = &summary.decision {
+        if let Decision::Skip(problem) = &assessment.decision {
             problems.push(problem.clone());
         }
-        if self.contest.is_some_and(|contest| contest.rounds > PATIENCE) {
+        if self.contest.is_some_and(Contest::is_persistent) {
             let note = "another writer keeps undoing bumper's record, so it is restored ever more slowly; make it \
                         leave seen.bumper.dev annotations alone, or if it is another bumper, rename its rule";
             problems.push(Problem { reason: Reason::RecordContested, note: note.into() });
         }
-        if summary.rekeyed {
+        if assessment.rekeyed {
             let note = "the digest key has changed, so its Secrets are adopted again as they are now";
             problems.push(Problem { reason: Reason::DigestKeyChanged, note: note.into() });
         }
-        let news = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
-        self.reported = problems;
-        news
+        problems
     }
 }
 
-/// Whether a later record is that of a bumper with another config or digest key.
-fn undoes(later: &Record, earlier: &Record, dependent: &Dependent) -> bool {
-    let dropped = |id| earlier.refs.contains_key(id) && !later.refs.contains_key(id);
-    dependent.references.iter().any(|reference| dropped(&reference.id))
-        || later.key.as_ref().zip(earlier.key.as_ref()).is_some_and(|(later, earlier)| later != earlier)
-}
-
-impl Pending {
-    fn due(self, dependent: &Dependent) -> Instant {
-        (self.last + dependent.quiet).min(self.first + dependent.max_wait.max(dependent.quiet))
-    }
-}
-
-impl Contest {
-    fn after(last: Option<Self>, now: Instant) -> Self {
-        let rounds = last.filter(|last| now < last.restore_at + PEACE).map_or(1, |last| last.rounds.saturating_add(1));
-        let doublings = rounds.checked_sub(PATIENCE + 1);
-        let delay =
-            doublings.map_or(Duration::ZERO, |n| Duration::from_secs(10 << n.min(9)).min(Duration::from_hours(1)));
-        Self { rounds, restore_at: now + delay }
-    }
+/// Returns `None` if no source has changed.
+fn digest_of_changes(assessment: &Assessment<'_>) -> Option<Digest> {
+    assessment.changes().next()?;
+    let parts = assessment.changes().flat_map(|change| {
+        let content = change.current.as_ref().map_or(&[][..], |current| current.digest.as_ref());
+        [change.name.as_bytes(), content]
+    });
+    Some(Digest::of(parts))
 }

@@ -17,8 +17,7 @@ use crate::{
     bump::{
         engine::{
             decide::LiveRead,
-            freshness::SeenIn,
-            index::{Index, Notice, Step, WatchId},
+            index::{Index, Notice, Response, Step, WatchId},
             queue::Job,
         },
         model::watch_plan::WatchPlan,
@@ -84,6 +83,24 @@ impl Server {
         self.get(DEPENDENTS, name).filter(|it| patch["metadata"]["resourceVersion"] == it.resource_version())?;
         self.writes += 1;
         Some(self.apply(DEPENDENTS, name, patch.clone()))
+    }
+
+    pub fn read_dependent(&mut self, name: &str) -> Response {
+        self.reads += 1;
+        self.get(DEPENDENTS, name).cloned().map_or(Response::DependentGone, Response::Dependent)
+    }
+
+    pub fn read_live(&mut self, read: LiveRead) -> Response {
+        self.reads += 1;
+        let LiveRead::Source(id) = read else { return Response::DigestKey(self.digest_key()) };
+        match self.get(SOURCES, &id.name) {
+            Some(source) => Response::Source(id, source.clone()),
+            None => Response::SourceAbsent(id, Version(self.version)),
+        }
+    }
+
+    fn digest_key(&self) -> DigestKey {
+        DigestKey::new(&[self.key; 32]).unwrap()
     }
 
     pub fn counter(&self, name: &str) -> u32 {
@@ -161,44 +178,31 @@ impl Replica {
     }
 
     fn read_key(&mut self, server: &Server) {
-        let began = self.index.begin_read();
-        self.index.keyed(DigestKey::new(&[server.key; 32]), began, self.now);
-    }
-
-    pub fn verify(&mut self, doubt: &LiveRead, server: &mut Server) {
-        server.reads += 1;
-        let LiveRead::Source { watch, namespace, name } = doubt else { return self.read_key(server) };
-        let (began, found) = (self.index.begin_read(), server.get(SOURCES, name).ok_or(Version(server.version)));
-        self.index.verified(*watch, namespace, name, found, began, self.now);
-    }
-
-    pub fn refresh(&mut self, job: &Job, server: &mut Server) {
-        server.reads += 1;
-        let began = self.index.begin_read();
-        match server.get(DEPENDENTS, &job.key.name) {
-            Some(object) => self.index.observe(&job.key, object, SeenIn::Read(began), self.now),
-            None => self.index.not_found(&job.key, began),
-        }
+        let sent_at = self.index.begin_request();
+        self.index.update_digest_key(Some(server.digest_key()), sent_at, self.now);
     }
 
     /// Serves every job that is due, as the writer does.
     pub fn work(&mut self, server: &mut Server) {
         while let Some(job) = self.index.claim(self.now) {
             loop {
-                match self.index.step(&job, self.now, Timestamp::UNIX_EPOCH) {
+                match self.index.next_step(&job, self.now, Timestamp::UNIX_EPOCH) {
                     Step::Done => break,
-                    Step::Verify(doubt) => self.verify(&doubt, server),
-                    Step::Write(write) => {
-                        let began = self.index.begin_read();
-                        match server.write(&job.key.name, &write.patch.body) {
-                            Some(reply) => break self.index.written(&job.key, &write, &reply, began, self.now),
-                            None => self.refresh(&job, server),
-                        }
-                    }
+                    Step::Verify(read) => self.send(&job, server.read_live(read)),
+                    Step::Write(write) => match server.write(&job.key.name, &write.patch.body) {
+                        Some(reply) => break self.send(&job, Response::Patched(write, reply)),
+                        None => self.send(&job, server.read_dependent(&job.key.name)),
+                    },
                 }
             }
             self.index.release(&job, self.now);
         }
+    }
+
+    /// Nothing happens here between a request and its response, so the response can be made first.
+    fn send(&mut self, job: &Job, response: Response) {
+        let sent_at = self.index.begin_request();
+        self.index.hand_back(job, sent_at, response, self.now).unwrap();
     }
 
     /// Catches up, lets `seconds` pass, and serves what is due on the way.
@@ -221,7 +225,7 @@ impl Replica {
     pub fn warnings(&mut self) -> Vec<&'static str> {
         let reason = |notice| match notice {
             Notice::Problem { problem, .. } => Some(problem.reason.name()),
-            Notice::Changed { .. } => None,
+            _ => None,
         };
         self.index.take_notices().into_iter().filter_map(reason).collect()
     }

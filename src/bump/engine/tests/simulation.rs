@@ -62,7 +62,7 @@ impl World {
                     (0..14, _) => self.users.act(server, rng),
                     (14..46, Some(watch)) if stalled != (at, Some(watch)) => _ = node.hear(watch, server, now),
                     (46..86, _) => _ = node.work(server, rng, now),
-                    (86..89, _) => self.stragglers.extend(node.lose_reply(rng)),
+                    (86..89, _) => self.stragglers.extend(node.lose_reply(rng, now)),
                     (89..91, Some(watch)) => node.relist(watch, server, now),
                     (91, _) => self.stragglers.extend(node.crash(server, now)),
                     (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bed::{DEPENDENTS, RECORD, Replica, SOURCES, Server, rule};
-use crate::{base::object::Update, bump::engine::decide::DEPARTED};
+use crate::{base::object::Update, bump::engine::decide::MAX_DEPARTED};
 
 const ALL: usize = usize::MAX;
 
@@ -181,7 +181,7 @@ fn a_persistent_rival_slows_the_restoring_but_not_the_bumps() {
 #[test]
 fn a_selector_remembers_a_bounded_number_of_departed_members() {
     let (mut server, mut replica) = adopted(&rule("sources: [{kind: ConfigMap}]"));
-    let names: Vec<_> = (0..=DEPARTED).map(|at| format!("member-{at}")).collect();
+    let names: Vec<_> = (0..=MAX_DEPARTED).map(|at| format!("member-{at}")).collect();
     for name in &names {
         server.set(name, "1");
     }

@@ -12,13 +12,14 @@ use serde_json::Value;
 
 use super::oracle::Shown;
 use crate::{
-    base::object::{Name, Object, Update, Version},
+    base::object::{Name, Update, Version},
     bump::{
         engine::{
             decide::LiveRead,
-            freshness::{SeenIn, Tick},
-            index::{Index, Step, WatchId, Write},
+            freshness::Tick,
+            index::{Index, Response, Step, WatchId, Write},
             queue::Job,
+            store::SourceId,
             tests::bed::{DEPENDENTS, RECORD, SOURCES, Server},
         },
         model::watch_plan::WatchPlan,
@@ -56,14 +57,13 @@ enum Stage {
     Deciding,
     BackingOff,
     Sent(Request, Tick),
-    /// With the object, or the server's version where there is none.
-    Answered(Request, Tick, Result<Object, Version>),
+    Answered(Response, Tick),
 }
 
 enum Request {
     Patch(Box<Write>),
     Get,
-    List(Name),
+    List(SourceId),
 }
 
 pub struct Straggler(Name, Value);
@@ -138,29 +138,21 @@ impl Node {
         self.tasks.extend(self.index.claim(now).map(|job| (job, Stage::Deciding)));
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
-            Stage::Deciding => match self.index.step(&job, now, Timestamp::UNIX_EPOCH) {
-                Step::Verify(LiveRead::Source { name, .. }) => Some(self.send(Request::List(name))),
-                Step::Write(write) => Some(self.send(Request::Patch(write.into()))),
+            Stage::Deciding => match self.index.next_step(&job, now, Timestamp::UNIX_EPOCH) {
+                Step::Verify(LiveRead::Source(id)) => Some(self.send(Request::List(id))),
+                Step::Write(write) => Some(self.send(Request::Patch(write))),
                 Step::Verify(LiveRead::DigestKey) | Step::Done => None,
             },
             Stage::BackingOff if self.bug == Some(Bug::GivesUpOnConflict) => return true,
             Stage::BackingOff => Some(self.send(Request::Get)),
-            Stage::Sent(request, began) => {
-                let answer = self.serve(&job, &request, server).ok_or(Version(server.version));
-                let conflict = matches!((&request, &answer), (Request::Patch(_), Err(_)))
-                    && server.get(DEPENDENTS, &job.key.name).is_some();
-                Some(if conflict { Stage::BackingOff } else { Stage::Answered(request, began, answer) })
-            }
-            Stage::Answered(request, began, answer) => {
-                match (&request, &answer) {
-                    (Request::List(name), found) => {
-                        self.index.verified(0, "ns", name, found.as_ref().map_err(|it| *it), began, now);
-                    }
-                    (_, Err(_)) => self.index.not_found(&job.key, began),
-                    (Request::Get, Ok(object)) => self.index.observe(&job.key, object, SeenIn::Read(began), now),
-                    (Request::Patch(write), Ok(reply)) => self.index.written(&job.key, write, reply, began, now),
-                }
-                (!matches!(request, Request::Patch(_))).then_some(Stage::Deciding)
+            Stage::Sent(request, sent_at) => match self.respond(&job, request, server) {
+                Some(response) => Some(Stage::Answered(response, sent_at)),
+                None => Some(self.fail(&job, None, now)),
+            },
+            Stage::Answered(response, sent_at) => {
+                let ends_job = matches!(response, Response::Patched(..));
+                self.index.hand_back(&job, sent_at, response, now).unwrap();
+                (!ends_job).then_some(Stage::Deciding)
             }
         };
         match next {
@@ -171,10 +163,23 @@ impl Node {
     }
 
     /// A request times out, before or after the server has acted on it.
-    pub fn lose_reply(&mut self, rng: &mut Rng) -> Option<Straggler> {
-        let task = self.any_task(rng)?;
-        self.tasks.push((task.0.clone(), Stage::BackingOff));
-        Straggler::of(task)
+    pub fn lose_reply(&mut self, rng: &mut Rng, now: Instant) -> Option<Straggler> {
+        let (job, stage) = self.any_task(rng)?;
+        let unconfirmed = match &stage {
+            Stage::Sent(Request::Patch(write), _) | Stage::Answered(Response::Patched(write, _), _) => {
+                Some(write.clone())
+            }
+            _ => None,
+        };
+        let backing_off = self.fail(&job, unconfirmed, now);
+        self.tasks.push((job.clone(), backing_off));
+        Straggler::of((job, stage))
+    }
+
+    fn fail(&mut self, job: &Job, unconfirmed: Option<Box<Write>>, now: Instant) -> Stage {
+        let sent_at = self.index.begin_request();
+        self.index.hand_back(job, sent_at, Response::Failed(unconfirmed), now).unwrap();
+        Stage::BackingOff
     }
 
     fn any_task(&mut self, rng: &mut Rng) -> Option<(Job, Stage)> {
@@ -182,26 +187,36 @@ impl Node {
     }
 
     fn send(&mut self, request: Request) -> Stage {
-        Stage::Sent(request, self.index.begin_read())
+        Stage::Sent(request, self.index.begin_request())
     }
 
-    fn serve(&self, job: &Job, request: &Request, server: &mut Server) -> Option<Object> {
+    /// Returns `None` for a conflict.
+    fn respond(&self, job: &Job, request: Request, server: &mut Server) -> Option<Response> {
         let name = &job.key.name;
-        match request {
+        Some(match request {
+            Request::Get => server.read_dependent(name),
+            Request::Patch(_) if server.get(DEPENDENTS, name).is_none() => Response::DependentGone,
             Request::Patch(write) if self.bug == Some(Bug::NoPrecondition) => {
-                server.get(DEPENDENTS, name)?;
-                Some(server.apply(DEPENDENTS, name, write.patch.body.clone()))
+                let reply = server.apply(DEPENDENTS, name, write.patch.body.clone());
+                Response::Patched(write, reply)
             }
-            Request::Patch(write) => server.write(name, &write.patch.body),
-            Request::Get => server.get(DEPENDENTS, name).cloned(),
-            Request::List(source) if self.bug == Some(Bug::StaleLiveRead) => {
-                server.history[..self.streams[&SOURCES].cursor].iter().rev().find_map(|(_, update)| match update {
-                    Update::Applied(it) if it.name() == &**source => Some(Some(it.clone())),
-                    Update::Deleted(it) if it.name() == &**source => Some(None),
+            Request::Patch(write) => {
+                let reply = server.write(name, &write.patch.body)?;
+                Response::Patched(write, reply)
+            }
+            Request::List(id) if self.bug == Some(Bug::StaleLiveRead) => {
+                let mut heard = server.history[..self.streams[&SOURCES].cursor].iter().rev();
+                let last_heard = heard.find_map(|(_, update)| match update {
+                    Update::Applied(it) if it.name() == &*id.name => Some(Some(it.clone())),
+                    Update::Deleted(it) if it.name() == &*id.name => Some(None),
                     _ => None,
-                })?
+                });
+                match last_heard.flatten() {
+                    Some(source) => Response::Source(id, source),
+                    None => Response::SourceAbsent(id, Version(server.version)),
+                }
             }
-            Request::List(source) => server.get(SOURCES, source).cloned(),
-        }
+            Request::List(id) => server.read_live(LiveRead::Source(id)),
+        })
     }
 }

@@ -1,0 +1,127 @@
+//! Decides whether a bump that is owed may be sent now, and if not, why and until when.
+//!
+//! This is the one place that knows every reason for a bump to wait. The queue, the metrics and the commands all read
+//! its answer, and it is asked again before every attempt to write.
+
+use std::time::{Duration, Instant};
+
+use crate::bump::model::dependent::{Dependent, Hold};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    Open,
+    /// The bump waits for as long as the dependent stays in this state.
+    Held(Hold),
+    /// The bump waits for time to pass.
+    Delayed {
+        reason: Delay,
+        until: Instant,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delay {
+    /// The sources changed less than `quiet` ago, so more changes may follow.
+    Quiet,
+    /// The rule's `perMinute` allows no further bump yet.
+    Pace,
+}
+
+/// When the changes that a dependent is owed were seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    pub first_change: Instant,
+    pub last_change: Instant,
+    /// Whether the queue has handed the bump to the writer. Its retries then do not wait for quiet or the pace again.
+    pub is_claimed: bool,
+}
+
+/// Spaces out the bumps of one rule, as its `perMinute` says.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    gap: Duration,
+    next_bump: Option<Instant>,
+}
+
+pub fn gate(dependent: &Dependent, pending: Pending, pace: Pace, now: Instant) -> Gate {
+    if let Some(hold) = dependent.hold {
+        return Gate::Held(hold);
+    }
+    if pending.is_claimed {
+        return Gate::Open;
+    }
+    let quiet_at = pending.quiet_at(dependent);
+    if now < quiet_at {
+        return Gate::Delayed { reason: Delay::Quiet, until: quiet_at };
+    }
+    match pace.earliest(now) {
+        until if now < until => Gate::Delayed { reason: Delay::Pace, until },
+        _ => Gate::Open,
+    }
+}
+
+impl Pending {
+    pub fn since(now: Instant) -> Self {
+        Self { first_change: now, last_change: now, is_claimed: false }
+    }
+
+    /// When the sources will have been quiet for long enough, or when `maxWait` runs out if that is sooner.
+    pub fn quiet_at(self, dependent: &Dependent) -> Instant {
+        let longest_wait = dependent.max_wait.max(dependent.quiet);
+        (self.last_change + dependent.quiet).min(self.first_change + longest_wait)
+    }
+}
+
+impl Pace {
+    /// A rate of 0 is unlimited.
+    pub fn per_minute(rate: u32) -> Self {
+        Self { gap: Duration::from_mins(1).checked_div(rate).unwrap_or_default(), next_bump: None }
+    }
+
+    /// The least time between two bumps.
+    pub fn gap(self) -> Duration {
+        self.gap
+    }
+
+    /// When a bump may go that is otherwise ready at `ready`.
+    pub fn earliest(self, ready: Instant) -> Instant {
+        self.next_bump.map_or(ready, |next_bump| next_bump.max(ready))
+    }
+
+    pub fn count_bump(&mut self, now: Instant) {
+        self.next_bump = (!self.gap.is_zero()).then(|| now + self.gap);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::bump::engine::tests::workloads::read;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn a_bump_waits_for_quiet_and_then_for_the_pace() {
+        let (dependent, start) = (read(&json!({"bumper.dev/auto": "true", "bumper.dev/quiet": "2s"})), Instant::now());
+        let mut pace = Pace::per_minute(12);
+        pace.count_bump(start);
+        let after = |seconds| gate(&dependent, Pending::since(start), pace, start + SECOND * seconds);
+        assert_eq!(after(1), Gate::Delayed { reason: Delay::Quiet, until: start + SECOND * 2 });
+        assert_eq!(after(2), Gate::Delayed { reason: Delay::Pace, until: start + SECOND * 5 });
+        assert_eq!(after(5), Gate::Open);
+    }
+
+    #[test]
+    fn a_retry_does_not_wait_its_turn_again_but_a_pause_stops_it() {
+        let now = Instant::now();
+        let claimed = Pending { is_claimed: true, ..Pending::since(now) };
+        let ask = |pause| {
+            let annotations = json!({"bumper.dev/auto": "true", "bumper.dev/quiet": "1h", "bumper.dev/pause": pause});
+            gate(&read(&annotations), claimed, Pace::default(), now)
+        };
+        assert_eq!(ask("false"), Gate::Open);
+        assert_eq!(ask("true"), Gate::Held(Hold::Paused));
+    }
+}

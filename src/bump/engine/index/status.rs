@@ -1,0 +1,101 @@
+//! What the metrics and the commands can read from the index.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use super::{Index, tracked::Tracked};
+use crate::{
+    base::object::{ObjectRef, SourceKind},
+    bump::{
+        engine::{decide::Assessment, gate::Gate},
+        model::{
+            dependent::{Dependent, DependentKey},
+            reference::Reference,
+            source::Source,
+        },
+    },
+};
+
+/// A view of one dependent in the index. It gives the same answers that the controller acts on.
+#[derive(Clone, Copy)]
+pub struct DependentStatus<'a> {
+    pub key: &'a DependentKey,
+    index: &'a Index,
+    tracked: &'a Tracked,
+}
+
+impl<'a> DependentStatus<'a> {
+    pub fn dependent(self) -> &'a Dependent {
+        &self.tracked.dependent
+    }
+
+    pub fn object_ref(self) -> ObjectRef {
+        self.tracked.object_ref(&self.index.watch_plan, self.key)
+    }
+
+    /// Says whether a bump is owed, and why.
+    pub fn assess(self, now: Instant) -> Assessment<'a> {
+        self.tracked.assess(&self.index.watch_plan, self.key, &self.index.sources, now)
+    }
+
+    /// Says whether the bump that is owed may go now. If none is owed, it answers for a change that is seen now.
+    pub fn gate(self, now: Instant) -> Gate {
+        self.tracked.gate(self.index.queue.pace(self.key), now)
+    }
+
+    /// When the oldest of the changes that the dependent is owed was seen.
+    pub fn owed_since(self) -> Option<Instant> {
+        self.tracked.pending.map(|pending| pending.first_change)
+    }
+
+    pub fn is_retrying(self) -> bool {
+        self.tracked.is_retrying
+    }
+
+    /// How many of the sources that the dependent names do not exist.
+    pub fn missing_sources(self) -> usize {
+        self.tracked.missing_sources
+    }
+}
+
+impl Index {
+    /// Returns `None` for a dependent that is unknown, or in a namespace that is not selected.
+    pub fn status(&self, key: &DependentKey) -> Option<DependentStatus<'_>> {
+        let (key, tracked) = self.dependents.get_key_value(key)?;
+        self.is_selected(&key.namespace).then_some(DependentStatus { key, index: self, tracked })
+    }
+
+    /// Every dependent in the selected namespaces.
+    pub fn statuses(&self) -> impl Iterator<Item = DependentStatus<'_>> {
+        let selected = self.dependents.iter().filter(|(key, _)| self.is_selected(&key.namespace));
+        selected.map(|(key, tracked)| DependentStatus { key, index: self, tracked })
+    }
+
+    /// Looks up the dependents that refer to a source of this watch, by its name or by a pattern or a selector.
+    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
+        let covers_source = |reference: &Reference| {
+            reference.watch == Some(watch) && *reference.namespace == *namespace && reference.covers(name)
+        };
+        let has_matching_pattern = |key: &&DependentKey| {
+            self.dependents.get(key).is_some_and(|tracked| tracked.dependent.references.iter().any(covers_source))
+        };
+        let by_name = self.lookup.by_name(watch, namespace, name);
+        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(has_matching_pattern);
+        by_name.chain(by_pattern).filter(|key| self.is_selected(&key.namespace)).cloned().collect()
+    }
+
+    /// Returns one of a reference's sources, if it exists.
+    pub fn source(&self, reference: &Reference, name: &str) -> Option<&Source> {
+        self.sources.stores[reference.watch?].source(&reference.namespace, name)
+    }
+
+    /// Counts the sources of one kind. A source that several watches carry counts once.
+    pub fn count_sources(&self, kind: SourceKind) -> usize {
+        let stores: Vec<_> = self.watches_of(kind).into_iter().map(|watch| &self.sources.stores[watch]).collect();
+        let counts = stores.iter().enumerate().map(|(position, store)| {
+            let is_in_earlier_store =
+                |namespace, name| stores[..position].iter().any(|earlier| earlier.source(namespace, name).is_some());
+            store.existing().filter(|(namespace, name)| !is_in_earlier_store(namespace, name)).count()
+        });
+        counts.sum()
+    }
+}

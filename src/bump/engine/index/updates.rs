@@ -1,0 +1,200 @@
+//! How the index takes in what the watches report.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use super::{Index, Notice, WatchId, tracked::Tracked};
+use crate::{
+    base::{
+        digest::DigestKey,
+        object::{Name, Object, ObjectRef, SourceKind, Update, Version},
+    },
+    bump::{
+        engine::{
+            freshness::{SeenIn, Tick},
+            store::{CachedKey, Phase, Store},
+        },
+        model::{
+            dependent::{Dependent, DependentKey},
+            source::Source,
+            watch_plan::Target,
+        },
+    },
+};
+
+impl Index {
+    /// Takes in one update from one watch.
+    pub fn update(&mut self, watch: WatchId, update: &Update, now: Instant) {
+        if let Update::Listing = update {
+            self.lists_sent_at.insert(watch, self.clock.advance());
+        }
+        let list_sent_at = self.lists_sent_at.get(&watch).copied().unwrap_or_default();
+        match watch {
+            WatchId::Sources(watch) => self.update_sources(watch, update, list_sent_at, now),
+            WatchId::Dependents(watch) => self.update_dependents(watch, update, list_sent_at, now),
+            WatchId::Namespaces => self.update_namespaces(update, list_sent_at, now),
+        }
+    }
+
+    /// Takes in the digest key, from a request that was sent at `sent_at`. `None` means that it could not be read.
+    pub fn update_digest_key(&mut self, key: Option<DigestKey>, sent_at: Tick, now: Instant) {
+        let cached = &mut self.sources.digest_key;
+        match key {
+            Some(_) if sent_at > cached.read_at => *cached = CachedKey { phase: Phase::Synced, key, read_at: sent_at },
+            None if cached.phase == Phase::Loading => cached.phase = Phase::Failing,
+            _ => return,
+        }
+        for watch in self.watches_of(SourceKind::Secret) {
+            self.reassess_all(self.lookup.by_watch(watch), now);
+        }
+    }
+
+    /// Takes in one view of a dependent, under one rule.
+    pub fn update_dependent(&mut self, key: &DependentKey, object: &Object, seen_in: SeenIn, now: Instant) {
+        let dependent = Dependent::new(&self.watch_plan, key, object).ok();
+        self.put_dependent(key, dependent, object.version(), seen_in, now);
+    }
+
+    fn update_sources(&mut self, watch: usize, update: &Update, list_sent_at: Tick, now: Instant) {
+        let store = &mut self.sources.stores[watch];
+        match update {
+            Update::Listed(object) => self.put_source(watch, object, true, SeenIn::Reply(list_sent_at), now),
+            Update::Applied(object) => self.put_source(watch, object, true, SeenIn::Watch, now),
+            Update::Deleted(object) => self.put_source(watch, object, false, SeenIn::Watch, now),
+            Update::Synced(version) => {
+                store.finish_list(list_sent_at, *version);
+                self.reassess_all(self.lookup.by_watch(watch), now);
+            }
+            // Dependents stop waiting for this watch, and are served from their other sources.
+            Update::Failed if store.phase == Phase::Loading => {
+                store.phase = Phase::Failing;
+                self.reassess_all(self.lookup.by_watch(watch), now);
+            }
+            Update::Failed | Update::Listing => {}
+        }
+    }
+
+    /// Caches a source. If it has changed, this looks up its dependents and decides afresh about each.
+    pub(super) fn put_source(&mut self, watch: usize, object: &Object, exists: bool, seen_in: SeenIn, now: Instant) {
+        let (namespace, name, version) = (object.namespace(), object.name(), object.version());
+        let (kind, content) = (self.watch_plan.sources[watch].kind, self.watch_plan.sources[watch].content);
+        // Several watches with different selectors can carry one source. Only the first to see a change reports it.
+        let has_seen_change = |store: &Store| store.get(namespace, name).is_some_and(|it| it.changed_at == version);
+        let is_reported = self.watches_of(kind).into_iter().any(|other| has_seen_change(&self.sources.stores[other]));
+
+        let store = &mut self.sources.stores[watch];
+        let content_digest = |store: &Store| store.source(namespace, name).map(|source| source.digest(content, None));
+        let old_digest = content_digest(store);
+        let view = exists.then(|| Source::new(object, content));
+        let differs = store.put(namespace, name, view, version, seen_in, self.clock.advance());
+        if !differs || store.phase != Phase::Synced {
+            return;
+        }
+        if content_digest(store) != old_digest && !is_reported {
+            self.report_change(kind, object);
+        }
+        self.reassess_all(self.dependents_of(watch, namespace, name), now);
+    }
+
+    fn report_change(&mut self, kind: SourceKind, source: &Object) {
+        let watches = self.watches_of(kind).into_iter();
+        let keys = watches.flat_map(|watch| self.dependents_of(watch, source.namespace(), source.name()));
+        // An object that several rules cover counts once.
+        let uids: BTreeSet<_> = keys.map(|key| &self.dependents[&key].dependent.uid).collect();
+        let (source, dependents) = (ObjectRef::of(kind.kind(), source), uids.len());
+        self.notices.push(Notice::SourceChanged { kind, source, dependents });
+    }
+
+    /// The positions of the watches that carry sources of this kind.
+    pub(super) fn watches_of(&self, kind: SourceKind) -> Vec<usize> {
+        let watches = self.watch_plan.sources.iter().enumerate();
+        watches.filter(|(_, watch)| watch.kind == kind).map(|(position, _)| position).collect()
+    }
+
+    fn update_dependents(&mut self, watch: usize, update: &Update, list_sent_at: Tick, now: Instant) {
+        let watch_plan = self.watch_plan.clone();
+        let watch = &watch_plan.dependents[watch];
+        for &target in &watch.targets {
+            let key = |object| DependentKey::of(target, object);
+            match update {
+                Update::Listed(object) => self.update_dependent(&key(object), object, SeenIn::Reply(list_sent_at), now),
+                Update::Applied(object) => self.update_dependent(&key(object), object, SeenIn::Watch, now),
+                Update::Deleted(object) => self.put_dependent(&key(object), None, object.version(), SeenIn::Watch, now),
+                // A list reports no deletions, so whatever it lacked has been deleted.
+                Update::Synced(_) => {
+                    for key in self.keys_in(target, watch.scope.as_ref()) {
+                        if self.dependents[&key].freshness.read_at < list_sent_at {
+                            self.remove(&key);
+                        }
+                    }
+                }
+                Update::Failed | Update::Listing => {}
+            }
+        }
+    }
+
+    /// Caches a dependent, unless a later view is cached. `None` means that it is deleted, or that the rule does not
+    /// apply to it.
+    pub(super) fn put_dependent(
+        &mut self,
+        key: &DependentKey,
+        dependent: Option<Dependent>,
+        version: Version,
+        seen_in: SeenIn,
+        now: Instant,
+    ) {
+        let tick = self.clock.advance();
+        let mut freshness = self.dependents.get(key).map(|tracked| tracked.freshness).unwrap_or_default();
+        if !freshness.admit(version, seen_in, tick) {
+            let Some(tracked) = self.dependents.get_mut(key) else { return };
+            tracked.freshness = freshness;
+            // An outdated view can still show a record that another writer has since removed.
+            let record = dependent.as_ref().and_then(|dependent| dependent.record.record());
+            if record.is_some_and(|record| tracked.history.take_if_newer(record, tick)) {
+                self.reassess(key, now);
+            }
+            return;
+        }
+
+        let old = self.remove(key);
+        let Some(dependent) = dependent.filter(|dependent| !dependent.is_irrelevant()) else { return };
+        self.lookup.insert(key, &dependent.references);
+        let tracked = match old {
+            Some(mut tracked) if tracked.dependent.uid == dependent.uid => {
+                tracked.advance(dependent, freshness, seen_in, now);
+                tracked
+            }
+            _ => Box::new(Tracked::new(dependent, freshness, seen_in)),
+        };
+        self.dependents.insert(key.clone(), tracked);
+        self.reassess(key, now);
+    }
+
+    /// The dependents of one rule and kind, in one namespace or with `None` in all.
+    fn keys_in(&self, target: Target, namespace: Option<&Name>) -> Vec<DependentKey> {
+        let first = DependentKey { target, namespace: namespace.cloned().unwrap_or_default(), name: Name::default() };
+        let is_within = |key: &&DependentKey| key.target == target && namespace.is_none_or(|it| key.namespace == *it);
+        self.dependents.range(first..).map(|(key, _)| key).take_while(is_within).cloned().collect()
+    }
+
+    /// The watch of the namespaces has the `namespaceSelector`, so it reports only those that match.
+    fn update_namespaces(&mut self, update: &Update, list_sent_at: Tick, now: Instant) {
+        let selected = &mut self.selected_namespaces;
+        let entered_or_left: Vec<Name> = match update {
+            Update::Listed(object) | Update::Applied(object) => {
+                let is_new = selected.insert(object.name().into(), self.clock.advance()).is_none();
+                is_new.then(|| object.name().into()).into_iter().collect()
+            }
+            Update::Deleted(object) => selected.remove_entry(object.name()).into_iter().map(|(name, _)| name).collect(),
+            Update::Synced(_) => {
+                selected.extract_if(.., |_, seen| *seen < list_sent_at).map(|(name, _)| name).collect()
+            }
+            Update::Failed | Update::Listing => return,
+        };
+        let targets: BTreeSet<_> = self.watch_plan.dependents.iter().flat_map(|it| &it.targets).copied().collect();
+        for namespace in &entered_or_left {
+            for &target in &targets {
+                self.reassess_all(self.keys_in(target, Some(namespace)), now);
+            }
+        }
+    }
+}
