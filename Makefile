@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo playground test test-chart test-monitoring e2e bench chaos chaos-short manifests lint tools
+.PHONY: help demo playground test test-chart test-upgrade test-monitoring e2e bench chaos chaos-short manifests lint tools
 
 SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
 
@@ -18,6 +18,9 @@ test: tools ## Run the tests; ONLY=word runs those with that word in their path
 
 test-chart: tools ## Test the chart and the plain manifests; needs Helm
 	@tests/bed/chart.sh test
+
+test-upgrade: tools ## Test an upgrade from the last release, and a rollback; needs Helm and git history
+	@tests/bed/upgrade.sh
 
 test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus
 	@tests/bed/monitoring.sh

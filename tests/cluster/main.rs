@@ -11,4 +11,5 @@ mod copying;
 mod faults;
 mod operations;
 mod support;
+mod upgrade;
 mod workloads;

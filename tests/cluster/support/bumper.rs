@@ -11,10 +11,20 @@ use super::proxy::Proxy;
 use super::setup::Setup;
 use super::{Filter, Kind, Object, PATIENCE, Process, Signal, unique, wait_for, wait_until, workload};
 
+/// The binary that Cargo has built for these tests.
+pub fn todays_binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_bumper"))
+}
+
 /// Runs the binary in `dir`. Unless `args` say otherwise, it listens on a port of the kernel's choice.
 pub fn command(args: &[&str], env: &[(&str, &str)], dir: &Path) -> Process {
+    command_of(todays_binary(), args, env, dir)
+}
+
+/// Like [`command`], for any build of bumper.
+pub fn command_of(binary: &Path, args: &[&str], env: &[(&str, &str)], dir: &Path) -> Process {
     let env = [&[("BUMPER_LISTEN", "127.0.0.1:0")], env].concat();
-    Process::spawn(Path::new(env!("CARGO_BIN_EXE_bumper")), args, &env, dir)
+    Process::spawn(binary, args, &env, dir)
 }
 
 /// `bumper run`. It is killed when this is dropped.

@@ -7,7 +7,7 @@
 //! ```
 
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -15,13 +15,14 @@ use super::api::{Api, kubeconfig, write_json};
 use super::plane::binary;
 use super::proxy::Proxy;
 pub use super::rights::Account;
-use super::{Bumper, CONFIGMAP, Namespace, Object, Process, With, rule, scratch_dir};
+use super::{Bumper, CONFIGMAP, Namespace, Object, Process, With, rule, scratch_dir, todays_binary};
 
 /// A user at a shell, whose context is a namespace. That is also where the controller is looked for.
 #[derive(Clone)]
 pub struct Cli {
     pub proxy: Proxy,
     ns: Namespace,
+    binary: PathBuf,
     /// Null if neither `--config` nor `--controller-namespace` is given.
     config: Value,
 }
@@ -30,7 +31,12 @@ impl Namespace {
     /// The administrator, with the config of [`Self::bumper`].
     pub fn cli(&self) -> Cli {
         let config = json!({"namespaces": [self.name], "rules": [rule()]});
-        Cli { proxy: Proxy::start(self.plane.admin.clone()), ns: self.clone(), config }
+        Cli {
+            proxy: Proxy::start(self.plane.admin.clone()),
+            ns: self.clone(),
+            binary: todays_binary().to_owned(),
+            config,
+        }
     }
 
     /// Saves a config as an install does. Every command on the plane finds it, so that must be a private one.
@@ -64,6 +70,11 @@ impl Cli {
     /// Leaves it to the command to find the install. That takes a private plane.
     pub fn without_config(&self) -> Self {
         self.config(Value::Null)
+    }
+
+    /// Runs another build of bumper.
+    pub fn binary(&self, binary: &Path) -> Self {
+        Self { binary: binary.to_owned(), ..self.clone() }
     }
 
     pub fn text_of_config(&self) -> String {
@@ -104,7 +115,7 @@ impl Cli {
         kubeconfig["contexts"] = json!([kubeconfig["contexts"][0], kubeconfig["contexts"][0].clone().with(other)]);
         write_json(&dir.join("kubeconfig"), &kubeconfig);
 
-        let bumper = Path::new(env!("CARGO_BIN_EXE_bumper"));
+        let bumper = &self.binary;
         for (name, target) in [("bumper", bumper), ("kubectl-bumper", bumper), ("kubectl", &binary("kubectl"))] {
             symlink(target, dir.join(name)).expect("a link");
         }

@@ -57,7 +57,7 @@ impl Kind {
         [CONFIGMAP, SECRET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, MODEL, GADGET, KD_CLUSTER, MIRROR, PROPAGATION];
 
     /// The kind of an object, or of an entry in a rule's `kinds`.
-    pub(super) fn of(object: &Value) -> Self {
+    pub fn of(object: &Value) -> Self {
         let known = Self::ALL.into_iter().find(|kind| object["kind"] == kind.name);
         known.expect("a kind that is listed in Kind::ALL")
     }

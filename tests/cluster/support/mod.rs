@@ -33,7 +33,7 @@ pub mod workload;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use bumper::{Bumper, command};
+pub use bumper::{Bumper, command, command_of, todays_binary};
 pub use kinds::{
     CM_TYPE, CONFIGMAP, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MIRROR, MODEL, PROPAGATION, SECRET, WORKLOADS, configmap,
 };
@@ -46,7 +46,7 @@ pub use remote::Remote;
 pub use request::{Filter, Request, outline};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
-pub use setup::rule;
+pub use setup::{Setup, rule};
 pub use witness::{Subscription, Witness};
 
 /// How long a condition may take. Only a failing test pays it, so it allows for a very busy machine.

@@ -92,7 +92,7 @@ impl Plane {
         self.wait_until_served(kind);
     }
 
-    pub(super) fn wait_until_served(&self, kind: Kind) {
+    pub fn wait_until_served(&self, kind: Kind) {
         wait_until("the CRD to be served", || {
             let discovered = self.admin.try_get(&kind.api_path());
             discovered.is_some_and(|list| list.to_string().contains(kind.plural)) && self.serves(kind)

@@ -1,10 +1,12 @@
 //! bumper's identity and rights. It runs under exactly what `bumper rbac` prints, so each test also proves
 //! that those rights suffice.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::api::{Api, write_json};
-use super::{Namespace, command, scratch_dir, unique, wait_until};
+use super::{Namespace, command_of, scratch_dir, todays_binary, unique, wait_until};
 
 /// A ServiceAccount, at first without any right.
 #[derive(Clone)]
@@ -35,7 +37,12 @@ impl Account {
 
     /// Grants what `config` needs, apart from the verb `withheld`. Nothing else grants bumper anything.
     pub fn grant(&self, config: &Value, withheld: Option<&str>) {
-        let manifests = self.rbac(config);
+        self.grant_for(todays_binary(), config, withheld);
+    }
+
+    /// Like [`Self::grant`], for any build of bumper.
+    pub(super) fn grant_for(&self, binary: &Path, config: &Value, withheld: Option<&str>) {
+        let manifests = self.rbac(binary, config);
         for [role, binding] in manifests["items"].as_array().expect("a list").as_chunks().0 {
             let mut role = role.clone();
             let rules = role["rules"].as_array_mut().expect("rules");
@@ -61,11 +68,12 @@ impl Account {
         self.bind(&json!({"kind": "Role", "metadata": metadata, "rules": rules}), &binding);
     }
 
-    fn rbac(&self, config: &Value) -> Value {
+    fn rbac(&self, binary: &Path, config: &Value) -> Value {
         let (dir, roles) = (scratch_dir(), format!("{}-{}", self.name, unique()));
         write_json(&dir.join("config.yaml"), config);
         let identity = ["--controller-namespace", &self.ns.name, "--service-account", &self.name, "--name", &roles];
-        let rbac = command(&[&["rbac", "--config", "config.yaml", "-o", "json"], &identity[..]].concat(), &[], &dir);
+        let args = [&["rbac", "--config", "config.yaml", "-o", "json"], &identity[..]].concat();
+        let rbac = command_of(binary, &args, &[], &dir);
         assert_eq!(rbac.exit_code(), Some(0), "{}", rbac.stderr());
         serde_json::from_str(&rbac.stdout()).expect("JSON")
     }

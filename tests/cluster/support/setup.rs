@@ -1,11 +1,13 @@
 //! How a bumper is to be started: its config, flags, identity and route to the API server.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
 use super::api::{Api, kubeconfig, write_json};
 use super::proxy::Proxy;
 use super::rights::Account;
-use super::{Bumper, MODEL, Namespace, With, command, scratch_dir};
+use super::{Bumper, MODEL, Namespace, With, command_of, scratch_dir, todays_binary};
 
 /// The rule that tests start from: `models` follows `spec.configMaps` of each Model, and bumps without a wait.
 pub fn rule() -> Value {
@@ -24,6 +26,7 @@ pub struct Setup {
     pub(super) account: Account,
     /// Null if there is no config file.
     pub(super) config: Value,
+    binary: PathBuf,
     text: Option<String>,
     flags: Vec<String>,
     env: Vec<(&'static str, &'static str)>,
@@ -39,6 +42,7 @@ impl Setup {
             proxy: Proxy::start(upstream),
             account,
             config: json!({"namespaces": [ns.name], "rules": [rule()]}),
+            binary: todays_binary().to_owned(),
             text: None,
             flags: Vec::new(),
             env: vec![("BUMPER_LOG_FORMAT", "json")],
@@ -81,6 +85,11 @@ impl Setup {
         Self { text: Some(text.to_owned()), ..self }
     }
 
+    /// Runs another build of bumper, which also says what rights to grant.
+    pub fn binary(self, binary: &Path) -> Self {
+        Self { binary: binary.to_owned(), ..self }
+    }
+
     pub fn flags(mut self, flags: &[&str]) -> Self {
         self.flags.extend(flags.iter().map(ToString::to_string));
         self
@@ -118,7 +127,7 @@ impl Setup {
 
     /// The first half of [`Self::spawn`], for a test that takes the API server away before bumper starts.
     pub fn grant_rights(&self) {
-        self.account.grant(&self.config, self.withheld);
+        self.account.grant_for(&self.binary, &self.config, self.withheld);
     }
 
     /// The second half of [`Self::spawn`].
@@ -137,6 +146,6 @@ impl Setup {
             args.extend(["--config", "config.yaml"]);
         }
         args.extend(self.flags.iter().map(String::as_str));
-        Bumper::new(command(&args, &self.env, &dir), self)
+        Bumper::new(command_of(&self.binary, &args, &self.env, &dir), self)
     }
 }

@@ -1,0 +1,64 @@
+//! An upgrade and a rollback: each version carries on from what the other has stored.
+
+use super::Version;
+use super::world::World;
+use crate::support::*;
+
+#[test]
+#[ignore = "needs the last release: make test-upgrade"]
+fn an_upgrade_and_a_rollback_rewrite_nothing_and_miss_nothing() {
+    let (world, release) = World::left_by_the_release();
+    let digest_key = world.home.object(SECRET, "bumper-digest-key");
+    let first_key = digest_key.get();
+
+    let today = hand_over(&world, release, &Version::today());
+    world.hold_a_bump(&today);
+    let _release = hand_over(&world, today, &Version::release());
+
+    assert_eq!(digest_key.get(), first_key);
+}
+
+/// Replaces a bumper that holds one bump. When this returns, `successor` has written every record and copy anew.
+fn hand_over(world: &World, predecessor: Bumper, successor: &Version) -> Bumper {
+    eprintln!("handing over to {}", successor.binary.display());
+    let held = &world.held.target;
+    let (count, held_count) = (world.references[0].target.counter(), held.counter());
+    let setup = predecessor.stop().binary(&successor.binary);
+    successor.apply_crds(&world.home.plane);
+
+    // It finds nothing to do.
+    let bumper = start(setup);
+    bumper.settle();
+    bumper.settle_copies();
+    assert_eq!(writes(&bumper), [""; 0], "the writes after the handover");
+
+    // The held change arrives once.
+    world.end_the_hold(&bumper);
+    bumper.expect_counters(&[(held, held_count + 1)]);
+    assert_eq!(writes(&bumper), ["patch models apps/held"], "the writes after the hold");
+    assert_eq!(bumper.complaints(), [Value::Null; 0]);
+
+    // Changes are made while no bumper runs. Only the predecessor's records and marks can tell that they are news.
+    let setup = bumper.stop();
+    let value = format!("change {count}");
+    world.set_sources(&value);
+    let bumper = start(setup);
+    world.expect_delivered(&bumper, count + 1, &value);
+    assert_eq!(held.counter(), held_count + 1);
+    assert_eq!(bumper.complaints(), [Value::Null; 0]);
+    bumper
+}
+
+/// Grants nothing, so that every version runs with the rights that the release asked for.
+fn start(setup: Setup) -> Bumper {
+    let bumper = setup.spawn_as_granted();
+    bumper.wait_until_ready();
+    bumper
+}
+
+/// Every write, apart from those to the Lease and Events.
+fn writes(bumper: &Bumper) -> Vec<String> {
+    let writes = bumper.proxy.writes();
+    let stored = writes.iter().filter(|write| !["leases", "events"].contains(&write.resource.as_str()));
+    stored.map(|write| format!("{} {} {}/{}", write.verb, write.resource, write.namespace, write.name)).collect()
+}
