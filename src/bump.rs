@@ -114,7 +114,7 @@ impl Bumper {
 
     fn on_watch_event(&self, watch: WatchId, event: WatchEvent) {
         match (event, watch) {
-            (WatchEvent::Update(update), _) => self.change(|index, now| index.update(watch, &update, now)),
+            (WatchEvent::Update(update), _) => self.update_index(|index, now| index.update(watch, &update, now)),
             (WatchEvent::Discovered(kind), WatchId::Dependents(position)) => {
                 let targets = &self.watch_plan.dependents[position].targets;
                 self.discovered_kinds.lock().extend(targets.iter().map(|target| (*target, kind.clone())));
@@ -124,7 +124,7 @@ impl Bumper {
     }
 
     /// Changes the index, reports what came of that, and wakes the dispatcher.
-    fn change<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
+    fn update_index<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
         let mut index = self.index.lock();
         let result = change(&mut index, Instant::now());
         let notices = index.take_notices();
@@ -142,7 +142,7 @@ impl Bumper {
         loop {
             if !leadership.is_held() {
                 leadership.held().await;
-                self.change(Index::repeat_problems);
+                self.update_index(Index::repeat_problems);
             }
             let next_due = self.index.lock().next_due();
             let has_work = next_due.is_some_and(|due| due <= Instant::now());

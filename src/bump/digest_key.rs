@@ -61,10 +61,10 @@ impl Bumper {
     pub(super) async fn load_key(&self, watch_health: &WatchHealth) {
         let mut leadership = self.context.leadership.clone();
         for delay in Backoff::WATCH.delays() {
-            let sent_at = self.index.lock().begin_request();
+            let sent_tick = self.index.lock().begin_request();
             match self.read_or_create_key().await {
                 Ok(Some(key)) => {
-                    self.change(|index, now| index.update_digest_key(Some(key), sent_at, now));
+                    self.update_index(|index, now| index.update_digest_key(Some(key), sent_tick, now));
                     break;
                 }
                 Ok(None) => {
@@ -76,7 +76,7 @@ impl Bumper {
                 }
                 Err(error) => {
                     watch_health.failing(&format!("{error}{}", error.advice()));
-                    self.change(|index, now| index.update_digest_key(None, sent_at, now));
+                    self.update_index(|index, now| index.update_digest_key(None, sent_tick, now));
                     sleep(fit(delay, &error)).await;
                 }
             }

@@ -36,7 +36,7 @@ impl Bumper {
         })
         .await;
 
-        self.change(|index, now| index.release(&job, now));
+        self.update_index(|index, now| index.release(&job, now));
     }
 
     async fn attempt(&self, job: &Job, attempts: &Attempts<'_>) -> Result<(), Error> {
@@ -101,12 +101,12 @@ impl Bumper {
         job: &Job,
         request: impl Future<Output = Result<Response, Failure>>,
     ) -> Result<(), Error> {
-        let sent_at = self.index.lock().begin_request();
+        let sent_tick = self.index.lock().begin_request();
         let (response, result) = match request.await {
             Ok(response) => (response, Ok(())),
             Err(Failure { error, unconfirmed }) => (Response::Failed(unconfirmed), Err(error)),
         };
-        self.change(|index, now| index.hand_back(job, sent_at, response, now))
+        self.update_index(|index, now| index.hand_back(job, sent_tick, response, now))
             .map_err(|not_stored| Error::Unexpected(not_stored.to_string()))?;
         result
     }

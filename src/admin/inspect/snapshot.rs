@@ -95,8 +95,8 @@ impl<'a> Snapshot<'a> {
 
     /// Adds one dependent. Call [`Self::read_sources`] after the last.
     pub fn add(&mut self, key: &DependentKey, object: &Object) {
-        let sent_at = self.index.begin_request();
-        self.index.update_dependent(key, object, SeenIn::Reply(sent_at), Instant::now());
+        let sent_tick = self.index.begin_request();
+        self.index.update_dependent(key, object, SeenIn::Reply(sent_tick), Instant::now());
     }
 
     /// Lists the sources, skipping each watch of the plan that no dependent needs.
@@ -128,7 +128,7 @@ impl<'a> Snapshot<'a> {
     }
 
     async fn read_key(&mut self) -> Result<(), String> {
-        let sent_at = self.index.begin_request();
+        let sent_tick = self.index.begin_request();
         let key = match &self.session.controller_namespace {
             None => Err("the digest key is in the controller's namespace, which is not known".into()),
             Some(controller_namespace) => {
@@ -140,7 +140,7 @@ impl<'a> Snapshot<'a> {
                 }
             }
         };
-        self.index.update_digest_key(key.clone().ok(), sent_at, Instant::now());
+        self.index.update_digest_key(key.clone().ok(), sent_tick, Instant::now());
         key.map(drop)
     }
 

@@ -4,11 +4,13 @@
 //! digests with what the sources hold now, and [`compare`] gives each source a [`SourceState`]. The first of these
 //! that applies is the decision:
 //!
-//! 1. The dependent is past a limit, or has a record from a newer bumper: skip it.
-//! 2. One of its sources has not been listed yet: wait for that.
-//! 3. A source differs, but our cache may be older than the record: read the source live.
-//! 4. The record on the object lacks something that is no change, such as a new reference: write the record.
-//! 5. A source has changed: bump.
+//! 1. `Skip`: the dependent is past a limit, or has a record from a newer bumper.
+//! 2. `WaitForSync`: one of its sources, or the digest key, has not been loaded yet.
+//! 3. `Verify`: a source or the digest key differs from the record, but our cache may be the older of the two.
+//! 4. `WriteRecord`: the record needs an update that owes no bump, such as a new reference. This comes before a bump,
+//!    unless another writer keeps removing the record.
+//! 5. `Bump`: a source has changed.
+//! 6. `UpToDate`.
 //!
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
@@ -200,7 +202,7 @@ impl<'a> Assessment<'a> {
         let (Some(key), Some(_)) = (&cached.key, secrets.peek()) else { return KeyCheck::Usable };
         match self.baseline.key.as_deref() {
             Some(recorded) if recorded == key.id() => return KeyCheck::Usable,
-            Some(_) if cached.read_at < facts.history.record_seen_at => return KeyCheck::MustBeRead,
+            Some(_) if cached.read_tick < facts.history.record_tick => return KeyCheck::MustBeRead,
             recorded => self.rekeyed = recorded.is_some(),
         }
         let baseline = Arc::make_mut(&mut self.baseline);

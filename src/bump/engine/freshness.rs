@@ -30,23 +30,23 @@ pub enum SeenIn {
 pub struct Freshness {
     pub version: Version,
     /// When the view was put into the cache.
-    pub stored_at: Tick,
+    pub stored_tick: Tick,
     /// When the latest request was sent whose reply covered this object.
-    pub read_at: Tick,
+    pub read_tick: Tick,
 }
 
 impl Freshness {
     /// Returns whether a view at `version` should replace the cached one. If so, this now describes the new view.
     pub fn admit(&mut self, version: Version, seen_in: SeenIn, now: Tick) -> bool {
         let mut is_later = version >= self.version;
-        if let SeenIn::Reply(sent_at) = seen_in {
+        if let SeenIn::Reply(sent_tick) = seen_in {
             // A later request wins even if its reply has a lower version, as it does after an etcd restore.
-            is_later |= sent_at > self.stored_at;
-            self.read_at = self.read_at.max(sent_at);
+            is_later |= sent_tick > self.stored_tick;
+            self.read_tick = self.read_tick.max(sent_tick);
         }
         if is_later {
             self.version = version;
-            self.stored_at = now;
+            self.stored_tick = now;
         }
         is_later
     }

@@ -1,7 +1,8 @@
 //! Decides whether a bump that is owed may be sent now, and if not, why and until when.
 //!
-//! This is the one place that knows every reason for a bump to wait. The queue, the metrics and the commands all read
-//! its answer, and it is asked again before every attempt to write.
+//! This is the one place that knows every reason for a bump to wait before it is sent. The queue, the metrics and the
+//! commands all read its answer, and it is asked again before every attempt to write. The waits after a failed attempt
+//! are in `bump/limits.rs`.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,8 @@ pub enum Delay {
 pub struct Pending {
     pub first_change: Instant,
     pub last_change: Instant,
-    /// Whether the queue has handed the bump to the writer. Its retries then do not wait for quiet or the pace again.
+    /// Whether the queue has handed the bump to the writer. From then on only a hold stops it. A retry delivers
+    /// whatever has changed by then, without a new wait for quiet.
     pub is_claimed: bool,
 }
 

@@ -1,6 +1,7 @@
 //! What this process remembers of a dependent, beyond what the object itself says.
 //!
-//! It is safe to lose this in a restart. Without it bumper is less sure of what the pods have, and when unsure it bumps.
+//! A restart loses this. Without what it knew of the pods' restarts, bumper may bump once more than was needed. Without
+//! a baseline that was not yet saved, it adopts the sources again, which is why that baseline is saved before a bump waits.
 
 use std::sync::Arc;
 
@@ -16,34 +17,34 @@ pub struct History {
     /// If another writer removes or rewinds the annotation, it is restored from this.
     pub baseline: Arc<Record>,
     /// When that record was first seen. A source that is read later cannot be older than the record says.
-    pub record_seen_at: Tick,
+    pub record_tick: Tick,
     /// Someone else changed the pod template at this version of the dependent or later, which restarted the pods.
-    pub restarted_at: Version,
+    pub restart_version: Version,
     /// The references without which the pods cannot start, each with the version of the dependent that added it.
     awaited: Vec<(Name, Version)>,
     /// Whether the dependent's state came from the watch event that is being handled right now. Its version then says
-    /// exactly when a new reference was added.
-    pub is_fresh_event: bool,
+    /// exactly when a new reference was added. The first decision after the event clears this.
+    pub is_handling_watch_event: bool,
 }
 
 impl History {
     pub fn new(dependent: &Dependent, seen_in: SeenIn, now: Tick) -> Self {
         let stored = dependent.record.record().cloned();
-        let is_fresh_event = seen_in == SeenIn::Watch;
-        let was_just_created = is_fresh_event && dependent.unobserved && stored.is_none();
+        let is_handling_watch_event = seen_in == SeenIn::Watch;
+        let was_just_created = is_handling_watch_event && dependent.unobserved && stored.is_none();
         let awaited = required_references(dependent).filter(|_| was_just_created);
         Self {
             baseline: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
-            record_seen_at: now,
-            restarted_at: Version(0),
+            record_tick: now,
+            restart_version: Version(0),
             awaited: awaited.map(|id| (id.clone(), dependent.version())).collect(),
-            is_fresh_event,
+            is_handling_watch_event,
         }
     }
 
     /// Whether the pods began to wait for this reference's source while it was absent, as it was from `absent_since` on.
     pub fn pods_wait_for(&self, reference: &Name, absent_since: Version) -> bool {
-        self.awaited.iter().any(|(id, added_at)| id == reference && absent_since <= *added_at)
+        self.awaited.iter().any(|(id, added_version)| id == reference && absent_since <= *added_version)
     }
 
     /// Forgets that the pods wait for the sources that this record shows to have arrived.
@@ -59,26 +60,26 @@ impl History {
         let is_newer = record.uid == self.baseline.uid && (record.basis > self.baseline.basis || is_at_maximum);
         if is_newer {
             self.baseline = record.clone();
-            self.record_seen_at = now;
+            self.record_tick = now;
         }
         is_newer
     }
 
     /// Notes what has happened to the pod template between two states of the dependent.
     pub fn advance(&mut self, old: &Dependent, new: &Dependent, seen_in: SeenIn) {
-        self.is_fresh_event = seen_in == SeenIn::Watch;
+        self.is_handling_watch_event = seen_in == SeenIn::Watch;
         self.awaited.retain(|(id, _)| required_references(new).any(|required| required == id));
         let pods_restart = new.template.zip(old.template).is_some_and(|(new, old)| new.restarts(old));
         if !pods_restart {
             return;
         }
-        if self.is_fresh_event {
-            self.restarted_at = new.version();
+        if self.is_handling_watch_event {
+            self.restart_version = new.version();
             let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
             self.awaited.extend(added.map(|id| (id.clone(), new.version())));
         } else {
             // A read shows only that the template changed at some time after the old state.
-            self.restarted_at = old.version();
+            self.restart_version = old.version();
         }
     }
 }

@@ -42,7 +42,7 @@ pub struct Index {
     /// The namespaces that `namespaceSelector` matches, and when each was last seen.
     selected_namespaces: BTreeMap<Name, Tick>,
     /// When the latest list of each watch was sent.
-    lists_sent_at: BTreeMap<WatchId, Tick>,
+    list_ticks: BTreeMap<WatchId, Tick>,
     queue: Queue,
     notices: Vec<Notice>,
 }
@@ -87,7 +87,8 @@ pub enum Notice {
         key: DependentKey,
         write: Box<Write>,
     },
-    /// The API server stored a bump's record but not its counter. The bump is lost, and will not be retried.
+    /// The API server stored a bump's record but not its counter. The retry will find the record stored and end,
+    /// so the bump is lost.
     BumpSwallowed {
         key: DependentKey,
         dependent: ObjectRef,
@@ -104,7 +105,7 @@ impl Index {
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
             selected_namespaces: BTreeMap::new(),
-            lists_sent_at: BTreeMap::new(),
+            list_ticks: BTreeMap::new(),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
             notices: Vec::new(),
             watch_plan,

@@ -44,7 +44,7 @@ pub struct CachedKey {
     pub phase: Phase,
     pub key: Option<DigestKey>,
     /// When the latest request for the key was sent.
-    pub read_at: Tick,
+    pub read_tick: Tick,
 }
 
 #[derive(Default)]
@@ -52,11 +52,11 @@ pub struct Store {
     pub phase: Phase,
     namespaces: BTreeMap<Name, BTreeMap<Name, CachedSource>>,
     /// When the latest list was sent that has run to its end.
-    listed_at: Tick,
+    list_tick: Tick,
     /// A source of which the store knows nothing has been absent since this version.
     absent_since: Version,
     deletions_since_purge: usize,
-    purged_at: Tick,
+    purge_tick: Tick,
 }
 
 /// A source, or a tombstone that remembers its deletion.
@@ -65,7 +65,7 @@ pub struct CachedSource {
     /// This is `None` in a tombstone.
     pub current: Option<Box<Source>>,
     /// The source has not changed since this version.
-    pub changed_at: Version,
+    pub changed_version: Version,
     pub previous: Previous,
     pub freshness: Freshness,
 }
@@ -113,8 +113,8 @@ impl Store {
     }
 
     /// When the latest request was sent whose reply covered this name.
-    pub fn read_at(&self, namespace: &str, name: &str) -> Tick {
-        self.get(namespace, name).map_or(self.listed_at, |cached| cached.freshness.read_at.max(self.listed_at))
+    pub fn read_tick(&self, namespace: &str, name: &str) -> Tick {
+        self.get(namespace, name).map_or(self.list_tick, |cached| cached.freshness.read_tick.max(self.list_tick))
     }
 
     /// Caches a view of a source, or with `None` its absence. Returns whether that differs from what was cached.
@@ -127,14 +127,14 @@ impl Store {
         seen_in: SeenIn,
         now: Tick,
     ) -> bool {
-        if matches!(seen_in, SeenIn::Reply(sent_at) if sent_at < self.listed_at) {
+        if matches!(seen_in, SeenIn::Reply(sent_tick) if sent_tick < self.list_tick) {
             return false;
         }
         if view.is_none() {
             self.count_deletion(version, now);
         }
         let cached = self.namespaces.entry(namespace.into()).or_default().entry(name.into()).or_default();
-        let is_new = cached.freshness.stored_at == Tick::default();
+        let is_new = cached.freshness.stored_tick == Tick::default();
         // Unlike a watch, a read skips versions. The source may have changed and changed back in between.
         let skips_versions = seen_in != SeenIn::Watch && version != cached.freshness.version;
         if !cached.freshness.admit(version, seen_in, now) {
@@ -145,20 +145,20 @@ impl Store {
             let replaced = std::mem::replace(&mut cached.current, view.map(Box::new));
             cached.previous = match (seen_in, replaced) {
                 (SeenIn::Watch, Some(source)) => Previous::Content(source),
-                (SeenIn::Watch, None) => Previous::AbsentSince(cached.changed_at.max(self.absent_since)),
+                (SeenIn::Watch, None) => Previous::AbsentSince(cached.changed_version.max(self.absent_since)),
                 (SeenIn::Reply(_), _) => Previous::Unknown,
             };
-            cached.changed_at = version;
+            cached.changed_version = version;
         }
         differs
     }
 
-    /// Ends the list that was sent at `sent_at`. A list reports no deletions, so whatever it lacked has been deleted.
-    pub fn finish_list(&mut self, sent_at: Tick, version: Version) {
+    /// Ends the list that was sent at `sent_tick`. A list reports no deletions, so whatever it lacked has been deleted.
+    pub fn finish_list(&mut self, sent_tick: Tick, version: Version) {
         self.phase = Phase::Synced;
         self.absent_since = version;
-        self.listed_at = sent_at;
-        self.retain(|cached| cached.freshness.read_at >= sent_at);
+        self.list_tick = sent_tick;
+        self.retain(|cached| cached.freshness.read_tick >= sent_tick);
     }
 
     /// Drops the old tombstones once there are many. That is safe, because a tombstone only saves a live read, or keeps
@@ -166,10 +166,10 @@ impl Store {
     fn count_deletion(&mut self, version: Version, now: Tick) {
         self.deletions_since_purge += 1;
         if self.deletions_since_purge > MAX_TOMBSTONES {
-            let previous_purge = std::mem::replace(&mut self.purged_at, now);
+            let previous_purge = std::mem::replace(&mut self.purge_tick, now);
             self.deletions_since_purge = 0;
             self.absent_since = self.absent_since.max(version);
-            self.retain(|cached| cached.current.is_some() || cached.freshness.stored_at > previous_purge);
+            self.retain(|cached| cached.current.is_some() || cached.freshness.stored_tick > previous_purge);
         }
     }
 

@@ -146,7 +146,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
         }
 
         // A difference counts only with proof that our view is not older than the record.
-        let was_read_since = self.store.read_at(&self.reference.namespace, name) > self.facts.history.record_seen_at;
+        let was_read_since = self.store.read_tick(&self.reference.namespace, name) > self.facts.history.record_tick;
         if !has_later_version && !was_read_since {
             return SourceState::Unverified;
         }
@@ -157,7 +157,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
             NoBumpReason::PodsWaitedForIt
         } else if self.changed_before(name, entry.since) {
             NoBumpReason::ChangedBeforeReference
-        } else if self.changed_before(name, self.facts.history.restarted_at) {
+        } else if self.changed_before(name, self.facts.history.restart_version) {
             NoBumpReason::ChangedBeforeRestart
         } else if self.is_muted(name) {
             NoBumpReason::Muted
@@ -172,7 +172,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
         // After an etcd restore, the record can name a version that the cluster has not reached. Such a version proves
         // nothing about order.
         let is_comparable = self.facts.ordered_versions && version <= self.facts.dependent.version();
-        is_comparable && self.cached(name).is_some_and(|cached| cached.changed_at < version)
+        is_comparable && self.cached(name).is_some_and(|cached| cached.changed_version < version)
     }
 
     /// Whether this is the source's first arrival since the dependent's pods began to wait for it.
@@ -198,17 +198,19 @@ impl<'f, 'a> Comparison<'f, 'a> {
     /// Makes the entry for a new reference, from what its sources held when the dependent began to refer to them.
     fn adopt(&self, names: &BTreeSet<Name>) -> Entry {
         let since = self.facts.dependent.version();
-        let knows_when = self.facts.ordered_versions && self.facts.history.is_fresh_event && since > Version(0);
+        let knows_when =
+            self.facts.ordered_versions && self.facts.history.is_handling_watch_event && since > Version(0);
         let mut entry = Entry { since, ..Entry::default() };
         for name in names {
             let Some(cached) = self.cached(name) else { continue };
             // The watch of the sources can be ahead of the watch of the dependents. The cache then already has a change
             // that came after the reference, and that must still be delivered.
-            let changed_since = knows_when && cached.changed_at > since;
+            let changed_since = knows_when && cached.changed_version > since;
             let digest = match &cached.previous {
                 Previous::AbsentSince(_) if changed_since => None,
+                // The old content's version is not kept. Any earlier version makes the cached change count as later.
                 Previous::Content(source) if changed_since => {
-                    self.digest(name, source, Version(cached.changed_at.0 - 1))
+                    self.digest(name, source, Version(cached.changed_version.0 - 1))
                 }
                 _ => self.current_digest(name),
             };

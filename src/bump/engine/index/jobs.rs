@@ -99,9 +99,9 @@ impl Index {
         Step::Write(Box::new(Write { dependent: tracked.object_ref(&self.watch_plan, key), patch, first_change }))
     }
 
-    /// Takes in the response to a request that was sent at `sent_at`. An error means that the job must be retried.
-    pub fn hand_back(&mut self, job: &Job, sent_at: Tick, response: Response, now: Instant) -> Result<(), NotStored> {
-        let (key, seen_in) = (&job.key, SeenIn::Reply(sent_at));
+    /// Takes in the response to a request that was sent at `sent_tick`. An error means that the job must be retried.
+    pub fn hand_back(&mut self, job: &Job, sent_tick: Tick, response: Response, now: Instant) -> Result<(), NotStored> {
+        let (key, seen_in) = (&job.key, SeenIn::Reply(sent_tick));
         match response {
             Response::Dependent(object) => {
                 self.update_dependent(key, &object, seen_in, now);
@@ -109,7 +109,7 @@ impl Index {
             }
             Response::DependentGone => {
                 // If the watch has shown the dependent since the request was sent, it may have been created again.
-                if self.dependents.get(key).is_some_and(|tracked| tracked.freshness.stored_at < sent_at) {
+                if self.dependents.get(key).is_some_and(|tracked| tracked.freshness.stored_tick < sent_tick) {
                     self.remove(key);
                 }
             }
@@ -129,7 +129,7 @@ impl Index {
                 );
                 self.reassess_all(self.dependents_of(id.watch, &id.namespace, &id.name), now);
             }
-            Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_at, now),
+            Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_tick, now),
             Response::Patched(write, reply) => return self.patched(key, write, &reply, seen_in, now),
             Response::NotSent(write) => {
                 if let Some(tracked) = self.dependents.get_mut(key) {

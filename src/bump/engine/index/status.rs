@@ -1,6 +1,6 @@
 //! What the metrics and the commands can read from the index.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::time::Instant;
 
 use super::{Index, tracked::Tracked};
 use crate::{
@@ -68,19 +68,6 @@ impl Index {
     pub fn statuses(&self) -> impl Iterator<Item = DependentStatus<'_>> {
         let selected = self.dependents.iter().filter(|(key, _)| self.is_selected(&key.namespace));
         selected.map(|(key, tracked)| DependentStatus { key, index: self, tracked })
-    }
-
-    /// Looks up the dependents that refer to a source of this watch, by its name or by a pattern or a selector.
-    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
-        let covers_source = |reference: &Reference| {
-            reference.watch == Some(watch) && *reference.namespace == *namespace && reference.covers(name)
-        };
-        let has_matching_pattern = |key: &&DependentKey| {
-            self.dependents.get(key).is_some_and(|tracked| tracked.dependent.references.iter().any(covers_source))
-        };
-        let by_name = self.lookup.by_name(watch, namespace, name);
-        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(has_matching_pattern);
-        by_name.chain(by_pattern).filter(|key| self.is_selected(&key.namespace)).cloned().collect()
     }
 
     /// Returns one of a reference's sources, if it exists.

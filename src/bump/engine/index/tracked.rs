@@ -48,7 +48,7 @@ pub struct Tracked {
 impl Tracked {
     pub fn new(dependent: Dependent, freshness: Freshness, seen_in: SeenIn) -> Self {
         Self {
-            history: History::new(&dependent, seen_in, freshness.stored_at),
+            history: History::new(&dependent, seen_in, freshness.stored_tick),
             dependent,
             freshness,
             pending: None,
@@ -66,7 +66,7 @@ impl Tracked {
     pub fn advance(&mut self, mut new: Dependent, freshness: Freshness, seen_in: SeenIn, now: Instant) {
         let (old_record, new_record) = (self.dependent.record.record(), new.record.record());
         let old_baseline = self.history.baseline.clone();
-        if new_record.is_some_and(|record| self.history.take_if_newer(record, freshness.stored_at)) {
+        if new_record.is_some_and(|record| self.history.take_if_newer(record, freshness.stored_tick)) {
             if is_from_other_bumper(&self.history.baseline, &old_baseline, &new) {
                 self.contest = Some(Contest::next(self.contest, now));
             }
@@ -153,7 +153,7 @@ impl Tracked {
         let Assessment { decision, baseline, .. } = assessment;
 
         self.history.baseline = baseline;
-        self.history.is_fresh_event = false;
+        self.history.is_handling_watch_event = false;
         if let Some(record) = self.dependent.record.record() {
             self.history.forget_arrived(record);
         }
@@ -193,7 +193,7 @@ impl Tracked {
 
     /// Stops serving the dependent, for as long as `namespaceSelector` does not match its namespace.
     pub fn deselect(&mut self) {
-        self.history.is_fresh_event = false;
+        self.history.is_handling_watch_event = false;
         self.pending = None;
     }
 

@@ -15,6 +15,7 @@ use crate::{
         },
         model::{
             dependent::{Dependent, DependentKey},
+            reference::Reference,
             source::Source,
             watch_plan::Target,
         },
@@ -25,21 +26,23 @@ impl Index {
     /// Takes in one update from one watch.
     pub fn update(&mut self, watch: WatchId, update: &Update, now: Instant) {
         if let Update::Listing = update {
-            self.lists_sent_at.insert(watch, self.clock.advance());
+            self.list_ticks.insert(watch, self.clock.advance());
         }
-        let list_sent_at = self.lists_sent_at.get(&watch).copied().unwrap_or_default();
+        let list_tick = self.list_ticks.get(&watch).copied().unwrap_or_default();
         match watch {
-            WatchId::Sources(watch) => self.update_sources(watch, update, list_sent_at, now),
-            WatchId::Dependents(watch) => self.update_dependents(watch, update, list_sent_at, now),
-            WatchId::Namespaces => self.update_namespaces(update, list_sent_at, now),
+            WatchId::Sources(watch) => self.update_sources(watch, update, list_tick, now),
+            WatchId::Dependents(watch) => self.update_dependents(watch, update, list_tick, now),
+            WatchId::Namespaces => self.update_namespaces(update, list_tick, now),
         }
     }
 
-    /// Takes in the digest key, from a request that was sent at `sent_at`. `None` means that it could not be read.
-    pub fn update_digest_key(&mut self, key: Option<DigestKey>, sent_at: Tick, now: Instant) {
+    /// Takes in the digest key, from a request that was sent at `sent_tick`. `None` means that it could not be read.
+    pub fn update_digest_key(&mut self, key: Option<DigestKey>, sent_tick: Tick, now: Instant) {
         let cached = &mut self.sources.digest_key;
         match key {
-            Some(_) if sent_at > cached.read_at => *cached = CachedKey { phase: Phase::Synced, key, read_at: sent_at },
+            Some(_) if sent_tick > cached.read_tick => {
+                *cached = CachedKey { phase: Phase::Synced, key, read_tick: sent_tick }
+            }
             None if cached.phase == Phase::Loading => cached.phase = Phase::Failing,
             _ => return,
         }
@@ -54,14 +57,14 @@ impl Index {
         self.put_dependent(key, dependent, object.version(), seen_in, now);
     }
 
-    fn update_sources(&mut self, watch: usize, update: &Update, list_sent_at: Tick, now: Instant) {
+    fn update_sources(&mut self, watch: usize, update: &Update, list_tick: Tick, now: Instant) {
         let store = &mut self.sources.stores[watch];
         match update {
-            Update::Listed(object) => self.put_source(watch, object, true, SeenIn::Reply(list_sent_at), now),
+            Update::Listed(object) => self.put_source(watch, object, true, SeenIn::Reply(list_tick), now),
             Update::Applied(object) => self.put_source(watch, object, true, SeenIn::Watch, now),
             Update::Deleted(object) => self.put_source(watch, object, false, SeenIn::Watch, now),
             Update::Synced(version) => {
-                store.finish_list(list_sent_at, *version);
+                store.finish_list(list_tick, *version);
                 self.reassess_all(self.lookup.by_watch(watch), now);
             }
             // Dependents stop waiting for this watch, and are served from their other sources.
@@ -78,7 +81,8 @@ impl Index {
         let (namespace, name, version) = (object.namespace(), object.name(), object.version());
         let (kind, content) = (self.watch_plan.sources[watch].kind, self.watch_plan.sources[watch].content);
         // Several watches with different selectors can carry one source. Only the first to see a change reports it.
-        let has_seen_change = |store: &Store| store.get(namespace, name).is_some_and(|it| it.changed_at == version);
+        let has_seen_change =
+            |store: &Store| store.get(namespace, name).is_some_and(|it| it.changed_version == version);
         let is_reported = self.watches_of(kind).into_iter().any(|other| has_seen_change(&self.sources.stores[other]));
 
         let store = &mut self.sources.stores[watch];
@@ -93,6 +97,19 @@ impl Index {
             self.report_change(kind, object);
         }
         self.reassess_all(self.dependents_of(watch, namespace, name), now);
+    }
+
+    /// Looks up the dependents that refer to a source of this watch, by its name or by a pattern or a selector.
+    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
+        let covers_source = |reference: &Reference| {
+            reference.watch == Some(watch) && *reference.namespace == *namespace && reference.covers(name)
+        };
+        let has_matching_pattern = |key: &&DependentKey| {
+            self.dependents.get(key).is_some_and(|tracked| tracked.dependent.references.iter().any(covers_source))
+        };
+        let by_name = self.lookup.by_name(watch, namespace, name);
+        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(has_matching_pattern);
+        by_name.chain(by_pattern).filter(|key| self.is_selected(&key.namespace)).cloned().collect()
     }
 
     fn report_change(&mut self, kind: SourceKind, source: &Object) {
@@ -110,19 +127,19 @@ impl Index {
         watches.filter(|(_, watch)| watch.kind == kind).map(|(position, _)| position).collect()
     }
 
-    fn update_dependents(&mut self, watch: usize, update: &Update, list_sent_at: Tick, now: Instant) {
+    fn update_dependents(&mut self, watch: usize, update: &Update, list_tick: Tick, now: Instant) {
         let watch_plan = self.watch_plan.clone();
         let watch = &watch_plan.dependents[watch];
         for &target in &watch.targets {
             let key = |object| DependentKey::of(target, object);
             match update {
-                Update::Listed(object) => self.update_dependent(&key(object), object, SeenIn::Reply(list_sent_at), now),
+                Update::Listed(object) => self.update_dependent(&key(object), object, SeenIn::Reply(list_tick), now),
                 Update::Applied(object) => self.update_dependent(&key(object), object, SeenIn::Watch, now),
                 Update::Deleted(object) => self.put_dependent(&key(object), None, object.version(), SeenIn::Watch, now),
                 // A list reports no deletions, so whatever it lacked has been deleted.
                 Update::Synced(_) => {
                     for key in self.keys_in(target, watch.scope.as_ref()) {
-                        if self.dependents[&key].freshness.read_at < list_sent_at {
+                        if self.dependents[&key].freshness.read_tick < list_tick {
                             self.remove(&key);
                         }
                     }
@@ -177,7 +194,7 @@ impl Index {
     }
 
     /// The watch of the namespaces has the `namespaceSelector`, so it reports only those that match.
-    fn update_namespaces(&mut self, update: &Update, list_sent_at: Tick, now: Instant) {
+    fn update_namespaces(&mut self, update: &Update, list_tick: Tick, now: Instant) {
         let selected = &mut self.selected_namespaces;
         let entered_or_left: Vec<Name> = match update {
             Update::Listed(object) | Update::Applied(object) => {
@@ -185,9 +202,7 @@ impl Index {
                 is_new.then(|| object.name().into()).into_iter().collect()
             }
             Update::Deleted(object) => selected.remove_entry(object.name()).into_iter().map(|(name, _)| name).collect(),
-            Update::Synced(_) => {
-                selected.extract_if(.., |_, seen| *seen < list_sent_at).map(|(name, _)| name).collect()
-            }
+            Update::Synced(_) => selected.extract_if(.., |_, seen| *seen < list_tick).map(|(name, _)| name).collect(),
             Update::Failed | Update::Listing => return,
         };
         let targets: BTreeSet<_> = self.watch_plan.dependents.iter().flat_map(|it| &it.targets).copied().collect();

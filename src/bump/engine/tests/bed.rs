@@ -178,8 +178,8 @@ impl Replica {
     }
 
     fn read_key(&mut self, server: &Server) {
-        let sent_at = self.index.begin_request();
-        self.index.update_digest_key(Some(server.digest_key()), sent_at, self.now);
+        let sent_tick = self.index.begin_request();
+        self.index.update_digest_key(Some(server.digest_key()), sent_tick, self.now);
     }
 
     /// Serves every job that is due, as the writer does.
@@ -201,8 +201,8 @@ impl Replica {
 
     /// Nothing happens here between a request and its response, so the response can be made first.
     fn send(&mut self, job: &Job, response: Response) {
-        let sent_at = self.index.begin_request();
-        self.index.hand_back(job, sent_at, response, self.now).unwrap();
+        let sent_tick = self.index.begin_request();
+        self.index.hand_back(job, sent_tick, response, self.now).unwrap();
     }
 
     /// Catches up, lets `seconds` pass, and serves what is due on the way.

@@ -145,13 +145,13 @@ impl Node {
             },
             Stage::BackingOff if self.bug == Some(Bug::GivesUpOnConflict) => return true,
             Stage::BackingOff => Some(self.send(Request::Get)),
-            Stage::Sent(request, sent_at) => match self.respond(&job, request, server) {
-                Some(response) => Some(Stage::Answered(response, sent_at)),
+            Stage::Sent(request, sent_tick) => match self.respond(&job, request, server) {
+                Some(response) => Some(Stage::Answered(response, sent_tick)),
                 None => Some(self.fail(&job, None, now)),
             },
-            Stage::Answered(response, sent_at) => {
+            Stage::Answered(response, sent_tick) => {
                 let ends_job = matches!(response, Response::Patched(..));
-                self.index.hand_back(&job, sent_at, response, now).unwrap();
+                self.index.hand_back(&job, sent_tick, response, now).unwrap();
                 (!ends_job).then_some(Stage::Deciding)
             }
         };
@@ -177,8 +177,8 @@ impl Node {
     }
 
     fn fail(&mut self, job: &Job, unconfirmed: Option<Box<Write>>, now: Instant) -> Stage {
-        let sent_at = self.index.begin_request();
-        self.index.hand_back(job, sent_at, Response::Failed(unconfirmed), now).unwrap();
+        let sent_tick = self.index.begin_request();
+        self.index.hand_back(job, sent_tick, Response::Failed(unconfirmed), now).unwrap();
         Stage::BackingOff
     }
 
