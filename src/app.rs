@@ -20,6 +20,7 @@ use crate::{
         events,
         health::Health,
         lease::{Elector, Leadership},
+        limits::WritePermits,
     },
     telemetry::{http, metrics::Metrics},
 };
@@ -76,7 +77,8 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     metrics.on_scrape(move |metrics| metrics.leader.set((scraped_leadership.is_held() && !dry_run).into()));
 
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
-    let (events, publisher) = events::channel(metrics.events_dropped.clone());
+    let bump_permits = WritePermits::new(concurrency);
+    let (events, publisher) = events::channel(metrics.events_dropped.clone(), bump_permits.clone());
     let publisher = (!dry_run).then(|| tokio::spawn(publisher.run(client.clone(), identity)));
     let context = Context {
         client,
@@ -85,6 +87,7 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
         health: health.clone(),
         events,
         leadership,
+        bump_permits,
         backoff,
         concurrency,
         dry_run,

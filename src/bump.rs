@@ -25,6 +25,7 @@ mod write;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -108,7 +109,7 @@ impl Bumper {
         }
         async move {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
-            bumper.limits.permits.drain().await;
+            bumper.context.bump_permits.drain().await;
         }
     }
 
@@ -136,28 +137,42 @@ impl Bumper {
         result
     }
 
-    /// Starts a task for each job that is due, as write permits come free. Only the leader does so.
+    /// Gets a write permit for each turn that is due, and starts a job with it. Only the leader does so.
     async fn dispatch(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
         let mut leadership = self.context.leadership.clone();
+        let mut waiting_turns = FuturesUnordered::new();
         loop {
             if !leadership.is_held() {
                 leadership.held().await;
                 self.update_index(Index::repeat_problems);
             }
             let next_due = self.index.lock().next_due();
-            let has_work = next_due.is_some_and(|due| due <= Instant::now());
-            self.context.events.give_way(has_work);
-            if has_work {
-                let Some(permit) = self.limits.permits.acquire().await else { return };
-                if let Some(job) = self.index.lock().claim(Instant::now()) {
-                    tasks.spawn(self.clone().serve(job, permit));
+            tokio::select! {
+                biased;
+                Some((turn, permit)) = waiting_turns.next() => {
+                    let job = self.index.lock().claim(&turn, Instant::now());
+                    if let Some((job, permit)) = job.zip(permit) {
+                        tasks.spawn(self.clone().serve(job, permit));
+                    }
                 }
-            } else if let Some(due) = next_due {
-                _ = tokio::time::timeout_at(due.into(), self.wake.notified()).await;
-            } else {
-                self.wake.notified().await;
+                () = until(next_due) => {
+                    if let Some(turn) = self.index.lock().next_turn(Instant::now()) {
+                        waiting_turns.push(self.context.bump_permits.acquire(&turn.namespace).map(|permit| (turn, permit)));
+                    }
+                }
+                () = self.wake.notified() => {}
             }
             while tasks.try_join_next().is_some() {}
         }
+    }
+}
+
+/// Waits until a time, or with `None` for ever.
+async fn until(time: Option<Instant>) {
+    match time {
+        // A timer would round up to its next millisecond.
+        Some(time) if time <= Instant::now() => {}
+        Some(time) => tokio::time::sleep_until(time.into()).await,
+        None => std::future::pending().await,
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    k8s::{ApiClient, backoff::Backoff, events::Events, health::Health, lease::Leadership},
+    k8s::{ApiClient, backoff::Backoff, events::Events, health::Health, lease::Leadership, limits::WritePermits},
     telemetry::metrics::Metrics,
 };
 
@@ -16,6 +16,8 @@ pub struct Context {
     pub health: Health,
     pub events: Events,
     pub leadership: Leadership,
+    /// The permits for bumps. Events wait while these are all in use.
+    pub bump_permits: WritePermits,
     pub backoff: Backoff,
     /// How many writes may be in flight to one cluster.
     pub concurrency: u16,

@@ -22,7 +22,10 @@ impl<K: Ord + Clone, V> WeakMap<K, V> {
         if let Some(value) = values.get(key).and_then(Weak::upgrade) {
             return value;
         }
-        values.retain(|_, value| value.strong_count() > 0);
+        // Dead entries are cleared out only now and then, so that adding many keys does not cost quadratic time.
+        if values.len().is_power_of_two() || values.len().is_multiple_of(256) {
+            values.retain(|_, value| value.strong_count() > 0);
+        }
         let value = Arc::new(make());
         values.insert(key.clone(), Arc::downgrade(&value));
         value

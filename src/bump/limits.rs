@@ -1,14 +1,16 @@
 //! The limits on the writer's attempts: how many run at once, how many may fail, and how fast retries may bump.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::engine::{
     gate::Pace,
     queue::{Job, Lane},
 };
 use crate::{
+    base::object::Name,
     context::Context,
     k8s::{
         Error,
@@ -22,7 +24,7 @@ use crate::{
 const PERSISTENT_FAILURES: u32 = 2;
 
 pub struct Limits {
-    pub permits: WritePermits,
+    permits: WritePermits,
     backoff: Backoff,
     rules: Vec<RuleLimits>,
 }
@@ -39,8 +41,15 @@ struct RuleLimits {
 pub struct Attempts<'a> {
     limits: &'a Limits,
     rule: &'a RuleLimits,
+    namespace: Name,
     is_paced: bool,
     state: Mutex<State>,
+}
+
+/// How an attempt ends if it does not fail.
+pub enum Ending {
+    Written,
+    NothingWritten,
 }
 
 struct State {
@@ -54,10 +63,10 @@ impl Limits {
     pub fn new(context: &Context, rules: &[Rule]) -> Self {
         let rules = rules.iter().map(|rule| RuleLimits {
             failing_retries: Budget::default(),
-            paced_retries: Budget::new(1),
+            paced_retries: Budget::new(1, 1),
             pace_gap: Pace::per_minute(rule.per_minute).gap(),
         });
-        Self { permits: WritePermits::new(context.concurrency), backoff: context.backoff, rules: rules.collect() }
+        Self { permits: context.bump_permits.clone(), backoff: context.backoff, rules: rules.collect() }
     }
 
     pub fn attempts(&self, job: &Job, permit: WritePermit) -> Attempts<'_> {
@@ -66,6 +75,7 @@ impl Limits {
         Attempts {
             limits: self,
             rule,
+            namespace: job.key.namespace.clone(),
             is_paced: job.lane == Lane::Bump && !rule.pace_gap.is_zero(),
             state: state.into(),
         }
@@ -83,11 +93,11 @@ impl Attempts<'_> {
         self.limits.backoff.delays().map(fit_to_failure)
     }
 
-    /// Waits until the limits allow an attempt, and runs it. During a shutdown, it returns `Ok` without running it.
-    pub async fn within_limits<A: Future<Output = Result<(), Error>>>(
+    /// Waits until the limits allow an attempt, and runs it. During a shutdown, it ends the job without running it.
+    pub async fn within_limits<A: Future<Output = Result<Ending, Error>>>(
         &self,
         attempt: impl FnOnce() -> A,
-    ) -> Result<(), Error> {
+    ) -> Result<Ending, Error> {
         // An attempt's future is large, so a job that only waits does not keep room for one.
         let attempt = || Box::pin(attempt());
         let first_permit = self.state.lock().first_permit.take();
@@ -103,13 +113,27 @@ impl Attempts<'_> {
         result
     }
 
-    async fn retry<A: Future<Output = Result<(), Error>>>(&self, attempt: impl FnOnce() -> A) -> Result<(), Error> {
-        let budget_ticket = if self.keeps_failing() { Some(self.rule.failing_retries.ticket().await) } else { None };
-        let pace_ticket = if self.is_paced { Some(self.rule.paced_retries.ticket().await) } else { None };
-        let Some(_permit) = self.limits.permits.acquire().await else { return Ok(()) };
-        let result = attempt().await;
+    async fn retry<A: Future<Output = Result<Ending, Error>>>(
+        &self,
+        attempt: impl FnOnce() -> A,
+    ) -> Result<Ending, Error> {
+        let (rule, namespace) = (self.rule, &self.namespace);
+        let budget_ticket =
+            if self.keeps_failing() { Some(rule.failing_retries.ticket(namespace).await) } else { None };
+        let mut pace_ticket = if self.is_paced { Some(rule.paced_retries.ticket(namespace).await) } else { None };
+        let mut permitted_attempt = pin!(async {
+            let Some(_permit) = self.limits.permits.acquire(namespace).await else { return Ok(Ending::NothingWritten) };
+            attempt().await
+        });
+        // A retry that hangs gives up its pace ticket after one gap, so that it holds up no other namespace's retries.
+        let result = if let Ok(result) = timeout(rule.pace_gap, &mut permitted_attempt).await {
+            result
+        } else {
+            pace_ticket = None;
+            permitted_attempt.await
+        };
         match (&result, pace_ticket, budget_ticket) {
-            (Ok(()), Some(ticket), _) => ticket.keep_for(self.rule.pace_gap),
+            (Ok(Ending::Written), Some(ticket), _) => ticket.keep_for(rule.pace_gap),
             (Err(_), _, Some(ticket)) => ticket.forfeit(),
             _ => {}
         }

@@ -12,22 +12,30 @@ use super::{
 use crate::k8s::{Error, Query};
 
 impl Bumper {
-    pub(super) async fn verify(&self, job: &Job, read: &LiveRead) -> Result<(), Error> {
-        // Many dependents can need the same read. They take turns, and the first one's reply serves them all.
-        let _turn = self.live_reads.get(read, tokio::sync::Mutex::default).lock_owned().await;
-        let is_still_needed = matches!(self.next_step(job), Step::Verify(next) if next == *read);
-        if !is_still_needed {
-            return Ok(());
+    /// Makes one live read, and returns the job's next step. A read that settles nothing is an error, so that it is
+    /// repeated only after a backoff.
+    pub(super) async fn verify(&self, job: &Job, read: LiveRead) -> Result<Step, Error> {
+        // Many dependents can need the same read. They wait for each other, and the first one's reply serves them all.
+        let _reading = self.live_reads.get(&read, tokio::sync::Mutex::default).lock_owned().await;
+        let asks_for_read = |step: &Step| matches!(step, Step::Verify(next) if *next == read);
+        let mut step = self.next_step(job);
+        if asks_for_read(&step) {
+            self.send(job, async { Ok(self.read_live(&read).await?) }).await?;
+            step = self.next_step(job);
         }
-        self.send(job, async {
-            Ok(match read {
-                LiveRead::Source(id) => self.read_source(id).await?,
-                LiveRead::DigestKey => {
-                    self.read_or_create_key().await?.map_or(Response::Failed(None), Response::DigestKey)
-                }
-            })
+        if asks_for_read(&step) {
+            return Err(Error::Unexpected(
+                "a live read did not settle whether a source is newer than the record".into(),
+            ));
+        }
+        Ok(step)
+    }
+
+    async fn read_live(&self, read: &LiveRead) -> Result<Response, Error> {
+        Ok(match read {
+            LiveRead::Source(id) => self.read_source(id).await?,
+            LiveRead::DigestKey => self.read_or_create_key().await?.map_or(Response::Failed(None), Response::DigestKey),
         })
-        .await
     }
 
     /// This is a LIST and not a GET, because a GET ignores the selector, and its 404 carries no version.

@@ -13,7 +13,7 @@ use super::{
         index::{Response, Step, Write},
         queue::Job,
     },
-    limits::Attempts,
+    limits::{Attempts, Ending},
 };
 use crate::{
     base::object::Kind,
@@ -39,19 +39,21 @@ impl Bumper {
         self.update_index(|index, now| index.release(&job, now));
     }
 
-    async fn attempt(&self, job: &Job, attempts: &Attempts<'_>) -> Result<(), Error> {
+    async fn attempt(&self, job: &Job, attempts: &Attempts<'_>) -> Result<Ending, Error> {
         // 2. GET afresh. The first attempt trusts the cache instead, so an ordinary bump costs one write and no read.
         if attempts.failures() > 0 && self.context.leadership.is_held() {
             self.get_afresh(job).await?;
         }
-        loop {
-            // 3. Decide again. Another writer may have delivered the change, or paused the dependent.
-            match self.next_step(job) {
-                Step::Done => return Ok(()),
-                Step::Verify(read) => self.verify(job, &read).await?,
-                // 4. Write, on the condition that the dependent's resourceVersion is still the one that we decided on.
-                Step::Write(write) => return self.write(job, write).await,
-            }
+        // 3. Decide again. Another writer may have delivered the change, or paused the dependent.
+        let step = match self.next_step(job) {
+            Step::Verify(read) => self.verify(job, read).await?,
+            step => step,
+        };
+        // 4. Write, on the condition that the dependent's resourceVersion is still the one that we decided on.
+        match step {
+            Step::Write(write) => self.write(job, write).await.map(|()| Ending::Written),
+            // A dependent that needs a further live read waits in the queue again, so no job holds its permit for long.
+            Step::Verify(_) | Step::Done => Ok(Ending::NothingWritten),
         }
     }
 

@@ -70,7 +70,7 @@ impl Task {
         if self.read_source().await? == SourceCheck::Changed {
             return Ok(None);
         }
-        let _permit = self.watch.cluster.permits.acquire().await;
+        let _permit = self.watch.cluster.permits.acquire(&self.action.id().namespace).await;
         let Some(_writing) = copier.may_write().await else { return Ok(None) };
 
         let done = match &self.action {

@@ -128,7 +128,7 @@ impl Queue {
             let (copier, budget) = (self.copier.clone(), self.budget.clone());
             let span = tracing::debug_span!("write", owner = %self.owner, object = %task.action.id());
             let write = async move {
-                let ticket = if is_persistent { Some(budget.ticket().await) } else { None };
+                let ticket = if is_persistent { Some(budget.ticket(&task.action.id().namespace).await) } else { None };
                 let result = task.run(&copier).await;
                 if let (Some(ticket), Err(_)) = (ticket, &result) {
                     ticket.forfeit();

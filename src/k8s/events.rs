@@ -10,9 +10,9 @@ use k8s_openapi::{
 };
 use prometheus::IntCounter;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
-use super::ApiClient;
+use super::{ApiClient, limits::WritePermits};
 use crate::base::{
     names::clip,
     object::{Kind, ObjectRef},
@@ -30,7 +30,6 @@ const BUSY_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Events {
     normal: mpsc::Sender<QueuedEvent>,
     warnings: mpsc::Sender<QueuedEvent>,
-    busy: watch::Sender<bool>,
     dropped: IntCounter,
 }
 
@@ -38,7 +37,7 @@ pub struct Events {
 pub struct Publisher {
     normal: mpsc::Receiver<QueuedEvent>,
     warnings: mpsc::Receiver<QueuedEvent>,
-    busy: watch::Receiver<bool>,
+    bump_permits: WritePermits,
     dropped: IntCounter,
 }
 
@@ -54,10 +53,10 @@ pub fn kind() -> Kind {
     Kind::new("events.k8s.io/v1", "Event", "events")
 }
 
-pub fn channel(dropped: IntCounter) -> (Events, Publisher) {
-    let (normal, warnings, busy) = (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY), watch::channel(false));
-    let events = Events { normal: normal.0, warnings: warnings.0, busy: busy.0, dropped: dropped.clone() };
-    (events, Publisher { normal: normal.1, warnings: warnings.1, busy: busy.1, dropped })
+pub fn channel(dropped: IntCounter, bump_permits: WritePermits) -> (Events, Publisher) {
+    let (normal, warnings) = (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY));
+    let events = Events { normal: normal.0, warnings: warnings.0, dropped: dropped.clone() };
+    (events, Publisher { normal: normal.1, warnings: warnings.1, bump_permits, dropped })
 }
 
 impl Events {
@@ -67,12 +66,6 @@ impl Events {
 
     pub fn warning(&self, subject: ObjectRef, reason: &'static str, note: &str) {
         self.queue(&self.warnings, subject, "Warning", reason, note);
-    }
-
-    /// Tells the publisher whether writes are waiting. While they are, it slows down to leave the API server to
-    /// them.
-    pub fn give_way(&self, busy: bool) {
-        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
     }
 
     fn queue(
@@ -103,7 +96,9 @@ impl Publisher {
                 Some(event) = self.normal.recv() => event,
                 else => return,
             };
-            _ = tokio::time::timeout(BUSY_INTERVAL, self.busy.wait_for(|busy| !busy)).await;
+            if self.bump_permits.is_saturated() {
+                tokio::time::sleep(BUSY_INTERVAL).await;
+            }
             let result = publish(&client, &instance, event).await;
             if let Err(error) = &result {
                 self.dropped.inc();

@@ -1,4 +1,8 @@
 //! The queue of dependents that need a request. A dependent is in it at most once, and not at all while it is claimed.
+//!
+//! The dependents of one namespace, lane and rule form a *line*. When the first of a line is due, the line asks for a
+//! [`Turn`]. The dispatcher gets a write permit for the turn's namespace, and only then claims a job. So a namespace
+//! that has to wait for permits keeps its work in the queue, and stands in no other namespace's way.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,7 +10,7 @@ use std::{
 };
 
 use super::gate::Pace;
-use crate::bump::model::dependent::DependentKey;
+use crate::{base::object::Name, bump::model::dependent::DependentKey};
 
 /// What a dependent is queued for. Earlier lanes are served first, so that adopting a whole cluster delays no bump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,46 +29,101 @@ pub struct Job {
     pub lane: Lane,
 }
 
+/// A line's request to be served. The line asks for no other until this one is passed to [`Queue::claim`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub namespace: Name,
+    lane: Lane,
+    rule: usize,
+}
+
 pub struct Queue {
     /// The lane of each queued dependent, and when it is due.
     entries: BTreeMap<DependentKey, (Lane, Instant)>,
-    /// For each lane and rule, the same dependents in the order in which they are due.
-    lines: BTreeMap<(Lane, usize), BTreeSet<(Instant, DependentKey)>>,
+    /// Each line, under the turn that it asks for.
+    lines: BTreeMap<Turn, Line>,
+    /// For each lane and rule, the namespaces whose lines have yet to ask for a turn, in the order in which they will.
+    upcoming: BTreeMap<(Lane, usize), BTreeSet<(Instant, Name)>>,
     /// The pace of each rule.
     paces: Vec<Pace>,
     claimed: BTreeSet<DependentKey>,
 }
 
+#[derive(Default)]
+struct Line {
+    dependents: BTreeSet<(Instant, DependentKey)>,
+    has_asked: bool,
+    /// When the line was last served. It then goes behind the lines that have waited since before that, so that
+    /// namespaces also take turns at their rule's pace.
+    served_at: Option<Instant>,
+}
+
+impl Line {
+    /// When the line will ask for a turn.
+    fn asks_at(&self) -> Option<Instant> {
+        let (due, _) = self.dependents.first().filter(|_| !self.has_asked)?;
+        Some(self.served_at.map_or(*due, |served_at| served_at.max(*due)))
+    }
+}
+
+impl Turn {
+    fn of(key: &DependentKey, lane: Lane) -> Self {
+        Self { namespace: key.namespace.clone(), lane, rule: key.target.rule }
+    }
+}
+
 impl Queue {
     /// Takes the `perMinute` of each rule.
     pub fn new(per_minute: impl Iterator<Item = u32>) -> Self {
-        Self {
-            entries: BTreeMap::new(),
-            lines: BTreeMap::new(),
-            paces: per_minute.map(Pace::per_minute).collect(),
-            claimed: BTreeSet::new(),
-        }
+        let (entries, lines, upcoming, claimed) = Default::default();
+        Self { entries, lines, upcoming, paces: per_minute.map(Pace::per_minute).collect(), claimed }
     }
 
     /// Queues or moves a dependent, or with `None` takes it out. A claimed dependent stays out until it is released.
     pub fn schedule(&mut self, key: &DependentKey, entry: Option<(Lane, Instant)>) {
-        if let Some((lane, due)) = self.entries.remove(key) {
-            self.line(lane, key).remove(&(due, key.clone()));
+        let entry = entry.filter(|_| !self.claimed.contains(key));
+        let old = match entry {
+            Some(entry) => self.entries.insert(key.clone(), entry),
+            None => self.entries.remove(key),
+        };
+        if old == entry {
+            return;
         }
-        if let Some((lane, due)) = entry.filter(|_| !self.claimed.contains(key)) {
-            self.entries.insert(key.clone(), (lane, due));
-            self.line(lane, key).insert((due, key.clone()));
+        if let Some((lane, due)) = old {
+            self.update_line(&Turn::of(key, lane), |line| _ = line.dependents.remove(&(due, key.clone())));
+        }
+        if let Some((lane, due)) = entry {
+            self.update_line(&Turn::of(key, lane), |line| _ = line.dependents.insert((due, key.clone())));
         }
     }
 
+    /// When a line will next ask for a turn.
     pub fn next_due(&self) -> Option<Instant> {
-        self.heads().map(|(_, due, _)| due).min()
+        self.first_upcoming().map(|(_, due, ..)| due).min()
     }
 
-    /// Takes out the most urgent of the dependents that are due.
-    pub fn claim(&mut self, now: Instant) -> Option<Job> {
-        let (lane, _, key) = self.heads().filter(|(_, due, _)| *due <= now).min()?;
+    /// Returns the turn of the most urgent line that is due.
+    pub fn next_turn(&mut self, now: Instant) -> Option<Turn> {
+        let (lane, _, rule, namespace) = self.first_upcoming().filter(|(_, due, ..)| *due <= now).min()?;
+        let turn = Turn { namespace: namespace.clone(), lane, rule };
+        self.update_line(&turn, |line| line.has_asked = true);
+        Some(turn)
+    }
+
+    /// Takes out the most urgent dependent that is due in the turn's namespace. It may be from another of the
+    /// namespace's lines, and by now there may be none.
+    pub fn claim(&mut self, turn: &Turn, now: Instant) -> Option<Job> {
+        self.update_line(turn, |line| line.has_asked = false);
+        let first_line = Turn { namespace: turn.namespace.clone(), lane: Lane::BeforeBump, rule: 0 };
+        let lines = self.lines.range(first_line..).take_while(|(other, _)| other.namespace == turn.namespace);
+        let candidates = lines.filter_map(|(Turn { lane, rule, .. }, line)| {
+            let (due, key) = line.dependents.first()?;
+            Some((*lane, self.paced(*lane, *rule, *due), key))
+        });
+        let (lane, _, key) = candidates.filter(|(_, due, _)| *due <= now).min()?;
         let key = key.clone();
+
+        self.update_line(&Turn::of(&key, lane), |line| line.served_at = Some(now));
         self.schedule(&key, None);
         self.claimed.insert(key.clone());
         if lane == Lane::Bump {
@@ -87,18 +146,32 @@ impl Queue {
         self.paces[key.target.rule].count_bump(now);
     }
 
-    fn line(&mut self, lane: Lane, key: &DependentKey) -> &mut BTreeSet<(Instant, DependentKey)> {
-        self.lines.entry((lane, key.target.rule)).or_default()
+    /// Changes a line, and keeps its place in `upcoming` true.
+    fn update_line(&mut self, turn: &Turn, change: impl FnOnce(&mut Line)) {
+        let line = self.lines.entry(turn.clone()).or_default();
+        let upcoming = self.upcoming.entry((turn.lane, turn.rule)).or_default();
+        let place = |line: &Line| line.asks_at().map(|asks_at| (asks_at, turn.namespace.clone()));
+        if let Some(old_place) = place(line) {
+            upcoming.remove(&old_place);
+        }
+        change(line);
+        upcoming.extend(place(line));
+        if line.dependents.is_empty() && !line.has_asked {
+            self.lines.remove(turn);
+        }
     }
 
-    /// The first dependent of each line, and when it may go. The pace moves with every bump, so it is applied here
-    /// instead of being written into each entry.
-    fn heads(&self) -> impl Iterator<Item = (Lane, Instant, &DependentKey)> {
-        self.lines.iter().filter_map(|(&(lane, _), line)| {
-            let (due, key) = line.first()?;
-            let due = if lane == Lane::Bump { self.pace(key).earliest(*due) } else { *due };
-            Some((lane, due, key))
+    /// For each lane and rule, when its next line may ask for a turn, and that line's namespace.
+    fn first_upcoming(&self) -> impl Iterator<Item = (Lane, Instant, usize, &Name)> {
+        self.upcoming.iter().filter_map(|(&(lane, rule), namespaces)| {
+            let (asks_at, namespace) = namespaces.first()?;
+            Some((lane, self.paced(lane, rule, *asks_at), rule, namespace))
         })
+    }
+
+    /// The pace moves with every bump, so it is applied here instead of being written into each entry.
+    fn paced(&self, lane: Lane, rule: usize, due: Instant) -> Instant {
+        if lane == Lane::Bump { self.paces[rule].earliest(due) } else { due }
     }
 }
 
@@ -116,7 +189,8 @@ mod tests {
     }
 
     fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| queue.claim(now)).map(|job| job.key.name.to_string()).collect()
+        let claim = || queue.next_turn(now).and_then(|turn| queue.claim(&turn, now));
+        std::iter::from_fn(claim).map(|job| job.key.name.to_string()).collect()
     }
 
     #[test]
@@ -149,5 +223,29 @@ mod tests {
         assert_eq!(drain(&mut queue, now), ["a", "d", "c"]);
         assert_eq!(queue.next_due(), Some(now + SECOND));
         assert_eq!(drain(&mut queue, now + SECOND), ["b"]);
+    }
+
+    #[test]
+    fn namespaces_take_turns_at_their_rules_pace() {
+        let (mut queue, now) = (Queue::new([60].into_iter()), Instant::now());
+        for name in ["a", "b", "c"] {
+            queue.schedule(&key(0, name), Some((Lane::Bump, now)));
+        }
+        let late = DependentKey { namespace: "other".into(), ..key(0, "late") };
+        queue.schedule(&late, Some((Lane::Bump, now + SECOND / 2)));
+        let order: Vec<_> = (0..4).flat_map(|seconds| drain(&mut queue, now + SECOND * seconds)).collect();
+        assert_eq!(order, ["a", "b", "late", "c"]);
+    }
+
+    #[test]
+    fn a_namespace_that_waits_for_a_permit_stands_in_no_others_way() {
+        let (mut queue, now) = (Queue::new([0].into_iter()), Instant::now());
+        queue.schedule(&key(0, "a"), Some((Lane::Bump, now)));
+        queue.schedule(&key(0, "b"), Some((Lane::Bump, now)));
+        let waiting = queue.next_turn(now).unwrap();
+        queue.schedule(&DependentKey { namespace: "other".into(), ..key(0, "c") }, Some((Lane::RecordOnly, now)));
+        assert_eq!(drain(&mut queue, now), ["c"]);
+        assert_eq!(&*queue.claim(&waiting, now).unwrap().key.name, "a");
+        assert_eq!(drain(&mut queue, now), ["b"]);
     }
 }

@@ -1,6 +1,7 @@
 //! How the index hands out work. Each job goes through these calls, in this order:
 //!
-//! 1. [`Index::claim`] takes a dependent that is due from the queue.
+//! 1. [`Index::next_turn`] names a namespace with work that is due. With a write permit for that namespace,
+//!    [`Index::claim`] takes a dependent from the queue.
 //! 2. [`Index::next_step`] decides afresh, and says which request to send.
 //! 3. [`Index::hand_back`] takes in the response. After a read or a failure, the writer goes back to 2.
 //! 4. [`Index::release`] ends the job. If the dependent still needs anything, it is queued again.
@@ -21,7 +22,7 @@ use crate::{
             freshness::{SeenIn, Tick},
             gate::Gate,
             patch::Patch,
-            queue::{Job, Lane},
+            queue::{Job, Lane, Turn},
             store::SourceId,
         },
         model::{
@@ -63,13 +64,17 @@ pub enum Response {
 pub struct NotStored(String);
 
 impl Index {
-    /// When [`Self::claim`] will next have a job, if nothing changes until then.
+    /// When [`Self::next_turn`] will next have a turn, if nothing changes until then.
     pub fn next_due(&self) -> Option<Instant> {
         self.queue.next_due()
     }
 
-    pub fn claim(&mut self, now: Instant) -> Option<Job> {
-        let job = self.queue.claim(now)?;
+    pub fn next_turn(&mut self, now: Instant) -> Option<Turn> {
+        self.queue.next_turn(now)
+    }
+
+    pub fn claim(&mut self, turn: &Turn, now: Instant) -> Option<Job> {
+        let job = self.queue.claim(turn, now)?;
         if let Some(pending) = self.dependents.get_mut(&job.key).and_then(|tracked| tracked.pending.as_mut()) {
             pending.is_claimed = job.lane == Lane::Bump;
         }

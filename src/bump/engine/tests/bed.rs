@@ -125,6 +125,12 @@ fn merge_patch(target: &mut Value, patch: Value) {
     }
 }
 
+/// Claims the next job that is due, as a dispatcher does that never lacks a permit.
+pub fn claim(index: &mut Index, now: Instant) -> Option<Job> {
+    let turn = index.next_turn(now)?;
+    index.claim(&turn, now)
+}
+
 pub struct Replica {
     pub index: Index,
     pub now: Instant,
@@ -184,7 +190,7 @@ impl Replica {
 
     /// Serves every job that is due, as the writer does.
     pub fn work(&mut self, server: &mut Server) {
-        while let Some(job) = self.index.claim(self.now) {
+        while let Some(job) = claim(&mut self.index, self.now) {
             loop {
                 match self.index.next_step(&job, self.now, Timestamp::UNIX_EPOCH) {
                     Step::Done => break,

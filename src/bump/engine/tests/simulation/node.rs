@@ -20,7 +20,7 @@ use crate::{
             index::{Index, Response, Step, WatchId, Write},
             queue::Job,
             store::SourceId,
-            tests::bed::{DEPENDENTS, RECORD, SOURCES, Server},
+            tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, claim},
         },
         model::watch_plan::WatchPlan,
     },
@@ -135,7 +135,7 @@ impl Node {
 
     /// Claims a job, or takes one a step further. Returns whether there was any.
     pub fn work(&mut self, server: &mut Server, rng: &mut Rng, now: Instant) -> bool {
-        self.tasks.extend(self.index.claim(now).map(|job| (job, Stage::Deciding)));
+        self.tasks.extend(claim(&mut self.index, now).map(|job| (job, Stage::Deciding)));
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
             Stage::Deciding => match self.index.next_step(&job, now, Timestamp::UNIX_EPOCH) {
