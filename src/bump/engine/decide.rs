@@ -1,27 +1,32 @@
 //! Decides whether a dependent is owed a bump.
 //!
 //! The dependent's record holds a digest of each source as the dependent last received it. [`decide`] compares those
-//! digests with what the sources hold now, and [`compare`] gives each source a [`SourceState`]. The first of these
-//! that applies is the decision:
+//! digests with what the sources hold now, and [`compare`] gives each source a [`SourceState`]. Those findings
+//! add up to a [`Summary`], and the first of these that applies is the decision:
 //!
 //! 1. `Skip`: the dependent is past a limit, or has a record from a newer bumper.
 //! 2. `WaitForSync`: one of its sources, or the digest key, has not been loaded yet.
 //! 3. `Verify`: a source or the digest key differs from the record, but our cache may be the older of the two.
-//! 4. `WriteRecord`: the record needs an update that owes no bump, such as a new reference. This comes before a bump,
-//!    unless another writer keeps removing the record.
+//! 4. `WriteRecord`: the record is missing, or lacks a new reference. This comes before a bump, because a restart
+//!    during the bump's wait would otherwise adopt the changed source, and the change would be lost.
 //! 5. `Bump`: a source has changed.
-//! 6. `UpToDate`.
+//! 6. `RefreshRecord`: a source has changed in a way that needs no bump.
+//! 7. `UpToDate`.
 //!
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
 mod compare;
+mod summary;
 
 use std::sync::Arc;
 
 use self::compare::Comparison;
 #[cfg(test)]
 pub use self::compare::MAX_DEPARTED;
-pub use self::compare::{Finding, SourceState};
+pub use self::{
+    compare::{Finding, SourceState},
+    summary::{Save, Summary},
+};
 use super::{
     history::History,
     store::{Phase, SourceId, Sources},
@@ -58,12 +63,14 @@ pub enum Decision {
     Skip(Problem),
     /// A watch that the dependent needs has not finished its first list.
     WaitForSync,
-    /// These must be read from the API server before there can be a decision.
-    Verify(Vec<LiveRead>),
-    /// The record must be written, and the counter must stay as it is.
+    /// This must be read from the API server before there can be a decision.
+    Verify(LiveRead),
+    /// The record must be written soon, and the counter must stay as it is.
     WriteRecord,
     /// A bump is owed.
     Bump,
+    /// The record should be brought up to date once the sources are quiet, and the counter must stay as it is.
+    RefreshRecord,
     UpToDate,
 }
 
@@ -77,6 +84,7 @@ pub enum LiveRead {
 /// A decision, with the findings that led to it.
 pub struct Assessment<'a> {
     pub decision: Decision,
+    pub summary: Summary,
     /// The record as it should be without a bump: new references are added, and those that are gone are dropped.
     pub baseline: Arc<Record>,
     /// There is one finding for each source of each reference.
@@ -88,55 +96,68 @@ pub struct Assessment<'a> {
 pub fn decide<'a>(facts: &Facts<'a>) -> Assessment<'a> {
     let mut assessment = Assessment {
         decision: Decision::UpToDate,
+        summary: Summary::default(),
         baseline: facts.history.baseline.clone(),
         findings: Vec::new(),
         rekeyed: false,
     };
-    assessment.decision = assess(facts, &mut assessment).unwrap_or_else(Decision::Skip);
+    assessment.summary.skip = compare_all(facts, &mut assessment).err().map(Box::new);
+    assessment.decision = assessment.summary.decision(facts.contested);
     assessment
 }
 
-/// Fills in the baseline and the findings, and returns the decision that follows from them.
-fn assess<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result<Decision, Problem> {
+/// Fills in the baseline, the findings and their summary.
+fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result<(), Problem> {
     check_can_be_served(facts)?;
     assessment.drop_unused_entries(facts.dependent);
-    let must_read_key = assessment.reconcile_digest_key(facts) == KeyCheck::MustBeRead;
+    assessment.summary.must_read_key = assessment.reconcile_digest_key(facts) == KeyCheck::MustBeRead;
 
-    let mut is_loading = false;
+    let Assessment { summary, baseline, findings, .. } = assessment;
+    let mut source_count = 0;
     for reference in &facts.dependent.references {
         let Some(watch) = reference.watch else { continue };
         let phase = facts.sources.phase(watch, reference.kind);
-        is_loading |= phase == Phase::Loading;
-        let lacks_key = must_read_key && reference.kind == SourceKind::Secret;
+        summary.is_loading |= phase == Phase::Loading;
+        let lacks_key = summary.must_read_key && reference.kind == SourceKind::Secret;
         if phase == Phase::Synced && !lacks_key {
-            Comparison::new(facts, reference, watch).run(&mut assessment.baseline, &mut assessment.findings)?;
+            Comparison::new(facts, reference, watch).run(baseline, findings, &mut source_count)?;
         } else {
-            assessment.findings.push(Finding::unknown(reference));
+            findings.push(Finding::unknown(reference));
         }
     }
-    if is_loading {
-        return Ok(Decision::WaitForSync);
-    }
 
-    let mut live_reads: Vec<_> = assessment.unverified_sources().map(LiveRead::Source).collect();
-    live_reads.extend(must_read_key.then_some(LiveRead::DigestKey));
-    if !live_reads.is_empty() {
-        return Ok(Decision::Verify(live_reads));
+    summary.save = need_to_save(baseline, facts.dependent);
+    for finding in findings {
+        summary.add(finding, baseline, facts.dependent);
     }
+    match summary.decision(facts.contested) {
+        Decision::WriteRecord | Decision::Bump | Decision::RefreshRecord => assessment.check_record_size(),
+        _ => Ok(()),
+    }
+}
 
-    let has_changes = assessment.changes().next().is_some();
-    let is_saved = is_saved(&assessment.baseline, facts.dependent);
-    if is_saved && !has_changes {
-        return Ok(Decision::UpToDate);
+/// Compares one source of one reference. Returns `None` if only [`decide`] can tell, as the reference is not adopted yet.
+pub fn compare_one<'r>(facts: &Facts<'_>, reference: &'r Reference, name: &Name) -> Option<Finding<'r>> {
+    let watch = reference.watch.filter(|watch| facts.sources.phase(*watch, reference.kind) == Phase::Synced)?;
+    let entry = facts.history.baseline.refs.get(&reference.id)?;
+    let (current, state) = Comparison::new(facts, reference, watch).of_one_source(entry, name);
+    Some(Finding { reference, name: name.clone(), current, state })
+}
+
+fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
+    if is_saved(baseline, dependent) {
+        return Save::NotNeeded;
     }
-    assessment.check_record_size()?;
-    // The baseline is saved before a bump starts to wait. Otherwise a restart during that wait would adopt the
-    // changed source, and the change would be lost.
-    Ok(if has_changes && (is_saved || facts.contested) { Decision::Bump } else { Decision::WriteRecord })
+    let references =
+        |record: &Record| record.refs.iter().map(|(id, entry)| (id.clone(), entry.since)).collect::<Vec<_>>();
+    let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
+        (stored.basis, &stored.key) == (baseline.basis, &baseline.key) && references(stored) == references(baseline)
+    });
+    if differs_only_in_digests { Save::Eventually } else { Save::Promptly }
 }
 
 /// Whether the dependent's annotation already holds this baseline. An empty baseline is not worth a write.
-pub fn is_saved(baseline: &Arc<Record>, dependent: &Dependent) -> bool {
+fn is_saved(baseline: &Arc<Record>, dependent: &Dependent) -> bool {
     baseline.refs.is_empty() || dependent.record.record() == Some(baseline)
 }
 
@@ -176,13 +197,6 @@ impl<'a> Assessment<'a> {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
         record
-    }
-
-    fn unverified_sources(&self) -> impl Iterator<Item = SourceId> {
-        let unverified = self.findings.iter().filter(|finding| finding.state == SourceState::Unverified);
-        unverified.filter_map(|Finding { reference, name, .. }| {
-            Some(SourceId { watch: reference.watch?, namespace: reference.namespace.clone(), name: name.clone() })
-        })
     }
 
     /// Drops the entries of references that the dependent no longer has.

@@ -67,6 +67,14 @@ impl Pending {
         Self { first_change: now, last_change: now, is_claimed: false }
     }
 
+    /// Starts a wait if there is none. With `has_changed`, the sources of a wait that is under way were not quiet.
+    pub fn note(wait: &mut Option<Self>, has_changed: bool, now: Instant) {
+        let pending = wait.get_or_insert(Self::since(now));
+        if has_changed {
+            pending.last_change = now;
+        }
+    }
+
     /// When the sources will have been quiet for long enough, or when `maxWait` runs out if that is sooner.
     pub fn quiet_at(self, dependent: &Dependent) -> Instant {
         let longest_wait = dependent.max_wait.max(dependent.quiet);

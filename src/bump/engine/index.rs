@@ -16,7 +16,7 @@ mod updates;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use self::tracked::Tracked;
+use self::tracked::{Context, Tracked};
 pub use self::{
     jobs::{NotStored, Response, Step},
     status::DependentStatus,
@@ -131,21 +131,25 @@ impl Index {
         }
     }
 
-    /// Decides afresh about one dependent, and moves it to its place in the queue.
+    /// Compares all of a dependent's sources afresh, and moves it to its place in the queue.
     fn reassess(&mut self, key: &DependentKey, now: Instant) {
         let is_selected = self.is_selected(&key.namespace);
         let Some(tracked) = self.dependents.get_mut(key) else { return };
         if !is_selected {
             tracked.deselect();
-            self.queue.schedule(key, None);
-            return;
+            return self.reschedule(key, now);
         }
-        let (decision, new_problems) = tracked.reassess(&self.watch_plan, key, &self.sources, now);
-        self.queue.schedule(key, tracked.queue_entry(&decision, self.queue.pace(key), now));
-        for problem in new_problems {
+        for problem in tracked.reassess(Context { watch_plan: &self.watch_plan, key, sources: &self.sources, now }) {
             let dependent = tracked.object_ref(&self.watch_plan, key);
             self.notices.push(Notice::Problem { key: key.clone(), dependent, problem });
         }
+        self.reschedule(key, now);
+    }
+
+    /// Moves a dependent to the place in the queue that follows from the last decision about it.
+    fn reschedule(&mut self, key: &DependentKey, now: Instant) {
+        let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace));
+        self.queue.schedule(key, tracked.and_then(|tracked| tracked.queue_entry(self.queue.pace(key), now)));
     }
 
     fn reassess_all(&mut self, keys: impl IntoIterator<Item = DependentKey>, now: Instant) {

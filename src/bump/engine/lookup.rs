@@ -1,26 +1,35 @@
 //! The lookup from a source to the dependents that refer to it.
 //!
-//! With it, a change costs work in proportion to the source's dependents, and not to all dependents.
+//! With it, a change costs work in proportion to the references to that source, and not to all dependents or to
+//! all of their references.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     base::object::Name,
     bump::model::{dependent::DependentKey, reference::Reference},
 };
 
-/// The edges are sorted by their source, so the dependents of one source are next to each other.
+/// The edges are sorted by their source, so the references to one source are next to each other.
 #[derive(Default)]
 pub struct Lookup(BTreeSet<Edge>);
 
-/// Says that a dependent refers to a source.
+/// One reference of one dependent.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Referrer {
+    pub dependent: Arc<DependentKey>,
+    /// The position among the dependent's references.
+    pub reference: usize,
+}
+
+/// Says that a reference leads to a source.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Edge {
     watch: usize,
     namespace: Name,
     /// This is `None` for a pattern or a selector, which may match any name.
     name: Option<Name>,
-    dependent: DependentKey,
+    referrer: Referrer,
 }
 
 impl Lookup {
@@ -34,38 +43,41 @@ impl Lookup {
         }
     }
 
-    /// The dependents that refer to this source by its name.
-    pub fn by_name(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &DependentKey> {
-        self.dependents(watch, namespace.into(), Some(name.into()))
+    /// The references that name this source.
+    pub fn by_name(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &Referrer> {
+        self.referrers(watch, namespace.into(), Some(name.into()))
     }
 
-    /// The dependents that have a pattern or a selector for this namespace. The caller checks whether it matches.
-    pub fn by_pattern(&self, watch: usize, namespace: &str) -> impl Iterator<Item = &DependentKey> {
-        self.dependents(watch, namespace.into(), None)
+    /// The patterns and selectors for this namespace. The caller checks whether they match.
+    pub fn by_pattern(&self, watch: usize, namespace: &str) -> impl Iterator<Item = &Referrer> {
+        self.referrers(watch, namespace.into(), None)
     }
 
     /// The dependents that refer to any source of this watch.
     pub fn by_watch(&self, watch: usize) -> BTreeSet<DependentKey> {
-        let edges = self.0.range(Edge { watch, ..Edge::default() }..);
-        edges.take_while(|edge| edge.watch == watch).map(|edge| edge.dependent.clone()).collect()
+        let edges = self.0.range(Edge { watch, ..Edge::default() }..).take_while(|edge| edge.watch == watch);
+        let mut dependents = BTreeSet::new();
+        // Unlike `collect`, this never holds a dependent once for each of its references.
+        dependents.extend(edges.map(|edge| DependentKey::clone(&edge.referrer.dependent)));
+        dependents
     }
 
-    fn dependents(&self, watch: usize, namespace: Name, name: Option<Name>) -> impl Iterator<Item = &DependentKey> {
-        let first =
-            Edge { watch, namespace: namespace.clone(), name: name.clone(), dependent: DependentKey::default() };
+    fn referrers(&self, watch: usize, namespace: Name, name: Option<Name>) -> impl Iterator<Item = &Referrer> {
+        let first = Edge { watch, namespace: namespace.clone(), name: name.clone(), referrer: Referrer::default() };
         let is_same_source =
             move |edge: &&Edge| edge.watch == watch && edge.namespace == namespace && edge.name == name;
-        self.0.range(first..).take_while(is_same_source).map(|edge| &edge.dependent)
+        self.0.range(first..).take_while(is_same_source).map(|edge| &edge.referrer)
     }
 }
 
 fn edges(dependent: &DependentKey, references: &[Reference]) -> impl Iterator<Item = Edge> {
-    references.iter().filter_map(|reference| {
+    let dependent = Arc::new(dependent.clone());
+    references.iter().enumerate().filter_map(move |(position, reference)| {
         Some(Edge {
             watch: reference.watch?,
             namespace: reference.namespace.clone(),
             name: reference.name_match.name().cloned(),
-            dependent: dependent.clone(),
+            referrer: Referrer { dependent: dependent.clone(), reference: position },
         })
     })
 }

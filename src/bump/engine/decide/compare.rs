@@ -4,7 +4,10 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use super::Facts;
 use crate::{
-    base::object::{Name, SourceKind, Version},
+    base::{
+        digest::Digest,
+        object::{Name, SourceKind, Version},
+    },
     bump::{
         engine::store::{CachedSource, Previous, Store},
         model::{
@@ -68,10 +71,21 @@ impl<'a> Finding<'a> {
     }
 
     /// Enters the source's current digest in a record.
-    pub(super) fn write_to(&self, record: &mut Record) {
+    pub fn write_to(&self, record: &mut Record) {
         if let Some(entry) = record.refs.get_mut(&self.reference.id) {
             entry.set(self.member(), self.current);
         }
+    }
+
+    /// The digest that a record holds for this source.
+    pub(super) fn recorded_in(&self, record: &Record) -> Option<Digest> {
+        Some(record.refs.get(&self.reference.id)?.get(self.member())?.digest)
+    }
+
+    /// Whether the source is a deleted member of an entry that may now remember more of those than [`MAX_DEPARTED`].
+    pub fn may_be_forgotten(&self, baseline: &Record) -> bool {
+        let entry = baseline.refs.get(&self.reference.id);
+        self.current.is_none() && entry.is_some_and(|entry| entry.members.len() > MAX_DEPARTED)
     }
 
     fn member(&self) -> Option<&Name> {
@@ -96,13 +110,21 @@ impl<'f, 'a> Comparison<'f, 'a> {
         Self { facts, reference, store: &facts.sources.stores[watch] }
     }
 
-    /// Adds a finding for each source, and enters in the baseline whatever needs no bump.
-    pub fn run(&self, baseline: &mut Arc<Record>, findings: &mut Vec<Finding<'a>>) -> Result<(), Problem> {
+    /// Adds a finding for each source, and enters in the baseline whatever needs no bump. `source_count` counts
+    /// the sources of all the dependent's references.
+    pub fn run(
+        &self,
+        baseline: &mut Arc<Record>,
+        findings: &mut Vec<Finding<'a>>,
+        source_count: &mut usize,
+    ) -> Result<(), Problem> {
         let reference = self.reference;
         let mut names = self.matching_names();
-        let counted_so_far = findings.iter().filter(|it| it.current.is_some() || it.member().is_none()).count();
-        let existing = names.iter().filter(|name| self.source(name).is_some()).count();
-        if counted_so_far + existing > MAX_SOURCES {
+        *source_count += match reference.name_match.name() {
+            Some(_) => 1,
+            None => names.iter().filter(|name| self.source(name).is_some()).count(),
+        };
+        if *source_count > MAX_SOURCES {
             return Err(Problem::too_many_sources());
         }
 
@@ -123,6 +145,12 @@ impl<'f, 'a> Comparison<'f, 'a> {
             finding.write_to(Arc::make_mut(baseline));
         }
         Ok(())
+    }
+
+    /// Returns the source's digest and state. Unlike [`Self::run`], it checks no limit.
+    pub fn of_one_source(&self, entry: &Entry, name: &Name) -> (Option<VersionedDigest>, SourceState) {
+        let current = self.current_digest(name);
+        (current, self.compare(entry, name, current, false))
     }
 
     /// Compares one source with what the record says of it. `forget` is whether the record must drop it if it is deleted.

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Index, Notice, Write};
+use super::{Index, Notice, Write, tracked::Context};
 use crate::{
     base::{
         digest::DigestKey,
@@ -20,7 +20,6 @@ use crate::{
         engine::{
             decide::{Decision, LiveRead},
             freshness::{SeenIn, Tick},
-            gate::Gate,
             patch::Patch,
             queue::{Job, Lane, Turn},
             store::SourceId,
@@ -82,23 +81,28 @@ impl Index {
     }
 
     /// Asks `decide` and `gate` again, so that every write rests on the latest that is known.
-    pub fn next_step(&self, Job { key, .. }: &Job, now: Instant, wall_time: Timestamp) -> Step {
+    pub fn next_step(&mut self, Job { key, .. }: &Job, now: Instant, wall_time: Timestamp) -> Step {
         let Some(tracked) = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace)) else {
             return Step::Done;
         };
+        let decision = tracked.decision(now);
+        if let Decision::Verify(read) = decision {
+            return Step::Verify(read);
+        }
+        if !tracked.may_write(self.queue.pace(key), now) {
+            return Step::Done;
+        }
+
+        // That decision may rest on comparisons of single sources. A write rests on all of them, and on the limits.
+        let assessment = tracked.assess(Context { watch_plan: &self.watch_plan, key, sources: &self.sources, now });
+        if assessment.decision != decision {
+            self.reassess(key, now);
+            return Step::Done;
+        }
         let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
-        let assessment = tracked.assess(&self.watch_plan, key, &self.sources, now);
-        // A bump that became owed during the job has not waited its turn yet. It goes back to the queue.
-        let is_claimed = tracked.pending.is_some_and(|pending| pending.is_claimed);
-        let patch = match &assessment.decision {
-            Decision::Verify(reads) => return reads.first().cloned().map_or(Step::Done, Step::Verify),
-            Decision::Bump if is_claimed && tracked.gate(self.queue.pace(key), now) == Gate::Open => {
-                Patch::bump(rule, dependent, &key.namespace, &assessment, wall_time)
-            }
-            Decision::WriteRecord if !tracked.is_contested(now) => {
-                Patch::record_only(rule, dependent, &assessment.baseline)
-            }
-            _ => return Step::Done,
+        let patch = match decision {
+            Decision::Bump => Patch::bump(rule, dependent, &key.namespace, &assessment, wall_time),
+            _ => Patch::record_only(rule, dependent, &assessment.baseline),
         };
         let first_change = tracked.pending.map(|pending| pending.first_change);
         Step::Write(Box::new(Write { dependent: tracked.object_ref(&self.watch_plan, key), patch, first_change }))
@@ -121,7 +125,7 @@ impl Index {
             // Even if the source is as it was, the read proves to all of its dependents that the cache is current.
             Response::Source(id, object) => {
                 self.put_source(id.watch, &object, true, seen_in, now);
-                self.reassess_all(self.dependents_of(id.watch, &id.namespace, &id.name), now);
+                self.reassess_source(id.watch, &id.namespace, &id.name, now);
             }
             Response::SourceAbsent(id, version) => {
                 self.sources.stores[id.watch].put(
@@ -132,7 +136,7 @@ impl Index {
                     seen_in,
                     self.clock.advance(),
                 );
-                self.reassess_all(self.dependents_of(id.watch, &id.namespace, &id.name), now);
+                self.reassess_source(id.watch, &id.namespace, &id.name, now);
             }
             Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_tick, now),
             Response::Patched(write, reply) => return self.patched(key, write, &reply, seen_in, now),
@@ -140,6 +144,7 @@ impl Index {
                 if let Some(tracked) = self.dependents.get_mut(key) {
                     tracked.pretend_written(&write.patch, self.clock.advance());
                 }
+                self.reassess(key, now);
                 self.notices.push(Notice::WouldWrite { key: key.clone(), write });
             }
             Response::Failed(unconfirmed) => self.failed(key, unconfirmed),
@@ -152,7 +157,7 @@ impl Index {
         if let Some(tracked) = self.dependents.get_mut(&job.key) {
             tracked.end_job();
         }
-        self.reassess(&job.key, now);
+        self.reschedule(&job.key, now);
     }
 
     fn patched(
@@ -196,8 +201,9 @@ impl Index {
         if patch.is_bump()
             && counter == patch.record.count
             && let Some(tracked) = self.dependents.get_mut(key)
+            && tracked.history.take_if_newer(&patch.record, self.clock.advance())
         {
-            tracked.history.take_if_newer(&patch.record, self.clock.advance());
+            self.reassess(key, now);
         }
     }
 

@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use super::{Index, tracked::Tracked};
+use super::{
+    Index,
+    tracked::{Context, Tracked},
+};
 use crate::{
     base::object::{ObjectRef, SourceKind},
     bump::{
@@ -34,7 +37,8 @@ impl<'a> DependentStatus<'a> {
 
     /// Says whether a bump is owed, and why.
     pub fn assess(self, now: Instant) -> Assessment<'a> {
-        self.tracked.assess(&self.index.watch_plan, self.key, &self.index.sources, now)
+        let Index { watch_plan, sources, .. } = self.index;
+        self.tracked.assess(Context { watch_plan, key: self.key, sources, now })
     }
 
     /// Says whether the bump that is owed may go now. If none is owed, it answers for a change that is seen now.
@@ -53,7 +57,7 @@ impl<'a> DependentStatus<'a> {
 
     /// How many of the sources that the dependent names do not exist.
     pub fn missing_sources(self) -> usize {
-        self.tracked.missing_sources
+        self.tracked.summary.missing_sources()
     }
 }
 

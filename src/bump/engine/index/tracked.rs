@@ -1,13 +1,13 @@
 //! The index's entry for one dependent, which turns each decision about it into a place in the queue.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use crate::{
-    base::{digest::Digest, object::ObjectRef},
+    base::object::{Name, ObjectRef},
     bump::{
         engine::{
             contest::{Contest, is_from_other_bumper},
-            decide::{Assessment, Decision, Facts, decide, is_saved},
+            decide::{Assessment, Decision, Facts, Save, SourceState, Summary, compare_one, decide},
             freshness::{Freshness, SeenIn, Tick},
             gate::{Gate, Pace, Pending, gate},
             history::History,
@@ -24,16 +24,24 @@ use crate::{
     },
 };
 
+/// What a decision about a dependent needs from outside its own entry.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub watch_plan: &'a WatchPlan,
+    pub key: &'a DependentKey,
+    pub sources: &'a Sources,
+    pub now: Instant,
+}
+
 pub struct Tracked {
     pub dependent: Dependent,
     pub history: History,
     pub freshness: Freshness,
     /// This is set while a bump is owed.
     pub pending: Option<Pending>,
-    /// A digest of the changes that are owed. The sources are quiet for as long as it stays the same.
-    changes: Option<Digest>,
-    /// How many of the sources that the dependent names do not exist.
-    pub missing_sources: usize,
+    /// This is set while the record lacks changes that need no bump. Their write waits for quiet, as a bump does.
+    pending_refresh: Option<Pending>,
+    pub summary: Summary,
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
     /// The last patch that got no clear answer, and so may have been stored.
@@ -52,8 +60,8 @@ impl Tracked {
             dependent,
             freshness,
             pending: None,
-            changes: None,
-            missing_sources: 0,
+            pending_refresh: None,
+            summary: Summary::default(),
             is_retrying: false,
             unconfirmed: None,
             contest: None,
@@ -70,6 +78,7 @@ impl Tracked {
             if is_from_other_bumper(&self.history.baseline, &old_baseline, &new) {
                 self.contest = Some(Contest::next(self.contest, now));
             }
+            self.pending_refresh = None;
             // A new count means that a bump has delivered what was pending. Any change since then starts a new wait.
             if new_record.map(|record| record.count) != old_record.map(|record| record.count) {
                 self.pending = None;
@@ -81,6 +90,12 @@ impl Tracked {
             if is_removed_or_rewound {
                 self.contest = Some(Contest::next(self.contest, now));
             }
+        }
+        // Keeping an equal record only once saves a good part of the index's memory.
+        if let StoredRecord::Record(record) = &mut new.record
+            && *record == self.history.baseline
+        {
+            *record = self.history.baseline.clone();
         }
         self.history.advance(&self.dependent, &new, seen_in);
         self.dependent = new;
@@ -117,21 +132,13 @@ impl Tracked {
         self.contest.is_some_and(|contest| now < contest.restore_at)
     }
 
-    pub fn assess<'a>(
-        &'a self,
-        watch_plan: &'a WatchPlan,
-        key: &DependentKey,
-        sources: &'a Sources,
-        now: Instant,
-    ) -> Assessment<'a> {
-        decide(&Facts {
-            rule: watch_plan.rule(key.target),
-            dependent: &self.dependent,
-            history: &self.history,
-            sources,
-            ordered_versions: watch_plan.config.ordered_versions,
-            contested: self.is_contested(now),
-        })
+    pub fn assess<'a>(&'a self, context: Context<'a>) -> Assessment<'a> {
+        decide(&self.facts(context))
+    }
+
+    /// The decision that follows from the latest comparisons.
+    pub fn decision(&self, now: Instant) -> Decision {
+        self.summary.decision(self.is_contested(now))
     }
 
     /// The gate's answer for the bump that is owed. If none is, it is the answer for a change that is seen now.
@@ -139,47 +146,75 @@ impl Tracked {
         gate(&self.dependent, self.pending.unwrap_or(Pending::since(now)), pace, now)
     }
 
-    /// Decides afresh, and remembers the result. Returns the decision, and the problems that were not yet reported.
-    pub fn reassess(
-        &mut self,
-        watch_plan: &WatchPlan,
-        key: &DependentKey,
-        sources: &Sources,
-        now: Instant,
-    ) -> (Decision, Vec<Problem>) {
-        let assessment = self.assess(watch_plan, key, sources, now);
-        let (changes, missing_sources) = (digest_of_changes(&assessment), assessment.missing().count());
+    /// Compares all sources afresh, and remembers the result. Returns the problems that were not yet reported.
+    pub fn reassess(&mut self, context: Context<'_>) -> Vec<Problem> {
+        let assessment = self.assess(context);
         let problems = self.problems(&assessment);
-        let Assessment { decision, baseline, .. } = assessment;
+        let Assessment { summary, baseline, .. } = assessment;
+        let progress = Progress {
+            owes_more: !summary.has_same_changes(&self.summary),
+            records_more: !Arc::ptr_eq(&baseline, &self.history.baseline),
+        };
 
+        self.summary = summary;
         self.history.baseline = baseline;
         self.history.is_handling_watch_event = false;
         if let Some(record) = self.dependent.record.record() {
             self.history.forget_arrived(record);
         }
-        self.missing_sources = missing_sources;
-        self.update_pending(&decision, changes, now);
+        self.update_waits(progress, context.now);
 
         let unreported = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
         self.reported = problems;
-        (decision, unreported)
+        unreported
     }
 
-    /// The lane in which a decision puts the dependent, and when it is due there.
-    pub fn queue_entry(&self, decision: &Decision, pace: Pace, now: Instant) -> Option<(Lane, Instant)> {
+    /// Compares one source of the reference at this position afresh. Returns `None` if that takes [`Self::reassess`].
+    ///
+    /// The limits on a dependent are not checked here. The full comparison that comes before each write does that.
+    pub fn reassess_source(&mut self, context: Context<'_>, position: usize, name: &Name) -> Option<()> {
+        let reference = self.dependent.references.get(position).filter(|_| self.summary.is_complete())?;
+        let finding = compare_one(&self.facts(context), reference, name)?;
+        let is_record_only = matches!(finding.state, SourceState::RecordOnly(_));
+        if is_record_only {
+            finding.write_to(Arc::make_mut(&mut self.history.baseline));
+        }
+        let records_more = is_record_only || finding.may_be_forgotten(&self.history.baseline);
+        if records_more {
+            self.summary.save = self.summary.save.max(Save::Eventually);
+        }
+        let owes_more = self.summary.add(&finding, &self.history.baseline, &self.dependent);
+        self.update_waits(Progress { owes_more, records_more }, context.now);
+        Some(())
+    }
+
+    /// The lane in which the latest decision puts the dependent, and when it is due there.
+    pub fn queue_entry(&self, pace: Pace, now: Instant) -> Option<(Lane, Instant)> {
         let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
-        match (decision, self.pending) {
+        match (self.decision(now), self.pending) {
             (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync, _) | (Decision::Bump, None) => None,
             (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
             (Decision::WriteRecord, None) => Some((Lane::RecordOnly, restore_at)),
             (Decision::WriteRecord, Some(_)) => Some((Lane::BeforeBump, restore_at)),
+            (Decision::RefreshRecord, _) => self
+                .pending_refresh
+                .map(|refresh| (Lane::RecordOnly, refresh.quiet_at(&self.dependent).max(restore_at))),
             (Decision::Bump, Some(pending)) => match self.gate(pace, now) {
                 // The queue applies the pace itself, in the order in which the dependents became quiet.
                 Gate::Open | Gate::Delayed { .. } => Some((Lane::Bump, pending.quiet_at(&self.dependent))),
-                Gate::Held(_) if is_saved(&self.history.baseline, &self.dependent) => None,
                 // The bump would have restored a contested record. As it is held, the record needs a write of its own.
-                Gate::Held(_) => Some((Lane::BeforeBump, restore_at)),
+                Gate::Held(_) => (self.summary.save == Save::Promptly).then_some((Lane::BeforeBump, restore_at)),
             },
+        }
+    }
+
+    /// Whether the write that the latest decision calls for may be sent now, by the job that has claimed the dependent.
+    pub fn may_write(&self, pace: Pace, now: Instant) -> bool {
+        if self.decision(now) == Decision::Bump {
+            // A bump that became owed during the job has not waited its turn yet. It goes back to the queue.
+            self.pending.is_some_and(|pending| pending.is_claimed) && self.gate(pace, now) == Gate::Open
+        } else {
+            self.queue_entry(pace, now).is_some_and(|(_, due)| due <= now)
         }
     }
 
@@ -195,6 +230,7 @@ impl Tracked {
     pub fn deselect(&mut self) {
         self.history.is_handling_watch_event = false;
         self.pending = None;
+        self.pending_refresh = None;
     }
 
     /// Makes the next assessment report the standing problems again. Returns whether there are any.
@@ -202,18 +238,28 @@ impl Tracked {
         !std::mem::take(&mut self.reported).is_empty()
     }
 
-    fn update_pending(&mut self, decision: &Decision, changes: Option<Digest>, now: Instant) {
-        match (decision, changes) {
+    fn facts<'a>(&'a self, Context { watch_plan, key, sources, now }: Context<'a>) -> Facts<'a> {
+        Facts {
+            rule: watch_plan.rule(key.target),
+            dependent: &self.dependent,
+            history: &self.history,
+            sources,
+            ordered_versions: watch_plan.config.ordered_versions,
+            contested: self.is_contested(now),
+        }
+    }
+
+    /// Starts, prolongs or ends the waits for quiet, after the summary has changed.
+    fn update_waits(&mut self, progress: Progress, now: Instant) {
+        match (self.decision(now), self.summary.has_changes()) {
             // The live read may yet show a change, so a wait that has begun goes on.
-            (Decision::Verify(_), None) => {}
-            (Decision::Skip(_), _) | (_, None) => self.pending = None,
-            (_, Some(_)) => {
-                let pending = self.pending.get_or_insert(Pending::since(now));
-                if changes != self.changes {
-                    pending.last_change = now;
-                }
-                self.changes = changes;
-            }
+            (Decision::Verify(_), false) => {}
+            (Decision::Skip(_), _) | (_, false) => self.pending = None,
+            (_, true) => Pending::note(&mut self.pending, progress.owes_more, now),
+        }
+        match self.summary.save {
+            Save::Eventually => Pending::note(&mut self.pending_refresh, progress.records_more, now),
+            Save::NotNeeded | Save::Promptly => self.pending_refresh = None,
         }
     }
 
@@ -235,12 +281,11 @@ impl Tracked {
     }
 }
 
-/// Returns `None` if no source has changed.
-fn digest_of_changes(assessment: &Assessment<'_>) -> Option<Digest> {
-    assessment.changes().next()?;
-    let parts = assessment.changes().flat_map(|change| {
-        let content = change.current.as_ref().map_or(&[][..], |current| current.digest.as_ref());
-        [change.name.as_bytes(), content]
-    });
-    Some(Digest::of(parts))
+/// What a comparison found that the one before it had not.
+#[derive(Clone, Copy)]
+struct Progress {
+    /// The changes for which a bump is owed are not the same as before.
+    owes_more: bool,
+    /// The baseline has taken in a change that needs no bump.
+    records_more: bool,
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::{Index, Notice, WatchId, tracked::Tracked};
+use super::{
+    Index, Notice, WatchId,
+    tracked::{Context, Tracked},
+};
 use crate::{
     base::{
         digest::DigestKey,
@@ -11,11 +14,11 @@ use crate::{
     bump::{
         engine::{
             freshness::{SeenIn, Tick},
+            lookup::Referrer,
             store::{CachedKey, Phase, Store},
         },
         model::{
             dependent::{Dependent, DependentKey},
-            reference::Reference,
             source::Source,
             watch_plan::Target,
         },
@@ -76,7 +79,7 @@ impl Index {
         }
     }
 
-    /// Caches a source. If it has changed, this looks up its dependents and decides afresh about each.
+    /// Caches a source. If it has changed, this decides afresh about each of its dependents.
     pub(super) fn put_source(&mut self, watch: usize, object: &Object, exists: bool, seen_in: SeenIn, now: Instant) {
         let (namespace, name, version) = (object.namespace(), object.name(), object.version());
         let (kind, content) = (self.watch_plan.sources[watch].kind, self.watch_plan.sources[watch].content);
@@ -96,20 +99,36 @@ impl Index {
         if content_digest(store) != old_digest && !is_reported {
             self.report_change(kind, object);
         }
-        self.reassess_all(self.dependents_of(watch, namespace, name), now);
+        self.reassess_source(watch, namespace, name, now);
     }
 
-    /// Looks up the dependents that refer to a source of this watch, by its name or by a pattern or a selector.
-    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
-        let covers_source = |reference: &Reference| {
-            reference.watch == Some(watch) && *reference.namespace == *namespace && reference.covers(name)
-        };
-        let has_matching_pattern = |key: &&DependentKey| {
-            self.dependents.get(key).is_some_and(|tracked| tracked.dependent.references.iter().any(covers_source))
+    /// Compares one source again for each reference to it, and moves those dependents to their places in the queue.
+    pub(super) fn reassess_source(&mut self, watch: usize, namespace: &str, name: &str, now: Instant) {
+        let name = Name::from(name);
+        for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
+            let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
+            let context = Context { watch_plan: &self.watch_plan, key: &key, sources: &self.sources, now };
+            match tracked.reassess_source(context, reference, &name) {
+                Some(()) => self.reschedule(&key, now),
+                None => self.reassess(&key, now),
+            }
+        }
+    }
+
+    /// Looks up the references to a source of this watch, by its name or by a pattern or a selector.
+    fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
+        let matches = |Referrer { dependent, reference }: &&Referrer| {
+            let tracked = self.dependents.get(&**dependent);
+            tracked.and_then(|it| it.dependent.references.get(*reference)).is_some_and(|pattern| pattern.covers(name))
         };
         let by_name = self.lookup.by_name(watch, namespace, name);
-        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(has_matching_pattern);
-        by_name.chain(by_pattern).filter(|key| self.is_selected(&key.namespace)).cloned().collect()
+        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(matches);
+        by_name.chain(by_pattern).filter(|it| self.is_selected(&it.dependent.namespace)).cloned().collect()
+    }
+
+    /// The dependents that refer to a source of this watch.
+    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
+        self.references_to(watch, namespace, name).iter().map(|it| DependentKey::clone(&it.dependent)).collect()
     }
 
     fn report_change(&mut self, kind: SourceKind, source: &Object) {

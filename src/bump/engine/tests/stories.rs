@@ -253,3 +253,43 @@ fn a_forged_basis_that_cannot_grow_starts_no_loop() {
     replica.settle(&mut server);
     assert_eq!((server.counter("app"), server.writes), (1, 2));
 }
+
+#[test]
+fn edits_of_an_ignored_source_are_recorded_once_they_are_quiet() {
+    let (mut server, mut replica) = adopted(&rule("quiet: 2s, maxWait: 30s"));
+    server.annotate(SOURCES, "cm", "bumper.dev/ignore", "true");
+    for value in 2..42 {
+        server.set("cm", &value.to_string());
+        replica.run(&mut server, 1);
+    }
+    assert_eq!(server.writes, 2, "the adoption, and one write when maxWait ran out");
+    replica.settle(&mut server);
+    server.annotate(SOURCES, "cm", "bumper.dev/ignore", Value::Null);
+    Replica::start(&rule(""), &server).settle(&mut server);
+    assert_eq!((server.counter("app"), server.writes), (0, 3));
+}
+
+#[test]
+fn edits_of_an_ignored_source_add_no_write_to_a_bump_that_waits() {
+    let (mut server, mut replica) = adopted(&rule("quiet: 20s"));
+    server.annotate(SOURCES, "cm", "bumper.dev/ignore", "true");
+    server.set("other", "1");
+    for value in 2..12 {
+        server.set("cm", &value.to_string());
+        replica.run(&mut server, 1);
+    }
+    replica.settle(&mut server);
+    assert_eq!((server.counter("app"), server.writes), (1, 2));
+}
+
+#[test]
+fn a_change_back_to_what_the_record_still_says_survives_a_crash() {
+    let (mut server, mut replica) = adopted(&rule("quiet: 1m"));
+    server.annotate(SOURCES, "cm", "bumper.dev/ignore", "true");
+    server.set("cm", "2");
+    server.annotate(SOURCES, "cm", "bumper.dev/ignore", Value::Null);
+    server.set("cm", "1");
+    replica.run(&mut server, 1);
+    Replica::start(&rule(""), &server).settle(&mut server);
+    assert_eq!(server.counter("app"), 1);
+}

@@ -1,0 +1,116 @@
+//! What a dependent's findings add up to. The decision follows from this alone.
+//!
+//! The index keeps a summary for each dependent. When one source changes, it replaces that source's finding, and so
+//! need not compare the dependent's other sources again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Decision, Finding, LiveRead, SourceState};
+use crate::{
+    base::{digest::Digest, object::Name},
+    bump::{
+        engine::store::SourceId,
+        model::{dependent::Dependent, problem::Problem, record::Record},
+    },
+};
+
+/// The id of a reference, and the name of one of its sources.
+type FindingId = (Name, Name);
+
+#[derive(Default)]
+pub struct Summary {
+    /// The problem for which the dependent cannot be served at all.
+    pub(super) skip: Option<Box<Problem>>,
+    pub(super) is_loading: bool,
+    pub(super) must_read_key: bool,
+    pub save: Save,
+    /// The sources for which a bump is owed, each with its digest or `None` if it is deleted.
+    changed: BTreeMap<FindingId, Option<Digest>>,
+    unverified: BTreeMap<FindingId, SourceId>,
+    /// The ids of the references whose source does not exist.
+    missing: BTreeSet<Name>,
+}
+
+/// Whether the baseline has to be written to the dependent's annotation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Save {
+    /// The annotation holds it already.
+    #[default]
+    NotNeeded,
+    /// The annotation lacks only changes that need no bump.
+    Eventually,
+    /// If bumper restarted now, it could take a change for the baseline, and so miss it.
+    Promptly,
+}
+
+impl Summary {
+    /// `contested` is whether another writer keeps removing the record. A bump then does not wait for it to be restored.
+    pub fn decision(&self, contested: bool) -> Decision {
+        if let Some(problem) = &self.skip {
+            return Decision::Skip(Problem::clone(problem));
+        }
+        if self.is_loading {
+            return Decision::WaitForSync;
+        }
+        if let Some(source) = self.unverified.values().next() {
+            return Decision::Verify(LiveRead::Source(source.clone()));
+        }
+        if self.must_read_key {
+            return Decision::Verify(LiveRead::DigestKey);
+        }
+        match (self.has_changes(), self.save) {
+            (true, Save::Promptly) if contested => Decision::Bump,
+            (_, Save::Promptly) => Decision::WriteRecord,
+            (true, _) => Decision::Bump,
+            (false, Save::Eventually) => Decision::RefreshRecord,
+            (false, Save::NotNeeded) => Decision::UpToDate,
+        }
+    }
+
+    /// Adds a finding, in place of any earlier one for the same source. Returns whether that alters what is owed.
+    pub fn add(&mut self, finding: &Finding<'_>, baseline: &Record, dependent: &Dependent) -> bool {
+        let (reference, name) = (finding.reference, &finding.name);
+        let id = (reference.id.clone(), name.clone());
+        match reference.watch.filter(|_| finding.state == SourceState::Unverified) {
+            Some(watch) => {
+                let source = SourceId { watch, namespace: reference.namespace.clone(), name: name.clone() };
+                self.unverified.insert(id.clone(), source);
+            }
+            None => _ = self.unverified.remove(&id),
+        }
+        if finding.is_missing() {
+            self.missing.insert(reference.id.clone());
+        } else {
+            self.missing.remove(&reference.id);
+        }
+
+        if finding.state != SourceState::Changed {
+            return self.changed.remove(&id).is_some();
+        }
+        // The source may have changed back to what the annotation still says. After a restart, that would be no change.
+        let stored = dependent.record.record().and_then(|record| finding.recorded_in(record));
+        if stored != finding.recorded_in(baseline) {
+            self.save = Save::Promptly;
+        }
+        let digest = finding.current.map(|current| current.digest);
+        self.changed.insert(id, digest) != Some(digest)
+    }
+
+    /// Whether every source has been compared, so that the finding for one of them can be replaced by itself.
+    pub fn is_complete(&self) -> bool {
+        self.skip.is_none() && !self.is_loading && !self.must_read_key
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub fn has_same_changes(&self, other: &Self) -> bool {
+        self.changed == other.changed
+    }
+
+    /// How many of the sources that the dependent names do not exist.
+    pub fn missing_sources(&self) -> usize {
+        self.missing.len()
+    }
+}
