@@ -11,5 +11,6 @@ mod copying;
 mod faults;
 mod operations;
 mod support;
+mod tenants;
 mod upgrade;
 mod workloads;

@@ -27,6 +27,7 @@ mod remote;
 mod request;
 mod rights;
 mod setup;
+mod webhook;
 mod witness;
 pub mod workload;
 

@@ -104,7 +104,8 @@ pub fn outline(requests: &[Request]) -> Vec<String> {
 pub struct Filter {
     verb: &'static str,
     resource: &'static str,
-    object: Option<(String, String)>,
+    namespace: Option<String>,
+    name: Option<String>,
 }
 
 impl Filter {
@@ -112,16 +113,22 @@ impl Filter {
 
     /// Either may be `*`.
     pub const fn new(verb: &'static str, resource: &'static str) -> Self {
-        Self { verb, resource, object: None }
+        Self { verb, resource, namespace: None, name: None }
+    }
+
+    /// Narrows it to the requests for one namespace.
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
     }
 
     pub(super) fn named(self, namespace: &str, name: &str) -> Self {
-        Self { object: Some((namespace.to_owned(), name.to_owned())), ..self }
+        Self { name: Some(name.to_owned()), ..self.in_namespace(namespace) }
     }
 
     pub(super) fn matches(&self, request: &Request) -> bool {
         ["*", request.verb].contains(&self.verb)
             && ["*", &request.resource].contains(&self.resource)
-            && self.object.as_ref().is_none_or(|(ns, name)| *ns == request.namespace && *name == request.name)
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == request.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == request.name)
     }
 }

@@ -1,0 +1,3 @@
+//! One tenant cannot stop, slow or spy on another. A tenant may edit the objects of one namespace.
+
+mod bumps;
