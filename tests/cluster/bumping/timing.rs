@@ -70,3 +70,25 @@ fn adoption_does_not_wait_and_a_restart_during_the_wait_loses_nothing() {
 
     bumper.expect_counters(&[(&web, 1)]);
 }
+
+#[test]
+fn edits_of_an_ignored_source_are_recorded_in_one_write_once_it_is_quiet() {
+    let ns = Namespace::new();
+    let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
+    app.annotate("bumper.dev/ignore", "true");
+    web.annotate("bumper.dev/quiet", "1h");
+    let bumper = ns.bumper().start();
+    let adopted = web.wait_for_record();
+    bumper.proxy.forget();
+
+    for _ in 0..20 {
+        app.edit();
+    }
+    bumper.settle();
+    assert_eq!(outline(&bumper.proxy.requests(web.requests("*"))), [""; 0]);
+
+    web.annotate("bumper.dev/quiet", "0s");
+    wait_until("the record to be refreshed", || web.record().is_some_and(|record| record != adopted));
+    bumper.expect_counters(&[(&web, 0)]);
+    assert_eq!(outline(&bumper.proxy.requests(web.requests("*"))), ["patch 200"]);
+}
