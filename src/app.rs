@@ -1,28 +1,26 @@
 //! Starts the parts of the controller, connects them, and shuts them down in order.
 
+mod vitals;
+
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 
+use self::vitals::Vitals;
 use crate::{
-    bump::{Bumper, model::watch_plan::WatchPlan},
+    bump::{self, Bumper, model::watch_plan::WatchPlan},
     config::Config,
     context::Context,
-    copy::Copier,
+    copy::{Copier, model::owner::OwnerKind},
     k8s::{
-        ApiClient,
-        backoff::Backoff,
-        events,
-        health::Health,
-        lease::{Elector, Leadership},
-        limits::WritePermits,
+        ApiClient, backoff::Backoff, connect, events::Events, health::Health, lease::Leadership, limits::WritePermits,
+        open_files, repeats::Repeats,
     },
-    telemetry::{http, metrics::Metrics},
+    telemetry::metrics::Metrics,
 };
 
 /// A shutdown waits this long for the writes in flight. Together with releasing the Lease and `EVENTS_GRACE`, it
@@ -46,13 +44,28 @@ pub enum Error {
     Listen(SocketAddr, io::Error),
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
+    #[error("cannot start the thread for the Lease and the probes: {0}")]
+    Thread(io::Error),
+    #[error(transparent)]
+    Connect(#[from] connect::Error),
+    #[error(transparent)]
+    OpenFiles(#[from] open_files::Error),
+}
+
+/// Returns the number of watches that a config needs. Those that single Mirrors add are not known from the config.
+pub fn watch_count(config: &Config) -> usize {
+    let for_bumping = bump::queries(&WatchPlan::new(config.clone())).len();
+    let for_namespaces = usize::from(!config.copies.mirrors.is_empty());
+    for_bumping + OwnerKind::enabled(&config.copies).count() + config.copies.kinds().count() + for_namespaces
 }
 
 /// Runs the controller until the process receives SIGTERM or SIGINT.
 pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
     let Options { listen, namespace, leader_elect, dry_run, concurrency, backoff } = options;
     let stop = stop_on_signal().map_err(Error::Signals)?;
-    let listener = TcpListener::bind(listen).await.map_err(|error| Error::Listen(listen, error))?;
+    open_files::raise_limit(watch_count(&config))?;
+    let mut vitals = Vitals::start().map_err(Error::Thread)?;
+    let listener = vitals.listen(listen).map_err(|error| Error::Listen(listen, error))?;
     let rules = config.rules.iter().map(|rule| &*rule.name).collect::<Vec<_>>().join(", ");
     tracing::info!(version = env!("CARGO_PKG_VERSION"), rules, "starting");
     tracing::info!(address = %listener.local_addr().unwrap_or(listen), "listening");
@@ -67,25 +80,25 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     let client = if dry_run { client.read_only() } else { client };
 
     let identity = identity();
-    let (mut elector, leadership) = if leader_elect && !dry_run {
-        let (elector, leadership) = Elector::new(client.clone(), namespace.clone(), identity.clone());
-        (Some(elector), leadership)
+    let leadership = if leader_elect && !dry_run {
+        vitals.elect(&client, namespace.clone(), identity.clone())?
     } else {
-        (None, Leadership::uncontested())
+        Leadership::uncontested()
     };
     let scraped_leadership = leadership.clone();
     metrics.on_scrape(move |metrics| metrics.leader.set((scraped_leadership.is_held() && !dry_run).into()));
 
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
     let bump_permits = WritePermits::new(concurrency);
-    let (events, publisher) = events::channel(metrics.events_dropped.clone(), bump_permits.clone());
-    let publisher = (!dry_run).then(|| tokio::spawn(publisher.run(client.clone(), identity)));
+    let events = Events::new(&client, identity, metrics.events_dropped.clone(), bump_permits.clone());
+    let log_repeats = Repeats::default();
     let context = Context {
         client,
         namespace,
         metrics: metrics.clone(),
         health: health.clone(),
-        events,
+        events: events.clone(),
+        log_repeats: log_repeats.clone(),
         leadership,
         bump_permits,
         backoff,
@@ -95,30 +108,20 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
     let bumping = Bumper::start(context, WatchPlan::new(config), stop.clone());
     // The server starts last. Before every watch is registered, `/readyz` would report ready too early.
-    let _server = AbortOnDropHandle::new(tokio::spawn(http::serve(listener, metrics, health)));
+    vitals.serve(listener, metrics, health);
 
     let grace_period = async {
         stop.cancelled().await;
         tokio::time::sleep(WRITES_GRACE).await;
     };
-    // The election never ends by itself. It continues during the shutdown, so that the last writes hold the Lease.
-    let election = async {
-        match &mut elector {
-            Some(elector) => elector.run().await,
-            None => std::future::pending().await,
-        }
-    };
     tokio::select! {
         _ = futures::future::join(bumping, copying) => {}
         () = grace_period => tracing::warn!("gave up waiting for the writes in flight; the next run will check them"),
-        () = election => {}
     }
-    if let Some(elector) = elector {
-        elector.resign().await;
-    }
-    if let Some(publisher) = publisher {
-        _ = timeout(EVENTS_GRACE, publisher).await;
-    }
+    // The election has continued during the shutdown, so that the last writes held the Lease.
+    vitals.resign().await;
+    log_repeats.flush();
+    _ = timeout(EVENTS_GRACE, events.drain()).await;
     tracing::info!("stopped");
     Ok(())
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    k8s::{ApiClient, backoff::Backoff, events::Events, health::Health, lease::Leadership, limits::WritePermits},
+    k8s::{
+        ApiClient, backoff::Backoff, events::Events, health::Health, lease::Leadership, limits::WritePermits,
+        repeats::Repeats,
+    },
     telemetry::metrics::Metrics,
 };
 
@@ -15,6 +18,8 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub health: Health,
     pub events: Events,
+    /// Limits the log lines that a tenant can cause again and again.
+    pub log_repeats: Repeats,
     pub leadership: Leadership,
     /// The permits for bumps. Events wait while these are all in use.
     pub bump_permits: WritePermits,

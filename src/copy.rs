@@ -77,7 +77,10 @@ impl Copier {
         let (remotes, owners, wake, writing, owner_metrics) = Default::default();
         let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, owner_metrics });
         let (config, owner_metrics) = (copier.config.clone(), copier.owner_metrics.clone());
-        copier.context.metrics.on_scrape(move |metrics| report::publish(metrics, &config, &owner_metrics.lock()));
+        copier
+            .context
+            .metrics
+            .on_scrape_of(owner_metrics, move |metrics, owners| report::publish(metrics, &config, owners));
 
         let watches = copier.watch_owners(false);
         async move {

@@ -7,9 +7,12 @@ pub mod discovery;
 mod error;
 pub mod events;
 pub mod health;
+mod kind_gate;
 pub mod lease;
 pub mod limits;
 mod list_stream;
+pub mod open_files;
+pub mod repeats;
 pub mod watch;
 
 pub use self::{

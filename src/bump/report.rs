@@ -14,7 +14,11 @@ use super::{
     engine::index::{DependentStatus, Index, Notice, Write},
     model::{dependent::DependentKey, watch_plan::WatchPlan},
 };
-use crate::{base::object::ObjectRef, context::Context, k8s::Error};
+use crate::{
+    base::{names::clip, object::ObjectRef},
+    context::Context,
+    k8s::Error,
+};
 
 /// A dependent gets a Warning at this many failures in a row. Fewer are everyday contention.
 const FAILURES_BEFORE_WARNING: u32 = 5;
@@ -44,8 +48,8 @@ impl Reporter {
             }
         }
 
-        let (scraped_plan, scraped_index) = (watch_plan.clone(), index.clone());
-        metrics.on_scrape(move |metrics| gauges::publish(metrics, &scraped_plan, &scraped_index.lock()));
+        let scraped_plan = watch_plan.clone();
+        metrics.on_scrape_of(index.clone(), move |metrics, index| gauges::publish(metrics, &scraped_plan, index));
         Self {
             context: context.clone(),
             watch_plan: watch_plan.clone(),
@@ -55,7 +59,7 @@ impl Reporter {
     }
 
     pub fn notice(&self, notice: Notice) {
-        let Context { metrics, events, leadership, .. } = &self.context;
+        let Context { metrics, events, log_repeats, leadership, .. } = &self.context;
         match notice {
             Notice::SourceChanged { kind, source, dependents } => {
                 metrics.source_changes.with_label_values(&[kind.name()]).inc();
@@ -67,8 +71,11 @@ impl Reporter {
             }
             Notice::Problem { key, dependent, problem } if leadership.is_held() => {
                 let (rule, reason) = (self.rule_name(&key), problem.reason.name());
-                tracing::warn!(rule, %dependent, reason, "{}", problem.note);
-                events.warning(dependent, reason, &format!("Rule {rule}: {}", problem.note));
+                events.warning(dependent.clone(), reason, &format!("Rule {rule}: {}", problem.note));
+                let (rule, note) = (rule.to_owned(), clip(&problem.note, 1024));
+                log_repeats.report(&dependent.clone(), reason, move |series| {
+                    tracing::warn!(rule, %dependent, reason, count = series.map(|series| series.count), "{note}");
+                });
             }
             Notice::Problem { .. } => {}
             Notice::Written { key, write } => self.written(&key, &write),

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     base::object::{Name, Object, ObjectRef, SourceKind, Version},
     config::Copies,
+    context::Context,
     k8s::Error,
     telemetry::metrics::{Metrics, set},
 };
@@ -98,17 +99,23 @@ impl Reporter {
     /// Publishes one Event for each kind of write, however many copies were written, and a warning when the owner is
     /// unready for a new reason.
     pub fn announce(&mut self, before: &Object, summary: &Summary) {
-        let (owner, events) = (&self.owner, &self.copier.context.events);
+        let (owner, Context { events, log_repeats, .. }) = (&self.owner, &self.copier.context);
         for (reason, (first, count)) in std::mem::take(&mut self.unannounced) {
             let copies = if count == 1 { first.to_string() } else { format!("{first} and {} more", count - 1) };
-            tracing::info!(%owner, reason, copies, "copies written");
             events.normal(owner.clone(), reason, &copies);
+            let name = owner.to_string();
+            log_repeats.report(owner, reason, move |series| {
+                tracing::info!(owner = %name, reason, copies, count = series.map(|series| series.count), "copies written");
+            });
         }
         let Some(problem) = summary.unready_reason() else { return };
         let is_expected = matches!(problem.reason, "Syncing" | "Suspended");
         let is_new = ready_condition(before).is_none_or(|stored| stored["reason"] != problem.reason);
         if is_new && !is_expected {
-            tracing::warn!(%owner, reason = problem.reason, cause = problem.message, "not ready");
+            let (name, reason, cause) = (owner.to_string(), problem.reason, problem.message.clone());
+            log_repeats.report(owner, reason, move |series| {
+                tracing::warn!(owner = %name, reason, cause, count = series.map(|series| series.count), "not ready");
+            });
             events.warning(owner.clone(), problem.reason, &problem.message);
         }
     }

@@ -1,7 +1,7 @@
 //! Sends requests to one API server. Every request has a timeout and is counted in a metric. The client never
 //! retries: that is the caller's decision.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
 use hyper::{
@@ -17,8 +17,11 @@ use prometheus::IntCounterVec;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Error, list_stream::Splitter};
-use crate::base::object::{Kind, Name, Object, SourceKind, Version};
+use super::{Error, kind_gate::KindGate, list_stream::Splitter};
+use crate::base::{
+    object::{Kind, Name, Object, SourceKind, Version},
+    weak_map::WeakMap,
+};
 
 const FIELD_MANAGER: &str = "bumper";
 const PAGE_SIZE: u32 = 500;
@@ -26,6 +29,10 @@ const PAGE_SIZE: u32 = 500;
 #[derive(Clone)]
 pub struct ApiClient {
     client: kube::Client,
+    /// The settings that `client` was built from.
+    pub(super) config: Arc<kube::Config>,
+    /// What the watches of each kind share.
+    pub(super) kind_gates: Arc<WeakMap<Kind, KindGate>>,
     pub(super) timeout: Duration,
     /// Counts the requests by verb and status code.
     pub(super) requests: IntCounterVec,
@@ -109,8 +116,10 @@ pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T, Error> {
 }
 
 impl ApiClient {
-    pub(super) fn new(client: kube::Client, timeout: Duration, requests: IntCounterVec) -> Self {
-        Self { client, timeout, requests, read_only: false }
+    /// The client's connections are driven by the runtime that calls this, and by those that send through it.
+    pub(super) fn new(config: Arc<kube::Config>, timeout: Duration, requests: IntCounterVec) -> kube::Result<Self> {
+        let client = kube::Client::try_from(kube::Config::clone(&config))?;
+        Ok(Self { client, config, kind_gates: Arc::default(), timeout, requests, read_only: false })
     }
 
     /// Returns a client that refuses every write. A dry run uses it, so that a caller that forgets to check still

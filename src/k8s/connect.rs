@@ -76,11 +76,18 @@ pub fn client(mut config: kube::Config, timeout: Duration, requests: IntCounterV
     // kube would otherwise repeat a write by itself, without the fresh GET that must come before every retry.
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
-    let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.to_string()))?;
-    Ok(ApiClient::new(client, timeout, requests))
+    ApiClient::new(config.into(), timeout, requests).map_err(|error| Error::Client(error.to_string()))
 }
 
 impl ApiClient {
+    /// Builds a client like this one, for use on the current runtime. It shares no connection and no lock on the
+    /// credentials with this one, so it never waits for this one's thread.
+    pub fn independent(&self) -> Result<Self, Error> {
+        let other = Self::new(self.config.clone(), self.timeout, self.requests.clone());
+        let other = other.map_err(|error| Error::Client(error.to_string()))?;
+        Ok(if self.read_only { other.read_only() } else { other })
+    }
+
     /// Builds a client for another cluster. It shares this client's timeout, request metric and read-only mode.
     pub fn another(&self, config: kube::Config) -> Result<Self, Error> {
         let other = client(config, self.timeout, self.requests.clone())?;

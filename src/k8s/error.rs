@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use kube::core::Status;
+use rustix::io::Errno;
 
 use crate::base::names::clip;
 
@@ -23,6 +24,8 @@ pub enum Error {
     Timeout(Duration),
     #[error("cannot reach the API server: {0}; check its address and the network")]
     Network(String),
+    #[error("cannot open a connection, because too many files are open; raise the limit on open files (`ulimit -n`)")]
+    OutOfFiles,
     #[error("{0}")]
     Unexpected(String),
 }
@@ -54,7 +57,10 @@ impl Error {
     /// Keeps only the root cause of a network error, because the errors that wrap it add nothing useful.
     pub(super) fn network(error: &(dyn std::error::Error + 'static)) -> Self {
         let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Network(clip(&root.to_string(), 200))
+        match root.downcast_ref().and_then(Errno::from_io_error) {
+            Some(Errno::MFILE | Errno::NFILE) => Self::OutOfFiles,
+            _ => Self::Network(clip(&root.to_string(), 200)),
+        }
     }
 
     pub(super) fn undecodable() -> Self {
@@ -90,7 +96,7 @@ impl Error {
             Self::Refused { .. } => "rejected",
             Self::Timeout(_) => "timeout",
             Self::Network(_) => "network",
-            Self::Unexpected(_) => "other",
+            Self::OutOfFiles | Self::Unexpected(_) => "other",
         }
     }
 

@@ -20,6 +20,7 @@ use super::{
     backoff::{Backoff, fit},
     discovery,
     health::WatchHealth,
+    kind_gate::KindGate,
 };
 use crate::base::object::{Kind, Object, Update, Version};
 
@@ -33,6 +34,7 @@ const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(30);
 pub struct Watch {
     client: ApiClient,
     query: Query,
+    gate: Arc<KindGate>,
     health: WatchHealth,
     sink: Box<dyn Fn(WatchEvent) + Send + Sync>,
     /// The resourceVersion of the latest list. The transport records it, because kube-runtime's watcher does not
@@ -60,7 +62,8 @@ impl Watch {
         health: WatchHealth,
         sink: impl Fn(WatchEvent) + Send + Sync + 'static,
     ) -> Self {
-        Self { client: client.clone(), query, health, sink: Box::new(sink), list_version: Mutex::default() }
+        let gate = client.kind_gates.get(&query.kind, KindGate::new);
+        Self { client: client.clone(), query, gate, health, sink: Box::new(sink), list_version: Mutex::default() }
     }
 
     /// Runs the watch until the future is dropped.
@@ -95,7 +98,7 @@ impl Watch {
         if is_always_served {
             return Ok(Some(kind.clone()));
         }
-        match discovery::find(&self.client, &kind.api_version, &kind.name).await? {
+        match self.gate.discover(discovery::find(&self.client, &kind.api_version, &kind.name)).await? {
             Some(served) if !served.namespaced && namespace.is_some() => Err(Error::Unexpected(format!(
                 "{} is cluster-scoped, so it cannot be followed with `namespaces`",
                 kind.name

@@ -3,13 +3,16 @@
 //!
 //! No label holds an object's name or an error's text, so the number of series is bounded.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector,
 };
+
+/// A scrape waits this long for each loop's state. After that, it serves the gauges of the previous scrape.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 type ScrapeHook = Box<dyn Fn(&Metrics) + Send>;
 
@@ -124,6 +127,16 @@ impl Metrics {
         self.hooks.lock().push(Box::new(hook));
     }
 
+    /// Like [`Self::on_scrape`], for a hook that reads a loop's state. The hook is skipped if the loop is too busy.
+    pub fn on_scrape_of<T: Send + 'static>(&self, state: Arc<Mutex<T>>, hook: impl Fn(&Self, &T) + Send + 'static) {
+        self.on_scrape(move |metrics| {
+            if let Some(state) = state.try_lock_for(LOCK_PATIENCE) {
+                hook(metrics, &state);
+            }
+        });
+    }
+
+    /// Runs the hooks, which may block, and returns the metrics as text.
     pub fn render(&self) -> prometheus::Result<String> {
         self.hooks.lock().iter().for_each(|hook| hook(self));
         TextEncoder::new().encode_to_string(&self.registry.gather())

@@ -1,3 +1,5 @@
 //! One tenant cannot stop, slow or spy on another. A tenant may edit the objects of one namespace.
 
 mod bumps;
+mod events;
+mod load;

@@ -6,14 +6,16 @@ use super::{
     tree::{Node, State, cannot},
 };
 use crate::{
+    app,
     base::object::Kind,
     config::Config,
     copy::model::owner::OwnerKind,
-    k8s::{discovery, discovery::ApiResource},
+    k8s::{discovery, discovery::ApiResource, open_files},
     rule::{Rule, path::merge},
 };
 
-/// Runs the checks that need no cluster: it warns of rules that write the same counter on the same kind.
+/// Runs the checks that need no cluster: it warns of rules that write the same counter on the same kind, and says
+/// how many open files the config needs.
 pub fn offline(config: &Config) -> Vec<Node> {
     let names: Vec<_> = config.rules.iter().map(|rule| &*rule.name).collect();
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
@@ -31,7 +33,20 @@ pub fn offline(config: &Config) -> Vec<Node> {
             }
         }
     }
+    nodes.push(check_open_files(config));
     nodes
+}
+
+/// The limit that counts is the controller's, which this process cannot see. So a large need is only a warning.
+fn check_open_files(config: &Config) -> Node {
+    let watches = app::watch_count(config);
+    let needed = open_files::needed(watches);
+    let node =
+        Node::new("open files").detail(format!("the controller needs {needed}, of which {watches} are for watches"));
+    if needed <= open_files::COMMON_LIMIT {
+        return node.is(State::Ok);
+    }
+    node.is(State::Warning).remedy(format!("where it runs, the hard limit (`ulimit -Hn`) must be at least {needed}"))
 }
 
 /// Checks that the cluster serves the config's kinds, that their schemas accept what the rules write, and that the

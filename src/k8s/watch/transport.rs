@@ -32,10 +32,11 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let (watch, next_start) = (watch.clone(), next_start.clone());
         async move {
-            let Watch { client, query, health, .. } = &*watch;
+            let Watch { client, query, gate, health, .. } = &*watch;
             let is_watch = request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true");
             if !is_watch {
-                let envelope = client.page(request, query.reply, |object| watch.update(Update::Listed(object))).await?;
+                let page = client.page(request, query.reply, |object| watch.update(Update::Listed(object)));
+                let envelope = gate.in_turn(page).await?;
                 *watch.list_version.lock() = Object::decode(&envelope).ok_or_else(Error::undecodable)?.version();
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
@@ -43,7 +44,7 @@ pub fn client(watch: Arc<Watch>) -> kube::Client {
             let start = Instant::now().max(*next_start.lock());
             *next_start.lock() = start + MIN_RECONNECT_INTERVAL;
             sleep_until(start).await;
-            let body = client.open_watch(request, query.reply).await?;
+            let body = gate.in_turn(client.open_watch(request, query.reply)).await?;
             health.up();
             (watch.sink)(WatchEvent::Up);
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::plane::binary;
 use super::setup::Setup;
-use super::{KD_CLUSTER, Kind, MODEL, Object, Plane, Process, configmap, scratch_dir, unique};
+use super::{Filter, KD_CLUSTER, Kind, MODEL, Object, Plane, Process, configmap, scratch_dir, unique};
 
 #[derive(Clone)]
 pub struct Namespace {
@@ -88,6 +88,11 @@ impl Namespace {
         let target = ["--kubeconfig", kubeconfig.to_str().expect("a UTF-8 path"), "--namespace", &self.name];
         let process = Process::spawn(program, &[args, &target].concat(), &[], &scratch_dir());
         assert_eq!(process.exit_code(), Some(0), "{args:?}: {}", process.stderr());
+    }
+
+    /// Selects bumper's requests to create an Event here.
+    pub fn event_requests(&self) -> Filter {
+        Filter::new("create", "events").named(&self.name, "")
     }
 
     /// A bumper that is confined to this namespace and has one rule, [`rule`](super::rule).

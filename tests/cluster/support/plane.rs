@@ -53,7 +53,7 @@ impl Plane {
         &SHARED
     }
 
-    pub(super) fn admin_kubeconfig(&self) -> PathBuf {
+    pub fn admin_kubeconfig(&self) -> PathBuf {
         self.dir.join("admin.kubeconfig")
     }
 

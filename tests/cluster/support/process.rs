@@ -89,9 +89,13 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.output.join(file)).unwrap_or_default()).into_owned()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child.lock())
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.assert_running();
-        kill_process(Pid::from_child(&self.child.lock()), signal).expect("a signal");
+        kill_process(self.pid(), signal).expect("a signal");
     }
 
     #[track_caller]
