@@ -1,5 +1,6 @@
 //! Everything that talks to an API server. This module knows nothing about bumping or copying.
 
+mod api_resource;
 pub mod backoff;
 mod client;
 pub mod connect;

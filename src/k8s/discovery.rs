@@ -1,29 +1,8 @@
 //! Asks the API server which kinds it serves, and under which names.
 
+pub use super::api_resource::ApiResource;
 use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
-
-/// One row of `kubectl api-resources`.
-#[derive(Clone, Debug)]
-pub struct ApiResource {
-    pub kind: Kind,
-    pub namespaced: bool,
-    short_names: Vec<String>,
-}
-
-impl ApiResource {
-    /// Returns whether kubectl would understand `typed` as this kind. Examples are `cm`, `Deployment` and
-    /// `deployments.v1.apps`.
-    pub fn is_called(&self, typed: &str) -> bool {
-        let (kind, typed) = (&self.kind, typed.to_lowercase());
-        let (name, group) = typed.split_once('.').unwrap_or((&typed, ""));
-        let version = kind.api_version.rsplit('/').next().unwrap_or_default();
-        let mut known_names = [&kind.name, &kind.plural].into_iter().chain(&self.short_names);
-        let name_matches = known_names.any(|known| known.eq_ignore_ascii_case(name));
-        let group_matches = ["", kind.group(), &format!("{version}.{}", kind.group())].contains(&group);
-        name_matches && group_matches
-    }
-}
 
 /// Looks up one kind. Returns `None` if it is not installed.
 pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {

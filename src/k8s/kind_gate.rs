@@ -1,7 +1,8 @@
 //! Keeps the watches of one kind from sending their requests all at once.
 //!
 //! With `namespaces`, a kind has a watch in each namespace. Every request that is in flight beside the others opens a
-//! connection, which then lies idle. So a bound on the requests is also the bound on the idle connections.
+//! connection, which then lies idle. kube has no setting for the size of its pool, so a bound on the requests is what
+//! keeps the idle connections few.
 
 use std::{pin::pin, time::Duration};
 
@@ -10,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Error, discovery::ApiResource};
+use super::{Error, api_resource::ApiResource};
 
 const TURNS: usize = 8;
 /// A request that takes longer goes on without its turn, so that requests that hang cannot keep the others out.

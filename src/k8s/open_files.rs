@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The files for everything but the watches: writes, Events, the Lease, the probes and idle connections.
-const RESERVE: u64 = 100;
+const RESERVE: u64 = 120;
 /// The lowest limit that is usual on Linux.
 pub const COMMON_LIMIT: u64 = 1024;
 /// macOS reports no hard limit, yet may refuse a soft limit above this.

@@ -13,10 +13,14 @@ fn events_that_hang_or_are_throttled_in_one_namespace_hold_up_no_others() {
         let dependents: Vec<_> = (0..20).map(|n| tenant.model(&format!("web-{n}"), &["noisy"])).collect();
         let setup = home.bumper().config(json!({"namespaces": [home.name, tenant.name]}));
         let bumper = setup.flags(&["--request-timeout", "10m"]).start();
-        dependents.iter().for_each(|dependent| _ = dependent.wait_for_record());
+        for dependent in &dependents {
+            dependent.wait_for_record();
+        }
         bumper.proxy.inject(tenant.event_requests(), ALWAYS, fault);
         noisy.edit();
-        dependents.iter().for_each(|dependent| dependent.wait_for_counter(1));
+        for dependent in &dependents {
+            dependent.wait_for_counter(1);
+        }
         bumper.proxy.wait_for_requests(tenant.event_requests(), 1);
 
         app.edit();

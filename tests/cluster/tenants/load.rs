@@ -41,10 +41,10 @@ fn a_hard_limit_that_is_too_low_is_refused_and_check_names_the_number() {
 
     let run = ["run", "--config", "my.yaml", "--dry-run", "--kubeconfig", kubeconfig.to_str().unwrap()];
     let refusal = Outcome::of(&command_of(&limited("-n 200"), &run, &[], &dir)).expect(1);
-    assert_mentions(&refusal.stderr, &["needs 1100 open files", "limit is 200", "namespaceSelector"]);
+    assert_mentions(&refusal.stderr, &["needs 1120 open files", "limit is 200", "namespaceSelector"]);
 
     let check = Outcome::of(&command(&["check", "--config", "my.yaml"], &[], &dir)).expect(0);
-    assert_mentions(&check.both(), &["open files", "warning", "1100"]);
+    assert_mentions(&check.both(), &["open files", "warning", "1120"]);
 }
 
 #[cfg(target_os = "linux")]
