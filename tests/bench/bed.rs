@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hyper::Method;
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Call, Client};
 use crate::controller::{Controller, output};
 use crate::meter::{FLOW_SCHEMAS, Reading, Requests, flow_schemas};
 use crate::support::{CONFIGMAP, Plane, wait_until};
@@ -73,7 +73,8 @@ impl Bed {
             let kind = object["kind"].as_str().expect("a kind").to_lowercase();
             self.plane.admin.post(&format!("{RBAC}/{scope}{kind}s"), object);
         }
-        self.wait_for_rights();
+        let last_listed = config["namespaces"].as_array().and_then(|listed| listed.last()?.as_str());
+        self.wait_for_rights(last_listed);
     }
 
     /// For a controller whose needs are unknown. Unlike `system:masters`, this is exempt from nothing.
@@ -84,13 +85,14 @@ impl Bed {
             "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": HOME}],
         });
         self.plane.admin.post(&format!("{RBAC}/clusterrolebindings"), &binding);
-        self.wait_for_rights();
+        self.wait_for_rights(None);
     }
 
-    fn wait_for_rights(&self) {
+    /// Waits until the account may list ConfigMaps in `namespace`, or else in all.
+    fn wait_for_rights(&self, namespace: Option<&str>) {
         let review = json!({"spec": {
             "user": format!("system:serviceaccount:{HOME}:{ACCOUNT}"),
-            "resourceAttributes": {"resource": "configmaps", "verb": "list"},
+            "resourceAttributes": {"namespace": namespace, "resource": "configmaps", "verb": "list"},
         }});
         wait_until("the rights to apply", || {
             let reply = self.plane.admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
@@ -102,10 +104,23 @@ impl Bed {
         self.admin.send_all(objects.into_iter().map(|object| self.admin.call(Method::POST, path, Some(&object))));
     }
 
-    /// Sets the key `value` of a ConfigMap.
+    /// Creates namespaces with the label `copy=yes`, and returns their names.
+    pub fn create_teams(&self, count: usize) -> Vec<String> {
+        let names: Vec<_> = (0..count).map(|index| format!("team-{index}")).collect();
+        let namespace = |name| json!({"metadata": {"name": name, "labels": {"copy": "yes"}}});
+        self.create("/api/v1/namespaces", names.iter().map(namespace));
+        names
+    }
+
+    /// Sets the key `value` of a ConfigMap in [`APPS`].
     pub fn edit(&self, source: &str, value: &str) {
-        let path = format!("{}/{source}", CONFIGMAP.path(APPS));
-        self.admin.send_all([self.admin.call(Method::PATCH, &path, Some(&json!({"data": {"value": value}})))]);
+        self.admin.send_all([self.edit_call(APPS, source, value)]);
+    }
+
+    /// The request that sets the key `value` of a ConfigMap.
+    pub fn edit_call(&self, namespace: &str, source: &str, value: &str) -> Call {
+        let path = format!("{}/{source}", CONFIGMAP.path(namespace));
+        self.admin.call(Method::PATCH, &path, Some(&json!({"data": {"value": value}})))
     }
 
     pub fn reading(&self) -> Reading {

@@ -51,16 +51,21 @@ impl Controller {
         Self { process, proc: format!("/proc/{pid}").into(), started }
     }
 
-    /// For bumper only: waits for `/readyz`, and returns the time since the start.
-    pub fn wait_until_ready(&self, limit: Duration) -> Duration {
-        let address = wait_for("bumper to listen", || {
+    /// For bumper only: the address on which it listens.
+    pub fn address(&self) -> String {
+        wait_for("bumper to listen", || {
             self.process.assert_running();
             let log = self.process.stderr();
             let line = log.split_inclusive('\n').find(|line| line.contains("listening") && line.ends_with('\n'))?;
             let port: String = line.split_once("127.0.0.1:")?.1.chars().take_while(char::is_ascii_digit).collect();
             Some(format!("127.0.0.1:{port}"))
-        });
-        while !is_ready(&address).unwrap_or_default() {
+        })
+    }
+
+    /// For bumper only: waits for `/readyz`, and returns the time since the start.
+    pub fn wait_until_ready(&self, limit: Duration) -> Duration {
+        let address = self.address();
+        while !answers_ok(&address, "/readyz").unwrap_or_default() {
             self.process.assert_running();
             assert!(self.started.elapsed() < limit, "bumper did not become ready:\n{}", self.process.stderr());
             std::thread::sleep(Duration::from_millis(10));
@@ -82,6 +87,22 @@ impl Controller {
         fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().expect("a number")).sum()
     }
 
+    /// The time that its living threads have run. The scheduler counts it in nanoseconds, where ticks are too coarse.
+    pub fn cpu_time(&self) -> Duration {
+        let run_time = |thread: PathBuf| {
+            let schedstat = std::fs::read_to_string(thread.join("schedstat")).ok()?;
+            Some(Duration::from_nanos(schedstat.split(' ').next()?.parse().ok()?))
+        };
+        let total: Duration = self.entries("task").filter_map(run_time).sum();
+        assert!(!total.is_zero(), "this kernel does not report run times in /proc/PID/task/TID/schedstat");
+        total
+    }
+
+    pub fn sockets(&self) -> usize {
+        let targets = self.entries("fd").filter_map(|descriptor| descriptor.read_link().ok());
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+    }
+
     /// Stops it as the kubelet would, and returns its peak memory.
     pub fn stop(self) -> f64 {
         let peak = self.peak();
@@ -94,16 +115,22 @@ impl Controller {
         peak
     }
 
+    fn entries(&self, folder: &str) -> impl Iterator<Item = PathBuf> {
+        self.process.assert_running();
+        std::fs::read_dir(self.proc.join(folder)).expect("a folder in /proc").flatten().map(|entry| entry.path())
+    }
+
     fn read(&self, file: &str) -> String {
         self.process.assert_running();
         std::fs::read_to_string(self.proc.join(file)).expect("a file in /proc")
     }
 }
 
-fn is_ready(address: &str) -> std::io::Result<bool> {
+/// Whether a GET of `route` is answered with 200.
+pub fn answers_ok(address: &str, route: &str) -> std::io::Result<bool> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
-    socket.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+    socket.write_all(format!("GET {route} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut reply = String::new();
     socket.read_to_string(&mut reply)?;
     Ok(reply.split(' ').nth(1) == Some("200"))

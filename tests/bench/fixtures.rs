@@ -1,8 +1,12 @@
 //! The objects that are measured.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value, json};
 
-use crate::support::{CONFIGMAP, DEPLOYMENT, With};
+use crate::bed::APPS;
+use crate::support::copying::CONSENT;
+use crate::support::{CONFIGMAP, DEPLOYMENT, MIRROR, PROPAGATION, With};
 
 /// The source that every dependent refers to.
 pub const SHARED: &str = "shared";
@@ -51,6 +55,23 @@ pub fn configmap(name: &str, bytes: usize) -> Value {
         data.insert(format!("file-{file}.yaml"), text.into());
     }
     CONFIGMAP.object(name).with(json!({"data": data}))
+}
+
+/// A ConfigMap that consents to propagation.
+pub fn original(name: &str) -> Value {
+    configmap(name, 1000).with(json!({"metadata": {"labels": {CONSENT: "original"}}}))
+}
+
+/// Propagations with these numbers, each of which copies every original in [`APPS`].
+pub fn propagations(numbers: Range<usize>) -> impl Iterator<Item = Value> {
+    numbers
+        .map(|number| PROPAGATION.object(&format!("pull-{number}")).with(json!({"spec": {"originalNamespace": APPS}})))
+}
+
+/// A Mirror that copies one ConfigMap in [`APPS`], and has its name.
+pub fn mirror(source: &str, to: &Value) -> Value {
+    let spec = json!({"kind": "ConfigMap", "from": {"namespaces": [APPS], "names": [source]}, "to": to});
+    MIRROR.object(source).with(json!({"spec": spec}))
 }
 
 /// It mounts `sources`, and opts in to Reloader and to Wave.

@@ -9,8 +9,10 @@ mod chart;
 mod client;
 mod compare;
 mod controller;
+mod costs;
 mod fixtures;
 mod floor;
+mod isolation;
 mod meter;
 mod observer;
 mod race;
@@ -20,6 +22,7 @@ mod scenarios;
 #[allow(dead_code, unused_imports, reason = "the benchmark needs only the control plane")]
 #[allow(clippy::needless_pass_by_value, reason = "as in the cluster tests")]
 mod support;
+mod vitals;
 mod world;
 
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ pub enum Unit {
     Mib,
     Growth,
     Count,
+    Seconds,
 }
 
 impl Unit {
@@ -16,6 +17,7 @@ impl Unit {
         match self {
             Self::Floors | Self::Growth => format!("{value:.2} ×"),
             Self::Mib => format!("{value:.1} MiB"),
+            Self::Seconds => time(value),
             Self::Count if value.fract() == 0.0 => value.to_string(),
             Self::Count => format!("{value:.4}"),
         }
@@ -27,6 +29,7 @@ impl Unit {
             Self::Mib => " MiB",
             Self::Growth => " ×",
             Self::Count => "",
+            Self::Seconds => " s",
         }
     }
 }
@@ -82,6 +85,7 @@ pub fn panels(rows: &[Row]) -> Vec<Panel> {
         (Unit::Floors, "Time, as a multiple of a bare client's"),
         (Unit::Mib, "Memory"),
         (Unit::Growth, "Growth with the cluster"),
+        (Unit::Seconds, "Delays under load, in seconds"),
     ];
     let panel = |(unit, title): (Unit, &str)| Panel {
         title: title.to_owned(),

@@ -7,7 +7,7 @@ use crate::floor::{BUMPS, COPIES, Work};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
-use crate::{Options, progress};
+use crate::{Options, costs, isolation, progress};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
@@ -23,9 +23,17 @@ pub enum Scenario {
     MemoryMany,
     Scaling,
     Copies,
+    SharedSources,
+    HangingWebhook,
+    ManyNamespaces,
+    ManyMirrors,
+    ManyPropagations,
 }
 
-use Scenario::{Copies, Fanout1k, Fanout10k, Idle, Latency, MemoryLarge, MemoryMany, Requests, Restart, Scaling};
+use Scenario::{
+    Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, Latency, ManyMirrors, ManyNamespaces, ManyPropagations,
+    MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources,
+};
 
 /// Small sources for each dependent.
 const SHARE: usize = 5;
@@ -55,7 +63,26 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[Copies]) {
         let world = World::of_copies(options, options.size(1000));
         let name = format!("One change copied to {} namespaces", grouped(world.targets));
-        add(Copies, against_floor(name, &fan_out(&world, &COPIES, 7), 1.25));
+        add(Copies, against_floor(name, &fan_out(&world, &COPIES, 7), 1.1));
+    }
+    if options.wants(&[SharedSources]) {
+        for row in costs::shared_sources(options) {
+            add(SharedSources, row);
+        }
+    }
+    if options.wants(&[HangingWebhook]) {
+        for row in isolation::hanging_webhook(options) {
+            add(HangingWebhook, row);
+        }
+    }
+    if options.wants(&[ManyMirrors]) {
+        add(ManyMirrors, costs::many_mirrors(options));
+    }
+    if options.wants(&[ManyPropagations]) {
+        add(ManyPropagations, costs::many_propagations(options));
+    }
+    if options.wants(&[ManyNamespaces]) {
+        add(ManyNamespaces, costs::many_namespaces(options));
     }
     rows.sort_by_key(|(scenario, _)| *scenario as u8);
     rows.into_iter().map(|(_, row)| row).collect()
@@ -84,7 +111,7 @@ fn thousand(options: &Options, add: &mut impl FnMut(Scenario, Row)) -> Outcome {
     let mut world = fleet(options, 1000);
     // These runs are short, and so the noisiest.
     let mut outcome = fan_out(&world, &BUMPS, 21);
-    add(Fanout1k, against_floor(format!("One change to {} dependents", grouped(world.targets)), &outcome, 1.15));
+    add(Fanout1k, against_floor(format!("One change to {} dependents", grouped(world.targets)), &outcome, 1.1));
 
     let (requests, bumps) = (outcome.requests, outcome.deliveries);
     for (class, count, target) in [("Writes", requests.writes, 1.0), ("Reads", requests.reads, 0.0)] {
@@ -110,13 +137,13 @@ fn ten_thousand(options: &Options, small: Option<&Outcome>, add: &mut impl FnMut
     let mut large = Outcome::default();
     if options.wants(&[Fanout10k, Scaling]) {
         large = fan_out(&world, &BUMPS, 5);
-        add(Fanout10k, against_floor(format!("One change to {dependents} dependents"), &large, 1.15));
+        add(Fanout10k, against_floor(format!("One change to {dependents} dependents"), &large, 1.1));
     }
     if options.wants(&[MemoryMany, Scaling]) {
         world.strain(world.start().0);
         large.peak = large.peak.max(world.peak);
         let name = format!("Peak memory, {sources} small sources and {dependents} dependents");
-        add(MemoryMany, Row::new(name, Unit::Mib, Target::Under(128.0), large.peak));
+        add(MemoryMany, Row::new(name, Unit::Mib, Target::Under(64.0), large.peak));
     }
     if let Some(small) = small.filter(|_| options.wants(&[Scaling])) {
         let growth = |what: &str, from: f64, to: f64, show: fn(f64) -> String| {

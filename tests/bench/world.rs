@@ -6,14 +6,17 @@ use serde_json::{Value, json};
 
 use crate::bed::{APPS, Bed};
 use crate::controller::{Controller, bumper_command, output};
-use crate::fixtures::{Batch, DECOY, SHARED, configmap, fresh_value};
+use crate::fixtures::{Batch, DECOY, SHARED, configmap, fresh_value, mirror};
 use crate::floor::{BUMPS, COPIES, MODELS};
 use crate::observer::Observer;
-use crate::support::{CONFIGMAP, MIRROR, MODEL, Signal, With, rule, wait_until};
+use crate::support::{CONFIGMAP, MIRROR, MODEL, PROPAGATION, Signal, rule};
 use crate::{Options, progress};
 
 /// Longer than the pause between two Events while bumper is busy.
 const STILL: Duration = Duration::from_millis(500);
+
+/// Lists the copies of all Mirrors and propagations.
+pub const EVERY_COPY: &str = "/api/v1/configmaps?labelSelector=bumper.dev/owner-uid";
 
 pub struct World<'a> {
     pub options: &'a Options,
@@ -22,13 +25,15 @@ pub struct World<'a> {
     pub targets: usize,
     /// The size of the sources' data.
     payload: usize,
-    command: String,
+    /// The shell command that runs bumper here.
+    pub command: String,
     /// The most memory that any bumper has had here so far, in MiB.
     pub peak: f64,
 }
 
 impl<'a> World<'a> {
-    fn new(options: &'a Options, config: &Value, targets: usize) -> Self {
+    /// Has the shared source and its decoy, and grants the rights that `config` needs.
+    pub fn new(options: &'a Options, config: &Value, targets: usize) -> Self {
         let bed = Bed::start();
         bed.grant_for(&options.bumper, config);
         bed.create(&CONFIGMAP.path(APPS), [configmap(SHARED, 1000), configmap(DECOY, 1000)]);
@@ -57,28 +62,32 @@ impl<'a> World<'a> {
         world
     }
 
-    /// A Mirror has copied the shared source to each namespace.
-    pub fn of_copies(options: &'a Options, namespaces: usize) -> Self {
-        progress(format!("setting up {namespaces} namespaces"));
-        let mut world = Self::new(options, &json!({"rules": [], "copies": {"mirrors": ["ConfigMap"]}}), namespaces);
+    /// Has bumper's CRDs, and a config with these rules that also copies ConfigMaps.
+    pub fn that_copies(options: &'a Options, rules: &Value, targets: usize) -> Self {
+        let config = json!({"rules": rules, "copies": {"mirrors": ["ConfigMap"], "propagations": true}});
+        let world = Self::new(options, &config, targets);
         let bed = &world.bed;
         let crds = output(&options.bumper, &["crds", "-o", "json"], None)["items"].as_array().cloned();
         bed.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crds.expect("a list"));
-        wait_until("Mirrors to be served", || bed.plane.admin.try_get(&MIRROR.path("")).is_some());
-        let namespace = |index| json!({"metadata": {"name": format!("team-{index}"), "labels": {"copy": "yes"}}});
-        bed.create("/api/v1/namespaces", (0..namespaces).map(namespace));
-        let spec = json!({
-            "kind": "ConfigMap",
-            "from": {"namespaces": [APPS], "names": [SHARED]},
-            "to": {"namespaceSelector": {"matchLabels": {"copy": "yes"}}},
-        });
-        bed.create(&MIRROR.path(""), [MIRROR.object(SHARED).with(json!({"spec": spec}))]);
+        for kind in [MIRROR, PROPAGATION] {
+            bed.plane.wait_until_served(kind);
+        }
+        world
+    }
+
+    /// A Mirror has copied the shared source to each namespace.
+    pub fn of_copies(options: &'a Options, namespaces: usize) -> Self {
+        progress(format!("setting up {namespaces} namespaces"));
+        let mut world = Self::that_copies(options, &json!([]), namespaces);
+        world.bed.create_teams(namespaces);
+        let to_all_teams = json!({"namespaceSelector": {"matchLabels": {"copy": "yes"}}});
+        world.bed.create(&MIRROR.path(""), [mirror(SHARED, &to_all_teams)]);
         world.install(COPIES.path, COPIES.pointer);
         world
     }
 
     /// Runs the first bumper, until it has written to every target.
-    fn install(&mut self, path: &str, pointer: &'static str) {
+    pub fn install(&mut self, path: &str, pointer: &'static str) {
         let observer = Observer::start(&self.bed, path, pointer);
         let (bumper, _) = self.start();
         if self.targets > 0 {
@@ -89,7 +98,12 @@ impl<'a> World<'a> {
 
     /// Returns once bumper is idle, with the time that it took to be ready.
     pub fn start(&self) -> (Controller, Duration) {
-        let bumper = Controller::spawn(&self.bed, &self.command);
+        self.start_with(&self.command)
+    }
+
+    /// Like [`Self::start`], for a variation of the command.
+    pub fn start_with(&self, command: &str) -> (Controller, Duration) {
+        let bumper = Controller::spawn(&self.bed, command);
         let ready = bumper.wait_until_ready(self.options.limit());
         self.settle(&bumper);
         (bumper, ready)
