@@ -7,6 +7,7 @@ mod judge;
 mod observer;
 mod report;
 mod schedule;
+mod tenant;
 mod traffic;
 mod world;
 

@@ -8,6 +8,7 @@ use hyper::Method;
 
 use super::history::Cluster;
 use super::schedule::{Round, Trouble};
+use super::tenant::Tenant;
 use super::world::World;
 use crate::support::*;
 
@@ -16,15 +17,18 @@ pub struct Faults<'a> {
     rng: Rng,
     /// The leader comes first.
     replicas: Vec<Bumper>,
+    tenant: Tenant,
 }
 
 impl<'a> Faults<'a> {
     pub fn new(world: &'a World, replicas: Vec<Bumper>, rng: Rng) -> Self {
-        Self { world, rng, replicas }
+        Self { world, rng, replicas, tenant: Tenant::new(&world.home) }
     }
 
     /// Checks that no replica has died by itself, and finds out which one leads.
     pub fn begin_round(&mut self) {
+        // The tenant's writes have hung until now, so the last round had to recover beside them.
+        self.tenant.relent();
         self.replicas.iter().for_each(|replica| replica.process.assert_running());
         if last_renewal(&self.replicas[1]) > last_renewal(&self.replicas[0]) {
             self.replicas.swap(0, 1);
@@ -45,6 +49,7 @@ impl<'a> Faults<'a> {
                 Trouble::ExpiredWatch => self.expire_watches(),
                 Trouble::Storm429 => self.storm(429, &Fault::Throttle(1)),
                 Trouble::Storm500 => self.storm(500, &Fault::Status(500)),
+                Trouble::HostileTenant => self.tenant.attack(&self.replicas[0]),
                 major => unreachable!("{major:?} is not minor"),
             }
         }

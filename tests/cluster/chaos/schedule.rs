@@ -11,6 +11,7 @@ pub enum Trouble {
     ExpiredWatch,
     Storm429,
     Storm500,
+    HostileTenant,
     Sigkill,
     FrozenLeader,
     ApiServerRestart,
@@ -20,8 +21,8 @@ pub enum Trouble {
 }
 
 use Trouble::{
-    ApiServerRestart, EtcdRestart, ExpiredWatch, FrozenLeader, LostReplies, RemoteAway, RivalStatusWriter, Sigkill,
-    SilentWatch, Storm429, Storm500,
+    ApiServerRestart, EtcdRestart, ExpiredWatch, FrozenLeader, HostileTenant, LostReplies, RemoteAway,
+    RivalStatusWriter, Sigkill, SilentWatch, Storm429, Storm500,
 };
 
 /// Faults that overlap.
@@ -60,6 +61,7 @@ pub fn short(rng: &mut Rng) -> Vec<Round> {
     for minor in [vec![LostReplies, RivalStatusWriter, Storm429], vec![ExpiredWatch, Storm500]] {
         rounds.push(Round { minor, major: None, length: Duration::ZERO });
     }
+    rounds.push(Round { minor: vec![HostileTenant], major: None, length: Duration::from_secs(2) });
     rng.shuffle(&mut rounds);
     rounds
 }
@@ -68,6 +70,10 @@ pub fn full(rng: &mut Rng) -> Vec<Round> {
     let mut rounds = short(rng);
     let majors = [Sigkill, Sigkill, FrozenLeader, ApiServerRestart, SilentWatch];
     rounds.extend(majors.map(Some).into_iter().chain([None; 13]).map(|major| Round::random(rng, major)));
+    // A replica that starts, or lists again, meets all that the tenant has written at once.
+    for major in [Sigkill, ApiServerRestart] {
+        rounds.push(Round { minor: vec![HostileTenant, ExpiredWatch], ..Round::random(rng, Some(major)) });
+    }
     // Long enough for the Lease to run out, and for the backoffs to grow.
     let long = [(Some(ApiServerRestart), 30), (Some(EtcdRestart), 15), (Some(RemoteAway), 30), (None, 20), (None, 20)];
     rounds.extend(

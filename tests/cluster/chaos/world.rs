@@ -83,7 +83,9 @@ fn replicas(own: &Namespace) -> Vec<Bumper> {
         {"kind": "Secret", "names": "$.spec.secrets[*]"},
     ]);
     // One rule writes at once and the other waits, so that faults find bumps both in flight and in the queue.
-    let rules = json!([rule().with(json!({"sources": sources})), {"preset": "workloads", "quiet": "200ms"}]);
+    // Reloader's annotations are what lets the hostile tenant write patterns.
+    let workloads = json!({"preset": "workloads", "quiet": "200ms", "annotations": ["bumper", "reloader"]});
+    let rules = json!([rule().with(json!({"sources": sources})), workloads]);
     let setup = copying::setup_with_rules(own, rules).config(json!({"secrets": true})).flags(&["--leader-elect"]);
     setup.grant_rights();
     let replicas = vec![setup.replica().spawn_as_granted(), setup.spawn_as_granted()];

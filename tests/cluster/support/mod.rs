@@ -48,6 +48,7 @@ pub use request::{Filter, Request, outline};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use setup::{Setup, rule};
+pub use webhook::Webhook;
 pub use witness::{Subscription, Witness};
 
 /// How long a condition may take. Only a failing test pays it, so it allows for a very busy machine.
