@@ -4,8 +4,10 @@
 //! An *owner* is a Mirror or a ConfigMapPropagation. Each owner has a [`Reconciler`], which repeats these steps:
 //!
 //! 1. [`model::owner`] reads the owner's spec as a policy, which says what to copy and where.
-//! 2. [`watches`] starts the watches that the policy needs. Each one fills an [`engine::store::Store`].
-//! 3. [`engine::plan`] compares the desired copies with the stores, and returns a list of actions.
+//! 2. [`watches`] starts the watches that the policy needs. Each one fills an [`engine::store::Store`], and
+//!    [`listener`] wakes the owners that a change concerns.
+//! 3. [`engine::plan`] compares the desired copies with the stores, and returns a list of actions. A propagation must
+//!    first fit into its namespace's [`engine::quota`].
 //! 4. [`queue`] runs those actions with backoff, and [`apply`] makes the requests.
 //! 5. [`engine::status`] and [`report`] give the result as a status, Events, log lines and metrics.
 //!
@@ -16,6 +18,7 @@ mod apply;
 mod cluster;
 pub mod engine;
 mod kubeconfig;
+mod listener;
 pub mod model;
 mod queue;
 mod reconcile;
@@ -31,7 +34,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{cluster::Cluster, model::owner::OwnerKind, reconcile::Reconciler, report::MetricsByOwner};
+use self::{
+    cluster::Cluster,
+    engine::quota::MAX_PROPAGATIONS,
+    model::owner::{OwnerKind, Seniority},
+    reconcile::{Reconciler, SharedQuota},
+    report::MetricsByOwner,
+};
 use crate::{
     base::{
         digest::Digest,
@@ -46,6 +55,9 @@ use crate::{
     },
 };
 
+/// How many of the propagations that are past the limit of their namespace are told so at a time.
+const REFUSALS_AT_ONCE: usize = 16;
+
 /// The state that all reconcilers share.
 pub struct Copier {
     context: Context,
@@ -53,8 +65,10 @@ pub struct Copier {
     local: Arc<Cluster>,
     /// The other clusters that are in use, by the digest of their kubeconfig.
     remotes: WeakMap<Digest, Cluster>,
-    /// Every owner that exists, by its uid.
-    owners: Mutex<BTreeMap<Name, Owner>>,
+    /// Every owner that exists.
+    owners: Mutex<BTreeMap<Seniority, Owner>>,
+    /// The quota of each namespace that has a propagation.
+    quotas: WeakMap<Name, SharedQuota>,
     /// Wakes the supervisor when a new owner appears.
     wake: Notify,
     /// Every write holds this for reading, so that a shutdown can wait for them.
@@ -68,14 +82,26 @@ struct Owner {
     latest: watch::Sender<Object>,
     /// Whether the list in progress has returned this owner. One that a finished list lacks has been deleted.
     listed: bool,
+    /// The generation that was last refused because the namespace has too many propagations.
+    refused: Option<i64>,
+}
+
+/// Drops the metadata of an owner that bumper never reads, and that its author can make large.
+fn trimmed(mut owner: Object) -> Object {
+    if let Some(metadata) = owner.0.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()) {
+        for field in ["annotations", "labels", "managedFields", "ownerReferences"] {
+            metadata.remove(field);
+        }
+    }
+    owner
 }
 
 impl Copier {
     /// Starts watching the owners at once. The returned future reconciles them until `stop` is cancelled.
     pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
         let local = Arc::new(Cluster::new(&context, None));
-        let (remotes, owners, wake, writing, owner_metrics) = Default::default();
-        let copier = Arc::new(Self { context, config, local, remotes, owners, wake, writing, owner_metrics });
+        let (remotes, owners, quotas, wake, writing, owner_metrics) = Default::default();
+        let copier = Arc::new(Self { context, config, local, remotes, owners, quotas, wake, writing, owner_metrics });
         let (config, owner_metrics) = (copier.config.clone(), copier.owner_metrics.clone());
         copier
             .context
@@ -113,14 +139,14 @@ impl Copier {
                 owners.values_mut().filter(|owner| owner.kind == owner_kind).for_each(|owner| owner.listed = false);
             }
             Update::Listed(object) | Update::Applied(object) => {
-                let owner = owners.entry(object.uid().into()).or_insert_with(|| {
+                let owner = owners.entry(Seniority::of(&object)).or_insert_with(|| {
                     self.wake.notify_one();
-                    Owner { kind: owner_kind, latest: watch::Sender::default(), listed: true }
+                    Owner { kind: owner_kind, latest: watch::Sender::default(), listed: true, refused: None }
                 });
                 owner.listed = true;
-                owner.latest.send_replace(object);
+                owner.latest.send_replace(trimmed(object));
             }
-            Update::Deleted(object) => _ = owners.remove(object.uid()),
+            Update::Deleted(object) => _ = owners.remove(&Seniority::of(&object)),
             Update::Synced(_) => owners.retain(|_, owner| owner.kind != owner_kind || owner.listed),
             Update::Failed => {}
         }
@@ -139,13 +165,39 @@ impl Copier {
                 watches = self.watch_owners(self.context.health.readiness().is_ok());
                 self.owners.lock().clear();
             }
-            for owner in self.owners.lock().values().filter(|owner| owner.latest.receiver_count() == 0) {
-                let reconciler = Reconciler::new(self.clone(), owner.kind, owner.latest.borrow().clone());
-                reconcilers.spawn(reconciler.run(owner.latest.subscribe()));
-            }
+            self.start_reconcilers(reconcilers);
             while reconcilers.try_join_next().is_some() {}
             // The Lease can expire without any signal, so leadership is checked every second.
             _ = tokio::time::timeout(Duration::from_secs(1), self.wake.notified()).await;
+        }
+    }
+
+    /// Starts a reconciler for each owner that lacks one, oldest first. A propagation that is past the limit of its
+    /// namespace has one only until its status says so.
+    fn start_reconcilers(self: &Arc<Self>, reconcilers: &mut JoinSet<()>) {
+        let reconciler = |owner: &Owner| Reconciler::new(self.clone(), owner.kind, owner.latest.borrow().clone());
+        let (mut namespace, mut rank, mut refusing) = (Name::default(), 0, 0);
+        for (seniority, owner) in self.owners.lock().iter_mut() {
+            if seniority.namespace != namespace {
+                (namespace, rank, refusing) = (seniority.namespace.clone(), 0, 0);
+            }
+            rank += 1;
+            let is_running = owner.latest.receiver_count() > 0;
+            if owner.kind == OwnerKind::Mirror || rank <= MAX_PROPAGATIONS {
+                if !is_running {
+                    owner.refused = None;
+                    reconcilers.spawn(reconciler(owner).run(owner.latest.subscribe()));
+                }
+                continue;
+            }
+            let generation = owner.latest.borrow().0["metadata"]["generation"].as_i64();
+            if owner.refused != generation && refusing < REFUSALS_AT_ONCE {
+                // A new channel ends the reconciler that the owner may have got before a list showed its elders.
+                let latest = owner.latest.borrow().clone();
+                (owner.latest, owner.refused) = (watch::Sender::new(latest), generation);
+                reconcilers.spawn(reconciler(owner).refuse(owner.latest.subscribe()));
+            }
+            refusing += owner.latest.receiver_count();
         }
     }
 

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Copier,
@@ -17,19 +18,33 @@ use super::{
     model::cached::{CachedObject, SOURCE_FINALIZER},
 };
 use crate::{
-    base::object::Name,
-    k8s::{Error, Reply},
+    base::object::{Name, ObjectRef},
+    k8s::{
+        Error, Reply,
+        limits::{Budget, Ticket},
+    },
 };
 
 /// An action, together with everything that is needed to run it.
 pub struct Task {
     pub action: Action,
-    /// The uid of the owner.
-    pub owner: Name,
+    pub owner: ObjectRef,
     /// The watch that covers the object to be written.
     pub watch: Arc<SharedWatch>,
     /// For an [`Action::Put`], the watch that covers the source, and the source's data once it has been read.
     pub source: Option<(Arc<SharedWatch>, Arc<Payload>)>,
+    /// How often this write has been made recently.
+    pub attempts: usize,
+    /// Cancelled when a later plan no longer has the action.
+    pub withdrawn: CancellationToken,
+}
+
+/// How a task ended, if it did not fail.
+pub enum Outcome {
+    /// The action was out of date, or this replica no longer leads.
+    NotSent,
+    /// The write was made, and did this to a copy.
+    Sent(Option<Operation>),
 }
 
 /// What a write did to a copy. These are the values of the metric label `operation`.
@@ -62,32 +77,65 @@ enum SourceCheck {
 }
 
 impl Task {
-    /// Runs the action, and returns what it did to a copy, if anything. Each reply goes into the store at once, so that
-    /// the next plan does not repeat the write.
-    pub async fn run(&self, copier: &Copier) -> Result<Option<Operation>, Error> {
-        // The source is read before a permit is taken, so that a slow source does not hold up other writes to the
-        // destination.
+    /// Runs the action within the budget of its namespace, and of `retries` if it is given. Each reply goes into the
+    /// store at once, so that the next plan does not repeat the write.
+    pub async fn run(&self, copier: &Copier, retries: Option<&Budget>) -> Result<Outcome, Error> {
+        let (cluster, namespace) = (&self.watch.cluster, &self.action.id().namespace);
+        let budget = if self.action.is_creation() { &cluster.failing_creations } else { &cluster.failing_changes };
+        let Some(_admission) = self.withdrawn.run_until_cancelled(self.admission()).await else {
+            return Ok(Outcome::NotSent);
+        };
+        // The source is read before a ticket or a permit is taken, so that a slow source holds up no other write.
         if self.read_source().await? == SourceCheck::Changed {
-            return Ok(None);
+            return Ok(Outcome::NotSent);
         }
-        let _permit = self.watch.cluster.permits.acquire(&self.action.id().namespace).await;
-        let Some(_writing) = copier.may_write().await else { return Ok(None) };
+        let turn = async {
+            let mut tickets = vec![budget.ticket(namespace).await];
+            if let Some(retries) = retries {
+                tickets.push(retries.ticket(namespace).await);
+            }
+            Some((tickets, cluster.permits.acquire(namespace).await?))
+        };
+        let Some(Some((tickets, _permit))) = self.withdrawn.run_until_cancelled(turn).await else {
+            return Ok(Outcome::NotSent);
+        };
+        let Some(_writing) = copier.may_write().await else { return Ok(Outcome::NotSent) };
 
+        let result = self.write(copier).await;
+        // An occasional conflict only means that the store was behind.
+        if result.as_ref().is_err_and(|error| !error.is_conflict() || retries.is_some()) {
+            for ticket in tickets {
+                ticket.forfeit();
+            }
+        }
+        result.map(Outcome::Sent)
+    }
+
+    /// Lets only a few of the writes that one namespace's propagations ask for proceed at a time. That bounds the data
+    /// that they have read, and the line that a Mirror's write to the same namespace has to join.
+    async fn admission(&self) -> Option<Ticket> {
+        if self.owner.namespace.is_empty() {
+            return None;
+        }
+        let sort = if self.action.is_creation() { "creations" } else { "changes" };
+        Some(self.watch.cluster.propagating.ticket(&Name::from(format!("{sort}/{}", self.owner.namespace))).await)
+    }
+
+    async fn write(&self, copier: &Copier) -> Result<Option<Operation>, Error> {
         let done = match &self.action {
             Action::Put(desired, existing) => self.put(desired, existing.as_deref()).await,
             Action::Delete(copy) => self.delete(copy).await.map(|()| Some(Operation::Delete)),
-            Action::Release(copy) => {
-                self.patch(copy, &release_patch(copy, true)).await.map(|_| Some(Operation::Release))
-            }
-            Action::Detach(copy) => {
-                self.patch(copy, &release_patch(copy, false)).await.map(|_| Some(Operation::Release))
+            Action::Release(copy) | Action::Detach(copy) => {
+                let patch = release_patch(&*self.unabridged(copy).await?, matches!(self.action, Action::Release(_)));
+                self.patch(copy, &patch).await.map(|()| Some(Operation::Release))
             }
             Action::SetFinalizer(source, desired) => {
-                let ours = format!("{SOURCE_FINALIZER}{}", self.owner);
-                let others = source.finalizers.iter().filter(|finalizer| **finalizer != ours);
+                let ours = format!("{SOURCE_FINALIZER}{}", self.owner.uid);
+                let whole = self.unabridged(source).await?;
+                let others = whole.finalizers.iter().filter(|finalizer| **finalizer != ours);
                 let mut metadata = precondition(source);
                 metadata["finalizers"] = others.chain(desired.then_some(&ours)).cloned().collect();
-                self.patch(source, &json!({"metadata": metadata})).await.map(|_| None)
+                self.patch(source, &json!({"metadata": metadata})).await.map(|()| None)
             }
         }?;
         if let Some(operation) = done {
@@ -111,46 +159,76 @@ impl Task {
         let read = || watch.cluster.client.get(&watch.query.kind, &planned.id.namespace, &planned.id.name);
         match payload.get_or_try_init(read).await {
             Ok(source) if source.resource_version() == &*planned.resource_version => return Ok(SourceCheck::AsPlanned),
-            Ok(source) => _ = watch.store().write().put(CachedObject::new(source)),
-            Err(error) if error.is_not_found() => {
-                watch.store().write().remove_if(&planned.id, |cached| cached.uid == planned.uid);
-            }
+            Ok(source) => watch.put(CachedObject::new(source)),
+            Err(error) if error.is_not_found() => watch.forget(planned),
             Err(error) => return Err(error),
         }
         Ok(SourceCheck::Changed)
     }
 
+    /// Returns the object with all its finalizers and owner references, which a patch of those lists must preserve.
+    async fn unabridged(&self, object: &Arc<CachedObject>) -> Result<Arc<CachedObject>, Error> {
+        if !object.is_abridged {
+            return Ok(object.clone());
+        }
+        let read = self.watch.cluster.client.get(&self.watch.query.kind, &object.id.namespace, &object.id.name).await?;
+        // The preconditions stay those of the plan.
+        let (uid, resource_version) = (object.uid.clone(), object.resource_version.clone());
+        Ok(Arc::new(CachedObject { uid, resource_version, ..CachedObject::new(&read) }))
+    }
+
     async fn put(&self, desired: &DesiredCopy, existing: Option<&CachedObject>) -> Result<Option<Operation>, Error> {
         let Some(source) = self.source.as_ref().and_then(|(_, payload)| payload.get()) else { return Ok(None) };
         let stored = match existing {
-            Some(copy) if !desired.must_replace(copy) => self.patch(copy, &desired.body(source, existing)).await?,
+            // The watch will show what was stored, so the data is read back only if an earlier write did not stick.
+            Some(copy) if !desired.must_replace(copy) && self.attempts == 0 => {
+                let reply = self.send_patch(copy, &desired.body(source, existing), Reply::Metadata).await?;
+                reply.map(|metadata| desired.as_written(metadata, copy))
+            }
+            Some(copy) if !desired.must_replace(copy) => {
+                self.send_patch(copy, &desired.body(source, existing), Reply::Whole).await?
+            }
             _ => {
                 if let Some(copy) = existing {
                     self.delete(copy).await?;
                 }
                 let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
                 let created = client.create(kind, &desired.id.namespace, &desired.body(source, None)).await?;
-                Some(self.watch.store().write().put(CachedObject::new(&created)))
+                Some(CachedObject::new(&created))
             }
         };
-        match stored {
-            Some(stored) if !desired.is_met_by(&stored) => {
-                Err(Error::Unexpected("the copy was stored with changes; look for a mutating webhook".into()))
-            }
-            stored => Ok(stored.map(|_| if existing.is_some() { Operation::Update } else { Operation::Create })),
+        let Some(stored) = stored else { return Ok(None) };
+        let is_as_sent = desired.is_met_by(&stored);
+        self.watch.put(stored);
+        if !is_as_sent {
+            return Err(Error::Unexpected("the copy was stored with changes; look for a mutating webhook".into()));
         }
+        Ok(Some(if existing.is_some() { Operation::Update } else { Operation::Create }))
+    }
+
+    /// Patches the object and caches its new state.
+    async fn patch(&self, object: &CachedObject, patch: &Value) -> Result<(), Error> {
+        if let Some(stored) = self.send_patch(object, patch, Reply::Whole).await? {
+            self.watch.put(stored);
+        }
+        Ok(())
     }
 
     /// Patches the object and returns its new state, or `None` if it no longer exists.
-    async fn patch(&self, object: &CachedObject, patch: &Value) -> Result<Option<Arc<CachedObject>>, Error> {
+    async fn send_patch(
+        &self,
+        object: &CachedObject,
+        patch: &Value,
+        reply: Reply,
+    ) -> Result<Option<CachedObject>, Error> {
         let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
-        match client.patch(kind, &object.id.namespace, &object.id.name, patch, Reply::Whole).await {
+        match client.patch(kind, &object.id.namespace, &object.id.name, patch, reply).await {
             // Removing the last finalizer of a terminating object deletes it, although the reply still shows it.
             Ok(reply) if !reply.is_deleting() || patch["metadata"]["finalizers"] != json!([]) => {
-                return Ok(Some(self.watch.store().write().put(CachedObject::new(&reply))));
+                return Ok(Some(CachedObject::new(&reply)));
             }
             Err(error) if !error.is_not_found() => return Err(error),
-            _ => self.forget(object),
+            _ => self.watch.forget(object),
         }
         Ok(None)
     }
@@ -158,14 +236,10 @@ impl Task {
     async fn delete(&self, copy: &CachedObject) -> Result<(), Error> {
         let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
         match client.delete(kind, &copy.id.namespace, &copy.id.name, &copy.uid, &copy.resource_version).await {
-            Ok(reply) if reply.is_deleting() => _ = self.watch.store().write().put(CachedObject::new(&reply)),
+            Ok(reply) if reply.is_deleting() => self.watch.put(CachedObject::new(&reply)),
             Err(error) if !error.is_not_found() => return Err(error),
-            _ => self.forget(copy),
+            _ => self.watch.forget(copy),
         }
         Ok(())
-    }
-
-    fn forget(&self, object: &CachedObject) {
-        self.watch.store().write().remove_if(&object.id, |cached| cached.uid == object.uid);
     }
 }

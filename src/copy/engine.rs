@@ -1,7 +1,11 @@
 //! The logic of copying. It is pure: the caller passes the time in, and does all I/O.
 
+pub mod backlog;
 pub mod cleanup;
 pub mod desired;
+pub mod interest;
+pub mod observed;
 pub mod plan;
+pub mod quota;
 pub mod status;
 pub mod store;

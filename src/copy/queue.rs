@@ -1,24 +1,26 @@
-//! The work queue of one owner. It runs a few actions at a time, and backs off for each object separately.
+//! The work queue of one owner. It runs a few actions at a time, in the order that its [`Backlog`] gives.
+//!
+//! An action that hangs soon stops counting against that number, so it delays only the actions that would hang too.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{task::JoinSet, time::Instant};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use super::{
     Copier,
-    apply::{Operation, Task},
+    apply::{Operation, Outcome, Task},
     cluster::Payload,
-    engine::plan::Action,
+    engine::{
+        backlog::{Backlog, Intent, Target},
+        plan::Action,
+    },
     model::cached::NamespacedName,
     watches::Watches,
 };
 use crate::{
-    base::object::{ObjectRef, Version},
+    base::object::ObjectRef,
     k8s::{
         Error,
         backoff::{Backoff, fit},
@@ -27,158 +29,155 @@ use crate::{
 };
 
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// If a write that succeeded is needed again within this time, something is undoing it, and so it backs off too.
-const REVERT_WINDOW: Duration = Duration::from_secs(5);
-
-/// The object that an action writes to. A source and a copy in different clusters can have the same name.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Target {
-    pub is_source: bool,
-    pub id: NamespacedName,
-}
+/// An action that has run for this long makes room for another.
+const OVERDUE: Duration = Duration::from_millis(250);
+/// With the overdue actions, an owner still runs no more than this multiple of the concurrency.
+const OVERCOMMIT: usize = 16;
 
 pub struct Queue {
     copier: Arc<Copier>,
     owner: ObjectRef,
-    waiting: VecDeque<Action>,
-    running: JoinSet<(Task, Result<Option<Operation>, Error>)>,
-    in_flight: BTreeSet<Target>,
-    history: BTreeMap<Target, Attempts>,
-    budget: Arc<Budget>,
+    backlog: Backlog<Error>,
+    running: JoinSet<(Task, Result<Outcome, Error>)>,
+    in_flight: BTreeMap<Target, InFlight>,
+    /// Bounds this owner's failing retries, across all its destinations.
+    retries: Arc<Budget>,
     /// The source that was read last. It is kept from one write to the next, so that all its copies need only one read.
     payload: Option<Arc<Payload>>,
 }
 
-/// The recent writes to one object, all of which were for the same version of its source.
-struct Attempts {
-    source_version: Option<Version>,
-    count: usize,
-    not_before: Instant,
-    error: Option<Error>,
-}
-
-fn target(action: &Action) -> Target {
-    Target { is_source: action.writes_source(), id: action.id().clone() }
-}
-
-fn source_version(action: &Action) -> Option<Version> {
-    match action {
-        Action::Put(desired, _) => Some(desired.content.source.version()),
-        _ => None,
-    }
+struct InFlight {
+    intent: Intent,
+    is_creation: bool,
+    overdue_at: Instant,
+    payload: Option<Arc<Payload>>,
+    /// Dropping this withdraws the action, unless its request has been sent.
+    wanted: Option<DropGuard>,
 }
 
 impl Queue {
     pub fn new(copier: Arc<Copier>, owner: ObjectRef) -> Self {
-        let (waiting, running, in_flight, history, budget, payload) = Default::default();
-        Self { copier, owner, waiting, running, in_flight, history, budget, payload }
+        let (backlog, running, in_flight, retries, payload) = Default::default();
+        Self { copier, owner, backlog, running, in_flight, retries, payload }
     }
 
-    /// Replaces the actions that have not started yet. If some must wait for their backoff, it returns the time at
+    /// Replaces the actions that have not been sent yet. If some must wait for their backoff, it returns the time at
     /// which the first is due.
     pub fn schedule(&mut self, actions: Vec<Action>) -> Option<Instant> {
-        let now = Instant::now();
-        let source_versions: BTreeMap<_, _> =
-            actions.iter().map(|action| (target(action), source_version(action))).collect();
-        self.history.retain(|target, past| {
-            let planned = source_versions.get(target);
-            let is_same_write = planned == Some(&past.source_version);
-            if past.error.is_some() {
-                return is_same_write;
-            }
-            let is_recent = now < past.not_before + REVERT_WINDOW;
-            is_recent && (is_same_write || planned.is_none())
-        });
-
-        let (mut first, mut again, mut due) = (Vec::new(), Vec::new(), None::<Instant>);
-        for action in actions.into_iter().filter(|action| !self.in_flight.contains(&target(action))) {
-            match self.history.get(&target(&action)) {
-                None => first.push(action),
-                Some(past) if past.not_before <= now => again.push(action),
-                Some(past) => due = Some(due.map_or(past.not_before, |due| due.min(past.not_before))),
+        let planned: BTreeMap<_, _> = actions.into_iter().map(|action| (Target::of(&action), action)).collect();
+        for (target, running) in &mut self.in_flight {
+            if planned.get(target).is_none_or(|action| Intent::of(action) != running.intent) {
+                running.wanted.take();
             }
         }
-        // The writes are grouped by source, so that only one source's data is in memory at a time.
-        first.sort_by_key(source_version);
-        self.waiting = first.into_iter().chain(again).collect();
-        if self.waiting.is_empty() {
+        let due =
+            self.backlog.replace(planned, |target| self.in_flight.contains_key(target), Instant::now().into_std());
+        if self.backlog.is_empty() {
             self.payload = None;
         }
-        due
+        due.map(Instant::from_std)
     }
 
     /// Forgets all backoff, so that a changed spec is tried at once.
     pub fn forget(&mut self) {
-        self.history.clear();
+        self.backlog.forget_history();
     }
 
-    /// Starts as many waiting actions as the concurrency allows.
-    pub fn start(&mut self, watches: &Watches) {
-        let concurrency = usize::from(self.copier.context.concurrency);
-        while let Some(next) = self.waiting.front() {
-            // Retries may use only half of the concurrency, so that a destination that hangs does not delay the others.
-            let past = self.history.get(&target(next));
-            let is_persistent = past.is_some_and(|past| past.error.is_some() && past.count > 1);
-            let limit = if past.is_some() { concurrency.div_ceil(2) } else { concurrency };
-            if self.in_flight.len() >= limit {
-                break;
+    /// Starts as many waiting actions as there is room for. It returns the time at which there will be more room, even
+    /// if no action ends.
+    pub fn start(&mut self, watches: &Watches) -> Option<Instant> {
+        let (concurrency, now) = (usize::from(self.copier.context.concurrency), Instant::now());
+        while !self.backlog.is_empty() && self.in_flight.len() < concurrency * OVERCOMMIT {
+            let on_time = self.in_flight.values().map(|running| running.overdue_at).filter(|at| now < *at);
+            if on_time.clone().count() >= concurrency {
+                return on_time.min();
             }
-            let Some(task) = self.waiting.pop_front().and_then(|action| self.task(action, watches)) else { continue };
-            self.in_flight.insert(target(&task.action));
-            let (copier, budget) = (self.copier.clone(), self.budget.clone());
-            let span = tracing::debug_span!("write", owner = %self.owner, object = %task.action.id());
-            let write = async move {
-                let ticket = if is_persistent { Some(budget.ticket(&task.action.id().namespace).await) } else { None };
-                let result = task.run(&copier).await;
-                if let (Some(ticket), Err(_)) = (ticket, &result) {
-                    ticket.forfeit();
-                }
-                (task, result)
-            };
-            self.running.spawn(write.instrument(span));
+            // An action that cannot start is dropped. The end of the one that it waits for leads to a new plan.
+            let task = self.backlog.pop().and_then(|action| self.task(action, watches));
+            if let Some(task) = task.filter(|task| !self.must_wait(task)) {
+                self.spawn(task, now);
+            }
         }
+        None
+    }
+
+    /// Whether the task would only join others that are stuck: at its object, its namespace or the read of its source.
+    fn must_wait(&self, task: &Task) -> bool {
+        let (concurrency, now) = (usize::from(self.copier.context.concurrency), Instant::now());
+        let (target, is_creation) = (Target::of(&task.action), task.action.is_creation());
+        let alike = self
+            .in_flight
+            .iter()
+            .filter(|(other, running)| other.id.namespace == target.id.namespace && running.is_creation == is_creation);
+        let unread = task.source.as_ref().map(|(_, payload)| payload).filter(|payload| !payload.initialized());
+        let is_source_stuck = unread.is_some_and(|unread| {
+            let overdue = self.in_flight.values().filter(|running| running.overdue_at <= now);
+            let readers = overdue.filter_map(|running| running.payload.as_ref());
+            readers.filter(|payload| Arc::ptr_eq(payload, unread)).count() >= concurrency
+        });
+        self.in_flight.contains_key(&target) || alike.count() >= concurrency || is_source_stuck
     }
 
     fn task(&mut self, action: Action, watches: &Watches) -> Option<Task> {
         let written = if action.writes_source() { &watches.sources } else { &watches.copies };
         let watch = written.of(&action.id().namespace)?.clone();
         let mut source = None;
-        if let Action::Put(desired, _) = &action {
-            let watch = watches.sources.of(&desired.content.source.id.namespace)?;
-            source = Some((watch.clone(), self.payload.insert(watch.payload(&desired.content.source)).clone()));
+        if let Some(cached) = action.source() {
+            let watch = watches.sources.of(&cached.id.namespace)?;
+            source = Some((watch.clone(), self.payload.insert(watch.payload(cached)).clone()));
         }
-        Some(Task { action, owner: self.owner.uid.clone(), watch, source })
+        let attempts = self.backlog.attempts(&Target::of(&action)).map_or(0, |past| past.count);
+        Some(Task { action, owner: self.owner.clone(), watch, source, attempts, withdrawn: CancellationToken::new() })
+    }
+
+    fn spawn(&mut self, task: Task, now: Instant) {
+        let target = Target::of(&task.action);
+        let is_persistent = self.backlog.attempts(&target).is_some_and(|past| past.error.is_some() && past.count > 1);
+        let running = InFlight {
+            intent: Intent::of(&task.action),
+            is_creation: task.action.is_creation(),
+            overdue_at: now + OVERDUE,
+            payload: task.source.as_ref().map(|(_, payload)| payload.clone()),
+            wanted: Some(task.withdrawn.clone().drop_guard()),
+        };
+        self.in_flight.insert(target, running);
+        let (copier, retries) = (self.copier.clone(), is_persistent.then(|| self.retries.clone()));
+        let span = tracing::debug_span!("write", owner = %self.owner, object = %task.action.id());
+        let write = async move {
+            let result = task.run(&copier, retries.as_deref()).await;
+            (task, result)
+        };
+        self.running.spawn(write.instrument(span));
     }
 
     /// Waits for an action to end, and returns what it did to which copy. While nothing is running, it never returns.
     pub async fn finished(&mut self) -> Option<(Operation, NamespacedName)> {
         let Some(Ok((task, result))) = self.running.join_next().await else { return std::future::pending().await };
-        let (target, backoff) = (target(&task.action), self.copier.context.backoff);
+        let (target, backoff) = (Target::of(&task.action), self.copier.context.backoff);
         self.in_flight.remove(&target);
-
-        let count = self.history.get(&target).map_or(0, |past| past.count) + 1;
-        let delay = Backoff { max: backoff.max.min(MAX_BACKOFF), ..backoff }
-            .delays()
-            .nth(count.min(32) - 1)
-            .unwrap_or_default();
-        let (operation, error) = match result {
-            Ok(operation) => (operation, None),
-            Err(error) => (None, Some(error)),
-        };
-        let not_before = Instant::now() + error.as_ref().map_or(delay, |error| fit(delay, error));
-        self.history
-            .insert(target, Attempts { source_version: source_version(&task.action), count, not_before, error });
-        operation.map(|operation| (operation, task.action.id().clone()))
+        let earlier = self.backlog.attempts(&target).map_or(0, |past| past.count);
+        let delay =
+            Backoff { max: backoff.max.min(MAX_BACKOFF), ..backoff }.delays().nth(earlier.min(31)).unwrap_or_default();
+        let not_before = (Instant::now() + result.as_ref().err().map_or(delay, |error| fit(delay, error))).into_std();
+        match result {
+            Ok(Outcome::Sent(operation)) => {
+                self.backlog.record(&task.action, None, not_before);
+                return operation.map(|operation| (operation, target.id));
+            }
+            Ok(Outcome::NotSent) => self.backlog.postpone(&task.action, not_before),
+            Err(error) => self.backlog.record(&task.action, Some(error), not_before),
+        }
+        None
     }
 
     pub fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.in_flight.is_empty()
+        self.backlog.is_empty() && self.in_flight.is_empty()
     }
 
     /// Yields the writes that are failing. The first few conflicts do not count, as they only mean that the store was
     /// behind.
     pub fn failures(&self) -> impl Iterator<Item = (&Target, &Error)> {
-        self.history.iter().filter_map(|(target, past)| {
+        self.backlog.history().filter_map(|(target, past)| {
             let error = past.error.as_ref()?;
             (!error.is_conflict() || past.count > 3).then_some((target, error))
         })

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{
-    sync::{Notify, watch},
+    sync::watch,
     time::{Instant, sleep_until},
 };
 use tracing::Instrument;
@@ -13,21 +14,24 @@ use tracing::Instrument;
 use super::{
     Copier,
     engine::{
+        backlog::Target,
         cleanup,
         plan::{CopyState, Problem, plan},
+        quota::{MAX_COPIES, MAX_PROPAGATIONS, Quota},
         status::Summary,
     },
+    listener::Wake,
     model::{
         crds::status::CleanupScope,
-        owner::{FINALIZER, OwnerKind},
+        owner::{FINALIZER, OwnerKind, Seniority},
         policy::{Phase, Policy},
     },
-    queue::{Queue, Target},
+    queue::Queue,
     report::Reporter,
     watches::{Unavailable, Watches},
 };
 use crate::{
-    base::object::{Object, ObjectRef},
+    base::object::{Name, Object, ObjectRef},
     k8s::{Error, Reply},
 };
 
@@ -35,14 +39,20 @@ use crate::{
 const STATUS_DELAY: Duration = Duration::from_secs(3);
 /// How long to wait after a failure whose end no watch would report.
 const RETRY_DELAY: Duration = Duration::from_secs(10);
+/// While writes are under way, their results lead to a new plan only this often.
+const BUSY_DELAY: Duration = Duration::from_millis(250);
+
+/// The quota that the propagations of one namespace share.
+pub type SharedQuota = Mutex<Quota<Arc<Wake>>>;
 
 pub struct Reconciler {
     copier: Arc<Copier>,
     owner_kind: OwnerKind,
     /// The latest version of the owner that the watch or a reply has shown.
     owner: Object,
-    /// Notified when one of the watches has seen a change.
-    wake: Arc<Notify>,
+    seniority: Seniority,
+    quota: Arc<SharedQuota>,
+    wake: Arc<Wake>,
     watches: Watches,
     queue: Queue,
     reporter: Reporter,
@@ -57,7 +67,11 @@ impl Reconciler {
         let owner_ref = ObjectRef::of(owner_kind.kind(), &owner);
         let queue = Queue::new(copier.clone(), owner_ref.clone());
         let reporter = Reporter::new(copier.clone(), owner_kind, owner_ref);
+        let seniority = Seniority::of(&owner);
+        let quota = copier.quotas.get(&seniority.namespace, SharedQuota::default);
         Self {
+            seniority,
+            quota,
             copier,
             owner_kind,
             owner,
@@ -86,20 +100,68 @@ impl Reconciler {
                 // there are.
                 (stale, earliest) = (false, Instant::now() + planning * 9);
             }
-            self.queue.start(&self.watches);
+            let room_at = self.queue.start(&self.watches);
 
             let requeue_at = if stale { Some(earliest) } else { self.requeue_at };
             tokio::select! {
                 changed = updates.changed() => match changed {
-                    Ok(()) => self.observe_owner(updates.borrow_and_update().clone()),
+                    Ok(()) => stale |= self.observe_update(&updates.borrow_and_update()),
                     Err(_) => return,
                 },
-                done = self.queue.finished() => self.reporter.record_write(done),
-                () = self.wake.notified(), if !stale => {}
-                () = sleep_until(requeue_at.unwrap_or(earliest)), if requeue_at.is_some() => {}
+                done = self.queue.finished() => {
+                    self.reporter.record_write(done);
+                    self.requeue_after_writes();
+                }
+                () = self.wake.observed.notified(), if !stale => self.requeue_after_writes(),
+                () = self.wake.desired.notified(), if !stale => stale = true,
+                () = sleep_until(requeue_at.unwrap_or(earliest)), if requeue_at.is_some() => stale = true,
+                () = sleep_until(room_at.unwrap_or(earliest)), if room_at.is_some() => {}
             }
-            stale = true;
         }
+    }
+
+    /// Only reports that the propagation is one too many for its namespace.
+    pub async fn refuse(mut self, updates: watch::Receiver<Object>) {
+        let message = format!("this namespace has more than {MAX_PROPAGATIONS} propagations; delete some");
+        while updates.has_changed().is_ok() {
+            let Err(error) = self.report_limit(message.clone()).await else { return };
+            self.retry_later(&error);
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    }
+
+    async fn report_limit(&mut self, message: String) -> Result<(), Error> {
+        self.queue.schedule(Vec::new());
+        self.report(None, Summary::default(), Some(Unavailable::Failed(Problem::new("LimitExceeded", message)))).await
+    }
+
+    fn requeue_after_writes(&mut self) {
+        self.requeue(Instant::now() + if self.queue.is_idle() { Duration::ZERO } else { BUSY_DELAY });
+    }
+
+    /// Takes in a version from the watch, and returns whether it is news, as opposed to the echo of our own write.
+    fn observe_update(&mut self, owner: &Object) -> bool {
+        let is_news = owner.version() != self.owner.version();
+        if is_news {
+            self.observe_owner(owner.clone());
+        }
+        is_news
+    }
+
+    /// Asks the namespace's quota for a propagation's copies. Counting them is much cheaper than planning them.
+    fn exceeds_quota(&self, policy: &Policy) -> bool {
+        let copies = self.watches.with_observed(&self.copier.context.namespace, |observed| {
+            observed.sources.is_current().then(|| observed.selected_sources(policy).take(MAX_COPIES + 1).count())
+        });
+        let mut quota = self.quota.lock();
+        if let Some(copies) = copies {
+            wake_all(&quota.ask(&self.seniority, copies, &self.wake));
+        }
+        quota.refuses(&self.seniority)
+    }
+
+    fn leave_quota(&self) {
+        wake_all(&self.quota.lock().withdraw(&self.seniority));
     }
 
     fn observe_owner(&mut self, owner: Object) {
@@ -110,7 +172,12 @@ impl Reconciler {
             self.queue.forget();
             self.queue.schedule(Vec::new());
         }
-        self.owner = owner;
+        // A reply can bring such a change too, and the watch's echo of that reply starts no plan.
+        let has_changed = |field: &str| owner.0["metadata"][field] != self.owner.0["metadata"][field];
+        if has_changed("generation") || has_changed("finalizers") {
+            self.wake.desired.notify_one();
+        }
+        self.owner = super::trimmed(owner);
     }
 
     fn retry_later(&mut self, error: &Error) {
@@ -128,11 +195,12 @@ impl Reconciler {
     /// Plans once, queues the writes and updates the status. It returns how long the planning took.
     async fn reconcile(&mut self) -> Result<Duration, Error> {
         let (copier, stored_scope) = (self.copier.clone(), CleanupScope::of(&self.owner));
-        let watched = match self.policy() {
+        let watched = match self.policy().map(Arc::new) {
             // There is nothing to clean up. The garbage collector deletes a propagation's copies, and a Mirror without
             // our finalizer has none.
             Ok(policy) if policy.phase == Phase::Terminating && (policy.is_propagation() || !self.has_finalizer()) => {
                 self.queue.schedule(Vec::new());
+                self.leave_quota();
                 return Ok(Duration::ZERO);
             }
             Ok(policy) => self.watches.follow(&copier, &policy, &stored_scope, &self.wake).await.map(|()| policy),
@@ -142,6 +210,7 @@ impl Reconciler {
             Ok(policy) => policy,
             Err(unavailable) => {
                 self.queue.schedule(Vec::new());
+                self.leave_quota();
                 self.requeue(Instant::now() + RETRY_DELAY);
                 self.report(None, Summary::default(), Some(unavailable)).await?;
                 return Ok(Duration::ZERO);
@@ -149,8 +218,17 @@ impl Reconciler {
         };
 
         let began = Instant::now();
+        if policy.is_propagation() && self.exceeds_quota(&policy) {
+            let counting = began.elapsed();
+            let message = format!(
+                "the propagations in this namespace ask for more than {MAX_COPIES} copies; delete or narrow some"
+            );
+            self.report_limit(message).await?;
+            return Ok(counting);
+        }
         let (plan, cleanup) = self.watches.with_observed(&copier.context.namespace, |observed| {
             let plan = plan(&policy, observed);
+            self.watches.follow_obstacles(&policy, &plan.obstacles);
             let cleanup = cleanup::assess(&policy, observed, &plan, &stored_scope);
             (plan, cleanup)
         });
@@ -172,7 +250,7 @@ impl Reconciler {
         let next_scope = if self.queue.is_idle() { cleanup.scope } else { cleanup.scope.union(&stored_scope) };
         if next_scope != stored_scope {
             self.patch_status(json!({"reach": next_scope})).await?;
-            self.wake.notify_one();
+            self.wake.desired.notify_one();
         }
         if let Some(due) = self.queue.schedule(plan.actions) {
             self.requeue(due);
@@ -206,7 +284,7 @@ impl Reconciler {
     ) -> Result<(), Error> {
         let loading = matches!(unavailable, Some(Unavailable::Loading));
         let suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
-        self.add_failures(&mut summary);
+        self.add_failures(policy, &mut summary);
         summary.problem = match unavailable {
             _ if suspended => Some(Problem::new("Suspended", "spec.suspend is set")),
             Some(Unavailable::Failed(problem)) => Some(problem),
@@ -243,20 +321,30 @@ impl Reconciler {
     }
 
     /// Adds the writes that keep failing to the summary, which the plan alone knows nothing about.
-    fn add_failures(&self, summary: &mut Summary) {
+    ///
+    /// A write outside the policy's sources and destinations is only logged, as anyone could have forged its object.
+    fn add_failures(&mut self, policy: Option<&Policy>, summary: &mut Summary) {
         let mut of_copies = BTreeMap::new();
+        let mut elsewhere = None;
         for (Target { is_source, id }, error) in self.queue.failures() {
-            if *is_source {
+            if !*is_source {
+                of_copies.insert(id, error);
+            } else if policy
+                .is_none_or(|policy| policy.from.cluster.is_some() || policy.from.namespaces.covers(&id.namespace))
+            {
                 summary.problem =
                     Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
             } else {
-                of_copies.insert(id, error);
+                elsewhere = Some((id, error));
             }
         }
         for copy in summary.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending) {
-            if let Some(error) = of_copies.get(&copy.id) {
+            if let Some(error) = of_copies.remove(&copy.id) {
                 copy.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
             }
+        }
+        if let Some((id, error)) = elsewhere.or(of_copies.pop_first()) {
+            self.reporter.cannot_update(&Error::Unexpected(format!("cannot clean up {id}: {error}")));
         }
     }
 
@@ -268,10 +356,8 @@ impl Reconciler {
         let others = self.owner.finalizers().filter(|finalizer| *finalizer != FINALIZER);
         let finalizers: Value = others.chain(wanted.then_some(FINALIZER)).collect();
         let patch = json!({"metadata": {"resourceVersion": self.owner.resource_version(), "finalizers": finalizers}});
-        let copier = self.copier.clone();
-        let _writing = copier.may_write().await.ok_or_else(not_leader)?;
-        let reply =
-            copier.context.client.patch(&self.owner_kind.kind(), "", self.owner.name(), &patch, Reply::Whole).await?;
+        let (client, kind) = (&self.copier.context.client, self.owner_kind.kind());
+        let reply = self.write_owner(client.patch(&kind, "", self.owner.name(), &patch, Reply::Whole)).await?;
         self.observe_owner(reply);
         Ok(())
     }
@@ -282,15 +368,42 @@ impl Reconciler {
             self.owner.0["status"] = status;
             return Ok(());
         }
-        let (copier, patch) = (self.copier.clone(), json!({"metadata": {"uid": self.owner.uid()}, "status": status}));
-        let _writing = copier.may_write().await.ok_or_else(not_leader)?;
-        let reply = copier
-            .context
-            .client
-            .patch_status(&self.owner_kind.kind(), self.owner.namespace(), self.owner.name(), &patch)
-            .await?;
+        let patch = json!({"metadata": {"uid": self.owner.uid()}, "status": status});
+        let (client, kind) = (&self.copier.context.client, self.owner_kind.kind());
+        let reply =
+            self.write_owner(client.patch_status(&kind, self.owner.namespace(), self.owner.name(), &patch)).await?;
         self.observe_owner(reply);
         Ok(())
+    }
+
+    /// Sends a write to the owner itself, within the same limits as the writes to copies.
+    async fn write_owner(&self, request: impl Future<Output = Result<Object, Error>>) -> Result<Object, Error> {
+        // Each Mirror, and the propagations of each namespace, take a turn of their own. So a status can still say that
+        // the copies in its namespace hang.
+        let turn = Name::from(match self.owner.namespace() {
+            "" => format!("mirror/{}", self.owner.name()),
+            namespace => format!("propagations/{namespace}"),
+        });
+        let ticket = self.copier.local.failing_changes.ticket(&turn).await;
+        let _permit = self.copier.local.permits.acquire(&turn).await.ok_or_else(not_leader)?;
+        let _writing = self.copier.may_write().await.ok_or_else(not_leader)?;
+        let reply = request.await;
+        if reply.as_ref().is_err_and(|error| !error.is_conflict() && !error.is_not_found()) {
+            ticket.forfeit();
+        }
+        reply
+    }
+}
+
+impl Drop for Reconciler {
+    fn drop(&mut self) {
+        self.leave_quota();
+    }
+}
+
+fn wake_all(reconcilers: &[Arc<Wake>]) {
+    for wake in reconcilers {
+        wake.desired.notify_one();
     }
 }
 

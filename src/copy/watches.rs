@@ -1,19 +1,19 @@
 //! Starts the watches that one policy needs, and presents their stores to the planner as [`Observed`].
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::KubeConfigOptions;
-use tokio::sync::Notify;
 
 use super::{
     Copier,
-    cluster::{Cluster, SharedWatch},
-    engine::{
-        plan::{Observed, Problem},
-        store::View,
-    },
+    cluster::{Cluster, SharedWatch, Subscription},
+    engine::{interest::Interest, observed::Observed, plan::Problem, store::View},
     kubeconfig,
+    listener::{Listener, Wake},
     model::{
         cached::NamespacedName,
         crds::status::CleanupScope,
@@ -31,7 +31,7 @@ use crate::{
 
 /// The watches of one kind, by the namespace that each covers.
 #[derive(Default)]
-pub struct WatchSet(BTreeMap<Name, Arc<SharedWatch>>);
+pub struct WatchSet(BTreeMap<Name, Subscription>);
 
 /// The watches of one owner. Each set becomes the field of [`Observed`] that has the same name.
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub struct Watches {
 }
 
 struct Remote {
-    secret: Arc<SharedWatch>,
+    secret: Subscription,
     /// The cluster, with the digest of the kubeconfig that its client was built from.
     cluster: Option<(Digest, Arc<Cluster>)>,
 }
@@ -57,9 +57,21 @@ pub enum Unavailable {
     Failed(Problem),
 }
 
+/// What a policy uses a watch for. It decides which of the watch's objects concern the policy.
+#[derive(Clone, Copy)]
+enum Role {
+    Sources,
+    Copies,
+    Other,
+}
+
+fn everything() -> BTreeSet<Interest> {
+    [Interest::Namespace(ALL.into())].into()
+}
+
 impl WatchSet {
     pub fn of(&self, namespace: &str) -> Option<&Arc<SharedWatch>> {
-        self.0.get(ALL).or_else(|| self.0.get(namespace))
+        self.0.get(ALL).or_else(|| self.0.get(namespace)).map(|subscription| &subscription.watch)
     }
 }
 
@@ -68,9 +80,9 @@ impl Watches {
     pub async fn follow(
         &mut self,
         copier: &Copier,
-        policy: &Policy,
+        policy: &Arc<Policy>,
         cleanup_scope: &CleanupScope,
-        wake: &Arc<Notify>,
+        wake: &Arc<Wake>,
     ) -> Result<(), Unavailable> {
         let terminating = policy.phase == Phase::Terminating;
         let unless_terminating = |scope: Scope| if terminating { Scope::default() } else { scope };
@@ -84,25 +96,35 @@ impl Watches {
         let from = self.cluster(copier, policy.from.cluster.as_ref().filter(|_| !from_scope.is_empty()), wake).await?;
         let to = self.cluster(copier, policy.to.cluster.as_ref().filter(|_| !to_scope.is_empty()), wake).await?;
 
-        // There can be thousands of propagations, so each is woken only by changes in its own two namespaces.
-        let interest =
-            if policy.is_propagation() { policy.from.namespaces.union(&policy.destinations()) } else { Scope::all() };
-        let watches = |cluster: &Arc<Cluster>, scope: &Scope, query: Query| {
+        let subscribe = |cluster: &Arc<Cluster>, scope: &Scope, query: Query, role: Role| {
             let watch = |covered: &Name| {
                 let namespace = Some(covered.clone()).filter(|covered| **covered != *ALL);
-                (covered.clone(), cluster.watch(&Query { namespace, ..query.clone() }, &interest, wake))
+                let (sources_of, interests) = match role {
+                    Role::Sources => (Some(policy.clone()), Interest::in_sources(policy, covered)),
+                    Role::Copies => (None, [Interest::Claimed(policy.owner.uid.clone())].into()),
+                    Role::Other => (None, everything()),
+                };
+                let listener = Listener { wake: wake.clone(), sources_of };
+                (covered.clone(), cluster.subscribe(&Query { namespace, ..query.clone() }, listener, interests))
             };
             WatchSet(scope.iter().map(watch).collect())
         };
+        let watches = |cluster, scope: &Scope, query| subscribe(cluster, scope, query, Role::Other);
         let namespace_scope = |needed: bool| {
             if needed && !policy.is_propagation() { unless_terminating(Scope::all()) } else { Scope::default() }
         };
         let has_selector = matches!(policy.to.namespaces, Namespaces::Selected(_));
 
-        self.sources = watches(&from, &from_scope, Query::sources(policy.kind, None));
-        self.copies = watches(&to, &to_scope, Query::sources(policy.kind, None));
-        self.namespaces =
-            watches(&to, &namespace_scope(has_selector || policy.to.cluster.is_none()), Query::namespaces());
+        // A selector also tells a Mirror that is being deleted which namespaces are its destinations.
+        let destination_scope = if has_selector && !to_scope.is_empty() {
+            Scope::all()
+        } else {
+            namespace_scope(policy.to.cluster.is_none())
+        };
+
+        self.sources = subscribe(&from, &from_scope, Query::sources(policy.kind, None), Role::Sources);
+        self.copies = subscribe(&to, &to_scope, Query::sources(policy.kind, None), Role::Copies);
+        self.namespaces = watches(&to, &destination_scope, Query::namespaces());
         self.local_namespaces = watches(&copier.local, &namespace_scope(true), Query::namespaces());
         self.owner_objects = match &policy.to.owner_ref {
             OwnerRef::Found { kind, name } if !terminating => {
@@ -114,19 +136,29 @@ impl Watches {
         Ok(())
     }
 
+    /// Asks to be woken also when one of the objects that are in the way of the policy's copies changes.
+    pub fn follow_obstacles(&self, policy: &Policy, obstacles: &[NamespacedName]) {
+        for (covered, subscription) in &self.copies.0 {
+            let within = obstacles.iter().filter(|id| **covered == *ALL || id.namespace == *covered);
+            let own = Interest::Claimed(policy.owner.uid.clone());
+            subscription.set_interests(within.cloned().map(Interest::Object).chain([own]).collect());
+        }
+    }
+
     /// Returns the cluster whose kubeconfig is in `secret`, or the local cluster if there is no Secret. It connects
     /// again when the kubeconfig has changed.
     async fn cluster(
         &mut self,
         copier: &Copier,
         secret: Option<&Name>,
-        wake: &Arc<Notify>,
+        wake: &Arc<Wake>,
     ) -> Result<Arc<Cluster>, Unavailable> {
         let Some(name) = secret else { return Ok(copier.local.clone()) };
         let controller_namespace = &copier.context.namespace;
         let remote = self.remotes.entry(name.clone()).or_insert_with(|| {
             let query = Query::sources(SourceKind::Secret, Some(controller_namespace.as_str().into())).named(name);
-            Remote { secret: copier.local.watch(&query, &Scope::all(), wake), cluster: None }
+            let listener = Listener { wake: wake.clone(), sources_of: None };
+            Remote { secret: copier.local.subscribe(&query, listener, everything()), cluster: None }
         });
         let invalid = |why: &str| {
             Unavailable::Failed(Problem::new(
@@ -136,7 +168,7 @@ impl Watches {
         };
 
         let digest = {
-            let store = remote.secret.store().read();
+            let store = remote.secret.watch.store().read();
             if !store.is_current() {
                 return Err(store.failure.as_deref().map_or(Unavailable::Loading, invalid));
             }
@@ -163,7 +195,11 @@ impl Watches {
         // One watch can serve both the sources and the copies. Its read lock is then taken twice, which is why the lock
         // is recursive.
         let guards = self.all().map(|watches| {
-            watches.0.iter().map(|(covered, watch)| (covered, watch.store().read())).collect::<Vec<_>>()
+            watches
+                .0
+                .iter()
+                .map(|(covered, subscription)| (covered, subscription.watch.store().read()))
+                .collect::<Vec<_>>()
         });
         let [sources, copies, namespaces, local_namespaces, owner_objects] = guards
             .each_ref()
@@ -176,7 +212,7 @@ impl Watches {
         let (from, to) = (&policy.from.cluster, &policy.to.cluster);
         let mut unavailable = None;
         for (watches, cluster) in self.all().into_iter().zip([from, to, to, &None, to]) {
-            for watch in watches.0.values() {
+            for Subscription { watch, .. } in watches.0.values() {
                 let store = watch.store().read();
                 if let Some(cause) = &store.failure {
                     let namespace =

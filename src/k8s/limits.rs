@@ -6,6 +6,6 @@ mod permits;
 mod turns;
 
 pub use self::{
-    budget::Budget,
+    budget::{Budget, Ticket},
     permits::{WritePermit, WritePermits},
 };

@@ -1,5 +1,6 @@
 //! One tenant cannot stop, slow or spy on another. A tenant may edit the objects of one namespace.
 
 mod bumps;
+mod copies;
 mod events;
 mod load;

@@ -3,10 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    plan::{Observed, Plan},
-    store::View,
-};
+use super::{observed::Observed, plan::Plan, store::View};
 use crate::copy::model::{
     cached::CachedObject,
     crds::status::CleanupScope,
@@ -23,7 +20,7 @@ pub struct Cleanup {
 /// `stored` is the scope that is in the Mirror's status now.
 pub fn assess(policy: &Policy, observed: &Observed<'_>, plan: &Plan, stored: &CleanupScope) -> Cleanup {
     let uid = &policy.owner.uid;
-    let copies: Vec<_> = observed.copies.copies_of(uid).collect();
+    let copies: Vec<_> = observed.copies_to_await(policy).collect();
     let finalized_sources: Vec<_> = observed.sources.sources_finalized_by(uid).collect();
     let is_idle = plan.actions.is_empty() && copies.is_empty() && finalized_sources.is_empty();
     // A propagation never needs to clean up, because the garbage collector deletes its copies.

@@ -123,6 +123,13 @@ impl DesiredCopy {
         mark_matches && data_matches && has_owner_ref && has_labels && has_annotations
     }
 
+    /// Completes the metadata of a copy that has just been patched with the data that the patch carried.
+    pub fn as_written(&self, metadata: CachedObject, before: &CachedObject) -> CachedObject {
+        let DesiredContent { data, r#type, immutable, .. } = &*self.content;
+        let immutable = *immutable || before.immutable;
+        CachedObject { data: data.as_slice().into(), r#type: r#type.clone(), immutable, ..metadata }
+    }
+
     /// Whether the copy must be deleted and created again, because the API server would refuse to change it.
     pub fn must_replace(&self, copy: &CachedObject) -> bool {
         copy.r#type != self.content.r#type || (copy.immutable && *copy.data != self.content.data)

@@ -13,7 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{
     desired::{DesiredContent, DesiredCopy},
-    store::{Store, View},
+    observed::Observed,
+    store::{ALLOWANCE, Store},
 };
 use crate::{
     base::{
@@ -27,25 +28,12 @@ use crate::{
     },
 };
 
-/// The observed state of the clusters. A plan depends only on this and on the policy.
-#[derive(Default)]
-pub struct Observed<'a> {
-    pub sources: View<'a>,
-    pub copies: View<'a>,
-    /// The namespaces of the destination cluster. The view is empty if they are not needed, or may not be read.
-    pub namespaces: View<'a>,
-    /// The namespaces of the local cluster. Only a Mirror reads them.
-    pub local_namespaces: View<'a>,
-    /// The objects among which [`OwnerRef::Found`] is looked up.
-    pub owner_objects: View<'a>,
-    /// The namespace that bumper runs in. No Secret is copied into it or out of it.
-    pub controller_namespace: &'a str,
-}
-
 #[derive(Debug, Default)]
 pub struct Plan {
     pub actions: Vec<Action>,
     pub copies: Vec<CopyStatus>,
+    /// The foreign objects that have the name of a copy. The plan may change when one of them does.
+    pub obstacles: Vec<NamespacedName>,
 }
 
 #[derive(Debug)]
@@ -103,6 +91,18 @@ impl Action {
         }
     }
 
+    /// Returns the source whose data the action writes, if any.
+    pub fn source(&self) -> Option<&CachedObject> {
+        match self {
+            Self::Put(desired, _) => Some(&desired.content.source),
+            _ => None,
+        }
+    }
+
+    pub fn is_creation(&self) -> bool {
+        matches!(self, Self::Put(_, None))
+    }
+
     pub fn writes_source(&self) -> bool {
         matches!(self, Self::SetFinalizer(..))
     }
@@ -110,6 +110,15 @@ impl Action {
 
 fn blocked(reason: &'static str, message: impl Into<String>) -> CopyState {
     CopyState::Blocked(Problem::new(reason, message))
+}
+
+fn too_large(object: &NamespacedName) -> CopyState {
+    let message = format!(
+        "the keys and metadata of the large objects in {} exceed {} MiB; remove some, and then edit {object}",
+        object.namespace,
+        ALLOWANCE >> 20
+    );
+    blocked("LimitExceeded", message)
 }
 
 pub fn plan(policy: &Policy, observed: &Observed<'_>) -> Plan {
@@ -159,16 +168,11 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// Returns each copy that the policy asks for, with the content of every source that would be copied to that name.
-    fn candidates(&self) -> BTreeMap<NamespacedName, Vec<Arc<DesiredContent>>> {
+    fn candidates(&mut self) -> BTreeMap<NamespacedName, Vec<Arc<DesiredContent>>> {
         let Self { policy, observed, .. } = *self;
         let mut by_copy = BTreeMap::<NamespacedName, Vec<Arc<DesiredContent>>>::new();
-        let readable = policy
-            .from
-            .namespaces
-            .iter()
-            .filter_map(|namespace| Some(observed.sources.store(namespace)?.within(namespace)));
         let (destinations, owner) = (self.destinations(), fingerprint(&[&policy.owner.uid]));
-        for source in readable.flatten().filter(|source| policy.selects(source, observed.controller_namespace)) {
+        for source in observed.selected_sources(policy) {
             let mut visited = source.mark.as_ref().map(|mark| mark.provenance.visited.clone()).unwrap_or_default();
             // An owner never copies content that it has already copied once.
             if visited.contains(&owner) {
@@ -185,6 +189,9 @@ impl Planner<'_> {
                 let id = NamespacedName { namespace: namespace.clone(), name: name.clone() };
                 let into_controller_namespace =
                     policy.kind == SourceKind::Secret && **namespace == *observed.controller_namespace;
+                if self.existing(&id).is_some_and(|object| !self.owns(object)) {
+                    self.plan.obstacles.push(id.clone());
+                }
                 if !into_controller_namespace && !self.would_loop(&id, &content.provenance.visited) {
                     by_copy.entry(id).or_default().push(content.clone());
                 }
@@ -254,6 +261,9 @@ impl Planner<'_> {
         };
         self.kept.insert(id.clone());
         let is_first_copy = self.copied.insert(source.id.clone());
+        if source.is_abridged {
+            return too_large(&source.id);
+        }
         // The copy is written only once the source has our finalizer, so that no copy can outlive its source.
         let lacks_finalizer =
             policy.source_finalizer && !source.finalizing_mirrors().any(|uid| *uid == *policy.owner.uid);
@@ -271,6 +281,7 @@ impl Planner<'_> {
             Some(copy) if copy.deleting => {
                 return blocked("Terminating", "the copy is being deleted, and waits for a finalizer");
             }
+            Some(copy) if copy.is_abridged => return too_large(&copy.id),
             Some(copy) if desired.is_met_by(copy) => return CopyState::Ready,
             _ if lacks_finalizer => {}
             _ => self.plan.actions.push(Action::Put(desired, existing)),
@@ -313,7 +324,7 @@ impl Planner<'_> {
     /// Deletes or releases each of our copies that is known to be no longer desired.
     fn plan_removals(&mut self) {
         let Self { policy, observed, .. } = *self;
-        for copy in observed.copies.copies_of(&policy.owner.uid) {
+        for copy in observed.copies_to_await(policy) {
             let Some(mark) = copy.mark.as_ref().filter(|_| !self.kept.contains(&copy.id)) else { continue };
             let source = mark.provenance.source.clone();
             let owner_object_unknown = matches!(policy.to.owner_ref, OwnerRef::Found { .. })
@@ -326,7 +337,9 @@ impl Planner<'_> {
                 self.detach(copy);
                 continue;
             }
-            let state = if copy.deleting {
+            let state = if policy.phase != Phase::Terminating && self.may_be_selected(&source) {
+                too_large(&source)
+            } else if copy.deleting {
                 blocked("Terminating", "the copy is being deleted, and waits for a finalizer")
             } else {
                 self.plan.actions.push(if policy.retain {
@@ -336,14 +349,16 @@ impl Planner<'_> {
                 });
                 CopyState::Pending
             };
-            self.plan.copies.push(CopyStatus { id: copy.id.clone(), source, source_version: None, state });
+            if !observed.is_stray(policy, copy) {
+                self.plan.copies.push(CopyStatus { id: copy.id.clone(), source, source_version: None, state });
+            }
         }
     }
 
     /// Removes our finalizer from each source whose copies are known to be gone.
     fn plan_finalizer_removals(&mut self) {
         let Self { policy, observed, .. } = *self;
-        let marks = observed.copies.copies_of(&policy.owner.uid).filter_map(|copy| copy.mark.as_ref());
+        let marks = observed.copies_to_await(policy).filter_map(|copy| copy.mark.as_ref());
         let with_copies: BTreeSet<_> = marks.map(|mark| &mark.provenance.source).collect();
         for source in observed.sources.sources_finalized_by(&policy.owner.uid) {
             let copies_unknown = !(observed.copies.is_current() && observed.owner_objects.is_current());
@@ -361,6 +376,20 @@ impl Planner<'_> {
     fn is_unreadable(&self, source: &NamespacedName) -> bool {
         self.policy.from.namespaces.covers(&source.namespace)
             && self.observed.sources.store(&source.namespace).is_none()
+    }
+
+    /// Whether the source is not selected only for want of what its abridged form leaves out.
+    fn may_be_selected(&self, source: &NamespacedName) -> bool {
+        let Self { policy, observed, .. } = *self;
+        let store =
+            observed.sources.store(&source.namespace).filter(|_| policy.from.namespaces.covers(&source.namespace));
+        store.and_then(|store| store.get(source)).is_some_and(|source| {
+            let may_consent = !policy.is_propagation() || source.is_original();
+            source.is_abridged
+                && may_consent
+                && !source.deleting
+                && !policy.selects(source, observed.controller_namespace)
+        })
     }
 
     /// Whether an object with the name of a desired copy is ours. Our label is enough, so that a copy that has lost its

@@ -16,11 +16,20 @@ use crate::{
     },
 };
 
+/// An object that weighs more than this counts against the allowance of its namespace.
+const HEAVY: usize = 4 << 10;
+/// The weight of the heavy objects that a store keeps whole for one namespace. Further ones are abridged.
+pub const ALLOWANCE: usize = 8 << 20;
+
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<NamespacedName, Arc<CachedObject>>,
     /// An index from the uid of an owner to its copies, and to the sources that have its finalizer.
     claimed: BTreeSet<(Name, NamespacedName)>,
+    /// An index of the objects that consent to being propagated.
+    originals: BTreeSet<NamespacedName>,
+    /// How much of its allowance each namespace has used.
+    weights: BTreeMap<Name, usize>,
     synced: bool,
     /// While a list is in progress, the objects that it or one of our writes has shown to exist.
     listed: Option<BTreeSet<NamespacedName>>,
@@ -63,19 +72,34 @@ impl Store {
 
     /// Caches the object, unless the store already has a later version of it.
     pub fn put(&mut self, object: CachedObject) -> Arc<CachedObject> {
-        let object = Arc::new(object);
         // The watch is past this version. It may have seen the object deleted, and the object must not come back.
         if object.version() < self.watched {
-            return object;
+            return Arc::new(object);
         }
         if let Some(listed) = &mut self.listed {
             listed.insert(object.id.clone());
         }
-        if self.get(&object.id).is_none_or(|old| old.version() <= object.version()) {
-            self.remove(&object.id);
-            self.claimed.extend(claims(&object));
-            self.objects.insert(object.id.clone(), object.clone());
+        if self.get(&object.id).is_some_and(|old| old.version() > object.version()) {
+            return Arc::new(object);
         }
+        self.remove(&object.id);
+        let object = Arc::new(self.fit(object));
+        self.claimed.extend(claims(&object));
+        if object.is_original() {
+            self.originals.insert(object.id.clone());
+        }
+        self.objects.insert(object.id.clone(), object.clone());
+        object
+    }
+
+    /// Charges the object to the allowance of its namespace, or abridges it if too little is left.
+    fn fit(&mut self, object: CachedObject) -> CachedObject {
+        let Some(weight) = charge(&object) else { return object };
+        let used = self.weights.get(&object.id.namespace).copied().unwrap_or_default() + weight;
+        if used > ALLOWANCE {
+            return object.abridged();
+        }
+        self.weights.insert(object.id.namespace.clone(), used);
         object
     }
 
@@ -86,8 +110,15 @@ impl Store {
     }
 
     fn remove(&mut self, id: &NamespacedName) {
-        for claim in self.objects.remove(id).iter().flat_map(|object| claims(object)) {
+        let Some(object) = self.objects.remove(id) else { return };
+        for claim in claims(&object) {
             self.claimed.remove(&claim);
+        }
+        self.originals.remove(id);
+        if let Some(weight) = charge(&object)
+            && let Some(used) = self.weights.remove(&id.namespace).filter(|used| *used > weight)
+        {
+            self.weights.insert(id.namespace.clone(), used - weight);
         }
     }
 
@@ -107,6 +138,12 @@ impl Store {
         objects.map(|(_, object)| object).take_while(move |object| all || *object.id.namespace == *namespace)
     }
 
+    /// Yields the objects in a namespace that consent to being propagated.
+    pub fn originals<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+        let ids = self.originals.range(NamespacedName::new(namespace, "")..);
+        ids.take_while(move |id| *id.namespace == *namespace).filter_map(|id| self.get(id))
+    }
+
     fn claimed_by<'a>(&'a self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         let claims = self.claimed.range((owner.clone(), NamespacedName::default())..);
         claims.take_while(move |(uid, _)| uid == owner).filter_map(|(_, id)| self.get(id))
@@ -115,9 +152,12 @@ impl Store {
 
 /// Returns the entries that an object has in the index of owners.
 fn claims(object: &CachedObject) -> impl Iterator<Item = (Name, NamespacedName)> {
-    let owners =
-        object.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(object.finalizing_mirrors().map(Name::from));
-    owners.map(|owner| (owner, object.id.clone()))
+    object.claimants().map(|owner| (owner, object.id.clone()))
+}
+
+/// Returns what an object takes from the allowance of its namespace, if anything.
+fn charge(object: &CachedObject) -> Option<usize> {
+    Some(object.weight()).filter(|weight| *weight > HEAVY && !object.is_abridged)
 }
 
 /// The stores of one kind in one cluster, by the namespace that each covers.

@@ -15,6 +15,9 @@ use crate::base::{
 pub const MARK: &str = "bumper.dev/copy";
 /// The label that lets a selector find an owner's copies.
 pub const OWNER_LABEL: &str = "bumper.dev/owner-uid";
+/// A source with the value `original` consents to being propagated. A copy is kept in sync only while it has the value
+/// `copy`.
+pub const PROPAGATION_LABEL: &str = "bumper.dev/propagation";
 /// The prefix of the finalizer that a Mirror puts on a source. The Mirror's uid follows it.
 pub const SOURCE_FINALIZER: &str = "bumper.dev/mirror-";
 
@@ -30,7 +33,8 @@ pub struct NamespacedName {
 }
 
 /// A source, a copy, a namespace or any other object that a plan depends on.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about an object")]
 pub struct CachedObject {
     pub id: NamespacedName,
     pub uid: Name,
@@ -50,6 +54,8 @@ pub struct CachedObject {
     /// The mark, if this is a copy that bumper wrote. A clone that someone made of a copy has none here, because its
     /// mark names another object.
     pub mark: Option<Box<Mark>>,
+    /// Whether most of the above is missing, because the store had no room for it. See [`Self::abridged`].
+    pub is_abridged: bool,
 }
 
 /// One key of `data` or `binaryData`, with the digest of its value.
@@ -92,6 +98,18 @@ pub struct Provenance {
 
 impl Mark {
     pub const FORMAT: u32 = 1;
+
+    fn weight(&self) -> usize {
+        let Provenance { owner, uid, source, labels, annotations, visited } = &self.provenance;
+        let lists = [labels, annotations, visited].into_iter().flatten().map(String::as_str);
+        let names = [owner.as_str(), uid, &source.namespace, &source.name];
+        weigh(lists.chain(names).chain(self.owner_ref_uid.as_deref()))
+    }
+}
+
+/// Estimates the bytes that some strings take, each with its allocation and its place in a list.
+fn weigh<'a>(texts: impl Iterator<Item = &'a str>) -> usize {
+    texts.map(|text| 64 + text.len()).sum()
 }
 
 impl CachedObject {
@@ -119,8 +137,60 @@ impl CachedObject {
             no_copy: annotations.is_true("bumper.dev/no-copy") || object.labels().is_true("bumper.dev/no-copy"),
             allowed_namespaces: annotations.get("bumper.dev/allowed-namespaces").map(Into::into),
             mark: mark.filter(|mark| mark.v == Mark::FORMAT && mark.written_to == id),
+            is_abridged: false,
             id,
         }
+    }
+
+    /// Estimates the bytes that the parts of unbounded size take in memory.
+    pub fn weight(&self) -> usize {
+        let keys = self.data.iter().map(|entry| &*entry.key).chain(self.annotations.iter().map(|(key, _)| &**key));
+        let labels = self.labels.iter().flat_map(|(key, value)| [&**key, &**value]);
+        let finalizers = self.finalizers.iter().map(String::as_str);
+        let texts = [&self.allowed_namespaces, &self.r#type].into_iter().flatten().map(|text| &**text);
+        let references = self.owner_references.iter().map(|reference| {
+            let fields = Strings(reference).iter().map(|(_, value)| value);
+            1024 + weigh(fields)
+        });
+        weigh(keys.chain(labels).chain(finalizers).chain(texts))
+            + references.sum::<usize>()
+            + self.mark.as_deref().map_or(0, Mark::weight)
+    }
+
+    /// Returns the object with only as much as tells whose it is, and whether it is likely to be a source.
+    pub fn abridged(self) -> Self {
+        let is_short = |text: &str| text.len() <= 512;
+        let mut labels = self.labels.into_vec();
+        labels.sort_by_key(|(key, _)| ![OWNER_LABEL, PROPAGATION_LABEL].contains(&&**key));
+        labels.truncate(8);
+        let ours = self.finalizers.into_iter().filter(|finalizer| finalizer.starts_with(SOURCE_FINALIZER));
+        let mark = self.mark.map(|mut mark| {
+            let provenance = &mut mark.provenance;
+            (provenance.labels, provenance.annotations, provenance.visited) = Default::default();
+            mark
+        });
+        Self {
+            labels: labels.into(),
+            finalizers: ours.take(16).collect(),
+            mark: mark.filter(|mark| mark.weight() <= 2048),
+            allowed_namespaces: self.allowed_namespaces.map(|list| if is_short(&list) { list } else { "".into() }),
+            r#type: self.r#type.filter(|name| is_short(name)),
+            owner_references: Box::default(),
+            annotations: Box::default(),
+            data: Box::default(),
+            is_abridged: true,
+            ..self
+        }
+    }
+
+    /// Whether the object has the label by which it consents to being propagated.
+    pub fn is_original(&self) -> bool {
+        self.label(PROPAGATION_LABEL) == Some("original")
+    }
+
+    /// Yields the uid of each owner whose mark or finalizer the object has.
+    pub fn claimants(&self) -> impl Iterator<Item = Name> {
+        self.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(self.finalizing_mirrors().map(Name::from))
     }
 
     pub fn version(&self) -> Version {

@@ -11,19 +11,20 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
+    cached::PROPAGATION_LABEL,
     crds::{
         self,
         mirror::{DeletionPolicy, Mirror, MirrorSpec, NamingSpec},
         propagation::{ConfigMapPropagation, PropagationSpec},
     },
     naming::Naming,
-    policy::{From, Namespaces, OwnerRef, PROPAGATION_LABEL, Phase, Policy, Projection, To},
+    policy::{From, Namespaces, OwnerRef, Phase, Policy, Projection, To},
     scope::Scope,
 };
 use crate::{
     base::{
         names::{is_dns_label, is_ours},
-        object::{Kind, Object, ObjectRef, SourceKind},
+        object::{Kind, Name, Object, ObjectRef, SourceKind},
     },
     config::Copies,
 };
@@ -36,6 +37,22 @@ pub const FINALIZER: &str = "bumper.dev/copies";
 pub enum OwnerKind {
     Propagation,
     Mirror,
+}
+
+/// Identifies an owner, and orders the owners of each namespace from the oldest to the youngest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seniority {
+    pub namespace: Name,
+    created: Name,
+    name: Name,
+    uid: Name,
+}
+
+impl Seniority {
+    pub fn of(owner: &Object) -> Self {
+        let created = owner.0["metadata"]["creationTimestamp"].as_str().unwrap_or_default().into();
+        Self { namespace: owner.namespace().into(), created, name: owner.name().into(), uid: owner.uid().into() }
+    }
 }
 
 impl OwnerKind {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{
-    cached::CachedObject,
+    cached::{CachedObject, PROPAGATION_LABEL},
     naming::{Naming, glob},
     scope::Scope,
 };
@@ -13,10 +13,6 @@ use crate::base::{
     object::{Kind, Name, ObjectRef, SourceKind},
     selector::Selector,
 };
-
-/// A source with the value `original` consents to being propagated. A copy is kept in sync only while it has the value
-/// `copy`.
-pub const PROPAGATION_LABEL: &str = "bumper.dev/propagation";
 
 #[derive(Debug)]
 pub struct Policy {
@@ -128,7 +124,6 @@ impl Policy {
 
 /// Whether the source allows a propagation to copy it into `namespace`.
 fn consents(source: &CachedObject, namespace: &str) -> bool {
-    let is_original = source.label(PROPAGATION_LABEL) == Some("original");
     let names_namespace = |patterns: &str| patterns.split(',').any(|pattern| glob(pattern.trim(), namespace));
-    is_original && source.allowed_namespaces.as_deref().is_none_or(names_namespace)
+    source.is_original() && source.allowed_namespaces.as_deref().is_none_or(names_namespace)
 }

@@ -1,9 +1,18 @@
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
     base::object::{Object, Update},
-    copy::model::{owner::OwnerKind, policy::PROPAGATION_LABEL},
+    copy::{
+        engine::{
+            backlog::{Backlog, Target},
+            interest::{Interest, Interests},
+            store::View,
+        },
+        model::{cached::PROPAGATION_LABEL, owner::OwnerKind},
+    },
 };
 
 fn object(id: &str, extra: Value) -> Object {
@@ -160,4 +169,93 @@ fn no_selector_widens_a_sources_consent() {
     let plan = plan_with(&policy, &store(&objects), &store(&objects));
     assert_eq!(outline(&plan), ["Put team-b/p-open", "Put team-b/p-teams"]);
     assert_eq!(plan.copies.len(), 2);
+}
+
+#[test]
+fn a_marked_object_outside_the_destinations_is_removed_but_holds_nothing_up() {
+    let mut objects = vec![source("a/x")];
+    copy(&mirror("m", &["a"], &["b", "c"], json!({})), &mut objects);
+    let policy = mirror("m", &["a"], &["b"], json!({"sourceFinalizer": true}));
+    objects[0].0["metadata"]["finalizers"] = json!(["bumper.dev/mirror-m"]);
+    assert_eq!(actions(&policy, &objects), ["Delete c/x"]);
+    assert_eq!(plan_with(&policy, &store(&objects), &store(&objects)).copies.len(), 1);
+
+    for deleting in [0, 2] {
+        objects[deleting].0["metadata"]["deletionTimestamp"] = "now".into();
+    }
+    assert_eq!(actions(&policy, &objects), ["Delete b/x"]);
+    objects.remove(1);
+    assert_eq!(actions(&policy, &objects), ["SetFinalizer a/x"]);
+}
+
+fn propagation(id: &str, from: &str) -> Policy {
+    OwnerKind::Propagation.policy(&object(id, json!({"spec": {"originalNamespace": from}}))).unwrap()
+}
+
+fn original(id: &str) -> Object {
+    object(id, json!({"metadata": {"labels": {PROPAGATION_LABEL: "original"}}}))
+}
+
+#[test]
+fn a_propagation_ignores_its_mark_in_another_namespace() {
+    let (policy, mut objects) = (propagation("b/p", "a"), vec![original("a/x")]);
+    copy(&policy, &mut objects);
+    let forged = objects[1].0.to_string().replace("b/p-x", "c/p-x").replace(r#""b""#, r#""c""#);
+    objects.push(Object(serde_json::from_str(&forged).unwrap()));
+    assert!(CachedObject::new(&objects[2]).mark.is_some());
+    assert_eq!(actions(&policy, &objects), [""; 0]);
+}
+
+#[test]
+fn a_copy_concerns_only_its_owner_even_in_the_namespace_of_the_sources() {
+    let policies: Vec<_> = (0..3).map(|number| propagation(&format!("a/p{number}"), "a")).collect();
+    let mut interests = Interests::default();
+    for (id, policy) in (0..).zip(&policies) {
+        interests.set(id, Interest::in_sources(policy, &ALL.into()));
+    }
+    let mut objects = vec![original("a/x")];
+    copy(&policies[1], &mut objects);
+    let concerned = |object| interests.matching(&CachedObject::new(object)).map(|(id, _)| id).collect::<BTreeSet<_>>();
+    assert_eq!(concerned(&objects[0]), [0, 1, 2].into());
+    assert_eq!(concerned(&objects[1]), [1].into());
+    for unrelated in &[source("a/unrelated"), original("b/x")] {
+        assert_eq!(interests.matching(&CachedObject::new(unrelated)).count(), 0);
+    }
+}
+
+#[test]
+fn the_longest_waiting_copy_goes_first_and_a_new_version_keeps_the_backoff() {
+    let (policy, start) = (mirror("m", &["a"], &["b", "c", "d"], json!({})), Instant::now());
+    let (mut backlog, mut written) = (Backlog::default(), Vec::new());
+    for version in 1..=7 {
+        let now = start + Duration::from_secs(version);
+        let objects = store(&[object("a/x", json!({"metadata": {"resourceVersion": version.to_string()}}))]);
+        let planned = plan_with(&policy, &objects, &objects).actions.into_iter();
+        backlog.replace(planned.map(|action| (Target::of(&action), action)).collect(), |_| false, now);
+        // There is time for only one write before the next version comes, and the one to `c` fails.
+        let action = backlog.pop().unwrap();
+        let error = (&*action.id().namespace == "c").then_some("refused");
+        backlog.record(&action, error, now + Duration::from_mins(1));
+        written.push(action.id().namespace.to_string());
+    }
+    assert_eq!(written, ["b", "c", "d", "b", "d", "b", "d"]);
+}
+
+#[test]
+fn past_its_allowance_a_namespace_is_abridged_and_keeps_its_copies() {
+    let keys: Value = (0..10_000).map(|number| (format!("{number:0>40}"), "")).collect();
+    let heavy = |id: &str| object(id, json!({"data": keys}));
+    let (policy, mut objects) = (mirror("m", &["a"], &["b"], json!({"from": {"names": ["x"]}})), vec![heavy("a/x")]);
+    copy(&policy, &mut objects);
+    let crowded: Vec<_> = (0..12).map(|number| heavy(&format!("a/{number}"))).chain(objects.clone()).collect();
+    let mut cache = store(&crowded);
+    assert!(cache.within("a").map(|object| object.weight()).sum::<usize>() <= ALLOWANCE);
+    assert!(cache.within("b").all(|object| !object.is_abridged));
+    let plan = plan_with(&policy, &cache, &cache);
+    assert_eq!(outline(&plan), [""; 0]);
+    assert!(matches!(&plan.copies[0].state, CopyState::Blocked(problem) if problem.reason == "LimitExceeded"));
+
+    cache.update(&Update::Deleted(crowded[0].clone()));
+    cache.update(&Update::Applied(objects[0].clone()));
+    assert_eq!(plan_with(&policy, &cache, &cache).copies[0].state, CopyState::Ready);
 }
