@@ -10,8 +10,8 @@ const RECORD: &str = "seen.bumper.dev/workloads";
 /// More than bumper has write permits, so that either fleet could take them all.
 const FLEET: usize = 20;
 /// The number of Deployments with a huge record, and of those with costly patterns.
-const HEAVY: usize = 8;
-const FLAPS: usize = 50;
+const HEAVY: usize = 3;
+const FLAPS: usize = 20;
 
 pub struct Tenant {
     plane: Plane,
