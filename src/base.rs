@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod duration;
+pub mod name_map;
 pub mod names;
 pub mod object;
 pub mod selector;

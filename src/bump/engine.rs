@@ -2,6 +2,7 @@
 
 mod contest;
 pub mod decide;
+mod footprint;
 pub mod freshness;
 pub mod gate;
 mod history;

@@ -2,9 +2,12 @@
 
 mod annotation;
 pub mod dependent;
+pub mod pattern;
 pub mod problem;
 pub mod record;
 pub mod reference;
+pub mod room;
 pub mod source;
+mod trim;
 pub mod watch_plan;
 pub mod workload;

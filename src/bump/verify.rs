@@ -20,7 +20,7 @@ impl Bumper {
         let asks_for_read = |step: &Step| matches!(step, Step::Verify(next) if *next == read);
         let mut step = self.next_step(job);
         if asks_for_read(&step) {
-            self.send(job, async { Ok(self.read_live(&read).await?) }).await?;
+            self.send(job, async { Ok(self.read_live(job, &read).await?) }).await?;
             step = self.next_step(job);
         }
         if asks_for_read(&step) {
@@ -31,9 +31,10 @@ impl Bumper {
         Ok(step)
     }
 
-    async fn read_live(&self, read: &LiveRead) -> Result<Response, Error> {
+    async fn read_live(&self, job: &Job, read: &LiveRead) -> Result<Response, Error> {
         Ok(match read {
             LiveRead::Source(id) => self.read_source(id).await?,
+            LiveRead::Dependent(_) => self.read_dependent(job).await?,
             LiveRead::DigestKey => self.read_or_create_key().await?.map_or(Response::Failed(None), Response::DigestKey),
         })
     }

@@ -69,14 +69,15 @@ impl Bumper {
         if self.index.lock().status(&job.key).is_none() {
             return Ok(());
         }
-        self.send(job, async {
-            match self.context.client.get(&self.kind(job), &job.key.namespace, &job.key.name).await {
-                Ok(object) => Ok(Response::Dependent(object)),
-                Err(error) if error.is_not_found() => Ok(Response::DependentGone),
-                Err(error) => Err(error.into()),
-            }
-        })
-        .await
+        self.send(job, async { Ok(self.read_dependent(job).await?) }).await
+    }
+
+    pub(super) async fn read_dependent(&self, job: &Job) -> Result<Response, Error> {
+        match self.context.client.get(&self.kind(job), &job.key.namespace, &job.key.name).await {
+            Ok(object) => Ok(Response::Dependent(object)),
+            Err(error) if error.is_not_found() => Ok(Response::DependentGone),
+            Err(error) => Err(error),
+        }
     }
 
     async fn write(&self, job: &Job, write: Box<Write>) -> Result<(), Error> {

@@ -75,8 +75,14 @@ impl Query {
     }
 
     pub fn named(self, name: &str) -> Self {
+        self.with_field("metadata.name", name)
+    }
+
+    /// Requires a field to have this value. The value is escaped, so it cannot add a requirement of its own.
+    pub fn with_field(self, field: &str, value: &str) -> Self {
+        let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         let comma = if self.fields.is_empty() { "" } else { "," };
-        Self { fields: format!("metadata.name={name}{comma}{}", self.fields), ..self }
+        Self { fields: format!("{field}={value}{comma}{}", self.fields), ..self }
     }
 
     pub fn metadata(self) -> Self {

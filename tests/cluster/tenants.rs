@@ -4,3 +4,4 @@ mod bumps;
 mod copies;
 mod events;
 mod load;
+mod records;

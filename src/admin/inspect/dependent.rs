@@ -16,6 +16,7 @@ use crate::{
         engine::{decide::Decision, gate::Gate},
         model::{
             dependent::{Dependent, DependentKey, Hold, NotApplicable},
+            pattern::Patterns,
             watch_plan::Target,
             workload::OptIns,
         },
@@ -85,8 +86,8 @@ fn no_matching_rule(session: &Session, kind: &Kind) -> Node {
 /// if they cannot be read.
 async fn last_failure(session: &Session, object: &Object) -> Option<Node> {
     let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
-    let fields = format!("regarding.uid={},reason=BumpFailing", object.uid());
-    let query = Query { fields, ..Query::new(events::kind(), Some(namespace.into())) };
+    let query = Query::new(events::kind(), Some(namespace.into()));
+    let query = query.with_field("reason", "BumpFailing").with_field("regarding.uid", object.uid());
     let events = session.client.collect(&query).await.ok()?;
     let events = events.iter().filter_map(|object| decode::<Event>(object).ok());
     let (time, note) = events.filter_map(|event| Some((event.event_time?.0, event.note?))).max()?;
@@ -142,7 +143,8 @@ impl RuleView<'_> {
             });
             return node.detail(format!("it names no source at {}", abbreviate(paths)));
         };
-        let opted_in = |workload: &Workload| OptIns::read(workload, self.object, true).has_opted_in();
+        let opted_in =
+            |workload: &Workload| OptIns::read(workload, self.object, true, &mut Patterns::default()).has_opted_in();
         if opted_in(workload) {
             return node.detail("it has opted in, but it uses no source, or only excluded ones");
         }

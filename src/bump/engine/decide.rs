@@ -79,6 +79,8 @@ pub enum Decision {
 pub enum LiveRead {
     Source(SourceId),
     DigestKey,
+    /// The dependent with this uid, of which too little was kept while its namespace had no room for it.
+    Dependent(Name),
 }
 
 /// A decision, with the findings that led to it.
@@ -153,12 +155,13 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
         (stored.basis, &stored.key) == (baseline.basis, &baseline.key) && references(stored) == references(baseline)
     });
-    if differs_only_in_digests { Save::Eventually } else { Save::Promptly }
+    let was_trimmed = matches!(dependent.record, StoredRecord::Trimmed(_));
+    if differs_only_in_digests && !was_trimmed { Save::Eventually } else { Save::Promptly }
 }
 
 /// Whether the dependent's annotation already holds this baseline. An empty baseline is not worth a write.
 fn is_saved(baseline: &Arc<Record>, dependent: &Dependent) -> bool {
-    baseline.refs.is_empty() || dependent.record.record() == Some(baseline)
+    baseline.refs.is_empty() || dependent.record.is_exactly(baseline)
 }
 
 fn check_can_be_served(Facts { rule, dependent, .. }: &Facts<'_>) -> Result<(), Problem> {
@@ -230,7 +233,9 @@ impl<'a> Assessment<'a> {
     fn check_record_size(&self) -> Result<(), Problem> {
         let mut record = self.record_after_bump();
         record.last = None;
-        if record.encode().len() > record::MAX_BYTES - LAST_BUMP_BYTES {
+        // The baseline is written before the bump, and must be small enough to be read back.
+        let is_unreadable = self.baseline.encode().len() > record::MAX_READ_BYTES - LAST_BUMP_BYTES;
+        if is_unreadable || record.encode().len() > record::MAX_BYTES - LAST_BUMP_BYTES {
             return Err(Problem::limit("it is not bumped, as its record would pass the limit of 64 KiB"));
         }
         Ok(())

@@ -10,12 +10,14 @@
 //! and reads no clock: the caller passes the time in, and collects what is to be reported with [`Index::take_notices`].
 
 mod jobs;
+mod quota;
 mod status;
 mod tracked;
 mod updates;
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
+use self::quota::Quota;
 use self::tracked::{Context, Tracked};
 pub use self::{
     jobs::{NotStored, Response, Step},
@@ -39,6 +41,8 @@ pub struct Index {
     sources: Sources,
     dependents: BTreeMap<DependentKey, Box<Tracked>>,
     lookup: Lookup,
+    /// What each namespace uses of its share of memory.
+    quotas: BTreeMap<Name, Quota>,
     /// The namespaces that `namespaceSelector` matches, and when each was last seen.
     selected_namespaces: BTreeMap<Name, Tick>,
     /// When the latest list of each watch was sent.
@@ -104,6 +108,7 @@ impl Index {
             sources: Sources { stores, digest_key: CachedKey::default() },
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
+            quotas: BTreeMap::new(),
             selected_namespaces: BTreeMap::new(),
             list_ticks: BTreeMap::new(),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
@@ -150,12 +155,6 @@ impl Index {
     fn reschedule(&mut self, key: &DependentKey, now: Instant) {
         let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace));
         self.queue.schedule(key, tracked.and_then(|tracked| tracked.queue_entry(self.queue.pace(key), now)));
-    }
-
-    fn reassess_all(&mut self, keys: impl IntoIterator<Item = DependentKey>, now: Instant) {
-        for key in keys {
-            self.reassess(&key, now);
-        }
     }
 
     fn remove(&mut self, key: &DependentKey) -> Option<Box<Tracked>> {

@@ -13,13 +13,10 @@ use crate::{
     base::object::{Object, Version},
     bump::model::{
         dependent::{self, Dependent},
-        record::{LastBump, Record},
+        record::{LastBump, MAX_CAUSES, Record},
     },
     rule::{Rule, path::merge},
 };
-
-/// The record names at most this many of the sources that caused a bump.
-const MAX_RECORDED_CAUSES: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Patch {
@@ -44,7 +41,7 @@ impl Patch {
 
         let mut record = assessment.record_after_bump();
         record.count = increment(dependent.counter, record.count);
-        record.last = Some(LastBump { at: now, by: causes.iter().take(MAX_RECORDED_CAUSES).cloned().collect() });
+        record.last = Some(LastBump { at: now, by: causes.iter().take(MAX_CAUSES).cloned().collect() });
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
         merge(&mut body, rule.counter.patch(record.count.to_string().into()));

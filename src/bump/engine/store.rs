@@ -1,6 +1,6 @@
 //! The cache of the sources. Each watch has a [`Store`], which keeps digests and never content.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::freshness::{Freshness, SeenIn, Tick};
 use crate::{
@@ -57,6 +57,8 @@ pub struct Store {
     absent_since: Version,
     deletions_since_purge: usize,
     purge_tick: Tick,
+    /// After a purge, the tombstones of live reads that were stored up to this tick may go, unless a record needs them.
+    unpurged_reads: Option<Tick>,
 }
 
 /// A source, or a tombstone that remembers its deletion.
@@ -78,6 +80,13 @@ pub enum Previous {
     /// The source did not exist at any time from this version on.
     AbsentSince(Version),
     Content(Box<Source>),
+}
+
+impl CachedSource {
+    /// Whether it is a tombstone that was stored at this tick or earlier.
+    fn is_tombstone_from(&self, tick: Tick) -> bool {
+        self.current.is_none() && self.freshness.stored_tick <= tick
+    }
 }
 
 impl Sources {
@@ -161,15 +170,35 @@ impl Store {
         self.retain(|cached| cached.freshness.read_tick >= sent_tick);
     }
 
+    /// Whether [`Self::purge_reads`] has work to do.
+    pub fn has_unpurged_reads(&self) -> bool {
+        self.unpurged_reads.is_some()
+    }
+
+    /// Drops the old tombstones of live reads, apart from those whose namespace and name are `needed`.
+    ///
+    /// A dependent needs all of its reads at once. If they were dropped as fast as they are made, it would never settle.
+    pub fn purge_reads(&mut self, needed: &BTreeSet<(Name, Name)>) {
+        let Some(old) = self.unpurged_reads.take() else { return };
+        self.namespaces.retain(|namespace, sources| {
+            sources.retain(|name, cached| {
+                !cached.is_tombstone_from(old) || needed.contains(&(namespace.clone(), name.clone()))
+            });
+            !sources.is_empty()
+        });
+    }
+
     /// Drops the old tombstones once there are many. That is safe, because a tombstone only saves a live read, or keeps
-    /// the late reply to one from bringing the source back.
+    /// the late reply to one from bringing the source back. Those of live reads are left to [`Self::purge_reads`].
     fn count_deletion(&mut self, version: Version, now: Tick) {
         self.deletions_since_purge += 1;
         if self.deletions_since_purge > MAX_TOMBSTONES {
             let previous_purge = std::mem::replace(&mut self.purge_tick, now);
             self.deletions_since_purge = 0;
             self.absent_since = self.absent_since.max(version);
-            self.retain(|cached| cached.current.is_some() || cached.freshness.stored_tick > previous_purge);
+            let list_tick = self.list_tick;
+            self.retain(|cached| !cached.is_tombstone_from(previous_purge) || cached.freshness.read_tick > list_tick);
+            self.unpurged_reads = Some(previous_purge);
         }
     }
 

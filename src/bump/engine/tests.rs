@@ -4,6 +4,8 @@ mod bed;
 mod cost;
 mod limits;
 mod properties;
+mod quotas;
+mod records;
 mod simulation;
 mod stories;
 pub mod workloads;

@@ -1,15 +1,18 @@
 //! A dependent is an object that is bumped when its sources change. This module reduces one to what a rule needs to
 //! know.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
 use super::{
     annotation::flag,
+    pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
     reference::{MAX_SOURCES, NameMatch, Reference, UnboundReference},
+    room::NoRoom,
+    trim::trim,
     watch_plan::{Target, WatchPlan},
     workload::{OptIns, template::Revision},
 };
@@ -49,6 +52,12 @@ pub struct Dependent {
     /// The rule's `maxWait`, unless an annotation overrides it.
     pub max_wait: Duration,
     pub problems: Vec<Problem>,
+    /// Its patterns, including the invalid ones. The namespace keeps a pattern for as long as a dependent holds it.
+    pub patterns: Box<[Arc<Pattern>]>,
+    /// This is set if its namespace has no room for it. Its references and its record are then not kept.
+    pub no_room: Option<NoRoom>,
+    /// Whether there is room for it now, so that what was not kept must be read again.
+    pub must_be_read: bool,
 }
 
 /// Why a dependent must not be bumped for now. The bump is delayed, and not lost.
@@ -80,6 +89,17 @@ impl DependentKey {
 impl Dependent {
     /// Reads an object as the rule in `key` sees it. Bad input is no error, and is listed in `problems`.
     pub fn new(watch_plan: &WatchPlan, key: &DependentKey, object: &Object) -> Result<Self, NotApplicable> {
+        Self::read(watch_plan, key, object, &mut Patterns::default(), &[])
+    }
+
+    /// Like [`Self::new`], but shares the patterns of its namespace, and the strings of its `earlier` references.
+    pub fn read(
+        watch_plan: &WatchPlan,
+        key: &DependentKey,
+        object: &Object,
+        patterns: &mut Patterns,
+        earlier: &[Reference],
+    ) -> Result<Self, NotApplicable> {
         let rule = watch_plan.rule(key.target);
         if object.is_deleting() {
             return Err(NotApplicable::Deleting);
@@ -92,12 +112,11 @@ impl Dependent {
             return Err(NotApplicable::Where(unmet));
         }
 
-        let annotations = object.annotations();
         let mut dependent = Self {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
             counter: counter(rule, object),
-            record: StoredRecord::read(annotations.get(&rule.record_key), object.uid()),
+            record: StoredRecord::Nothing,
             references: Vec::new(),
             template: None,
             unobserved: object.0["status"]["observedGeneration"].is_null(),
@@ -105,6 +124,9 @@ impl Dependent {
             quiet: rule.quiet,
             max_wait: rule.max_wait,
             problems: Vec::new(),
+            patterns: Box::default(),
+            no_room: None,
+            must_be_read: false,
         };
         let mut unbound = Vec::new();
         for source in &rule.sources {
@@ -112,18 +134,45 @@ impl Dependent {
         }
         if let Some(workload) = &rule.workload {
             dependent.template = Revision::of(object, &workload.template, &rule.counter);
-            dependent.read_workload(workload, object, watch_plan.config.secrets, &mut unbound);
+            let opt_ins = OptIns::read(workload, object, watch_plan.config.secrets, patterns);
+            dependent.read_workload(workload, opt_ins, &mut unbound);
         }
         if !unbound.is_empty() {
             dependent.read_delays(object.annotations());
         }
         dependent.bind(watch_plan, key, unbound);
+        dependent.share_strings(earlier);
+        dependent.record = dependent.read_record(rule, object);
         if dependent.record == StoredRecord::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
         dependent.problems.dedup();
         dependent.problems.truncate(MAX_PROBLEMS);
+        dependent.problems.shrink_to_fit();
+        if let Some(no_room) = dependent.no_room {
+            dependent.refuse(no_room);
+        }
         Ok(dependent)
+    }
+
+    /// Reads the record from a view of this dependent, and drops whatever its references do not cover.
+    pub fn read_record(&self, rule: &Rule, object: &Object) -> StoredRecord {
+        let untrusted = StoredRecord::read(object.annotations().get(&rule.record_key), &self.uid);
+        trim(untrusted, &self.references)
+    }
+
+    /// Lets go of all that its namespace has no room for. Its patterns stay, so that they are not compiled again.
+    pub fn refuse(&mut self, no_room: NoRoom) {
+        self.no_room = Some(no_room);
+        self.must_be_read = false;
+        self.references = Vec::new();
+        self.record = StoredRecord::Nothing;
+        self.problems = vec![no_room.problem()];
+    }
+
+    /// Whether a limit has cut its references short. Its record is then known only in part.
+    pub fn is_incomplete(&self) -> bool {
+        self.no_room.is_some() || self.references.len() > MAX_SOURCES
     }
 
     pub fn version(&self) -> Version {
@@ -185,14 +234,9 @@ impl Dependent {
     }
 
     /// Adds the references that a workload's annotations ask for.
-    fn read_workload(
-        &mut self,
-        workload: &Workload,
-        object: &Object,
-        secrets: bool,
-        unbound: &mut Vec<UnboundReference>,
-    ) {
-        let mut opt_ins = OptIns::read(workload, object, secrets);
+    fn read_workload(&mut self, workload: &Workload, mut opt_ins: OptIns<'_>, unbound: &mut Vec<UnboundReference>) {
+        self.patterns = std::mem::take(&mut opt_ins.compiled).into();
+        self.no_room = opt_ins.lacks_room.then_some(NoRoom::ForPatterns);
         if self.template.is_none() && (opt_ins.has_opted_in() || !unbound.is_empty()) {
             let note = format!("it is not followed, as it has no pod template at {}", workload.template);
             self.problems.push(Problem::invalid(note));
@@ -236,6 +280,15 @@ impl Dependent {
         // One reference more than the limit is kept, so that `decide` can see that the limit was exceeded.
         self.references.truncate(MAX_SOURCES + 1);
         self.references.shrink_to_fit();
+    }
+
+    /// Takes each id from the earlier reference that has it, since the record in memory shares that one.
+    fn share_strings(&mut self, earlier: &[Reference]) {
+        for reference in &mut self.references {
+            if let Ok(at) = earlier.binary_search_by(|it| it.id.cmp(&reference.id)) {
+                reference.id = earlier[at].id.clone();
+            }
+        }
     }
 }
 

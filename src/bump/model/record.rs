@@ -3,19 +3,24 @@
 //!
 //! The format is frozen, and docs/record.md describes it. An incompatible format needs a new value of `v`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::base::{
     digest::Digest,
+    name_map::NameMap,
     object::{Name, Version},
 };
 
 const FORMAT: u64 = 1;
 /// The largest record that bumper writes.
 pub const MAX_BYTES: usize = 64 << 10;
+/// The largest record that bumper reads. While deletions wait for their bump, a record can pass [`MAX_BYTES`].
+pub const MAX_READ_BYTES: usize = 2 * MAX_BYTES;
+/// The record names at most this many of the sources that caused a bump.
+pub const MAX_CAUSES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -33,7 +38,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// One entry for each reference, keyed by the reference's id.
-    pub refs: BTreeMap<Name, Entry>,
+    pub refs: NameMap<Entry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LastBump>,
 }
@@ -47,8 +52,8 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<VersionedDigest>,
     /// For a pattern or a selector, what each matching source held, keyed by the source's name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub members: BTreeMap<Name, VersionedDigest>,
+    #[serde(default, skip_serializing_if = "NameMap::is_empty")]
+    pub members: NameMap<VersionedDigest>,
 }
 
 /// What a source held at one of its versions, written `digest@version`.
@@ -71,11 +76,13 @@ pub struct LastBump {
 pub enum StoredRecord {
     /// There is no annotation, or it holds the record of another object.
     Nothing,
-    /// The annotation is not a record in any format.
+    /// The annotation is not a record in any format, or is too large to be one.
     Corrupt,
     /// A later release of bumper wrote the record in this format. It must be left alone.
     Newer(u64),
     Record(Arc<Record>),
+    /// The annotation holds this, and more that the dependent's references do not cover. It must be written anew.
+    Trimmed(Arc<Record>),
 }
 
 impl StoredRecord {
@@ -87,9 +94,11 @@ impl StoredRecord {
         }
 
         let Some(text) = annotation else { return Self::Nothing };
-        match serde_json::from_str::<Record>(text) {
-            Ok(record) if record.v == FORMAT && &*record.uid == uid => Self::Record(Arc::new(record)),
-            Ok(record) if record.v == FORMAT => Self::Nothing,
+        let record = (text.len() <= MAX_READ_BYTES).then(|| serde_json::from_str::<Record>(text).ok());
+        match record.flatten() {
+            Some(record) if record.v == FORMAT && &*record.uid == uid => Self::Record(Arc::new(record)),
+            Some(record) if record.v == FORMAT => Self::Nothing,
+            // This skips over everything but `v`, and so allocates nothing for it.
             _ => match serde_json::from_str(text) {
                 Ok(Format { v }) if v > FORMAT => Self::Newer(v),
                 _ => Self::Corrupt,
@@ -97,9 +106,14 @@ impl StoredRecord {
         }
     }
 
+    /// Whether the annotation holds this record, and nothing else.
+    pub fn is_exactly(&self, record: &Arc<Record>) -> bool {
+        matches!(self, Self::Record(stored) if Arc::ptr_eq(stored, record) || stored == record)
+    }
+
     pub fn record(&self) -> Option<&Arc<Record>> {
         match self {
-            Self::Record(record) => Some(record),
+            Self::Record(record) | Self::Trimmed(record) => Some(record),
             Self::Nothing | Self::Corrupt | Self::Newer(_) => None,
         }
     }
@@ -107,7 +121,7 @@ impl StoredRecord {
 
 impl Record {
     pub fn empty(uid: Name) -> Self {
-        Self { v: FORMAT, uid, basis: Version(0), count: 0, key: None, refs: BTreeMap::new(), last: None }
+        Self { v: FORMAT, uid, basis: Version(0), count: 0, key: None, refs: NameMap::default(), last: None }
     }
 
     pub fn encode(&self) -> String {
@@ -126,7 +140,7 @@ impl Entry {
     pub fn set(&mut self, member: Option<&Name>, seen: Option<VersionedDigest>) {
         match (member, seen) {
             (None, _) => self.seen = seen,
-            (Some(name), Some(seen)) => _ = self.members.insert(name.clone(), seen),
+            (Some(name), Some(seen)) => self.members.insert(name.clone(), seen),
             (Some(name), None) => _ = self.members.remove(name),
         }
     }
@@ -176,6 +190,13 @@ mod tests {
         for text in ["", "junk", "{}", r#"{"v":1}"#, r#"{"v":"2"}"#, &GOLDEN.replace("@80", "")] {
             assert_eq!(StoredRecord::read(Some(text), "u"), StoredRecord::Corrupt, "{text}");
         }
+    }
+
+    #[test]
+    fn an_oversized_record_is_corrupt_unless_its_format_is_later() {
+        let oversized = GOLDEN.replace("KKKKKKKK", &"K".repeat(MAX_READ_BYTES));
+        assert_eq!(StoredRecord::read(Some(&oversized), "u"), StoredRecord::Corrupt);
+        assert_eq!(StoredRecord::read(Some(&oversized.replace(r#""v":1"#, r#""v":2"#)), "u"), StoredRecord::Newer(2));
     }
 
     #[test]

@@ -3,9 +3,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use regex::bytes::Regex;
-
-use super::source::{MuteAnnotations, Source};
+use super::{
+    pattern::Pattern,
+    source::{MuteAnnotations, Source},
+};
 use crate::{
     base::{
         digest::Digest,
@@ -22,8 +23,7 @@ pub const MAX_SOURCES: usize = 500;
 #[derive(Clone, Debug)]
 pub enum NameMatch {
     Name(Name),
-    /// The pattern as it was written, and its compiled form, which matches only whole names.
-    Pattern(Name, Regex),
+    Pattern(Arc<Pattern>),
     All,
 }
 
@@ -135,14 +135,18 @@ impl NameMatch {
     /// Whether it is written as exactly this name. A pattern can be too, since a name with a dot is read as a
     /// pattern.
     pub fn is_written_as(&self, name: &str) -> bool {
-        matches!(self, Self::Name(text) | Self::Pattern(text, _) if **text == *name)
+        match self {
+            Self::Name(own) => **own == *name,
+            Self::Pattern(pattern) => *pattern.text == *name,
+            Self::All => false,
+        }
     }
 
     /// Returns the form that ids and messages use: `name`, `~pattern` or `*`.
     pub fn text(&self) -> String {
         match self {
             Self::Name(name) => name.to_string(),
-            Self::Pattern(pattern, _) => format!("~{pattern}"),
+            Self::Pattern(pattern) => format!("~{}", pattern.text),
             Self::All => "*".into(),
         }
     }
@@ -153,8 +157,8 @@ impl Reference {
     pub fn covers(&self, name: &str) -> bool {
         match &self.name_match {
             NameMatch::Name(own) => **own == *name,
-            NameMatch::Pattern(_, regex) => {
-                regex.is_match(name.as_bytes()) && self.except.as_ref().is_none_or(|it| !it.contains(name))
+            NameMatch::Pattern(pattern) => {
+                pattern.matches(name) && self.except.as_ref().is_none_or(|it| !it.contains(name))
             }
             NameMatch::All => true,
         }
@@ -189,8 +193,7 @@ mod tests {
             namespace: Some("far".into()),
             ..UnboundReference::new(SourceKind::Secret, NameMatch::All)
         };
-        let pattern =
-            UnboundReference::new(SourceKind::ConfigMap, NameMatch::Pattern("a.*".into(), Regex::new("a.*").unwrap()));
+        let pattern = UnboundReference::new(SourceKind::ConfigMap, NameMatch::Pattern(Pattern::new("a.*").into()));
         assert_eq!(id(named(), Content::Data), "configmap/app#SqnZWC0n");
         assert_eq!(id(keyed, Content::Data), "configmap/app#ujhay_CH");
         assert_eq!(id(selected, Content::All), "secret/far/*#IqkwKSr1");

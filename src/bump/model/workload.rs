@@ -17,6 +17,7 @@ use std::{
 use self::template::{Mechanism, Usage};
 use super::{
     annotation::flag,
+    pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     reference::{MAX_SOURCES, MuteRules, NameMatch, UnboundReference},
 };
@@ -48,6 +49,11 @@ pub struct OptIns<'a> {
     patterns: Vec<UnboundReference>,
     /// How many patterns the annotations list, including the invalid ones.
     pattern_count: usize,
+    namespace_patterns: &'a mut Patterns,
+    /// The patterns that it has taken from those of its namespace, including the invalid ones.
+    pub compiled: Vec<Arc<Pattern>>,
+    /// Whether the namespace had no room to compile one of its patterns.
+    pub lacks_room: bool,
     excluded: BTreeSet<(SourceKind, &'a str)>,
     /// Whether an `auto` annotation is "false". That matters only if the rule has `auto: true`, which then does not
     /// apply.
@@ -72,13 +78,16 @@ struct Coverage {
 impl<'a> OptIns<'a> {
     /// Reads the annotations of each dialect that the rule accepts. `secrets` says whether the config follows
     /// Secrets.
-    pub fn read(workload: &Workload, object: &'a Object, secrets: bool) -> Self {
+    pub fn read(workload: &Workload, object: &'a Object, secrets: bool, namespace_patterns: &'a mut Patterns) -> Self {
         let template = workload.template.get(&object.0);
         let mut opt_ins = Self {
             usages: template::usages(template),
             named: BTreeMap::new(),
             patterns: Vec::new(),
             pattern_count: 0,
+            namespace_patterns,
+            compiled: Vec::new(),
+            lacks_room: false,
             excluded: BTreeSet::new(),
             opted_out: false,
             automatic: false,
@@ -134,8 +143,8 @@ impl<'a> OptIns<'a> {
             pattern.except = Some(Arc::clone(excluded));
             pattern.mute_rules = MuteRules { reloader_ignore, reloader_match: false };
             // A name with a dot is read as a pattern, and may still name a source that the pods require.
-            if let NameMatch::Pattern(text, _) = &pattern.name_match {
-                pattern.required = required.contains(&(kind, &**text));
+            if let NameMatch::Pattern(compiled) = &pattern.name_match {
+                pattern.required = required.contains(&(kind, &*compiled.text));
             }
             references.push(pattern);
         }

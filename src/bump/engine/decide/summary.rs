@@ -22,7 +22,7 @@ pub struct Summary {
     /// The problem for which the dependent cannot be served at all.
     pub(super) skip: Option<Box<Problem>>,
     pub(super) is_loading: bool,
-    pub(super) must_read_key: bool,
+    pub must_read_key: bool,
     pub save: Save,
     /// The sources for which a bump is owed, each with its digest or `None` if it is deleted.
     changed: BTreeMap<FindingId, Option<Digest>>,

@@ -24,10 +24,7 @@ use crate::{
             queue::{Job, Lane, Turn},
             store::SourceId,
         },
-        model::{
-            dependent::{self, Dependent, DependentKey},
-            record::StoredRecord,
-        },
+        model::dependent::{self, Dependent, DependentKey},
     },
 };
 
@@ -119,7 +116,7 @@ impl Index {
             Response::DependentGone => {
                 // If the watch has shown the dependent since the request was sent, it may have been created again.
                 if self.dependents.get(key).is_some_and(|tracked| tracked.freshness.stored_tick < sent_tick) {
-                    self.remove(key);
+                    self.forget(key, now);
                 }
             }
             // Even if the source is as it was, the read proves to all of its dependents that the cache is current.
@@ -192,7 +189,7 @@ impl Index {
             let dependent = Dependent {
                 resource_version: reply.resource_version().into(),
                 counter: if patch.is_bump() { counter } else { tracked.dependent.counter },
-                record: StoredRecord::read(reply.annotations().get(&rule.record_key), reply.uid()),
+                record: tracked.dependent.read_record(rule, reply),
                 ..tracked.dependent.clone()
             };
             self.put_dependent(key, Some(dependent), reply.version(), seen_in, now);

@@ -7,7 +7,7 @@ use crate::{
     bump::{
         engine::{
             contest::{Contest, is_from_other_bumper},
-            decide::{Assessment, Decision, Facts, Save, SourceState, Summary, compare_one, decide},
+            decide::{Assessment, Decision, Facts, LiveRead, Save, SourceState, Summary, compare_one, decide},
             freshness::{Freshness, SeenIn, Tick},
             gate::{Gate, Pace, Pending, gate},
             history::History,
@@ -138,6 +138,9 @@ impl Tracked {
 
     /// The decision that follows from the latest comparisons.
     pub fn decision(&self, now: Instant) -> Decision {
+        if self.dependent.must_be_read {
+            return Decision::Verify(LiveRead::Dependent(self.dependent.uid.clone()));
+        }
         self.summary.decision(self.is_contested(now))
     }
 

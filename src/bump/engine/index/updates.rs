@@ -31,6 +31,7 @@ impl Index {
         if let Update::Listing = update {
             self.list_ticks.insert(watch, self.clock.advance());
         }
+        self.purge_reads();
         let list_tick = self.list_ticks.get(&watch).copied().unwrap_or_default();
         match watch {
             WatchId::Sources(watch) => self.update_sources(watch, update, list_tick, now),
@@ -44,20 +45,44 @@ impl Index {
         let cached = &mut self.sources.digest_key;
         match key {
             Some(_) if sent_tick > cached.read_tick => {
-                *cached = CachedKey { phase: Phase::Synced, key, read_tick: sent_tick }
+                let is_same = cached.key.as_ref().map(DigestKey::id) == key.as_ref().map(DigestKey::id);
+                *cached = CachedKey { phase: Phase::Synced, key, read_tick: sent_tick };
+                // Any record can ask for this read, so it must not cost a decision about every dependent.
+                if is_same {
+                    let waiting = self.dependents.iter().filter(|(_, tracked)| tracked.summary.must_read_key);
+                    return self.reassess_and_charge_all(waiting.map(|(key, _)| key.clone()).collect::<Vec<_>>(), now);
+                }
             }
             None if cached.phase == Phase::Loading => cached.phase = Phase::Failing,
             _ => return,
         }
         for watch in self.watches_of(SourceKind::Secret) {
-            self.reassess_all(self.lookup.by_watch(watch), now);
+            self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
         }
     }
 
     /// Takes in one view of a dependent, under one rule.
     pub fn update_dependent(&mut self, key: &DependentKey, object: &Object, seen_in: SeenIn, now: Instant) {
-        let dependent = Dependent::new(&self.watch_plan, key, object).ok();
+        let patterns = &mut self.quotas.entry(key.namespace.clone()).or_default().patterns;
+        let earlier = self.dependents.get(key).map_or(&[][..], |tracked| &tracked.dependent.references);
+        let dependent = Dependent::read(&self.watch_plan, key, object, patterns, earlier).ok();
         self.put_dependent(key, dependent, object.version(), seen_in, now);
+    }
+
+    /// Lets the stores drop the tombstones of the sources that no record names.
+    fn purge_reads(&mut self) {
+        for (watch, store) in self.sources.stores.iter_mut().enumerate().filter(|(_, it)| it.has_unpurged_reads()) {
+            let mut needed = BTreeSet::new();
+            for tracked in self.dependents.values() {
+                for reference in tracked.dependent.references.iter().filter(|it| it.watch == Some(watch)) {
+                    let Some(entry) = tracked.history.baseline.refs.get(&reference.id) else { continue };
+                    let recorded = entry.seen.and(reference.name_match.name()).into_iter().chain(entry.members.keys());
+                    let absent = recorded.filter(|name| store.source(&reference.namespace, name).is_none());
+                    needed.extend(absent.map(|name| (reference.namespace.clone(), name.clone())));
+                }
+            }
+            store.purge_reads(&needed);
+        }
     }
 
     fn update_sources(&mut self, watch: usize, update: &Update, list_tick: Tick, now: Instant) {
@@ -68,12 +93,12 @@ impl Index {
             Update::Deleted(object) => self.put_source(watch, object, false, SeenIn::Watch, now),
             Update::Synced(version) => {
                 store.finish_list(list_tick, *version);
-                self.reassess_all(self.lookup.by_watch(watch), now);
+                self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
             }
             // Dependents stop waiting for this watch, and are served from their other sources.
             Update::Failed if store.phase == Phase::Loading => {
                 store.phase = Phase::Failing;
-                self.reassess_all(self.lookup.by_watch(watch), now);
+                self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
             }
             Update::Failed | Update::Listing => {}
         }
@@ -159,7 +184,7 @@ impl Index {
                 Update::Synced(_) => {
                     for key in self.keys_in(target, watch.scope.as_ref()) {
                         if self.dependents[&key].freshness.read_tick < list_tick {
-                            self.remove(&key);
+                            self.forget(&key, now);
                         }
                     }
                 }
@@ -178,13 +203,28 @@ impl Index {
         seen_in: SeenIn,
         now: Instant,
     ) {
+        self.cache_dependent(key, dependent, version, seen_in, now);
+        self.hand_on_room(key, now);
+    }
+
+    fn cache_dependent(
+        &mut self,
+        key: &DependentKey,
+        dependent: Option<Dependent>,
+        version: Version,
+        seen_in: SeenIn,
+        now: Instant,
+    ) {
         let tick = self.clock.advance();
         let mut freshness = self.dependents.get(key).map(|tracked| tracked.freshness).unwrap_or_default();
         if !freshness.admit(version, seen_in, tick) {
             let Some(tracked) = self.dependents.get_mut(key) else { return };
             tracked.freshness = freshness;
             // An outdated view can still show a record that another writer has since removed.
-            let record = dependent.as_ref().and_then(|dependent| dependent.record.record());
+            let is_complete = |dependent: &&Dependent| !dependent.is_incomplete() && !tracked.dependent.is_incomplete();
+            let record = dependent.as_ref().filter(is_complete).and_then(|dependent| dependent.record.record());
+            // A forged basis can be the largest number, which then says nothing about order.
+            let record = record.filter(|record| record.basis < Version(u64::MAX));
             if record.is_some_and(|record| tracked.history.take_if_newer(record, tick)) {
                 self.reassess(key, now);
             }
@@ -194,15 +234,18 @@ impl Index {
         let old = self.remove(key);
         let Some(dependent) = dependent.filter(|dependent| !dependent.is_irrelevant()) else { return };
         self.lookup.insert(key, &dependent.references);
+        let mut old = old.filter(|old| old.dependent.uid == dependent.uid);
+        let refused = old.take_if(|old| old.dependent.no_room.is_some());
         let tracked = match old {
-            Some(mut tracked) if tracked.dependent.uid == dependent.uid => {
+            // What is known of an incomplete dependent's record must never become the baseline of a complete one.
+            Some(mut tracked) if tracked.dependent.is_incomplete() == dependent.is_incomplete() => {
                 tracked.advance(dependent, freshness, seen_in, now);
                 tracked
             }
             _ => Box::new(Tracked::new(dependent, freshness, seen_in)),
         };
         self.dependents.insert(key.clone(), tracked);
-        self.reassess(key, now);
+        self.reassess_and_charge(key, refused, now);
     }
 
     /// The dependents of one rule and kind, in one namespace or with `None` in all.
@@ -227,7 +270,7 @@ impl Index {
         let targets: BTreeSet<_> = self.watch_plan.dependents.iter().flat_map(|it| &it.targets).copied().collect();
         for namespace in &entered_or_left {
             for &target in &targets {
-                self.reassess_all(self.keys_in(target, Some(namespace)), now);
+                self.reassess_and_charge_all(self.keys_in(target, Some(namespace)), now);
             }
         }
     }

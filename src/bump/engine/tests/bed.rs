@@ -194,6 +194,7 @@ impl Replica {
             loop {
                 match self.index.next_step(&job, self.now, Timestamp::UNIX_EPOCH) {
                     Step::Done => break,
+                    Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
                     Step::Verify(read) => self.send(&job, server.read_live(read)),
                     Step::Write(write) => match server.write(&job.key.name, &write.patch.body) {
                         Some(reply) => break self.send(&job, Response::Patched(write, reply)),

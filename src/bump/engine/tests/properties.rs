@@ -36,7 +36,7 @@ fn entry() -> impl Strategy<Value = Entry> {
     (version(), option::of(versioned_digest()), members).prop_map(|(since, seen, members)| Entry {
         since,
         seen,
-        members,
+        members: members.into(),
     })
 }
 
@@ -54,7 +54,7 @@ prop_compose! {
         refs in btree_map(mangled("configmap/~a.*#id").prop_map(Arc::from), entry(), 0..4),
     ) -> Record {
         let mut record = Record::empty("uid".into());
-        (record.basis, record.count, record.key, record.last, record.refs) = (basis, count, key, last, refs);
+        (record.basis, record.count, record.key, record.last, record.refs) = (basis, count, key, last, refs.into());
         record
     }
 }

@@ -3,6 +3,7 @@
 //! A history is a few rounds. In each, users and faults act while the replicas run in a random
 //! order; then all is left to settle, and the oracle looks. The seed decides everything.
 
+mod forger;
 mod node;
 mod oracle;
 mod users;
@@ -59,6 +60,7 @@ impl World {
                 let (at, watch) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
                 let (node, server, rng, now) = (&mut self.nodes[at], &mut self.server, &mut self.rng, self.now);
                 match (rng.u8(..100), watch) {
+                    (0..4, _) if self.users.setting.has_forger => forger::act(self.users.setting, server, rng),
                     (0..14, _) => self.users.act(server, rng),
                     (14..46, Some(watch)) if stalled != (at, Some(watch)) => _ = node.hear(watch, server, now),
                     (46..86, _) => _ = node.work(server, rng, now),
@@ -100,7 +102,9 @@ impl World {
     }
 
     fn watch_over(&mut self) -> Result<(), Violation> {
-        self.oracle.follow(&self.server.history, &self.nodes.iter().map(|node| &node.shown).collect::<Vec<_>>())
+        self.oracle.follow(&self.server.history, &self.nodes.iter().map(|node| &node.shown).collect::<Vec<_>>())?;
+        let mut reads = self.nodes.iter_mut().flat_map(|node| node.reads.drain(..));
+        reads.try_for_each(|(app, source)| self.oracle.judge_read(&app, &source))
     }
 }
 

@@ -1,8 +1,6 @@
 //! Reads the annotations of Stakater Reloader. As with Reloader, a change to any key of a followed source restarts
 //! the pods, even if they do not use that key.
 
-use regex::bytes::{Regex, RegexBuilder};
-
 use super::{Coverage, OptIns, items};
 use crate::{
     base::{
@@ -11,6 +9,7 @@ use crate::{
         object::{SourceKind, Strings},
     },
     bump::model::{
+        pattern::MAX_PATTERN_BYTES,
         problem::Problem,
         reference::{NameMatch, UnboundReference},
     },
@@ -43,11 +42,8 @@ const BY_KIND: [AnnotationKeys; 2] = [
     },
 ];
 
-/// The time to match a pattern is linear in the name's length and in the compiled size, so these limits bound it
-/// too.
+/// The most patterns on one workload. `pattern` has the limits on each, and on those of a namespace.
 const MAX_PATTERNS: usize = 32;
-const MAX_PATTERN_BYTES: usize = 256;
-const MAX_COMPILED_BYTES: usize = 64 << 10;
 
 /// `own` holds the workload's annotations, and `template` those of its pod template. The template's opt-ins count
 /// only if the workload has none.
@@ -112,32 +108,22 @@ fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, pattern: 
     if opt_ins.pattern_count == MAX_PATTERNS + 1 {
         opt_ins.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
     } else if opt_ins.pattern_count <= MAX_PATTERNS {
-        match compile(pattern) {
-            Ok(regex) => {
-                opt_ins.note_explicit_request(keys.reload, keys.kind);
-                opt_ins.patterns.push(UnboundReference::new(keys.kind, NameMatch::Pattern(pattern.into(), regex)));
-            }
-            Err(why) => opt_ins.reject(keys.reload, pattern, &why),
-        }
+        add_pattern(opt_ins, keys, pattern);
     }
 }
 
-/// Compiles a pattern to match whole names. An error continues the sentence "it is ignored, as it ...".
-fn compile(pattern: &str) -> Result<Regex, String> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
+fn add_pattern(opt_ins: &mut OptIns<'_>, keys: &AnnotationKeys, text: &str) {
+    if text.len() > MAX_PATTERN_BYTES {
+        return opt_ins.reject(keys.reload, text, &format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
     }
-    let build = |pattern: &str| {
-        RegexBuilder::new(pattern)
-            .unicode(false)
-            .size_limit(MAX_COMPILED_BYTES)
-            .dfa_size_limit(MAX_COMPILED_BYTES)
-            .build()
+    let Some(pattern) = opt_ins.namespace_patterns.get_or_compile(text) else {
+        opt_ins.lacks_room = true;
+        return;
     };
-    // The pattern is first compiled on its own. Otherwise `a)|(b` would be valid inside the group, and escape the
-    // anchors.
-    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| match error {
-        regex::Error::CompiledTooBig(_) => "compiles to more than the limit of 64 KiB".into(),
-        _ => "is not a regular expression".into(),
-    })
+    opt_ins.compiled.push(pattern.clone());
+    if let Some(why) = pattern.invalid() {
+        return opt_ins.reject(keys.reload, text, &why.to_string());
+    }
+    opt_ins.note_explicit_request(keys.reload, keys.kind);
+    opt_ins.patterns.push(UnboundReference::new(keys.kind, NameMatch::Pattern(pattern)));
 }

@@ -43,6 +43,8 @@ pub struct Node {
     streams: BTreeMap<WatchId, Stream>,
     tasks: Vec<(Job, Stage)>,
     pub shown: Shown,
+    /// The live reads that the oracle has yet to judge, as the dependent and the source that was read for it.
+    pub reads: Vec<(Name, Name)>,
 }
 
 #[derive(Default)]
@@ -82,8 +84,15 @@ impl Straggler {
 impl Node {
     pub fn start(watch_plan: Arc<WatchPlan>, bug: Option<Bug>, server: &Server, now: Instant) -> Self {
         let index = Index::new(watch_plan.clone());
-        let mut node =
-            Self { watch_plan, bug, index, streams: BTreeMap::new(), tasks: Vec::new(), shown: Shown::default() };
+        let mut node = Self {
+            watch_plan,
+            bug,
+            index,
+            streams: BTreeMap::new(),
+            tasks: Vec::new(),
+            shown: Shown::default(),
+            reads: Vec::new(),
+        };
         node.relist(SOURCES, server, now);
         node.relist(DEPENDENTS, server, now);
         node
@@ -139,7 +148,11 @@ impl Node {
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
             Stage::Deciding => match self.index.next_step(&job, now, Timestamp::UNIX_EPOCH) {
-                Step::Verify(LiveRead::Source(id)) => Some(self.send(Request::List(id))),
+                Step::Verify(LiveRead::Source(id)) => {
+                    self.reads.push((job.key.name.clone(), id.name.clone()));
+                    Some(self.send(Request::List(id)))
+                }
+                Step::Verify(LiveRead::Dependent(_)) => Some(self.send(Request::Get)),
                 Step::Write(write) => Some(self.send(Request::Patch(write))),
                 Step::Verify(LiveRead::DigestKey) | Step::Done => None,
             },

@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::users::{Setting, Style};
+use super::{
+    forger,
+    users::{Setting, Style},
+};
 use crate::{
     base::object::{Object, Update, Version, elements},
     bump::engine::{
@@ -30,7 +33,14 @@ pub enum Violation {
     Improper {
         app: String,
     },
-    /// The writes did not stop, or a restart caused one.
+    /// A source was read for an app whose references have never covered it.
+    Uncovered {
+        app: String,
+        source: String,
+    },
+    /// What a tenant has forged is still in its record.
+    ForgeryKept,
+    /// The requests did not stop, or a restart caused a write.
     Restless,
 }
 
@@ -66,6 +76,10 @@ pub struct Oracle {
     /// What each source has held in this round, in order.
     sources: BTreeMap<String, Vec<Content>>,
     apps: BTreeMap<String, App>,
+    /// Each app with each source that it has ever used.
+    ever_used: BTreeSet<(String, String)>,
+    /// The record of the forger's app.
+    forgers_record: String,
 }
 
 struct App {
@@ -98,7 +112,14 @@ struct Link {
 
 impl Oracle {
     pub fn new(setting: Setting) -> Self {
-        Self { setting, cursor: 0, sources: BTreeMap::new(), apps: BTreeMap::new() }
+        Self {
+            setting,
+            cursor: 0,
+            sources: BTreeMap::new(),
+            apps: BTreeMap::new(),
+            ever_used: BTreeSet::new(),
+            forgers_record: String::new(),
+        }
     }
 
     pub fn follow(&mut self, history: &[(WatchId, Update)], replicas: &[&Shown]) -> Result<(), Violation> {
@@ -125,6 +146,15 @@ impl Oracle {
         Ok(())
     }
 
+    pub fn judge_read(&self, app: &str, source: &str) -> Result<(), Violation> {
+        let (app, source) = (app.to_owned(), source.to_owned());
+        if self.ever_used.contains(&(app.clone(), source.clone())) {
+            Ok(())
+        } else {
+            Err(Violation::Uncovered { app, source })
+        }
+    }
+
     fn source(&mut self, name: &str, content: Content) {
         self.sources.entry(name.into()).or_insert(vec![None]).push(content);
         for link in self.apps.values_mut().filter_map(|app| app.links.get_mut(name)) {
@@ -144,6 +174,13 @@ impl Oracle {
 
     fn app(&mut self, new: &Object, replicas: &[&Shown]) -> Result<(), Violation> {
         let name = new.name();
+        let uses = elements(&new.0["spec"]["uses"]).filter_map(Value::as_str);
+        self.ever_used.extend(uses.map(|source| (name.into(), source.into())));
+        // Whoever forges a record can cause or suppress the bumps of that app. The other apps are judged as always.
+        if name == forger::APP {
+            self.forgers_record = new.annotations().get(RECORD).unwrap_or_default().into();
+            return Ok(());
+        }
         let unborn = || App { object: Object(Value::Null), written: Version(0), bumps: 0, links: BTreeMap::new() };
         let app = self.apps.entry(name.into()).or_insert_with(unborn);
         let old = std::mem::replace(&mut app.object, new.clone());
@@ -193,6 +230,9 @@ impl Oracle {
 
     /// Ends a round, once bumper has nothing left to do.
     pub fn rest(&mut self) -> Result<(), Violation> {
+        if self.forgers_record.contains(forger::MARK) {
+            return Err(Violation::ForgeryKept);
+        }
         for (name, app) in &mut self.apps {
             let paused = app.is_paused();
             app.bumps = 0;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::forger;
 use crate::{
     base::object::Update,
     bump::engine::tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, counter_of, rule},
@@ -12,12 +13,15 @@ pub const SOURCE_NAMES: [&str; 3] = ["a", "b", "c"];
 const APP_NAMES: [&str; 2] = ["x", "y"];
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an independent coin toss")]
 pub struct Setting {
     pub style: Style,
     pub bump_on_delete: bool,
     pub ordered: bool,
     /// Whether one source gets all the attention, and comes and goes a lot.
     pub churn: bool,
+    /// Whether a tenant keeps editing the record of an app of its own.
+    pub has_forger: bool,
 }
 
 /// How a dependent refers to its sources.
@@ -37,6 +41,7 @@ impl Setting {
             bump_on_delete: rng.u8(..3) == 0,
             ordered: rng.u8(..5) > 0,
             churn: rng.u8(..3) == 0,
+            has_forger: rng.u8(..3) == 0,
         }
     }
 
@@ -70,6 +75,9 @@ impl Users {
     pub fn populate(&mut self, server: &mut Server, rng: &mut Rng) {
         (0..2).for_each(|source| self.edit(source, server));
         self.refer(APP_NAMES[0], server, rng);
+        if self.setting.has_forger {
+            self.refer(forger::APP, server, rng);
+        }
     }
 
     pub fn act(&mut self, server: &mut Server, rng: &mut Rng) {

@@ -1,0 +1,43 @@
+//! Estimates the memory that a dependent makes bumper keep.
+//!
+//! The estimate does not depend on the allocator or the platform, so every replica counts alike.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    base::{digest::Digest, object::Name},
+    bump::model::{dependent::Dependent, record::Record},
+};
+
+const DEPENDENT_BYTES: usize = 768;
+/// This includes the reference's entry in the record, and its place in the lookup.
+const REFERENCE_BYTES: usize = 320;
+const NAME_BYTES: usize = 80;
+
+/// Estimates the bytes for a dependent. `baseline` is its record as bumper would write it.
+pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
+    let mut bytes = DEPENDENT_BYTES;
+    // The patterns of one kind share their exclusions.
+    let mut exclusions = BTreeMap::new();
+    for reference in &dependent.references {
+        // The id holds the source's name, which is also kept on its own.
+        bytes += REFERENCE_BYTES + 2 * reference.id.len();
+        bytes += reference.keys.as_ref().map_or(0, |keys| keys.len() * size_of::<Digest>());
+        exclusions.extend(reference.except.as_ref().map(|names| (reference.kind, names)));
+    }
+    bytes += exclusions.values().map(|names| name_bytes(names.iter())).sum::<usize>();
+    // Each problem is also kept as having been reported.
+    bytes += dependent.problems.iter().map(|problem| 2 * (NAME_BYTES + problem.note.len())).sum::<usize>();
+    // The two records are one and the same, except until the next write.
+    bytes + record_bytes(baseline).max(dependent.record.record().map_or(0, |stored| record_bytes(stored)))
+}
+
+fn record_bytes(record: &Record) -> usize {
+    let members = record.refs.iter().flat_map(|(_, entry)| entry.members.keys());
+    let causes = record.last.iter().flat_map(|last| &last.by);
+    name_bytes(members) + causes.map(String::len).sum::<usize>()
+}
+
+fn name_bytes<'a>(names: impl Iterator<Item = &'a Name>) -> usize {
+    names.map(|name| NAME_BYTES + name.len()).sum()
+}
