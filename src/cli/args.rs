@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
 use super::Failure;
 use crate::{
     base::{duration, names::is_dns_label},
@@ -49,6 +51,8 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
 pub struct ClusterArgs {
     /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, env = "BUMPER_KUBECONFIG", value_name = "FILE")]
+    // clap's parser for paths refuses an empty one, which here counts as unset.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context to use
@@ -65,8 +69,8 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub async fn connect(&self, metrics: &Metrics) -> Result<ApiClient, connect::Error> {
-        let config = connect::load(self.kubeconfig.clone(), self.context.clone()).await?;
+    pub fn connect(&self, metrics: &Metrics) -> Result<ApiClient, connect::Error> {
+        let config = connect::load(self.kubeconfig.clone(), self.context.as_deref())?;
         connect::client(config, self.request_timeout, metrics.api_requests.clone())
     }
 }

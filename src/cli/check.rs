@@ -41,7 +41,7 @@ struct CheckResults {
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let config = args.session.config.load()?;
-    let results = match connect(args).await? {
+    let results = match connect(args)? {
         Some(client) => {
             let session = args.session.open_in(client, config).await.map_err(|failure| failure.with_advice(ADVICE))?;
             session::require_config(&session)?;
@@ -66,11 +66,11 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 const ADVICE: &str = "to check only the config, pass --offline";
 
 /// Returns `None` with `--offline`, or if no cluster is configured, as in most CI pipelines.
-async fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
+fn connect(args: &Args) -> Result<Option<ApiClient>, Failure> {
     if args.offline {
         return Ok(None);
     }
-    match args.session.cluster.connect(&*Metrics::new()?).await {
+    match args.session.cluster.connect(&*Metrics::new()?) {
         Err(connect::Error::NotFound) if args.service_account.is_none() => Ok(None),
         client => Ok(Some(client.map_err(|error| Failure::new(error).with_advice(ADVICE))?)),
     }

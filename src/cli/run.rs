@@ -74,7 +74,7 @@ pub async fn execute(args: Args) -> Result<(), Failure> {
     }));
 
     let metrics = Metrics::new()?;
-    let client = args.cluster.connect(&metrics).await?;
+    let client = args.cluster.connect(&metrics)?;
     let options = app::Options {
         listen: args.listen,
         namespace: args.cluster.controller_namespace.unwrap_or_else(|| client.namespace().into()),

@@ -26,7 +26,7 @@ impl SessionArgs {
     pub async fn open(&self) -> Result<Session, Failure> {
         // The config is loaded first, so that a bad file is reported even if the cluster cannot be reached.
         let config = self.config.load()?;
-        self.open_in(self.cluster.connect(&*Metrics::new()?).await?, config).await
+        self.open_in(self.cluster.connect(&*Metrics::new()?)?, config).await
     }
 
     /// Opens a session with the config from `--config`, or else the installed one, or else the default, and tells
@@ -35,6 +35,7 @@ impl SessionArgs {
     /// `loaded` is the result of [`ConfigArg::load`]. The caller passes it in because the file may be a pipe, which
     /// can be read only once.
     pub async fn open_in(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
+        let client = client.patient();
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&client, given.as_deref()).await?;
         let controller_namespace = given.or_else(|| match found.as_deref()? {

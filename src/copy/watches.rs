@@ -6,7 +6,6 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::config::KubeConfigOptions;
 
 use super::{
     Copier,
@@ -240,9 +239,12 @@ async fn connect(copier: &Copier, name: &Name) -> Result<(Digest, Arc<Cluster>),
         .map_err(|error| error.to_string())?;
     let encoded = secret.0["data"]["kubeconfig"].as_str().unwrap_or_default();
     let kubeconfig = kubeconfig::parse(&STANDARD.decode(encoded).unwrap_or_default())?;
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let config = crate::k8s::connect::select(&kubeconfig, None);
     // kube's errors can quote the credentials, so they are replaced by fixed messages.
-    let config = config.map_err(|_| "its current context, its server or its CA is missing or malformed")?;
+    let config = config.map_err(|error| match error {
+        crate::k8s::connect::Error::Proxy { .. } => error.to_string(),
+        _ => "its current context, its server or its CA is missing or malformed".into(),
+    })?;
     let client = context.client.another(config).map_err(|error| match error {
         crate::k8s::connect::Error::Malformed(why) => why,
         _ => "its token, certificate or key is malformed",

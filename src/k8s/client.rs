@@ -1,11 +1,11 @@
 //! Sends requests to one API server. Every request has a timeout and is counted in a metric. The client never
-//! retries: that is the caller's decision.
+//! retries, unless the caller asks for that with [`ApiClient::patient`].
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
 use hyper::{
-    Method, Request, Response,
+    Method, Request, Response, StatusCode,
     header::{ACCEPT, HeaderValue, RETRY_AFTER},
 };
 use kube::{
@@ -17,7 +17,7 @@ use prometheus::IntCounterVec;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Error, kind_gate::KindGate, list_stream::Splitter};
+use super::{Error, connect::Transport, kind_gate::KindGate, list_stream::Splitter};
 use crate::base::{
     object::{Kind, Name, Object, SourceKind, Version},
     weak_map::WeakMap,
@@ -25,18 +25,20 @@ use crate::base::{
 
 const FIELD_MANAGER: &str = "bumper";
 const PAGE_SIZE: u32 = 500;
+/// How often a patient client sends one request again, and how long it waits for that in all.
+const THROTTLED_RETRIES: u32 = 10;
+const THROTTLED_WAIT: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
 pub struct ApiClient {
-    client: kube::Client,
-    /// The settings that `client` was built from.
-    pub(super) config: Arc<kube::Config>,
+    pub(super) transport: Arc<Transport>,
     /// What the watches of each kind share.
     pub(super) kind_gates: Arc<WeakMap<Kind, KindGate>>,
     pub(super) timeout: Duration,
     /// Counts the requests by verb and status code.
     pub(super) requests: IntCounterVec,
     pub(super) read_only: bool,
+    patient: bool,
 }
 
 /// Whether the server should reply with the whole object or only with its metadata.
@@ -123,9 +125,21 @@ pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T, Error> {
 
 impl ApiClient {
     /// The client's connections are driven by the runtime that calls this, and by those that send through it.
-    pub(super) fn new(config: Arc<kube::Config>, timeout: Duration, requests: IntCounterVec) -> kube::Result<Self> {
-        let client = kube::Client::try_from(kube::Config::clone(&config))?;
-        Ok(Self { client, config, kind_gates: Arc::default(), timeout, requests, read_only: false })
+    pub(super) fn new(transport: Transport, timeout: Duration, requests: IntCounterVec) -> Self {
+        let transport = Arc::new(transport);
+        Self { transport, kind_gates: Arc::default(), timeout, requests, read_only: false, patient: false }
+    }
+
+    /// Returns a client with this one's timeout, request metric and modes, which shares nothing else with it.
+    pub(super) fn with_transport(&self, transport: Transport) -> Self {
+        let other = Self::new(transport, self.timeout, self.requests.clone());
+        Self { read_only: self.read_only, patient: self.patient, ..other }
+    }
+
+    /// Returns a client that waits and sends a request again when the server answers 429 with `Retry-After`, which
+    /// means that it has not carried the request out. This is for commands, which have no queue to retry from.
+    pub fn patient(self) -> Self {
+        Self { patient: true, ..self }
     }
 
     /// Returns a client that refuses every write. A dry run uses it, so that a caller that forgets to check still
@@ -136,7 +150,7 @@ impl ApiClient {
 
     /// Returns the default namespace: the pod's own, or that of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.transport.namespace()
     }
 
     pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Object, Error> {
@@ -266,20 +280,56 @@ impl ApiClient {
         let path = request.uri().path();
         let is_about_source = path.starts_with("/api/") && (path.contains("/secrets") || path.contains("/configmaps"));
         let sent_payload = is_about_source && request.method() != Method::GET;
-        let sent = within(timeout, self.client.send(request)).await;
-        let response = sent.and_then(|sent| sent.map_err(|error| Error::network(&error)));
-
-        let status = response.as_ref().ok().map(Response::status);
-        self.requests.with_label_values(&[verb, status.as_ref().map_or("error", |code| code.as_str())]).inc();
-        let response = response?;
+        let response = if self.patient {
+            Box::pin(self.send_patiently(verb, request, timeout)).await?
+        } else {
+            self.send_once(verb, request, timeout).await?
+        };
         if response.status().is_success() {
             return Ok(response);
         }
         let code = response.status().as_u16();
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = retry_after(&response);
         let body = self.read(response).await.unwrap_or_default();
         Err(Error::refused(code, &body, retry_after, sent_payload))
     }
+
+    async fn send_patiently(
+        &self,
+        verb: &str,
+        request: Request<Body>,
+        timeout: Duration,
+    ) -> Result<Response<Body>, Error> {
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await.map_err(|error| Error::Unexpected(error.to_string()))?;
+        let (mut retries_left, mut wait_left) = (THROTTLED_RETRIES, THROTTLED_WAIT);
+        loop {
+            let response =
+                self.send_once(verb, Request::from_parts(head.clone(), body.clone().into()), timeout).await?;
+            let is_throttled = response.status() == StatusCode::TOO_MANY_REQUESTS;
+            match retry_after(&response).map(Duration::from_secs) {
+                Some(wait) if is_throttled && retries_left > 0 && wait <= wait_left => {
+                    retries_left -= 1;
+                    wait_left -= wait;
+                    tokio::time::sleep(wait).await;
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    async fn send_once(&self, verb: &str, request: Request<Body>, timeout: Duration) -> Result<Response<Body>, Error> {
+        // This future is large, and would otherwise be a part of every caller's.
+        let response = within(timeout, Box::pin(self.transport.send(request))).await.flatten();
+        let status = response.as_ref().ok().map(Response::status);
+        self.requests.with_label_values(&[verb, status.as_ref().map_or("error", |code| code.as_str())]).inc();
+        response
+    }
+}
+
+/// Returns the seconds that the header `Retry-After` asks for.
+fn retry_after(response: &Response<Body>) -> Option<u64> {
+    response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()
 }
 
 /// If only metadata is wanted, sets the Accept header that asks the server for the kind `partial`.

@@ -1,13 +1,24 @@
 //! Builds an [`ApiClient`] from a kubeconfig or from the pod's service account.
 
-use std::{ffi::OsStr, path::PathBuf, time::Duration};
+mod credentials;
+mod kubeconfig;
+mod proxy;
+mod transport;
+
+use std::{path::PathBuf, time::Duration};
 
 use hyper::header::{HeaderValue, USER_AGENT};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{
+    client::RustlsTlsError,
+    config::{KubeconfigError, LoadDataError},
+};
 use prometheus::IntCounterVec;
 
+pub use self::kubeconfig::select;
+pub(super) use self::transport::Transport;
 use super::ApiClient;
 
+/// Why there is no client. No message quotes a credential, or anything that could be one.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no kubeconfig was found, and bumper is not running in a pod; pass --kubeconfig FILE, or set KUBECONFIG")]
@@ -16,10 +27,12 @@ pub enum Error {
     Kubeconfig(String),
     #[error("cannot use the kubeconfig: {0}")]
     Malformed(&'static str),
+    #[error("cannot use the proxy in {setting}: {problem}")]
+    Proxy { setting: &'static str, problem: &'static str },
     #[error("cannot use the pod's service account: {0}; mount its token, or pass --kubeconfig FILE")]
     InCluster(kube::config::InClusterError),
-    #[error("cannot use the kubeconfig's credentials: {0}")]
-    Client(String),
+    #[error("cannot get credentials: {0}")]
+    Credentials(String),
 }
 
 impl From<KubeconfigError> for Error {
@@ -33,64 +46,85 @@ impl From<KubeconfigError> for Error {
             }
             KubeconfigError::ReadConfig(error, file) => format!("cannot read {}: {error}", file.display()),
             KubeconfigError::LoadContext(name) => format!("it has no context `{name}`"),
+            // The path is left out, because it is the key itself if `client-key-data` was meant.
+            KubeconfigError::LoadClientKey(LoadDataError::ReadFile(error, _)) => {
+                format!("cannot read the file that its client-key names: {error}")
+            }
             other => other.to_string(),
         })
     }
 }
 
-/// Loads the connection settings from the first of these that exists, as kubectl does: the given file,
-/// `KUBECONFIG`, `~/.kube/config`, and the pod's service account.
-pub async fn load(file: Option<PathBuf>, context: Option<String>) -> Result<kube::Config, Error> {
-    let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
-    let kubeconfig = match file {
-        Some(file) => Kubeconfig::read_from(file)?,
-        None if is_set("KUBECONFIG") => merged(&std::env::var_os("KUBECONFIG").unwrap_or_default())?,
-        None if std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists()) => Kubeconfig::read()?,
-        None if is_set("KUBERNETES_SERVICE_HOST") && context.is_none() => {
-            return kube::Config::incluster().map_err(Error::InCluster);
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Auth(error) => Self::Credentials(credentials::describe(&error)),
+            kube::Error::InferKubeconfig(error) => error.into(),
+            // rustls hides the type of this cause, and kube blames the key for it.
+            kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(cause))
+                if format!("{cause:?}").contains("UnsupportedCertVersion") =>
+            {
+                Self::Malformed(
+                    "its client certificate is X.509 v1, as MicroK8s makes them, and only v3 is supported; \
+                     use a token, or have the certificate issued again as v3",
+                )
+            }
+            // The parser's message quotes a line, which may be a part of the key.
+            kube::Error::RustlsTls(RustlsTlsError::InvalidIdentityPem(_)) => {
+                Self::Malformed("its client certificate or key is not valid PEM")
+            }
+            other => Self::Kubeconfig(other.to_string()),
         }
-        None => return Err(Error::NotFound),
-    };
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    Ok(kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?)
+    }
 }
 
-/// Merges the files that `KUBECONFIG` lists. Like kubectl, it skips missing files, and fails only if all are
-/// missing.
-fn merged(list: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
-    let (present, absent): (Vec<_>, Vec<_>) = std::env::split_paths(list).partition(|file| file.exists());
-    let files = if present.is_empty() { absent } else { present };
-    files.iter().try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?))
+/// Loads the connection settings from the first of these that exists, as kubectl does: the given file,
+/// `KUBECONFIG`, `~/.kube/config`, and the pod's service account. An empty string counts as unset.
+pub fn load(file: Option<PathBuf>, context: Option<&str>) -> Result<kube::Config, Error> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let file = file.filter(|file| !file.as_os_str().is_empty());
+    let context = context.filter(|name| !name.is_empty());
+    let in_home = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|file| file.exists());
+    let kubeconfig = match (file, variable("KUBECONFIG"), in_home) {
+        (Some(file), _, _) | (None, None, Some(file)) => kubeconfig::read(&file)?,
+        (None, Some(list), _) => kubeconfig::merged(&list)?,
+        (None, None, None) if variable("KUBERNETES_SERVICE_HOST").is_some() && context.is_none() => {
+            return kube::Config::incluster().map_err(Error::InCluster);
+        }
+        (None, None, None) => return Err(Error::NotFound),
+    };
+    select(&kubeconfig, context)
 }
 
 /// Builds a client without contacting the server. If the server is down, the watches report that and keep retrying.
-pub fn client(mut config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
-    // kube panics on a URL without a scheme and on a token that is not a valid header, so both are checked first.
+pub fn client(config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
+    Ok(ApiClient::new(transport(config)?, timeout, requests))
+}
+
+fn transport(mut config: kube::Config) -> Result<Transport, Error> {
+    // kube panics on a URL without a scheme.
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err(Error::Malformed("its server must start with https://"));
     }
-    let user = serde_json::to_value(&config.auth_info).unwrap_or_default();
-    if user["token"].as_str().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
-        return Err(Error::Malformed("its token has a line break or a control character"));
+    // In a request, an empty namespace would stand for all namespaces.
+    if config.default_namespace.is_empty() {
+        config.default_namespace = "default".into();
     }
     // kube would otherwise repeat a write by itself, without the fresh GET that must come before every retry.
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
-    ApiClient::new(config.into(), timeout, requests).map_err(|error| Error::Client(error.to_string()))
+    Transport::new(config)
 }
 
 impl ApiClient {
     /// Builds a client like this one, for use on the current runtime. It shares no connection and no lock on the
     /// credentials with this one, so it never waits for this one's thread.
     pub fn independent(&self) -> Result<Self, Error> {
-        let other = Self::new(self.config.clone(), self.timeout, self.requests.clone());
-        let other = other.map_err(|error| Error::Client(error.to_string()))?;
-        Ok(if self.read_only { other.read_only() } else { other })
+        Ok(self.with_transport(self.transport.independent()?))
     }
 
-    /// Builds a client for another cluster. It shares this client's timeout, request metric and read-only mode.
+    /// Builds a client for another cluster. It shares this client's timeout, request metric and modes.
     pub fn another(&self, config: kube::Config) -> Result<Self, Error> {
-        let other = client(config, self.timeout, self.requests.clone())?;
-        Ok(if self.read_only { other.read_only() } else { other })
+        Ok(self.with_transport(transport(config)?))
     }
 }

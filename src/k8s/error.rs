@@ -26,6 +26,9 @@ pub enum Error {
     Network(String),
     #[error("cannot open a connection, because too many files are open; raise the limit on open files (`ulimit -n`)")]
     OutOfFiles,
+    /// The request was not sent, because there are no credentials for it.
+    #[error("{0}")]
+    Credentials(String),
     #[error("{0}")]
     Unexpected(String),
 }
@@ -90,7 +93,7 @@ impl Error {
 
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Refused { code: 401 | 403, .. } => "forbidden",
+            Self::Refused { code: 401 | 403, .. } | Self::Credentials(_) => "forbidden",
             Self::Refused { code: 429, .. } => "throttled",
             Self::Refused { code: 500.., .. } => "server",
             Self::Refused { .. } => "rejected",

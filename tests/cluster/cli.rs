@@ -6,4 +6,5 @@ mod examples;
 mod explain;
 mod forget;
 mod habits;
+mod kubeconfigs;
 mod status;
