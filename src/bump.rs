@@ -26,6 +26,7 @@ mod write;
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -96,12 +97,19 @@ impl Bumper {
             index,
         });
 
-        let mut tasks = JoinSet::new();
+        let (mut tasks, started) = (JoinSet::new(), Timestamp::now());
         for (watch, query) in queries(&bumper.watch_plan) {
             let watch_health = bumper.context.health.register(&query.kind.resource());
             let receiver = bumper.clone();
             let on_event = move |event| receiver.on_watch_event(watch, event);
-            tasks.spawn(Watch::new(&bumper.context.client, query, watch_health, on_event).run());
+            let watching = Watch::new(&bumper.context.client, query, watch_health, on_event).run();
+            let bumper = bumper.clone();
+            tasks.spawn(async move {
+                if let WatchId::Dependents(_) = watch {
+                    bumper.learn_of_downtime(started).await;
+                }
+                watching.await;
+            });
         }
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
@@ -111,6 +119,12 @@ impl Bumper {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
             bumper.context.bump_permits.drain().await;
         }
+    }
+
+    /// Tells the index since when dependents may have been created unseen. It must know that before it adopts any.
+    async fn learn_of_downtime(&self, started: Timestamp) {
+        let unwatched_since = self.context.leadership.clone().predecessor_worked_until().await;
+        self.index.lock().set_unwatched(started, unwatched_since);
     }
 
     fn on_watch_event(&self, watch: WatchId, event: WatchEvent) {

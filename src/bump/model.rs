@@ -11,3 +11,4 @@ pub mod source;
 mod trim;
 pub mod watch_plan;
 pub mod workload;
+pub mod write_times;

@@ -101,7 +101,7 @@ impl Reporter {
         }
     }
 
-    fn written(&self, key: &DependentKey, Write { dependent, patch, first_change }: &Write) {
+    fn written(&self, key: &DependentKey, Write { dependent, patch, first_change, .. }: &Write) {
         let (rule, Context { metrics, events, .. }) = (self.rule_name(key), &self.context);
         if !patch.is_bump() {
             tracing::debug!(rule, %dependent, "recorded");

@@ -81,9 +81,11 @@ impl Bumper {
     }
 
     async fn write(&self, job: &Job, write: Box<Write>) -> Result<(), Error> {
-        // The reply only has to show the counter and the record, and metadata alone is cheaper to send.
-        let is_counter_in_metadata = self.watch_plan.rule(job.key.target).counter.fields()[0] == "metadata";
-        let reply = if write.patch.is_bump() && !is_counter_in_metadata { Reply::Whole } else { Reply::Metadata };
+        // Metadata alone is cheaper to send. It will do, unless the counter or the pod template has to be checked.
+        let rule = self.watch_plan.rule(job.key.target);
+        let checks_more =
+            if write.patch.is_bump() { rule.counter.fields()[0] != "metadata" } else { rule.workload.is_some() };
+        let reply = if checks_more { Reply::Whole } else { Reply::Metadata };
         self.send(job, async {
             if self.context.dry_run {
                 return Ok(Response::NotSent(write));

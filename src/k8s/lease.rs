@@ -58,28 +58,49 @@ enum Permission {
 
 /// Tells the controller's loops whether this replica is the leader, and so may write.
 #[derive(Clone)]
-pub struct Leadership(watch::Receiver<Permission>);
+pub struct Leadership {
+    permission: watch::Receiver<Permission>,
+    predecessor: watch::Receiver<Predecessor>,
+}
+
+/// What the Lease said of earlier leaders, when this replica first read it.
+#[derive(Clone, Copy, PartialEq)]
+enum Predecessor {
+    NotRead,
+    None,
+    RenewedAt(Timestamp),
+}
 
 impl Leadership {
     /// Returns a leadership that is always held, for a replica that runs without an election.
     pub fn uncontested() -> Self {
-        Self(watch::channel(Permission::Always).1)
+        Self { permission: watch::channel(Permission::Always).1, predecessor: watch::channel(Predecessor::None).1 }
     }
 
     /// Returns whether this replica may write now. It compares the deadline with the clock, so the answer is right
     /// even if the process was suspended and the elector has not run since.
     pub fn is_held(&self) -> bool {
-        match *self.0.borrow() {
+        match *self.permission.borrow() {
             Permission::None => false,
             Permission::Until(end) => Instant::now() < end,
             Permission::Always => true,
         }
     }
 
+    /// Waits until the Lease has been read. Returns a time until which an earlier leader was surely at work, or `None` if
+    /// there was none. It is a Lease's duration before the last renewal, which leaves time for that leader's last writes.
+    pub async fn predecessor_worked_until(&mut self) -> Option<Timestamp> {
+        let predecessor = *self.predecessor.wait_for(|predecessor| *predecessor != Predecessor::NotRead).await.ok()?;
+        match predecessor {
+            Predecessor::RenewedAt(renewal) => renewal.checked_sub(LEASE_DURATION).ok(),
+            Predecessor::NotRead | Predecessor::None => None,
+        }
+    }
+
     /// Waits until this replica is the leader.
     pub async fn held(&mut self) {
         while !self.is_held() {
-            if self.0.changed().await.is_err() {
+            if self.permission.changed().await.is_err() {
                 std::future::pending::<()>().await;
             }
         }
@@ -92,19 +113,27 @@ pub struct Elector {
     namespace: String,
     identity: String,
     permission: watch::Sender<Permission>,
+    predecessor: watch::Sender<Predecessor>,
     /// The Lease as it was last read or written, and the time at which its present spec was first seen.
     observed: Option<(Lease, Instant)>,
 }
 
 impl Elector {
     pub fn new(client: ApiClient, namespace: String, identity: String) -> (Self, Leadership) {
-        let (permission, leadership) = watch::channel(Permission::None);
-        (Self { client, namespace, identity, permission, observed: None }, Leadership(leadership))
+        let (permission, predecessor) =
+            (watch::Sender::new(Permission::None), watch::Sender::new(Predecessor::NotRead));
+        let elector = Self { client, namespace, identity, permission, predecessor, observed: None };
+        let leadership = elector.leadership();
+        (elector, leadership)
+    }
+
+    fn leadership(&self) -> Leadership {
+        Leadership { permission: self.permission.subscribe(), predecessor: self.predecessor.subscribe() }
     }
 
     /// Takes part in the election until the future is dropped.
     pub async fn run(&mut self) {
-        let leadership = Leadership(self.permission.subscribe());
+        let leadership = self.leadership();
         let mut is_leader = false;
         let mut last_error = None;
         loop {
@@ -162,7 +191,9 @@ impl Elector {
     /// `cache_is_current` says that the cached Lease is this replica's own last write, which saves a GET.
     async fn acquire_or_renew(&mut self, cache_is_current: bool) -> Result<bool, Error> {
         if !cache_is_current {
-            let lease = self.get_or_create().await?;
+            let lease = self.get_or_create().await;
+            self.note_predecessor(&lease);
+            let lease = lease?;
             self.observe(lease);
         }
         let Some((lease, unchanged_since)) = &self.observed else { return Ok(false) };
@@ -200,6 +231,18 @@ impl Elector {
                 decode(&self.client.create(&kind(), &self.namespace, &Lease { metadata, spec: None }).await?)
             }
             result => result,
+        }
+    }
+
+    /// Keeps what the first answer about the Lease says. An outage is no answer, but a refusal is.
+    fn note_predecessor(&self, answer: &Result<Lease, Error>) {
+        let renewal = match answer {
+            Ok(lease) => lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()),
+            Err(error) if error.is_forbidden() || error.code() == Some(404) => None,
+            Err(_) => return,
+        };
+        if *self.predecessor.borrow() == Predecessor::NotRead {
+            self.predecessor.send_replace(renewal.map_or(Predecessor::None, |time| Predecessor::RenewedAt(time.0)));
         }
     }
 

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::bump::model::{dependent::Dependent, record::Record};
+use crate::bump::model::{
+    dependent::Dependent,
+    record::{Record, StoredRecord},
+};
 
 /// The record is restored at once this many times in a row. After that, bumper warns and waits.
 const IMMEDIATE_RESTORES: u32 = 3;
@@ -41,5 +44,6 @@ pub fn is_from_other_bumper(later: &Record, earlier: &Record, dependent: &Depend
     let was_dropped = |id| earlier.refs.contains_key(id) && !later.refs.contains_key(id);
     let drops_our_entry = dependent.references.iter().any(|reference| was_dropped(&reference.id));
     let has_other_key = later.key.is_some() && earlier.key.is_some() && later.key != earlier.key;
-    drops_our_entry || has_other_key
+    let has_entries_of_its_own = matches!(dependent.record, StoredRecord::Trimmed(_));
+    drops_our_entry || has_entries_of_its_own || has_other_key
 }

@@ -15,10 +15,11 @@
 //!
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
+mod adopt;
 mod compare;
 mod summary;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use self::compare::Comparison;
 #[cfg(test)]
@@ -38,6 +39,7 @@ use crate::{
         problem::Problem,
         record::{self, Record, StoredRecord},
         reference::{MAX_SOURCES, Reference},
+        watch_plan::Target,
     },
     rule::Rule,
 };
@@ -51,7 +53,8 @@ pub struct Facts<'a> {
     pub dependent: &'a Dependent,
     pub history: &'a History,
     pub sources: &'a Sources,
-    /// Whether a source's `resourceVersion` can be compared with the dependent's.
+    pub target: Target,
+    /// Whether the config allows a source's `resourceVersion` to be compared with the dependent's.
     pub ordered_versions: bool,
     /// Whether another writer keeps removing the record. A bump then does not wait for the record to be restored.
     pub contested: bool,
@@ -142,8 +145,9 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
 pub fn compare_one<'r>(facts: &Facts<'_>, reference: &'r Reference, name: &Name) -> Option<Finding<'r>> {
     let watch = reference.watch.filter(|watch| facts.sources.phase(*watch, reference.kind) == Phase::Synced)?;
     let entry = facts.history.baseline.refs.get(&reference.id)?;
-    let (current, state) = Comparison::new(facts, reference, watch).of_one_source(entry, name);
-    Some(Finding { reference, name: name.clone(), current, state })
+    let Finding { name, current, mounted, state, .. } =
+        Comparison::new(facts, reference, watch).finding(entry, name.clone(), false);
+    Some(Finding { reference, name, current, mounted, state })
 }
 
 fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
@@ -202,11 +206,16 @@ impl<'a> Assessment<'a> {
         record
     }
 
-    /// Drops the entries of references that the dependent no longer has.
+    /// Drops the entries of references that the dependent no longer has, unless a present reference inherits them.
     fn drop_unused_entries(&mut self, dependent: &Dependent) {
         let is_used = |id: &Name| dependent.references.binary_search_by(|reference| reference.id.cmp(id)).is_ok();
         if !self.baseline.refs.keys().all(is_used) {
-            Arc::make_mut(&mut self.baseline).refs.retain(|id, _| is_used(id));
+            let entries = dependent
+                .references
+                .iter()
+                .filter_map(|it| Some((it.id.clone(), it.entry_in(&self.baseline)?.clone())));
+            let entries: BTreeMap<_, _> = entries.collect();
+            Arc::make_mut(&mut self.baseline).refs = entries.into();
         }
     }
 

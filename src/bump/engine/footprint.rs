@@ -22,7 +22,12 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
     for reference in &dependent.references {
         // The id holds the source's name, which is also kept on its own.
         bytes += REFERENCE_BYTES + 2 * reference.id.len();
-        bytes += reference.keys.as_ref().map_or(0, |keys| keys.len() * size_of::<Digest>());
+        bytes += reference
+            .keys
+            .iter()
+            .chain(&reference.mounted_keys)
+            .map(|keys| size_of_val::<[Digest]>(keys))
+            .sum::<usize>();
         exclusions.extend(reference.except.as_ref().map(|names| (reference.kind, names)));
     }
     bytes += exclusions.values().map(|names| name_bytes(names.iter())).sum::<usize>();

@@ -45,6 +45,17 @@ pub struct Pace {
     next_bump: Option<Instant>,
 }
 
+/// The wait of a write that adopts a dependent or a reference.
+///
+/// That write falls due just when the dependent's creator and its operator are writing to it too, and would give them
+/// conflicts. So it waits until the dependent has been still for its rule's `quiet`.
+#[derive(Clone, Copy, Debug)]
+pub struct AdoptionWait {
+    pub until: Instant,
+    quiet: Duration,
+    deadline: Instant,
+}
+
 pub fn gate(dependent: &Dependent, pending: Pending, pace: Pace, now: Instant) -> Gate {
     if let Some(hold) = dependent.hold {
         return Gate::Held(hold);
@@ -79,6 +90,21 @@ impl Pending {
     pub fn quiet_at(self, dependent: &Dependent) -> Instant {
         let longest_wait = dependent.max_wait.max(dependent.quiet);
         (self.last_change + dependent.quiet).min(self.first_change + longest_wait)
+    }
+}
+
+impl AdoptionWait {
+    /// A change is safe from a crash only once the record is written, so the wait is never longer than this.
+    const LONGEST: Duration = Duration::from_secs(2);
+
+    pub fn new(rule_quiet: Duration, now: Instant) -> Self {
+        let quiet = rule_quiet.min(Self::LONGEST);
+        Self { until: now + quiet, quiet, deadline: now + Self::LONGEST }
+    }
+
+    /// Notes that someone has written to the dependent.
+    pub fn prolong(&mut self, now: Instant) {
+        self.until = self.deadline.min(now + self.quiet);
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::freshness::{SeenIn, Tick};
 use crate::{
     base::object::{Name, Version},
-    bump::model::{dependent::Dependent, record::Record},
+    bump::model::{dependent::Dependent, record::Record, write_times::Second},
 };
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,17 @@ pub struct History {
     /// Whether the dependent's state came from the watch event that is being handled right now. Its version then says
     /// exactly when a new reference was added. The first decision after the event clears this.
     pub is_handling_watch_event: bool,
+    /// This is set if the dependent was created while no replica may have been watching.
+    pub unwatched_creation: Option<UnwatchedCreation>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct UnwatchedCreation {
+    pub created: Second,
+    /// The version at which the dependent was first seen. It may be well past that of its creation.
+    pub first_version: Version,
+    /// Whether the references that it had then have been adopted.
+    pub is_adopted: bool,
 }
 
 impl History {
@@ -39,6 +50,7 @@ impl History {
             restart_version: Version(0),
             awaited: awaited.map(|id| (id.clone(), dependent.version())).collect(),
             is_handling_watch_event,
+            unwatched_creation: None,
         }
     }
 

@@ -9,16 +9,24 @@
 //! Whenever something that concerns a dependent changes, the index decides afresh and updates the queue. It does no I/O
 //! and reads no clock: the caller passes the time in, and collects what is to be reported with [`Index::take_notices`].
 
+mod coverage;
 mod jobs;
 mod quota;
 mod status;
 mod tracked;
 mod updates;
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
 
-use self::quota::Quota;
-use self::tracked::{Context, Tracked};
+use self::{
+    coverage::Unwatched,
+    quota::Quota,
+    tracked::{Context, Tracked},
+};
 pub use self::{
     jobs::{NotStored, Response, Step},
     status::DependentStatus,
@@ -32,7 +40,7 @@ use super::{
 };
 use crate::{
     base::object::{Name, ObjectRef, SourceKind},
-    bump::model::{dependent::DependentKey, problem::Problem, watch_plan::WatchPlan},
+    bump::model::{dependent::DependentKey, problem::Problem, watch_plan::WatchPlan, workload::template::Revision},
 };
 
 pub struct Index {
@@ -47,6 +55,9 @@ pub struct Index {
     selected_namespaces: BTreeMap<Name, Tick>,
     /// When the latest list of each watch was sent.
     list_ticks: BTreeMap<WatchId, Tick>,
+    /// The watches that have finished a list.
+    synced: BTreeSet<WatchId>,
+    unwatched: Unwatched,
     queue: Queue,
     notices: Vec<Notice>,
 }
@@ -64,6 +75,8 @@ pub enum WatchId {
 pub struct Write {
     pub dependent: ObjectRef,
     pub patch: Patch,
+    /// The pod template that the patch was made for.
+    template: Option<Revision>,
     /// When the oldest of the changes that the patch delivers was seen.
     pub first_change: Option<Instant>,
 }
@@ -102,15 +115,17 @@ pub enum Notice {
 
 impl Index {
     pub fn new(watch_plan: Arc<WatchPlan>) -> Self {
-        let stores = watch_plan.sources.iter().map(|_| Store::default()).collect();
+        let stores = watch_plan.sources.iter().map(|watch| Store::new(watch.content)).collect();
         Self {
             clock: Tick::default(),
-            sources: Sources { stores, digest_key: CachedKey::default() },
+            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: BTreeSet::new() },
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
             quotas: BTreeMap::new(),
             selected_namespaces: BTreeMap::new(),
             list_ticks: BTreeMap::new(),
+            synced: BTreeSet::new(),
+            unwatched: Unwatched::default(),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
             notices: Vec::new(),
             watch_plan,
@@ -142,6 +157,10 @@ impl Index {
         let Some(tracked) = self.dependents.get_mut(key) else { return };
         if !is_selected {
             tracked.deselect();
+            // Selecting its namespace later is a change of the config, which bumps nothing.
+            if self.synced.contains(&WatchId::Namespaces) {
+                tracked.history.unwatched_creation = None;
+            }
             return self.reschedule(key, now);
         }
         for problem in tracked.reassess(Context { watch_plan: &self.watch_plan, key, sources: &self.sources, now }) {

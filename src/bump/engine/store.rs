@@ -8,11 +8,15 @@ use crate::{
         digest::DigestKey,
         object::{Name, SourceKind, Version},
     },
-    bump::model::source::Source,
+    bump::model::{source::Source, watch_plan::Target},
+    rule::Content,
 };
 
 /// After this many deletions, a store forgets the older ones.
 const MAX_TOMBSTONES: usize = 1024;
+
+/// A source remembers this many of its earlier states, for dependents whose watch lags behind its own.
+const MAX_EARLIER_STATES: usize = 3;
 
 /// One source, as one watch sees it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +31,8 @@ pub struct Sources {
     /// There is one store for each of the watch plan's sources, in the same order.
     pub stores: Vec<Store>,
     pub digest_key: CachedKey,
+    /// The dependents and the kinds of source that the API server keeps in different stores.
+    pub stored_apart: BTreeSet<(Target, SourceKind)>,
 }
 
 /// Whether a cache has been filled.
@@ -49,6 +55,8 @@ pub struct CachedKey {
 
 #[derive(Default)]
 pub struct Store {
+    /// The most that any rule counts as a change of these sources.
+    content: Content,
     pub phase: Phase,
     namespaces: BTreeMap<Name, BTreeMap<Name, CachedSource>>,
     /// When the latest list was sent that has run to its end.
@@ -73,16 +81,56 @@ pub struct CachedSource {
 }
 
 /// What a source was before its last change. That is known only if the change came through the watch.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub enum Previous {
     #[default]
     Unknown,
     /// The source did not exist at any time from this version on.
     AbsentSince(Version),
-    Content(Box<Source>),
+    Content(Box<PreviousContent>),
+}
+
+pub struct PreviousContent {
+    pub source: Source,
+    /// The source had this content from this version on.
+    since: Version,
+    previous: Previous,
+}
+
+/// What a source was at some earlier version.
+pub enum EarlierState<'a> {
+    Unknown,
+    Absent,
+    Content(&'a Source),
+}
+
+impl Previous {
+    /// Forgets all but this many states.
+    fn truncate(&mut self, states: usize) {
+        match (states.checked_sub(1), self) {
+            (Some(rest), Self::Content(content)) => content.previous.truncate(rest),
+            (None, previous) => *previous = Self::Unknown,
+            _ => {}
+        }
+    }
 }
 
 impl CachedSource {
+    /// What the source was at a version before its last change.
+    pub fn state_at(&self, version: Version) -> EarlierState<'_> {
+        let mut previous = &self.previous;
+        loop {
+            match previous {
+                Previous::Unknown => return EarlierState::Unknown,
+                Previous::AbsentSince(_) => return EarlierState::Absent,
+                Previous::Content(content) if content.since <= version => {
+                    return EarlierState::Content(&content.source);
+                }
+                Previous::Content(content) => previous = &content.previous,
+            }
+        }
+    }
+
     /// Whether it is a tombstone that was stored at this tick or earlier.
     fn is_tombstone_from(&self, tick: Tick) -> bool {
         self.current.is_none() && self.freshness.stored_tick <= tick
@@ -100,6 +148,10 @@ impl Sources {
 }
 
 impl Store {
+    pub fn new(content: Content) -> Self {
+        Self { content, ..Self::default() }
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<&CachedSource> {
         self.namespaces.get(namespace)?.get(name)
     }
@@ -149,14 +201,21 @@ impl Store {
         if !cached.freshness.admit(version, seen_in, now) {
             return false;
         }
-        let differs = cached.current.as_deref() != view.as_ref();
+        let differs = match (&cached.current, &view) {
+            (Some(old), Some(new)) => !old.is_same_as(new, self.content),
+            (old, new) => old.is_some() != new.is_some(),
+        };
+        let replaced = std::mem::replace(&mut cached.current, view.map(Box::new));
         if differs || is_new || skips_versions {
-            let replaced = std::mem::replace(&mut cached.current, view.map(Box::new));
+            let (since, previous) = (cached.changed_version, std::mem::take(&mut cached.previous));
             cached.previous = match (seen_in, replaced) {
-                (SeenIn::Watch, Some(source)) => Previous::Content(source),
-                (SeenIn::Watch, None) => Previous::AbsentSince(cached.changed_version.max(self.absent_since)),
+                (SeenIn::Watch, Some(source)) => {
+                    Previous::Content(Box::new(PreviousContent { source: *source, since, previous }))
+                }
+                (SeenIn::Watch, None) => Previous::AbsentSince(since.max(self.absent_since)),
                 (SeenIn::Reply(_), _) => Previous::Unknown,
             };
+            cached.previous.truncate(MAX_EARLIER_STATES);
             cached.changed_version = version;
         }
         differs

@@ -1,11 +1,13 @@
 //! The pure half of the loop, driven by hand against a model of the API server.
 
+mod adoption;
 mod bed;
 mod cost;
 mod limits;
 mod properties;
 mod quotas;
 mod records;
+mod settings;
 mod simulation;
 mod stories;
 pub mod workloads;

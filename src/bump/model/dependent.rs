@@ -15,6 +15,7 @@ use super::{
     trim::trim,
     watch_plan::{Target, WatchPlan},
     workload::{OptIns, template::Revision},
+    write_times::Second,
 };
 use crate::{
     base::{
@@ -38,6 +39,7 @@ pub struct Dependent {
     pub uid: Name,
     /// This is kept exactly as the API server sent it, because a write sends it back as its precondition.
     pub resource_version: Name,
+    pub created: Second,
     pub counter: i64,
     pub record: StoredRecord,
     /// The sources that it follows, sorted by the reference's id.
@@ -115,6 +117,7 @@ impl Dependent {
         let mut dependent = Self {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
+            created: Second::of_creation(object),
             counter: counter(rule, object),
             record: StoredRecord::Nothing,
             references: Vec::new(),

@@ -22,6 +22,8 @@ pub enum Reason {
     RecordContested,
     /// The record's digests of Secrets were sealed with another key.
     DigestKeyChanged,
+    /// Admission changed the pod template during a write of the record alone.
+    TemplateMutated,
 }
 
 impl Reason {
@@ -31,6 +33,7 @@ impl Reason {
             Self::LimitExceeded => "LimitExceeded",
             Self::RecordContested => "RecordContested",
             Self::DigestKeyChanged => "DigestKeyChanged",
+            Self::TemplateMutated => "TemplateMutated",
         }
     }
 }

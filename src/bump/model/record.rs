@@ -51,6 +51,10 @@ pub struct Entry {
     /// For a reference by name, what its source held. `None` means that the source did not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<VersionedDigest>,
+    /// For a reference that covers more keys than the pods mount, the digest of the mounted keys alone. It describes the
+    /// same content as `seen`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounted: Option<Digest>,
     /// For a pattern or a selector, what each matching source held, keyed by the source's name.
     #[serde(default, skip_serializing_if = "NameMap::is_empty")]
     pub members: NameMap<VersionedDigest>,

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     pattern::Pattern,
+    record::{Entry, Record},
     source::{MuteAnnotations, Source},
 };
 use crate::{
@@ -39,6 +40,9 @@ pub struct MuteRules {
 /// The names that a pattern must not match. All of a dependent's patterns for one kind share one set.
 pub type Exclusions = Option<Arc<BTreeSet<Name>>>;
 
+/// The text that follows the `#` in the id of a reference.
+type Fingerprint = [u8; 8];
+
 #[derive(Clone, Debug)]
 pub struct Reference {
     /// The reference's key in the record, such as `configmap/app#SqnZWC0n`.
@@ -46,6 +50,8 @@ pub struct Reference {
     /// The part after `#` is a digest of every setting that affects what is recorded. Editing such a setting
     /// therefore makes a new reference, which is recorded without a bump.
     pub id: Name,
+    /// What would follow the `#` under the settings in [`Self::other_settings`].
+    comparable_fingerprints: [Fingerprint; 3],
     /// The index of its watch in the watch plan. It is `None` for a Secret if the config does not follow Secrets.
     pub watch: Option<usize>,
     pub kind: SourceKind,
@@ -54,6 +60,9 @@ pub struct Reference {
     pub except: Exclusions,
     /// The keys that it follows, hashed and sorted for [`Source::digest`]. `None` means the whole source.
     pub keys: Option<Box<[Digest]>>,
+    /// The keys that reach the pods, if `subPath` mounts make those fewer than `keys`. Only their changes cause a bump.
+    /// They are kept apart from `keys`, because existing records have ids and digests that were made from those.
+    pub mounted_keys: Option<Box<[Digest]>>,
     /// Whether the pod template uses the source without `optional`, so that pods cannot start if it is missing.
     pub required: bool,
     pub mute_rules: MuteRules,
@@ -68,6 +77,7 @@ pub struct UnboundReference {
     pub name_match: NameMatch,
     pub except: Exclusions,
     pub keys: Option<BTreeSet<String>>,
+    pub mounted_keys: Option<BTreeSet<String>>,
     pub required: bool,
     pub mute_rules: MuteRules,
 }
@@ -82,6 +92,7 @@ impl UnboundReference {
             name_match,
             except: None,
             keys: None,
+            mounted_keys: None,
             required: false,
             mute_rules: MuteRules::default(),
         }
@@ -89,30 +100,52 @@ impl UnboundReference {
 
     /// Binds the reference to a watch, and computes its id. Records store the id, so its form must never change.
     pub fn into_reference(self, content: Content, dependent_namespace: &Name, watch: Option<usize>) -> Reference {
+        let fingerprint = self.fingerprint(content, self.keys.as_ref());
+        let comparable_fingerprints = other_settings(content, self.keys.as_ref())
+            .map(|(content, keys)| self.fingerprint(content, keys).as_bytes().try_into().unwrap_or_default());
         let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());
-        let content = match content {
-            Content::Data => "data",
-            Content::All => "all",
-        };
-        let selector = self.selector.to_string();
-        let keys = self.keys.iter().flatten().map(String::as_str);
-        // A reference has keys or exclusions but never both, so they can share one place in the digest.
-        let excluded = self.except.as_deref().into_iter().flatten().map(|name| &**name);
-        let settings = Digest::of([content, &selector].into_iter().chain(keys).chain(excluded));
         let label = label(self.kind, &namespace, &self.name_match.text(), dependent_namespace);
-        let keys = self.keys.map(|keys| keys.iter().map(|key| Source::key(key)).collect::<BTreeSet<_>>());
         Reference {
-            id: format!("{label}#{}", settings.short()).into(),
+            id: format!("{label}#{fingerprint}").into(),
+            comparable_fingerprints,
             watch,
             kind: self.kind,
             namespace,
             name_match: self.name_match,
             except: self.except,
-            keys: keys.map(|keys| keys.into_iter().collect()),
+            mounted_keys: self
+                .mounted_keys
+                .as_ref()
+                .filter(|mounted| Some(*mounted) != self.keys.as_ref())
+                .map(hash_keys),
+            keys: self.keys.as_ref().map(hash_keys),
             required: self.required,
             mute_rules: self.mute_rules,
         }
     }
+
+    fn fingerprint(&self, content: Content, keys: Option<&BTreeSet<String>>) -> String {
+        let content = match content {
+            Content::Data => "data",
+            Content::All => "all",
+        };
+        let selector = self.selector.to_string();
+        let keys = keys.into_iter().flatten().map(String::as_str);
+        // A reference has keys or exclusions but never both, so they can share one place in the digest.
+        let excluded = self.except.as_deref().into_iter().flatten().map(|name| &**name);
+        Digest::of([content, &selector].into_iter().chain(keys).chain(excluded)).short()
+    }
+}
+
+fn hash_keys(keys: &BTreeSet<String>) -> Box<[Digest]> {
+    let sorted: BTreeSet<_> = keys.iter().map(|key| Source::key(key)).collect();
+    sorted.into_iter().collect()
+}
+
+/// The other kind of `content` with the same keys, and both kinds with the whole source.
+fn other_settings<K: Copy>(content: Content, keys: Option<K>) -> [(Content, Option<K>); 3] {
+    let other_content = if content == Content::Data { Content::All } else { Content::Data };
+    [(other_content, keys), (other_content, None), (content, None)]
 }
 
 /// Names a source as `configmap/app`, or as `configmap/platform/app` if it is not in the dependent's namespace.
@@ -153,6 +186,21 @@ impl NameMatch {
 }
 
 impl Reference {
+    /// The settings, apart from its own, under which an earlier digest of its sources can still be checked.
+    pub fn other_settings(&self, content: Content) -> [(Content, Option<&[Digest]>); 3] {
+        other_settings(content, self.keys.as_deref())
+    }
+
+    /// Returns its entry in a record. If there is none, it inherits the entry that it had under one of
+    /// [`Self::other_settings`]. A change that was still owed when the settings changed is then not lost.
+    pub fn entry_in<'r>(&self, record: &'r Record) -> Option<&'r Entry> {
+        record.refs.get(&self.id).or_else(|| {
+            let (label, _) = self.id.rsplit_once('#')?;
+            let mut fingerprints = self.comparable_fingerprints.iter().flat_map(|bytes| str::from_utf8(bytes));
+            fingerprints.find_map(|fingerprint| record.refs.get(&format!("{label}#{fingerprint}")))
+        })
+    }
+
     /// Whether a source of this name belongs to the reference.
     pub fn covers(&self, name: &str) -> bool {
         match &self.name_match {

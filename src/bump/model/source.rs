@@ -1,6 +1,7 @@
 //! A source is a ConfigMap or Secret that dependents follow. Only digests of it are kept: its content is dropped as
 //! soon as it is hashed.
 
+use super::write_times::WriteTimes;
 use crate::{
     base::{
         digest::Digest,
@@ -10,7 +11,7 @@ use crate::{
     rule::Content,
 };
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Source {
     /// For each key, the digest of its name and the digest of its name and value together. The pairs are sorted.
     items: Box<[(Digest, Digest)]>,
@@ -19,6 +20,7 @@ pub struct Source {
     /// The digest of the labels and annotations.
     metadata: Digest,
     pub mute_annotations: MuteAnnotations,
+    pub write_times: WriteTimes,
 }
 
 /// The annotations by which a source asks not to cause bumps.
@@ -41,9 +43,7 @@ impl MuteAnnotations {
 }
 
 impl Source {
-    /// Hashes a source. With `Content::Data` the labels and annotations are not hashed, so an edit of those alone
-    /// gives an equal `Source`.
-    pub fn new(object: &Object, content: Content) -> Self {
+    pub fn new(object: &Object) -> Self {
         let mut items = Vec::new();
         for field in ["data", "binaryData"] {
             let entries = Strings(&object.0[field]).iter();
@@ -51,12 +51,9 @@ impl Source {
         }
         items.sort_unstable();
 
-        let mut metadata = Vec::new();
-        if content == Content::All {
-            let labels = object.labels().iter().map(|(key, value)| ["label", key, value]);
-            let annotations = object.annotations().iter().map(|(key, value)| ["annotation", key, value]);
-            metadata.extend(labels.chain(annotations).filter(|[_, key, _]| !is_bookkeeping(key)));
-        }
+        let labels = object.labels().iter().map(|(key, value)| ["label", key, value]);
+        let annotations = object.annotations().iter().map(|(key, value)| ["annotation", key, value]);
+        let mut metadata: Vec<_> = labels.chain(annotations).filter(|[_, key, _]| !is_bookkeeping(key)).collect();
         metadata.sort_unstable();
 
         Self {
@@ -64,7 +61,14 @@ impl Source {
             items: items.into(),
             metadata: Digest::of(metadata.as_flattened()),
             mute_annotations: MuteAnnotations::of(object),
+            write_times: WriteTimes::of(object),
         }
+    }
+
+    /// Whether the two differ in nothing that a rule with this `content` looks at.
+    pub fn is_same_as(&self, other: &Self, content: Content) -> bool {
+        let has_same_metadata = content == Content::Data || self.metadata == other.metadata;
+        self.data == other.data && self.mute_annotations == other.mute_annotations && has_same_metadata
     }
 
     /// Hashes the name of a key, for use with [`Self::digest`].
@@ -100,20 +104,17 @@ mod tests {
     use crate::base::digest::DigestKey;
 
     fn digest(object: Value, content: Content) -> Digest {
-        Source::new(&Object(object), Content::All).digest(content, None)
+        Source::new(&Object(object)).digest(content, None)
     }
 
     /// The expected values come from an independent implementation of docs/record.md.
     #[test]
     fn digests_are_frozen() {
-        let source = Source::new(
-            &Object(json!({
-                "metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}},
-                "data": {"a": "1", "b": "2"},
-                "binaryData": {"c": "Mw=="},
-            })),
-            Content::All,
-        );
+        let source = Source::new(&Object(json!({
+            "metadata": {"labels": {"l": "1"}, "annotations": {"n": "2"}},
+            "data": {"a": "1", "b": "2"},
+            "binaryData": {"c": "Mw=="},
+        })));
         let key = DigestKey::new(&[7; 32]).unwrap();
         let data = source.digest(Content::Data, None);
         assert_eq!(data.to_string(), "SObmBmpCn4bwFGyg");

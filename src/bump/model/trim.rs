@@ -36,7 +36,7 @@ fn covered_part(record: &Record, references: &[Reference]) -> Record {
         return trimmed;
     }
     let covered_entry = |reference: &Reference| {
-        let entry = trim_entry(record.refs.get(&reference.id)?, reference)?;
+        let entry = trim_entry(reference.entry_in(record)?, reference)?;
         Some((reference.id.clone(), entry))
     };
     trimmed.refs = references.iter().filter_map(covered_entry).collect::<BTreeMap<_, _>>().into();
@@ -48,11 +48,11 @@ fn covered_part(record: &Record, references: &[Reference]) -> Record {
 /// Returns `None` for an entry with too many members. Nothing says which of them are real, so it is adopted again.
 fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
     if reference.name_match.name().is_some() {
-        return Some(Entry { since: entry.since, seen: entry.seen, ..Entry::default() });
+        return Some(Entry { since: entry.since, seen: entry.seen, mounted: entry.mounted, ..Entry::default() });
     }
     let mut members = entry.members.clone();
     members.retain(|name, _| is_dns_subdomain(name) && reference.covers(name));
-    (members.len() <= MAX_MEMBERS).then_some(Entry { since: entry.since, seen: None, members })
+    (members.len() <= MAX_MEMBERS).then_some(Entry { since: entry.since, members, ..Entry::default() })
 }
 
 fn is_plausible(last: &LastBump) -> bool {

@@ -71,6 +71,8 @@ pub struct OptIns<'a> {
 struct Coverage {
     /// The keys that are followed. `None` means the whole source.
     keys: Option<BTreeSet<String>>,
+    /// The keys that reach the pods. They are fewer than `keys` where `subPath` leaves some out.
+    mounted_keys: Option<BTreeSet<String>>,
     /// Whether the source causes bumps only if it has Reloader's `match` annotation.
     needs_match: bool,
 }
@@ -130,6 +132,7 @@ impl<'a> OptIns<'a> {
         // One more than the limit is kept, so that `decide` can see that the limit was exceeded.
         let named = named.into_iter().take(MAX_SOURCES + 1).map(|((kind, name), coverage)| UnboundReference {
             keys: coverage.keys,
+            mounted_keys: coverage.mounted_keys,
             required: required.contains(&(kind, name)),
             mute_rules: MuteRules { reloader_ignore, reloader_match: coverage.needs_match },
             ..UnboundReference::new(kind, NameMatch::Name(name.into()))
@@ -221,36 +224,41 @@ impl<'a> OptIns<'a> {
 }
 
 impl Coverage {
-    const WHOLE: Self = Self { keys: None, needs_match: false };
+    const WHOLE: Self = Self { keys: None, mounted_keys: None, needs_match: false };
 
     fn union(self, other: Self) -> Self {
         // A request that needs `match` is always for the whole source.
         if self.needs_match != other.needs_match {
             return Self::WHOLE;
         }
-        let keys = match (self.keys, other.keys) {
-            (Some(mut keys), Some(more)) => {
-                keys.extend(more);
-                Some(keys)
-            }
-            _ => None,
+        let union = |keys: Option<BTreeSet<String>>, more: Option<BTreeSet<String>>| {
+            let mut keys = keys?;
+            keys.extend(more?);
+            Some(keys)
         };
-        Self { keys, needs_match: self.needs_match }
+        Self {
+            keys: union(self.keys, other.keys),
+            mounted_keys: union(self.mounted_keys, other.mounted_keys),
+            needs_match: self.needs_match,
+        }
     }
 }
 
 impl Usage<'_> {
     /// Covers only the keys that the pods use.
     fn coverage(&self) -> Coverage {
-        Coverage {
-            keys: self.keys.as_ref().map(|keys| keys.iter().map(|key| (*key).into()).collect()),
-            ..Coverage::WHOLE
-        }
+        let to_set = |keys: &Vec<&str>| keys.iter().map(|key| (*key).into()).collect();
+        let mounted_keys = self.mounted_keys.as_ref().or(self.keys.as_ref());
+        Coverage { keys: self.keys.as_ref().map(to_set), mounted_keys: mounted_keys.map(to_set), ..Coverage::WHOLE }
     }
 
     /// Covers what Wave would: the whole source for a plain volume, and elsewhere only the keys that the pods use.
     fn coverage_in_wave(&self) -> Coverage {
-        if self.mechanism == Mechanism::Volume { Coverage::WHOLE } else { self.coverage() }
+        if self.mechanism == Mechanism::Volume {
+            return Coverage::WHOLE;
+        }
+        let coverage = self.coverage();
+        Coverage { mounted_keys: coverage.keys.clone(), ..coverage }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
             source::Source,
         },
     },
-    rule::OnDelete,
+    rule::{Content, OnDelete},
 };
 
 /// How many deleted members of a pattern or selector a record remembers, in case they come back.
@@ -29,6 +29,8 @@ pub struct Finding<'a> {
     pub name: Name,
     /// The digest of what the source holds now. It is `None` if the source is absent or cannot be read.
     pub current: Option<VersionedDigest>,
+    /// The digest of the keys that are mounted, if the reference covers more than those.
+    pub mounted: Option<Digest>,
     pub state: SourceState,
 }
 
@@ -49,6 +51,10 @@ pub enum SourceState {
 /// Why a source that differs from the record needs no bump.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoBumpReason {
+    /// The content is as recorded, but the digest was made under other settings, such as an earlier `content`.
+    SameContent,
+    /// Only keys have changed that no mount reaches.
+    NotMounted,
     /// The source changed before the dependent began to refer to it.
     ChangedBeforeReference,
     /// Someone else changed the pod template after the source changed, so the new pods have the new content.
@@ -63,7 +69,13 @@ pub enum NoBumpReason {
 
 impl<'a> Finding<'a> {
     pub(super) fn unknown(reference: &'a Reference) -> Self {
-        Self { reference, name: reference.name_match.text().into(), current: None, state: SourceState::Unknown }
+        Self {
+            reference,
+            name: reference.name_match.text().into(),
+            current: None,
+            mounted: None,
+            state: SourceState::Unknown,
+        }
     }
 
     pub(super) fn is_missing(&self) -> bool {
@@ -74,6 +86,7 @@ impl<'a> Finding<'a> {
     pub fn write_to(&self, record: &mut Record) {
         if let Some(entry) = record.refs.get_mut(&self.reference.id) {
             entry.set(self.member(), self.current);
+            entry.mounted = self.mounted;
         }
     }
 
@@ -94,14 +107,14 @@ impl<'a> Finding<'a> {
 }
 
 /// A source of a pattern or a selector is one of its entry's members. The source of a reference by name is not.
-fn member<'n>(reference: &Reference, name: &'n Name) -> Option<&'n Name> {
+pub(super) fn member<'n>(reference: &Reference, name: &'n Name) -> Option<&'n Name> {
     reference.name_match.name().is_none().then_some(name)
 }
 
 /// One reference, with the store that caches its sources.
 pub struct Comparison<'f, 'a> {
-    facts: &'f Facts<'a>,
-    reference: &'a Reference,
+    pub(super) facts: &'f Facts<'a>,
+    pub(super) reference: &'a Reference,
     store: &'a Store,
 }
 
@@ -137,9 +150,8 @@ impl<'f, 'a> Comparison<'f, 'a> {
 
         let first = findings.len();
         for name in names {
-            let current = self.current_digest(&name);
-            let state = self.compare(entry, &name, current, to_forget.contains(&name));
-            findings.push(Finding { reference, name, current, state });
+            let forget = to_forget.contains(&name);
+            findings.push(self.finding(entry, name, forget));
         }
         for finding in findings[first..].iter().filter(|finding| matches!(finding.state, SourceState::RecordOnly(_))) {
             finding.write_to(Arc::make_mut(baseline));
@@ -147,17 +159,30 @@ impl<'f, 'a> Comparison<'f, 'a> {
         Ok(())
     }
 
-    /// Returns the source's digest and state. Unlike [`Self::run`], it checks no limit.
-    pub fn of_one_source(&self, entry: &Entry, name: &Name) -> (Option<VersionedDigest>, SourceState) {
-        let current = self.current_digest(name);
-        (current, self.compare(entry, name, current, false))
+    /// Compares one source with what the record says of it. `forget` is whether the record must drop it if it is deleted.
+    pub fn finding(&self, entry: &Entry, name: Name, forget: bool) -> Finding<'a> {
+        let reference = self.reference;
+        let mounted_keys = reference.mounted_keys.as_deref();
+        let mounted = mounted_keys
+            .and_then(|keys| self.digest_of(&name, self.source(&name)?, self.facts.rule.content, Some(keys)));
+        let current = self.current_digest(&name);
+        let mut finding = Finding { reference, name, current, mounted, state: SourceState::Unchanged };
+        finding.state = self.state_of(entry, &finding, forget);
+        finding
     }
 
-    /// Compares one source with what the record says of it. `forget` is whether the record must drop it if it is deleted.
-    fn compare(&self, entry: &Entry, name: &Name, current: Option<VersionedDigest>, forget: bool) -> SourceState {
-        let recorded = entry.get(member(self.reference, name));
+    fn state_of(&self, entry: &Entry, finding: &Finding<'_>, forget: bool) -> SourceState {
+        let Finding { name, current, mounted, .. } = finding;
+        let recorded = entry.get(finding.member());
         if recorded.map(|it| it.digest) == current.map(|it| it.digest) {
-            return SourceState::Unchanged;
+            // The digest of the mounted keys is added or corrected while it is known what it must be.
+            let is_as_recent = recorded.zip(*current).is_some_and(|(recorded, current)| current.at >= recorded.at);
+            let needs_mounted_digest = entry.mounted != *mounted && is_as_recent;
+            return if needs_mounted_digest {
+                SourceState::RecordOnly(NoBumpReason::SameContent)
+            } else {
+                SourceState::Unchanged
+            };
         }
 
         let cached = self.cached(name);
@@ -166,7 +191,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
         // With `onDelete: ignore`, the last digest stays in the record, so the source can come back unchanged.
         let is_ignored_deletion = current.is_none() && self.facts.rule.on_delete == OnDelete::Ignore;
         if is_ignored_deletion && !forget {
-            return if has_later_version && self.changed_before(name, entry.since) {
+            return if has_later_version && self.changed_before_reference(name, entry) {
                 SourceState::RecordOnly(NoBumpReason::ChangedBeforeReference)
             } else {
                 SourceState::Unchanged
@@ -181,9 +206,13 @@ impl<'f, 'a> Comparison<'f, 'a> {
 
         let reason = if is_ignored_deletion {
             NoBumpReason::Forgotten
+        } else if recorded.is_some_and(|recorded| self.has_digest_under_other_settings(name, recorded.digest)) {
+            NoBumpReason::SameContent
+        } else if mounted.is_some() && *mounted == entry.mounted {
+            NoBumpReason::NotMounted
         } else if recorded.is_none() && self.pods_waited_for(name) {
             NoBumpReason::PodsWaitedForIt
-        } else if self.changed_before(name, entry.since) {
+        } else if self.changed_before_reference(name, entry) {
             NoBumpReason::ChangedBeforeReference
         } else if self.changed_before(name, self.facts.history.restart_version) {
             NoBumpReason::ChangedBeforeRestart
@@ -195,11 +224,23 @@ impl<'f, 'a> Comparison<'f, 'a> {
         SourceState::RecordOnly(reason)
     }
 
+    fn has_digest_under_other_settings(&self, name: &str, recorded: Digest) -> bool {
+        let Some(source) = self.source(name) else { return false };
+        let mut settings = self.reference.other_settings(self.facts.rule.content).into_iter();
+        settings.any(|(content, keys)| self.digest_of(name, source, content, keys) == Some(recorded))
+    }
+
+    /// Whether the source's `resourceVersion` can be compared with the dependent's.
+    pub(super) fn has_ordered_versions(&self) -> bool {
+        let Facts { ordered_versions, sources, target, .. } = self.facts;
+        *ordered_versions && !sources.stored_apart.contains(&(*target, self.reference.kind))
+    }
+
     /// Whether the source provably last changed before the dependent had this version.
-    fn changed_before(&self, name: &str, version: Version) -> bool {
+    pub(super) fn changed_before(&self, name: &str, version: Version) -> bool {
         // After an etcd restore, the record can name a version that the cluster has not reached. Such a version proves
         // nothing about order.
-        let is_comparable = self.facts.ordered_versions && version <= self.facts.dependent.version();
+        let is_comparable = self.has_ordered_versions() && version <= self.facts.dependent.version();
         is_comparable && self.cached(name).is_some_and(|cached| cached.changed_version < version)
     }
 
@@ -208,43 +249,19 @@ impl<'f, 'a> Comparison<'f, 'a> {
         let Some(CachedSource { previous: Previous::AbsentSince(absent_since), .. }) = self.cached(name) else {
             return false;
         };
-        self.facts.ordered_versions
+        self.has_ordered_versions()
             && self.reference.name_match.is_written_as(name)
             && self.facts.history.pods_wait_for(&self.reference.id, *absent_since)
     }
 
     /// A deleted source is judged by the annotations that it had last.
     fn is_muted(&self, name: &str) -> bool {
-        match self.cached(name).map(|cached| (&cached.current, &cached.previous)) {
-            Some((Some(source), _) | (None, Previous::Content(source))) => {
-                self.reference.mutes(source.mute_annotations)
-            }
-            _ => false,
-        }
-    }
-
-    /// Makes the entry for a new reference, from what its sources held when the dependent began to refer to them.
-    fn adopt(&self, names: &BTreeSet<Name>) -> Entry {
-        let since = self.facts.dependent.version();
-        let knows_when =
-            self.facts.ordered_versions && self.facts.history.is_handling_watch_event && since > Version(0);
-        let mut entry = Entry { since, ..Entry::default() };
-        for name in names {
-            let Some(cached) = self.cached(name) else { continue };
-            // The watch of the sources can be ahead of the watch of the dependents. The cache then already has a change
-            // that came after the reference, and that must still be delivered.
-            let changed_since = knows_when && cached.changed_version > since;
-            let digest = match &cached.previous {
-                Previous::AbsentSince(_) if changed_since => None,
-                // The old content's version is not kept. Any earlier version makes the cached change count as later.
-                Previous::Content(source) if changed_since => {
-                    self.digest(name, source, Version(cached.changed_version.0 - 1))
-                }
-                _ => self.current_digest(name),
-            };
-            entry.set(member(self.reference, name), digest);
-        }
-        entry
+        let source = match self.cached(name).map(|cached| (&cached.current, &cached.previous)) {
+            Some((Some(source), _)) => source,
+            Some((None, Previous::Content(previous))) => &previous.source,
+            _ => return false,
+        };
+        self.reference.mutes(source.mute_annotations)
     }
 
     fn matching_names(&self) -> BTreeSet<Name> {
@@ -262,7 +279,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
         departed.into_iter().skip(MAX_DEPARTED).map(|(name, _)| name).collect()
     }
 
-    fn cached(&self, name: &str) -> Option<&'a CachedSource> {
+    pub(super) fn cached(&self, name: &str) -> Option<&'a CachedSource> {
         self.store.get(&self.reference.namespace, name)
     }
 
@@ -270,20 +287,25 @@ impl<'f, 'a> Comparison<'f, 'a> {
         self.store.source(&self.reference.namespace, name)
     }
 
-    fn current_digest(&self, name: &str) -> Option<VersionedDigest> {
+    pub(super) fn current_digest(&self, name: &str) -> Option<VersionedDigest> {
         let cached = self.cached(name)?;
         self.digest(name, cached.current.as_ref()?, cached.freshness.version)
     }
 
     /// The digest of the keys that the reference uses, as a record stores it.
-    fn digest(&self, name: &str, source: &Source, at: Version) -> Option<VersionedDigest> {
-        let plain = source.digest(self.facts.rule.content, self.reference.keys.as_deref());
-        let digest = match self.reference.kind {
-            SourceKind::ConfigMap => plain,
-            SourceKind::Secret => {
-                self.facts.sources.digest_key.key.as_ref()?.seal(&self.reference.namespace, name, plain)
-            }
-        };
+    pub(super) fn digest(&self, name: &str, source: &Source, at: Version) -> Option<VersionedDigest> {
+        let digest = self.digest_of(name, source, self.facts.rule.content, self.reference.keys.as_deref())?;
         Some(VersionedDigest { digest, at })
+    }
+
+    /// Returns `None` for a Secret while there is no digest key.
+    fn digest_of(&self, name: &str, source: &Source, content: Content, keys: Option<&[Digest]>) -> Option<Digest> {
+        let plain = source.digest(content, keys);
+        match self.reference.kind {
+            SourceKind::ConfigMap => Some(plain),
+            SourceKind::Secret => {
+                Some(self.facts.sources.digest_key.key.as_ref()?.seal(&self.reference.namespace, name, plain))
+            }
+        }
     }
 }

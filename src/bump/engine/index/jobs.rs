@@ -24,7 +24,11 @@ use crate::{
             queue::{Job, Lane, Turn},
             store::SourceId,
         },
-        model::dependent::{self, Dependent, DependentKey},
+        model::{
+            dependent::{self, Dependent, DependentKey},
+            problem::{Problem, Reason},
+            workload::template::Revision,
+        },
     },
 };
 
@@ -102,7 +106,12 @@ impl Index {
             _ => Patch::record_only(rule, dependent, &assessment.baseline),
         };
         let first_change = tracked.pending.map(|pending| pending.first_change);
-        Step::Write(Box::new(Write { dependent: tracked.object_ref(&self.watch_plan, key), patch, first_change }))
+        Step::Write(Box::new(Write {
+            dependent: tracked.object_ref(&self.watch_plan, key),
+            patch,
+            template: dependent.template,
+            first_change,
+        }))
     }
 
     /// Takes in the response to a request that was sent at `sent_tick`. An error means that the job must be retried.
@@ -166,6 +175,7 @@ impl Index {
         now: Instant,
     ) -> Result<(), NotStored> {
         self.cache_reply(key, &write.patch, reply, seen_in, now);
+        self.warn_of_mutated_template(key, &write, reply);
         let Some(dropped) = write.patch.dropped_from(reply, self.watch_plan.rule(key.target)) else {
             self.written(key, write, now);
             return Ok(());
@@ -177,6 +187,19 @@ impl Index {
         }
         self.failed(key, None);
         Err(cause)
+    }
+
+    /// Every write passes through admission. A mutating policy that is newer than the workload then changes its template.
+    fn warn_of_mutated_template(&mut self, key: &DependentKey, write: &Write, reply: &Object) {
+        let rule = self.watch_plan.rule(key.target);
+        let stored = rule.workload.as_ref().and_then(|workload| Revision::of(reply, &workload.template, &rule.counter));
+        if !write.patch.is_bump() && stored.zip(write.template).is_some_and(|(stored, sent)| stored.restarts(sent)) {
+            let note = "admission changed the pod template while bumper wrote only its record, so the pods restart; a \
+                        mutating policy is probably newer than this workload, and `bumper check` lists the others that \
+                        it would change";
+            let problem = Problem { reason: Reason::TemplateMutated, note: note.into() };
+            self.notices.push(Notice::Problem { key: key.clone(), dependent: write.dependent.clone(), problem });
+        }
     }
 
     /// The reply to a patch may be metadata alone, so the rest of the dependent stays as it was cached.

@@ -9,7 +9,7 @@ use crate::{
             contest::{Contest, is_from_other_bumper},
             decide::{Assessment, Decision, Facts, LiveRead, Save, SourceState, Summary, compare_one, decide},
             freshness::{Freshness, SeenIn, Tick},
-            gate::{Gate, Pace, Pending, gate},
+            gate::{AdoptionWait, Gate, Pace, Pending, gate},
             history::History,
             patch::Patch,
             queue::Lane,
@@ -41,6 +41,8 @@ pub struct Tracked {
     pub pending: Option<Pending>,
     /// This is set while the record lacks changes that need no bump. Their write waits for quiet, as a bump does.
     pending_refresh: Option<Pending>,
+    /// This is set while the record lacks a reference.
+    adoption: Option<AdoptionWait>,
     pub summary: Summary,
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
@@ -61,6 +63,7 @@ impl Tracked {
             freshness,
             pending: None,
             pending_refresh: None,
+            adoption: None,
             summary: Summary::default(),
             is_retrying: false,
             unconfirmed: None,
@@ -96,6 +99,11 @@ impl Tracked {
             && *record == self.history.baseline
         {
             *record = self.history.baseline.clone();
+        }
+        if let Some(adoption) =
+            self.adoption.as_mut().filter(|_| new.resource_version != self.dependent.resource_version)
+        {
+            adoption.prolong(now);
         }
         self.history.advance(&self.dependent, &new, seen_in);
         self.dependent = new;
@@ -159,6 +167,17 @@ impl Tracked {
             records_more: !Arc::ptr_eq(&baseline, &self.history.baseline),
         };
 
+        if summary.save != Save::Promptly {
+            self.adoption = None;
+        } else if baseline.refs.keys().any(|id| !self.history.baseline.refs.contains_key(id)) {
+            let quiet = context.watch_plan.rule(context.key.target).quiet;
+            self.adoption.get_or_insert(AdoptionWait::new(quiet, context.now));
+        }
+        if let Some(creation) = &mut self.history.unwatched_creation {
+            let mut followed = self.dependent.references.iter().filter(|reference| reference.watch.is_some());
+            creation.is_adopted |= followed.all(|reference| baseline.refs.contains_key(&reference.id));
+        }
+
         self.summary = summary;
         self.history.baseline = baseline;
         self.history.is_handling_watch_event = false;
@@ -197,7 +216,9 @@ impl Tracked {
         match (self.decision(now), self.pending) {
             (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync, _) | (Decision::Bump, None) => None,
             (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
-            (Decision::WriteRecord, None) => Some((Lane::RecordOnly, restore_at)),
+            (Decision::WriteRecord, None) => {
+                Some((Lane::RecordOnly, self.adoption.map_or(restore_at, |adoption| adoption.until.max(restore_at))))
+            }
             (Decision::WriteRecord, Some(_)) => Some((Lane::BeforeBump, restore_at)),
             (Decision::RefreshRecord, _) => self
                 .pending_refresh
@@ -247,6 +268,7 @@ impl Tracked {
             dependent: &self.dependent,
             history: &self.history,
             sources,
+            target: key.target,
             ordered_versions: watch_plan.config.ordered_versions,
             contested: self.is_contested(now),
         }

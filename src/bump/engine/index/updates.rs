@@ -38,6 +38,13 @@ impl Index {
             WatchId::Dependents(watch) => self.update_dependents(watch, update, list_tick, now),
             WatchId::Namespaces => self.update_namespaces(update, list_tick, now),
         }
+        if matches!(update, Update::Synced(_)) && self.synced.insert(watch) && watch == WatchId::Namespaces {
+            // Only now is it known which namespaces are left out.
+            let left_out = self.dependents.keys().filter(|key| !self.is_selected(&key.namespace));
+            for key in left_out.cloned().collect::<Vec<_>>() {
+                self.reassess(&key, now);
+            }
+        }
     }
 
     /// Takes in the digest key, from a request that was sent at `sent_tick`. `None` means that it could not be read.
@@ -116,7 +123,7 @@ impl Index {
         let store = &mut self.sources.stores[watch];
         let content_digest = |store: &Store| store.source(namespace, name).map(|source| source.digest(content, None));
         let old_digest = content_digest(store);
-        let view = exists.then(|| Source::new(object, content));
+        let view = exists.then(|| Source::new(object));
         let differs = store.put(namespace, name, view, version, seen_in, self.clock.advance());
         if !differs || store.phase != Phase::Synced {
             return;
@@ -234,7 +241,8 @@ impl Index {
         let old = self.remove(key);
         let Some(dependent) = dependent.filter(|dependent| !dependent.is_irrelevant()) else { return };
         self.lookup.insert(key, &dependent.references);
-        let mut old = old.filter(|old| old.dependent.uid == dependent.uid);
+        // A lower version means that etcd was restored. What is remembered of the dependent then never happened.
+        let mut old = old.filter(|old| old.dependent.uid == dependent.uid && old.freshness.version <= version);
         let refused = old.take_if(|old| old.dependent.no_room.is_some());
         let tracked = match old {
             // What is known of an incomplete dependent's record must never become the baseline of a complete one.
@@ -242,7 +250,11 @@ impl Index {
                 tracked.advance(dependent, freshness, seen_in, now);
                 tracked
             }
-            _ => Box::new(Tracked::new(dependent, freshness, seen_in)),
+            _ => {
+                let mut tracked = Box::new(Tracked::new(dependent, freshness, seen_in));
+                tracked.history.unwatched_creation = self.unwatched_creation(key, &tracked.dependent);
+                tracked
+            }
         };
         self.dependents.insert(key.clone(), tracked);
         self.reassess_and_charge(key, refused, now);

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     base::{
         digest::DigestKey,
-        object::{Object, Update, Version},
+        object::{Object, Update, Version, elements},
     },
     bump::{
         engine::{
@@ -51,11 +51,28 @@ impl Server {
     pub fn apply(&mut self, watch: WatchId, name: &str, patch: Value) -> Object {
         self.version += 1;
         let new = Object(json!({"metadata": {"name": name, "namespace": "ns", "uid": self.version.to_string()}}));
+        let time = self.time().to_string();
         let object = self.objects.entry((watch, name.into())).or_insert(new);
+        let metadata = &mut object.0["metadata"];
+        if metadata["creationTimestamp"].is_null() {
+            metadata["creationTimestamp"] = time.as_str().into();
+        }
+        // One field manager writes a source's data, and another its metadata.
+        if watch == SOURCES {
+            let field = if patch.get("data").is_some() { "f:data" } else { "f:metadata" };
+            let others = elements(&metadata["managedFields"]).filter(|it| it["fieldsV1"].get(field).is_none());
+            metadata["managedFields"] =
+                others.cloned().chain([json!({"time": time, "fieldsV1": {field: {}}})]).collect();
+        }
         merge_patch(&mut object.0, patch);
         object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
         self.history.push((watch, Update::Applied(object.clone())));
         object.clone()
+    }
+
+    /// The server's clock, on which every write takes a second.
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_second(self.version.try_into().unwrap()).unwrap()
     }
 
     pub fn delete(&mut self, watch: WatchId, name: &str) {
@@ -146,7 +163,13 @@ impl Replica {
     }
 
     pub fn start(config: &str, server: &Server) -> Self {
+        Self::take_over(config, server, None)
+    }
+
+    /// Starts after an earlier replica, which had adopted whatever was created until `adopted_until`.
+    pub fn take_over(config: &str, server: &Server, adopted_until: Option<Timestamp>) -> Self {
         let mut replica = Self::cold(config);
+        replica.index.set_unwatched(server.time(), adopted_until);
         replica.read_key(server);
         replica.list(SOURCES, server);
         replica.list(DEPENDENTS, server);

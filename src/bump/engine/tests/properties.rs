@@ -35,6 +35,7 @@ fn entry() -> impl Strategy<Value = Entry> {
     let members = btree_map(mangled("member").prop_map(Arc::from), versioned_digest(), 0..3);
     (version(), option::of(versioned_digest()), members).prop_map(|(since, seen, members)| Entry {
         since,
+        mounted: seen.map(|seen| seen.digest),
         seen,
         members: members.into(),
     })

@@ -15,6 +15,7 @@ use std::{
 };
 
 use fastrand::Rng;
+use k8s_openapi::jiff::Timestamp;
 
 use self::{
     node::{Bug, Node, Straggler},
@@ -32,6 +33,8 @@ const PATIENCE: usize = 200;
 struct World {
     rng: Rng,
     now: Instant,
+    /// When the last round ended. It stands for the time that a new replica reads from the Lease.
+    settled_at: Timestamp,
     server: Server,
     users: Users,
     nodes: Vec<Node>,
@@ -48,7 +51,16 @@ impl World {
         let (mut server, mut users, now) = (Server::default(), Users::new(setting), Instant::now());
         users.populate(&mut server, &mut rng);
         let nodes = (0..rng.usize(1..=2)).map(|_| Node::start(watch_plan.clone(), bug, &server, now)).collect();
-        Self { rng, now, server, users, nodes, stragglers: Vec::new(), oracle: Oracle::new(setting) }
+        Self {
+            rng,
+            now,
+            settled_at: server.time(),
+            server,
+            users,
+            nodes,
+            stragglers: Vec::new(),
+            oracle: Oracle::new(setting),
+        }
     }
 
     fn play(&mut self) -> Result<(), Violation> {
@@ -66,7 +78,7 @@ impl World {
                     (46..86, _) => _ = node.work(server, rng, now),
                     (86..89, _) => self.stragglers.extend(node.lose_reply(rng, now)),
                     (89..91, Some(watch)) => node.relist(watch, server, now),
-                    (91, _) => self.stragglers.extend(node.crash(server, now)),
+                    (91, _) => self.stragglers.extend(node.crash(server, self.settled_at, now)),
                     (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),
                     (94.., _) => self.now += Duration::from_secs(rng.u64(1..4)),
                     _ => {}
@@ -74,10 +86,11 @@ impl World {
                 self.watch_over()?;
             }
             self.settle()?;
+            self.settled_at = self.server.time();
         }
 
         let writes = self.server.writes;
-        self.nodes.iter_mut().for_each(|node| _ = node.crash(&self.server, self.now));
+        self.nodes.iter_mut().for_each(|node| _ = node.crash(&self.server, self.settled_at, self.now));
         self.settle()?;
         if self.server.writes == writes { Ok(()) } else { Err(Violation::Restless) }
     }
@@ -139,5 +152,6 @@ fn it_catches_each_planted_bug() {
     caught(Bug::GivesUpOnConflict, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::ResumesWithoutListing, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::ForgetsDowntime, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Restless));
 }

@@ -7,12 +7,12 @@ use crate::{base::object::Update, bump::engine::decide::MAX_DEPARTED};
 
 const ALL: usize = usize::MAX;
 
-fn uses(names: &[&str]) -> Value {
+pub fn uses(names: &[&str]) -> Value {
     json!({"spec": {"uses": names}})
 }
 
 /// The source `cm` holds 1, and `app` has been adopted.
-fn adopted(config: &str) -> (Server, Replica) {
+pub fn adopted(config: &str) -> (Server, Replica) {
     let mut server = Server::default();
     server.set("cm", "1");
     server.apply(DEPENDENTS, "app", uses(&["cm", "other"]));

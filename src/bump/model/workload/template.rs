@@ -1,6 +1,6 @@
 //! What a pod template uses, and whether it has changed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ pub struct Usage<'a> {
     pub name: &'a str,
     /// The keys that the pods read. `None` means all of them.
     pub keys: Option<Vec<&'a str>>,
+    /// The keys that `subPath` mounts reach, if the volume is mounted in no other way.
+    pub mounted_keys: Option<Vec<&'a str>>,
     pub optional: bool,
     pub mechanism: Mechanism,
 }
@@ -62,16 +64,21 @@ pub fn usages(template: &Value) -> Vec<Usage<'_>> {
             );
         }
         for volume in elements(&spec["volumes"]) {
-            let keys = item_keys(&volume[field]).or_else(|| sub_paths(mounts.get(&volume["name"].as_str())?));
-            usages.extend(Usage::new(kind, &volume[field], name_field, keys, Mechanism::Volume));
+            let mounts = mounts.get(&volume["name"].as_str());
+            let mounted = |source| mounted_keys(source, mounts?);
+            let source = &volume[field];
+            let usage = Usage::new(
+                kind,
+                source,
+                name_field,
+                item_keys(source).or_else(|| sub_paths(mounts?)),
+                Mechanism::Volume,
+            );
+            usages.extend(usage.map(|usage| Usage { mounted_keys: mounted(source), ..usage }));
             for projection in elements(&volume["projected"]["sources"]) {
-                usages.extend(Usage::new(
-                    kind,
-                    &projection[field],
-                    "name",
-                    item_keys(&projection[field]),
-                    Mechanism::Projection,
-                ));
+                let source = &projection[field];
+                let usage = Usage::new(kind, source, "name", item_keys(source), Mechanism::Projection);
+                usages.extend(usage.map(|usage| Usage { mounted_keys: mounted(source), ..usage }));
             }
         }
     }
@@ -87,7 +94,7 @@ impl<'a> Usage<'a> {
         mechanism: Mechanism,
     ) -> Option<Self> {
         let name = source[name_field].as_str().filter(|name| is_dns_subdomain(name))?;
-        Some(Self { kind, name, keys, optional: source["optional"] == true, mechanism })
+        Some(Self { kind, name, keys, mounted_keys: None, optional: source["optional"] == true, mechanism })
     }
 }
 
@@ -101,6 +108,33 @@ fn item_keys(source: &Value) -> Option<Vec<&str>> {
 fn sub_paths<'a>(mounts: &[&'a Value]) -> Option<Vec<&'a str>> {
     let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
     mounts.iter().map(|mount| mount["subPath"].as_str().filter(is_key)).collect()
+}
+
+/// Returns the keys of one source of a volume that its mounts reach, if each of them has a `subPath`.
+fn mounted_keys<'a>(source: &'a Value, mounts: &[&'a Value]) -> Option<Vec<&'a str>> {
+    // The mounts are compared with each source of the volume, so their number must be bounded.
+    const MAX_MOUNTS: usize = 64;
+    let plain_path = |path: &'a Value| {
+        path.as_str()
+            .filter(|path| path.split('/').all(|part| !part.is_empty() && part != "." && !part.starts_with("..")))
+    };
+    if mounts.len() > MAX_MOUNTS {
+        return None;
+    }
+    let sub_paths: Vec<_> = mounts.iter().map(|mount| plain_path(&mount["subPath"])).collect::<Option<_>>()?;
+    if item_keys(source).is_none() {
+        // Without `items`, each key is a file of that name.
+        return Some(sub_paths);
+    }
+    let mut keys = Vec::new();
+    for item in elements(&source["items"]) {
+        let path = Path::new(plain_path(&item["path"])?);
+        // A `subPath` can also name a folder.
+        if sub_paths.iter().any(|sub_path| path.starts_with(sub_path)) {
+            keys.extend(item["key"].as_str());
+        }
+    }
+    Some(keys)
 }
 
 /// A pod template, reduced to what shows that someone has changed it.

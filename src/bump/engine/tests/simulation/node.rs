@@ -34,6 +34,7 @@ pub enum Bug {
     GivesUpOnConflict,
     ResumesWithoutListing,
     IgnoresRecordAtStart,
+    ForgetsDowntime,
 }
 
 pub struct Node {
@@ -83,7 +84,8 @@ impl Straggler {
 
 impl Node {
     pub fn start(watch_plan: Arc<WatchPlan>, bug: Option<Bug>, server: &Server, now: Instant) -> Self {
-        let index = Index::new(watch_plan.clone());
+        let mut index = Index::new(watch_plan.clone());
+        index.set_unwatched(server.time(), None);
         let mut node = Self {
             watch_plan,
             bug,
@@ -99,8 +101,11 @@ impl Node {
     }
 
     /// Starts afresh, and returns the writes that were on their way.
-    pub fn crash(&mut self, server: &Server, now: Instant) -> Vec<Straggler> {
+    pub fn crash(&mut self, server: &Server, adopted_until: Timestamp, now: Instant) -> Vec<Straggler> {
         let dead = std::mem::replace(self, Self::start(self.watch_plan.clone(), self.bug, server, now));
+        if self.bug != Some(Bug::ForgetsDowntime) {
+            self.index.set_unwatched(server.time(), Some(adopted_until));
+        }
         dead.tasks.into_iter().filter_map(Straggler::of).collect()
     }
 

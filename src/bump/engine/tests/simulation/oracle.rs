@@ -73,6 +73,7 @@ type Content = Option<u32>;
 pub struct Oracle {
     setting: Setting,
     cursor: usize,
+    is_installed: bool,
     /// What each source has held in this round, in order.
     sources: BTreeMap<String, Vec<Content>>,
     apps: BTreeMap<String, App>,
@@ -88,6 +89,8 @@ struct App {
     written: Version,
     /// In this round.
     bumps: usize,
+    /// Whether it was created in this round.
+    is_young: bool,
     links: BTreeMap<String, Link>,
 }
 
@@ -98,6 +101,8 @@ struct Link {
     since: Version,
     /// Whether bumper has written a record since.
     saved: bool,
+    /// Whether the app was created with this source, in a cluster where that moment can be ordered with the source's edits.
+    is_from_creation: bool,
     /// What the app should end up with.
     due: Content,
     /// What it last started with.
@@ -115,6 +120,7 @@ impl Oracle {
         Self {
             setting,
             cursor: 0,
+            is_installed: false,
             sources: BTreeMap::new(),
             apps: BTreeMap::new(),
             ever_used: BTreeSet::new(),
@@ -134,10 +140,15 @@ impl Oracle {
                 _ => {}
             }
         }
-        // "First sight is no change": until a record is saved, each replica's first sight may be the baseline.
+        self.is_installed = true;
+        // "First sight is no change": until a record is saved, each replica's first sight may be the baseline. That does
+        // not hold for the sources that an app was created with after the install.
         for (name, app) in &mut self.apps {
             for (source, link) in &mut app.links {
-                if !link.saved && replicas.iter().any(|replica| !replica.has(name, link.since)) {
+                if !link.saved
+                    && !link.is_from_creation
+                    && replicas.iter().any(|replica| !replica.has(name, link.since))
+                {
                     link.due = now(&self.sources, source);
                     link.settled.insert(link.due);
                 }
@@ -158,8 +169,12 @@ impl Oracle {
     fn source(&mut self, name: &str, content: Content) {
         self.sources.entry(name.into()).or_insert(vec![None]).push(content);
         for link in self.apps.values_mut().filter_map(|app| app.links.get_mut(name)) {
+            // "A deletion leaves no timestamp."
+            link.is_from_creation &= content.is_some();
             // "When unsure, bumper bumps."
-            link.changes += usize::from(std::mem::take(&mut link.recent));
+            // A list does not show whether a write that came before the adoption changed anything.
+            let may_hide_change = !link.saved && content == link.due;
+            link.changes += usize::from(std::mem::take(&mut link.recent) || may_hide_change);
             if content != link.due && (content.is_some() || self.setting.bump_on_delete) {
                 link.due = content;
                 link.changes += 1;
@@ -181,11 +196,19 @@ impl Oracle {
             self.forgers_record = new.annotations().get(RECORD).unwrap_or_default().into();
             return Ok(());
         }
-        let unborn = || App { object: Object(Value::Null), written: Version(0), bumps: 0, links: BTreeMap::new() };
+        let unborn = || App {
+            object: Object(Value::Null),
+            written: Version(0),
+            bumps: 0,
+            is_young: true,
+            links: BTreeMap::new(),
+        };
         let app = self.apps.entry(name.into()).or_insert_with(unborn);
         let old = std::mem::replace(&mut app.object, new.clone());
         if old.0["spec"]["uses"] != new.0["spec"]["uses"] {
-            app.relink(&self.sources, self.setting);
+            // The first app is there before bumper is installed.
+            let is_new = old.0.is_null() && self.is_installed && self.setting.ordered;
+            app.relink(&self.sources, self.setting, is_new);
         }
 
         match (old.annotations().get(RECORD), new.annotations().get(RECORD)) {
@@ -193,7 +216,9 @@ impl Oracle {
                 // "A record that is removed before a replica has seen it is restored from an older one."
                 let unseen = replicas.iter().any(|replica| !replica.has(name, app.written));
                 for (source, link) in &mut app.links {
-                    link.saved = false;
+                    // A new replica takes a young app without a record for one that was created while none ran.
+                    link.changes += usize::from(app.is_young);
+                    (link.saved, link.is_from_creation) = (false, false);
                     link.settled.extend(past(&self.sources, source).iter().filter(|_| unseen));
                 }
                 app.bumps *= usize::from(!unseen);
@@ -235,7 +260,7 @@ impl Oracle {
         }
         for (name, app) in &mut self.apps {
             let paused = app.is_paused();
-            app.bumps = 0;
+            (app.bumps, app.is_young) = (0, false);
             app.links.retain(|_, link| link.active);
             for (source, link) in &mut app.links {
                 if paused || (now(&self.sources, source).is_none() && !self.setting.bump_on_delete) {
@@ -253,7 +278,7 @@ impl Oracle {
 }
 
 impl App {
-    fn relink(&mut self, sources: &BTreeMap<String, Vec<Content>>, setting: Setting) {
+    fn relink(&mut self, sources: &BTreeMap<String, Vec<Content>>, setting: Setting, is_from_creation: bool) {
         let uses: Vec<_> = elements(&self.object.0["spec"]["uses"]).filter_map(Value::as_str).collect();
         self.links.iter_mut().for_each(|(source, link)| link.active &= uses.contains(&&**source));
         for source in uses {
@@ -267,9 +292,21 @@ impl App {
                     settled.extend(past);
                     let earlier = past.len() - 1;
                     // "When unsure, bumper bumps": a list gives an absence no version.
-                    let unsure = if setting.ordered { earlier.min(usize::from(due.is_none())) } else { earlier };
+                    // Nor does it show which references an app that it shows first was created with.
+                    let is_ordered = setting.ordered && (is_from_creation || !self.is_young);
+                    let unsure = if is_ordered { earlier.min(usize::from(due.is_none())) } else { earlier };
                     let (since, changes, recent) = (self.object.version(), changes + unsure, earlier > 0);
-                    Link { active: true, since, saved: false, due, loaded: due, settled, changes, recent }
+                    Link {
+                        active: true,
+                        since,
+                        saved: false,
+                        is_from_creation,
+                        due,
+                        loaded: due,
+                        settled,
+                        changes,
+                        recent,
+                    }
                 }
             };
             self.links.insert(source.into(), link);

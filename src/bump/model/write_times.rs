@@ -1,0 +1,54 @@
+//! When an object was created and last written, as its metadata shows.
+//!
+//! These times order a source's edit and a dependent's creation when bumper saw neither happen. They come from the API
+//! server's clock, in whole seconds.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::base::object::{Object, elements};
+
+/// Seconds since the Unix epoch. A time that is not known is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Second(u32);
+
+impl Second {
+    pub fn of_creation(object: &Object) -> Self {
+        Self::read(&object.0["metadata"]["creationTimestamp"])
+    }
+
+    fn read(time: &Value) -> Self {
+        time.as_str().and_then(|text| text.parse::<Timestamp>().ok()).map(Self::from).unwrap_or_default()
+    }
+}
+
+impl From<Timestamp> for Second {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_second().try_into().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteTimes {
+    pub created: Second,
+    /// The last write by a field manager that owns any of the data.
+    pub data: Second,
+    /// The last write by any field manager.
+    pub any: Second,
+}
+
+impl WriteTimes {
+    pub fn of(source: &Object) -> Self {
+        let created = Second::of_creation(source);
+        let mut times = Self { created, data: created, any: created };
+        for manager in elements(&source.0["metadata"]["managedFields"]) {
+            let time = Second::read(&manager["time"]);
+            times.any = times.any.max(time);
+            // A server-side apply of a Secret owns `stringData` instead of `data`.
+            if ["f:data", "f:binaryData", "f:stringData"].iter().any(|field| manager["fieldsV1"].get(field).is_some()) {
+                times.data = times.data.max(time);
+            }
+        }
+        times
+    }
+}
