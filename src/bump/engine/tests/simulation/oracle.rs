@@ -95,6 +95,7 @@ struct App {
 }
 
 /// One source of one app.
+#[expect(clippy::struct_excessive_bools, reason = "the flags are independent of each other")]
 struct Link {
     /// False for one that the app has dropped in this round.
     active: bool,
