@@ -3,6 +3,7 @@
 //! Nothing here changes the cluster. The states come from the controller's own index and `decide`, which are filled
 //! from lists instead of watches. Whatever cannot be read is reported as unknown, and is never guessed.
 
+mod admission;
 pub mod checks;
 pub mod controller;
 pub mod dependent;

@@ -186,6 +186,18 @@ impl ApiClient {
         self.call("patch", request).await
     }
 
+    /// Like [`Self::patch`], but the server stores nothing. It replies with the object as admission has left it.
+    pub async fn patch_dry_run(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Object, Error> {
+        let params = Self::patch_params().dry_run();
+        self.call("patch", collection(kind, namespace).patch(name, &params, &Patch::Merge(patch))).await
+    }
+
     pub async fn patch_status(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<Object, Error> {
         let request =
             collection(kind, namespace).patch_subresource("status", name, &Self::patch_params(), &Patch::Merge(patch));

@@ -81,6 +81,11 @@ impl Error {
         self.code() == Some(403)
     }
 
+    /// Returns whether RBAC refused the request. Admission can answer with 403 too.
+    pub fn is_missing_right(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, message, .. } if message.contains(RBAC_DENIAL))
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
@@ -107,9 +112,7 @@ impl Error {
     pub fn advice(&self) -> &'static str {
         match self {
             Self::Refused { code: 401, .. } => "; the credentials were not accepted, so renew them",
-            Self::Refused { code: 403, message, .. } if message.contains(RBAC_DENIAL) => {
-                "; grant the rights that `bumper rbac` prints"
-            }
+            _ if self.is_missing_right() => "; grant the rights that `bumper rbac` prints",
             _ => "",
         }
     }

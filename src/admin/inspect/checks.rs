@@ -1,7 +1,7 @@
 //! The checks of `bumper check`. They find the problems of a config that parses, but would not work as intended.
 
 use super::{
-    Session, rights,
+    Session, admission, rights,
     schema::Schema,
     tree::{Node, State, cannot},
 };
@@ -49,8 +49,8 @@ fn check_open_files(config: &Config) -> Node {
     node.is(State::Warning).remedy(format!("where it runs, the hard limit (`ulimit -Hn`) must be at least {needed}"))
 }
 
-/// Checks that the cluster serves the config's kinds, that their schemas accept what the rules write, and that the
-/// ServiceAccount `account` has the rights that the config needs.
+/// Checks that the cluster serves the config's kinds, that their schemas accept what the rules write, that the
+/// ServiceAccount `account` has the rights that the config needs, and that the record's write restarts no pods.
 pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     let mut nodes = Vec::new();
     for rule in &session.config.rules {
@@ -73,6 +73,7 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
         });
     }
     nodes.push(rights::check(session, account).await);
+    nodes.extend(admission::check(session).await);
     nodes
 }
 
