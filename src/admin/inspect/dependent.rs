@@ -172,12 +172,16 @@ impl RuleView<'_> {
         node = node.detail(format!("counter {}, {history}", dependent.counter));
         match (self.snapshot.gate(self.key), node.state) {
             (Some(Gate::Held(Hold::Paused)), _) => {
-                node.detail("it is paused").remedy(self.annotate("bumper.dev/pause-"))
+                with_limit_of_hold(node.detail("it is paused"), self.kind).remedy(self.annotate("bumper.dev/pause-"))
             }
             (Some(Gate::Held(Hold::While(at))), _) => {
-                node.detail(format!("`holdWhile` defers bumps while {}", self.rule.hold_while[at]))
+                let node = node.detail(format!("`holdWhile` defers bumps while {}", self.rule.hold_while[at]));
+with_limit_of_hold(node, self.kind)
             }
-            (_, Some(State::NotAdopted)) => node.detail("a running controller adopts it at once, without a bump"),
+            (_, Some(State::NotAdopted)) => node.detail(
+"a running controller adopts it within 2s, and bumps it only for a change that came while the controller \
+                 was down or behind",
+),
             (_, Some(State::Pending)) => {
                 let pace = Some(self.rule.per_minute).filter(|rate| *rate > 0);
                 let pace = pace.map(|rate| format!(", at {rate} bumps a minute")).unwrap_or_default();
@@ -201,6 +205,16 @@ impl RuleView<'_> {
             "" => format!("kubectl {verb} {rest}"),
             namespace => format!("kubectl -n {namespace} {verb} {rest}"),
         }
+    }
+}
+
+/// A hold keeps back only bumper's own write. This says so where the kind's operator finds the change by itself.
+pub fn with_limit_of_hold(node: Node, kind: &Kind) -> Node {
+    match (kind.group(), &*kind.name) {
+        ("kubedirector.hpe.com", "KubeDirectorCluster") => {
+            node.detail("KubeDirector polls its sources every 30s, so a change reaches the app by then all the same")
+        }
+        _ => node,
     }
 }
 

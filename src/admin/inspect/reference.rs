@@ -17,7 +17,7 @@ use crate::{
         model::{
             dependent::Dependent,
             reference::Reference,
-            source::MuteAnnotations,
+            source::{MuteAnnotations, Source},
             workload::template::{Usage, usages},
         },
     },
@@ -55,7 +55,10 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
                     search_for_missing(view, node, finding).await
                 }
                 (_, None) => node.is(State::Missing),
-                (_, Some(_)) => with_followed_keys(explain_present(view, node, dependent, finding), reference, &used),
+                (_, Some(_)) => {
+                    let node = explain_present(view, node, dependent, finding);
+                    with_followed_keys(node, reference, named_keys(reference, &used))
+                }
             });
         }
     }
@@ -85,11 +88,12 @@ fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, findi
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
         return muted(node, reference, mute_annotations);
     }
-    match dependent.record.record().filter(|record| record.refs.contains_key(&reference.id)) {
-        None => node.is(State::NotAdopted),
-        Some(_) if finding.state == decide::SourceState::Changed => node.is(State::Changed),
-        Some(_) => node.is(State::UpToDate),
+    let Some(record) = dependent.record.record() else { return node.is(State::NotAdopted) };
+    // A change also shows against the entry that the reference had before its settings changed.
+    if finding.state == decide::SourceState::Changed && reference.entry_in(record).is_some() {
+        return node.is(State::Changed);
     }
+    node.is(if record.refs.contains_key(&reference.id) { State::UpToDate } else { State::NotAdopted })
 }
 
 /// Says which annotation makes bumper ignore the source.
@@ -103,14 +107,24 @@ pub fn muted(node: Node, reference: &Reference, mute_annotations: MuteAnnotation
     })
 }
 
-/// If the reference follows only some of the source's keys, names them.
-fn with_followed_keys(node: Node, reference: &Reference, used: &[Usage<'_>]) -> Node {
-    if reference.keys.is_none() {
-        return node;
+/// If only some of the source's keys cause a bump, names them. A reference stores only digests of their names, so they
+/// are looked for among `candidates`.
+pub fn with_followed_keys<'a>(node: Node, reference: &Reference, candidates: impl Iterator<Item = &'a str>) -> Node {
+    let Some(keys) = reference.mounted_keys.as_ref().or(reference.keys.as_ref()) else { return node };
+    let names: BTreeSet<_> = candidates.filter(|name| keys.contains(&Source::key(name))).collect();
+    if keys.is_empty() {
+        node.detail("no mount reaches any of its keys")
+    } else if names.len() == keys.len() {
+        node.detail(format!("only these keys count: {}", abbreviate(names)))
+    } else {
+        node.detail("only the keys that it uses count")
     }
+}
+
+/// The keys of the reference's sources that the pod template names.
+fn named_keys<'a>(reference: &Reference, used: &[Usage<'a>]) -> impl Iterator<Item = &'a str> {
     let own = used.iter().filter(|usage| usage.kind == reference.kind && reference.covers(usage.name));
-    let keys: BTreeSet<_> = own.flat_map(|usage| usage.keys.iter().flatten()).collect();
-    node.detail(format!("only these keys count: {}", abbreviate(keys)))
+    own.flat_map(|usage| usage.keys.iter().chain(&usage.mounted_keys).flatten().copied())
 }
 
 /// Finds out why the controller does not see a source. It looks for the source without the rule's selector, and

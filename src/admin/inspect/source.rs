@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Session, abbreviate, controller,
-    dependent::uncovered,
+    dependent::{uncovered, with_limit_of_hold},
     install::ConfigSource,
-    reference::{muted, secrets_off, unlabelled},
+    reference::{muted, secrets_off, unlabelled, with_followed_keys},
     snapshot::Snapshot,
     tree::{Node, State, cannot},
 };
 use crate::{
-    base::object::{Name, Object, ObjectRef, SourceKind},
+    base::object::{Name, Object, ObjectRef, SourceKind, Strings},
     bump::{
         engine::{decide::Decision, gate::Gate, index::DependentStatus},
         model::{
             dependent::{Dependent, DependentKey, Hold},
             reference::Reference,
-            source::{MuteAnnotations, Source},
+            source::MuteAnnotations,
         },
     },
     copy::model::{
@@ -243,14 +243,13 @@ impl Impact<'_> {
             _ if !sees(reference) => unlabelled(node.is(State::NotFollowed), reference, source, selector(reference)?),
             _ if reference.mutes(mute_annotations) => muted(node, reference, mute_annotations),
             _ => {
+                let held = |node: Node| with_limit_of_hold(node.is(State::Held), snapshot.watch_plan.kind(key.target));
                 let node = match snapshot.gate(key)? {
-                    Gate::Held(Hold::Paused) => node.is(State::Held).detail("it is paused"),
-                    Gate::Held(Hold::While(at)) => {
-                        node.is(State::Held).detail(format!("while {}", rule.hold_while[at]))
-                    }
+                    Gate::Held(Hold::Paused) => held(node.detail("it is paused")),
+                    Gate::Held(Hold::While(at)) => held(node.detail(format!("while {}", rule.hold_while[at]))),
                     Gate::Open | Gate::Delayed { .. } => node.is(State::WouldBump),
                 };
-                with_followed_keys(node, reference, source)
+                with_followed_keys(node, reference, key_names(source))
             }
         })
     }
@@ -262,15 +261,6 @@ fn mark_held(node: Node) -> Node {
     Node { state, children: node.children.into_iter().map(mark_held).collect(), ..node }
 }
 
-/// If the reference follows only some keys, names them. A reference stores only digests of the names, so a key can
-/// be named only if the source has it.
-fn with_followed_keys(node: Node, reference: &Reference, source: &Object) -> Node {
-    let Some(keys) = &reference.keys else { return node };
-    let fields = ["data", "binaryData"].into_iter().filter_map(|field| source.0[field].as_object());
-    let names: Vec<_> = fields.flat_map(|field| field.keys()).filter(|key| keys.contains(&Source::key(key))).collect();
-    if names.len() == keys.len() {
-        node.detail(format!("only these keys count: {}", abbreviate(names)))
-    } else {
-        node.detail("only the keys that it uses count")
-    }
+fn key_names(source: &Object) -> impl Iterator<Item = &str> {
+    ["data", "binaryData"].into_iter().flat_map(|field| Strings(&source.0[field]).iter()).map(|(key, _)| key)
 }

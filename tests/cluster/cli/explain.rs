@@ -81,6 +81,21 @@ fn a_held_bump_names_what_holds_it() {
 }
 
 #[test]
+fn a_held_kubedirector_cluster_is_told_that_its_operator_polls() {
+    let ns = Namespace::new();
+    let app = ns.configmap("app");
+    for dependent in [ns.kd_cluster("spark", &["app"]), ns.model("web", &["app"])] {
+        dependent.annotate("bumper.dev/pause", "true");
+    }
+    let cli = ns.bumper().config(json!({"rules": [rule(), {"preset": "kubedirector", "quiet": "0s"}]})).start().cli();
+    app.edit();
+
+    expect(&cli.json("explain kubedirectorcluster/spark"), &["rule kubedirector"], "held", &["polls", "30s"]);
+    expect(&cli.json("explain cm/app"), &["spark"], "held", &["polls", "30s"]);
+    assert!(!cli.run("explain model/web").expect(0).stdout.contains("polls"));
+}
+
+#[test]
 fn a_dependent_out_of_a_rules_reach_is_told_why() {
     let ns = Namespace::new();
     ns.model("web", &["app"]);
