@@ -14,6 +14,12 @@ const ROLLOUT: Kind = Kind { group: "argoproj.io", version: "v1alpha1", name: "R
 const PROMETHEUS: Kind =
     Kind { group: "monitoring.coreos.com", version: "v1", name: "Prometheus", plural: "prometheuses" };
 const ALERTMANAGER: Kind = Kind { name: "Alertmanager", plural: "alertmanagers", ..PROMETHEUS };
+const COLLECTOR: Kind = Kind {
+    group: "opentelemetry.io",
+    version: "v1beta1",
+    name: "OpenTelemetryCollector",
+    plural: "opentelemetrycollectors",
+};
 
 const OPERATION: &str = "gardener.cloud/operation";
 
@@ -151,6 +157,30 @@ fn the_prometheus_operator_finds_the_counter_in_pod_metadata() {
     let annotations = |object: &Object| object.get()["spec"]["podMetadata"]["annotations"].take();
     assert_eq!(annotations(&prometheus), json!({"team": "a", "bumper.dev/counter": "1"}));
     assert_eq!(annotations(&alertmanager), json!({"bumper.dev/counter": "1"}));
+}
+
+#[test]
+fn the_filter_for_the_opentelemetry_operator_keeps_the_record_from_the_pods_but_not_the_counter() {
+    PLANE.install(COLLECTOR);
+    let ns = PLANE.namespace();
+    let rules = ns.configmap("rules");
+    let spec = json!({"configmaps": [{"name": "rules", "mountpath": "/etc/rules"}]});
+    let collector = create(&ns, COLLECTOR, "main", json!({"spec": spec}));
+    let _bumper = start(&ns, "opentelemetry-operator.yaml", &[&collector]);
+    let example = fs::read_to_string(repository().join("manifests/examples/opentelemetry-operator.yaml")).unwrap();
+    let (_, pattern) = example.lines().find_map(|line| line.split_once("--annotations-filter=")).unwrap();
+    let filter = regex::Regex::new(pattern).unwrap();
+    let passed_on = |object: &Value| -> Vec<String> {
+        let maps = [&object["metadata"]["annotations"], &object["spec"]["podAnnotations"]];
+        let keys = maps.into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
+        keys.filter(|key| !filter.is_match(key)).cloned().collect()
+    };
+    assert_eq!(passed_on(&collector.get()), [""; 0]);
+
+    rules.edit();
+
+    let bumped = collector.wait_until("be bumped", |object| object["spec"]["podAnnotations"].is_object());
+    assert_eq!(passed_on(&bumped), ["bumper.dev/counter"]);
 }
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
