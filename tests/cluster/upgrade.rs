@@ -11,6 +11,7 @@ mod help;
 mod json;
 mod metrics;
 mod output;
+mod sub_paths;
 mod world;
 
 use std::path::{Path, PathBuf};

@@ -1,7 +1,9 @@
 //! Restarting the pods of Deployments and other objects that have a pod template.
 
+mod admission;
 mod bad_input;
 mod peers;
 mod preset;
+mod sub_paths;
 mod up_to_date;
 mod with_controllers;

@@ -65,7 +65,8 @@ fn piped_output_has_no_control_character_even_if_the_cluster_has() {
         for format in ["", "-o json", "-o yaml"] {
             let text = cli.run(&format!("{args} {format}")).expect(0).both();
             assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{args} {format}: {text:?}");
-            if ["status", "explain model/web"].contains(&args) {
+            // The record's hostile cause is dropped when it is read, so only `explain` has such text to show.
+            if args == "explain model/web" {
                 assert_mentions(&text, &["planted"]);
             }
         }

@@ -18,6 +18,7 @@ mod bumper;
 pub mod cli;
 pub mod copying;
 mod kinds;
+mod mutator;
 mod namespace;
 mod object;
 mod plane;

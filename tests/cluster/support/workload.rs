@@ -85,6 +85,12 @@ pub fn projected(source: Value) -> Value {
     pod(json!({"volumeMounts": [{"name": "all", "mountPath": "/all"}]})).with(json!({"volumes": [volume]}))
 }
 
+/// Like [`projected`], but mounted only through this `subPath`.
+pub fn projected_through(source: Value, sub_path: &str) -> Value {
+    let mount = json!({"name": "all", "mountPath": "/file", "subPath": sub_path});
+    projected(source).with(pod(json!({"volumeMounts": [mount]})))
+}
+
 /// Narrows a volume to the key `value`.
 pub fn items() -> Value {
     json!({"items": [{"key": "value", "path": "file"}]})
