@@ -66,6 +66,20 @@ tests:
     alert_rule_test:
       - {alertname: BumperWatchDown, eval_time: 20m, exp_alerts: []}
 
+  - name: a kind that is served only in other versions is not missing, and so is not quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_watch_up{job="bumper", instance="a", resource="models"}', values: 1x4 0x15}
+      - {series: 'bumper_kind_missing{job="bumper", instance="a", resource="models"}', values: 0x20}
+    alert_rule_test:
+      - alertname: BumperWatchDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, resource: models}
+            exp_annotations:
+              summary: bumper cannot watch models.
+              description: A replica does not see their changes. See BumperWatchDown in docs/runbook.md.
+
   - name: a change waits, and is delivered
     interval: 1m
     input_series:

@@ -18,6 +18,7 @@
 pub mod digest_key;
 pub mod engine;
 mod limits;
+mod list_order;
 pub mod model;
 mod report;
 mod verify;
@@ -37,7 +38,8 @@ use self::{
         index::{Index, WatchId},
     },
     limits::Limits,
-    model::watch_plan::{Target, WatchPlan},
+    list_order::ListOrder,
+    model::watch_plan::{DependentWatch, Target, WatchPlan},
     report::Reporter,
 };
 use crate::{
@@ -58,6 +60,7 @@ pub struct Bumper {
     /// Each kind as discovery reports it. The plural in the config may be only a guess.
     discovered_kinds: Mutex<BTreeMap<Target, Kind>>,
     limits: Limits,
+    list_order: ListOrder,
     /// A lock for each live read that is under way, so that one read serves all the dependents that need it.
     live_reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
     reporter: Reporter,
@@ -89,6 +92,7 @@ impl Bumper {
         let bumper = Arc::new(Self {
             reporter: Reporter::new(&context, &watch_plan, &index),
             limits: Limits::new(&context, &watch_plan.config.rules),
+            list_order: ListOrder::new(&watch_plan),
             wake: Notify::new(),
             discovered_kinds: Mutex::default(),
             live_reads: WeakMap::default(),
@@ -101,16 +105,21 @@ impl Bumper {
         for (watch, query) in queries(&bumper.watch_plan) {
             let watch_health = bumper.context.health.register(&query.kind.resource());
             let receiver = bumper.clone();
-            let on_event = move |event| receiver.on_watch_event(watch, event);
-            let watching = Watch::new(&bumper.context.client, query, watch_health, on_event).run();
+            let on_event = move |event| receiver.on_watch_event(watch, &event);
+            let mut watching = Watch::new(&bumper.context.client, query, watch_health, on_event);
+            if let WatchId::Dependents(position) = watch {
+                let bumper = bumper.clone();
+                watching = watching.before_list(move || bumper.clone().wait_to_list(position));
+            }
             let bumper = bumper.clone();
             tasks.spawn(async move {
                 if let WatchId::Dependents(_) = watch {
                     bumper.learn_of_downtime(started).await;
                 }
-                watching.await;
+                watching.run().await;
             });
         }
+        tasks.spawn(bumper.clone().probe_storage());
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
             tasks.spawn(async move { bumper.load_key(&watch_health).await });
@@ -127,14 +136,18 @@ impl Bumper {
         self.index.lock().set_unwatched(started, unwatched_since);
     }
 
-    fn on_watch_event(&self, watch: WatchId, event: WatchEvent) {
+    fn on_watch_event(&self, watch: WatchId, event: &WatchEvent) {
         match (event, watch) {
-            (WatchEvent::Update(update), _) => self.update_index(|index, now| index.update(watch, &update, now)),
+            (WatchEvent::Update(update), _) => self.update_index(|index, now| index.update(watch, update, now)),
             (WatchEvent::Discovered(kind), WatchId::Dependents(position)) => {
-                let targets = &self.watch_plan.dependents[position].targets;
+                let DependentWatch { targets, kind: configured, .. } = &self.watch_plan.dependents[position];
+                self.list_order.on_discovery(configured, kind);
                 self.discovered_kinds.lock().extend(targets.iter().map(|target| (*target, kind.clone())));
             }
             (WatchEvent::Discovered(_) | WatchEvent::Up | WatchEvent::Down(_), _) => {}
+        }
+        if let WatchId::Sources(position) = watch {
+            self.list_order.on_source_event(position, event);
         }
     }
 

@@ -79,11 +79,20 @@ pub struct Copier {
 /// A Mirror or a ConfigMapPropagation. Its reconciler ends when this is dropped.
 struct Owner {
     kind: OwnerKind,
-    latest: watch::Sender<Object>,
+    latest: watch::Sender<WatchedOwner>,
     /// Whether the list in progress has returned this owner. One that a finished list lacks has been deleted.
     listed: bool,
     /// The generation that was last refused because the namespace has too many propagations.
     refused: Option<i64>,
+}
+
+/// An owner as the watch last showed it.
+#[derive(Clone, Default)]
+struct WatchedOwner {
+    object: Object,
+    /// How many lists have returned it. Versions from before and after a list cannot be compared, because etcd may have
+    /// been restored in between.
+    lists: u64,
 }
 
 /// Drops the metadata of an owner that bumper never reads, and that its author can make large.
@@ -133,6 +142,7 @@ impl Copier {
 
     fn receive(&self, owner_kind: OwnerKind, event: WatchEvent) {
         let WatchEvent::Update(update) = event else { return };
+        let is_from_list = matches!(update, Update::Listed(_));
         let mut owners = self.owners.lock();
         match update {
             Update::Listing => {
@@ -144,7 +154,10 @@ impl Copier {
                     Owner { kind: owner_kind, latest: watch::Sender::default(), listed: true, refused: None }
                 });
                 owner.listed = true;
-                owner.latest.send_replace(trimmed(object));
+                owner.latest.send_modify(|latest| {
+                    latest.object = trimmed(object);
+                    latest.lists += u64::from(is_from_list);
+                });
             }
             Update::Deleted(object) => _ = owners.remove(&Seniority::of(&object)),
             Update::Synced(_) => owners.retain(|_, owner| owner.kind != owner_kind || owner.listed),
@@ -190,7 +203,7 @@ impl Copier {
                 }
                 continue;
             }
-            let generation = owner.latest.borrow().0["metadata"]["generation"].as_i64();
+            let generation = owner.latest.borrow().object.0["metadata"]["generation"].as_i64();
             if owner.refused != generation && refusing < REFUSALS_AT_ONCE {
                 // A new channel ends the reconciler that the owner may have got before a list showed its elders.
                 let latest = owner.latest.borrow().clone();

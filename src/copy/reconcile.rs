@@ -12,7 +12,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    Copier,
+    Copier, WatchedOwner,
     engine::{
         backlog::Target,
         cleanup,
@@ -50,6 +50,8 @@ pub struct Reconciler {
     owner_kind: OwnerKind,
     /// The latest version of the owner that the watch or a reply has shown.
     owner: Object,
+    /// The value of [`WatchedOwner::lists`] in the latest update.
+    lists: u64,
     seniority: Seniority,
     quota: Arc<SharedQuota>,
     wake: Arc<Wake>,
@@ -63,7 +65,8 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, owner: Object) -> Self {
+    pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, watched: WatchedOwner) -> Self {
+        let WatchedOwner { object: owner, lists } = watched;
         let owner_ref = ObjectRef::of(owner_kind.kind(), &owner);
         let queue = Queue::new(copier.clone(), owner_ref.clone());
         let reporter = Reporter::new(copier.clone(), owner_kind, owner_ref);
@@ -75,6 +78,7 @@ impl Reconciler {
             copier,
             owner_kind,
             owner,
+            lists,
             wake: Arc::default(),
             watches: Watches::default(),
             queue,
@@ -85,7 +89,7 @@ impl Reconciler {
     }
 
     /// Reconciles the owner after every change, until the owner is gone.
-    pub async fn run(mut self, mut updates: watch::Receiver<Object>) {
+    pub async fn run(mut self, mut updates: watch::Receiver<WatchedOwner>) {
         let owner = ObjectRef::of(self.owner_kind.kind(), &self.owner);
         let (mut stale, mut earliest) = (true, Instant::now());
         loop {
@@ -121,7 +125,7 @@ impl Reconciler {
     }
 
     /// Only reports that the propagation is one too many for its namespace.
-    pub async fn refuse(mut self, updates: watch::Receiver<Object>) {
+    pub async fn refuse(mut self, updates: watch::Receiver<WatchedOwner>) {
         let message = format!("this namespace has more than {MAX_PROPAGATIONS} propagations; delete some");
         while updates.has_changed().is_ok() {
             let Err(error) = self.report_limit(message.clone()).await else { return };
@@ -140,7 +144,12 @@ impl Reconciler {
     }
 
     /// Takes in a version from the watch, and returns whether it is news, as opposed to the echo of our own write.
-    fn observe_update(&mut self, owner: &Object) -> bool {
+    fn observe_update(&mut self, watched: &WatchedOwner) -> bool {
+        let owner = &watched.object;
+        if std::mem::replace(&mut self.lists, watched.lists) != watched.lists {
+            self.replace_owner(owner.clone());
+            return true;
+        }
         let is_news = owner.version() != self.owner.version();
         if is_news {
             self.observe_owner(owner.clone());
@@ -165,9 +174,12 @@ impl Reconciler {
     }
 
     fn observe_owner(&mut self, owner: Object) {
-        if owner.version() < self.owner.version() || owner.uid() != self.owner.uid() {
-            return;
+        if owner.version() >= self.owner.version() && owner.uid() == self.owner.uid() {
+            self.replace_owner(owner);
         }
+    }
+
+    fn replace_owner(&mut self, owner: Object) {
         if owner.0["metadata"]["generation"] != self.owner.0["metadata"]["generation"] {
             self.queue.forget();
             self.queue.schedule(Vec::new());

@@ -239,6 +239,15 @@ impl ApiClient {
         }
     }
 
+    /// Returns the present resourceVersion of the store that holds the query's objects. It lists the metadata of one
+    /// object at most, and leaves out the label selector so that the server need not search for that one.
+    pub(super) async fn store_version(&self, query: &Query) -> Result<Version, Error> {
+        let collection = collection(&query.kind, query.namespace.as_deref().unwrap_or_default());
+        let request = sendable(collection.list(&ListParams::default().limit(1).fields(&query.fields)))?;
+        let envelope = self.page(request, Reply::Metadata, drop).await?;
+        Ok(Object::decode(&envelope).ok_or_else(Error::undecodable)?.version())
+    }
+
     /// Returns all matching objects at once. Use it only for lists that are known to be short.
     pub async fn collect(&self, query: &Query) -> Result<Vec<Object>, Error> {
         let mut objects = Vec::new();
@@ -256,7 +265,7 @@ impl ApiClient {
     ) -> Result<Vec<u8>, Error> {
         accept(&mut request, reply, "PartialObjectMetadataList");
         // The server sends nothing while it searches for a page's objects, which can take up to a minute.
-        let mut body = self.send("list", request, self.timeout * 4).await?.into_body();
+        let mut body = self.send("list", request, self.timeout * 4).await.map_err(Error::of_page)?.into_body();
         let mut splitter = Splitter::default();
         let mut all_decoded = true;
         while let Some(frame) = within(self.timeout, body.frame()).await? {

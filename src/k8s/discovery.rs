@@ -4,7 +4,52 @@ pub use super::api_resource::ApiResource;
 use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
 
-/// Looks up one kind. Returns `None` if it is not installed.
+/// Whether the server has a kind in the version that was asked for.
+#[derive(Clone, Debug)]
+pub enum Availability {
+    Served(ApiResource),
+    OtherVersions(OtherVersions),
+    NotInstalled,
+}
+
+/// The kind is installed, but is served only in other versions, as it may be after its operator's upgrade.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{} is not served in {}, but only in {}", wanted.name, wanted.api_version, served.join(" and "))]
+pub struct OtherVersions {
+    wanted: Kind,
+    served: Vec<String>,
+}
+
+impl OtherVersions {
+    pub const REMEDY: &str = "change its `apiVersion` in the config to one that is served";
+}
+
+/// Looks up one kind. If its version does not have it, this looks in the other versions of its group.
+pub async fn availability(client: &ApiClient, kind: &Kind) -> Result<Availability, Error> {
+    if let Some(resource) = find(client, &kind.api_version, &kind.name).await? {
+        return Ok(Availability::Served(resource));
+    }
+    // The core group has only one version.
+    if kind.group().is_empty() {
+        return Ok(Availability::NotInstalled);
+    }
+    let group = match client.get_url(&format!("/apis/{}", kind.group())).await {
+        Err(error) if error.code() == Some(404) => return Ok(Availability::NotInstalled),
+        group => group?,
+    };
+    let mut served = Vec::new();
+    for api_version in elements(&group.0["versions"]).filter_map(|version| version["groupVersion"].as_str()) {
+        if api_version != kind.api_version && find(client, api_version, &kind.name).await?.is_some() {
+            served.push(api_version.to_owned());
+        }
+    }
+    if served.is_empty() {
+        return Ok(Availability::NotInstalled);
+    }
+    Ok(Availability::OtherVersions(OtherVersions { wanted: kind.clone(), served }))
+}
+
+/// Looks up one kind. Returns `None` if it is not served in this version.
 pub async fn find(client: &ApiClient, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {
     Ok(resources_in(client, api_version).await?.into_iter().find(|served| served.kind.name == kind))
 }

@@ -70,6 +70,18 @@ impl Error {
         Self::Unexpected("the API server's reply is not the JSON that was expected".into())
     }
 
+    /// Explains the failure of a request for a page. There, 410 Gone means that the continue token has expired.
+    pub(super) fn of_page(self) -> Self {
+        if self.code() != Some(410) {
+            return self;
+        }
+        Self::Unexpected(
+            "the list's continue token expired before its last page; list fewer objects, or have etcd compacted less \
+             often (the API server's --etcd-compaction-interval)"
+                .into(),
+        )
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),

@@ -80,7 +80,6 @@ impl Health {
         if lines.is_empty() { Ok(()) } else { Err(lines.concat()) }
     }
 
-    /// Records that the watch is running.
     fn update_metrics(&self, resource: &str, states: &BTreeMap<u64, State>) {
         let all_up = states.values().all(|state| state.condition == Condition::Up);
         let any_missing = states.values().any(|state| state.condition == Condition::Missing);
@@ -101,6 +100,7 @@ impl WatchHealth {
         self.change(|state| state.ready = true);
     }
 
+    /// Records that the watch is running.
     pub fn up(&self) {
         if matches!(self.set(Condition::Up), Condition::Failing(_) | Condition::Missing) {
             tracing::info!(resource = self.resource, "watching");

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Error, api_resource::ApiResource};
+use super::{Error, discovery::Availability};
 
 const TURNS: usize = 8;
 /// A request that takes longer goes on without its turn, so that requests that hang cannot keep the others out.
@@ -19,7 +19,7 @@ const LONGEST_TURN: Duration = Duration::from_secs(1);
 /// An answer of discovery is shared for this long. A watch backs off for longer, so it never gets the same one twice.
 const DISCOVERY_SHARED_FOR: Duration = Duration::from_millis(100);
 
-type Discovered = Result<Option<ApiResource>, Error>;
+type Discovered = Result<Availability, Error>;
 
 pub struct KindGate {
     turns: Semaphore,

@@ -2,12 +2,15 @@
 //! CRD that is removed and installed again.
 //!
 //! kube-runtime's watcher does the listing, resuming and relisting. It sends its requests through [`transport`].
+//!
+//! After an outage the watch starts over with a list, because etcd may have been restored from a snapshot meanwhile.
+//! The server would accept a watch from the old resourceVersion all the same, and drop the events below it.
 
 mod transport;
 
 use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, future::BoxFuture};
 use kube::{Api, Resource, api::ObjectMeta, core::DynamicResourceScope};
 use kube_runtime::watcher::{self, Event, watcher};
 use parking_lot::Mutex;
@@ -18,7 +21,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     ApiClient, Error, Query,
     backoff::{Backoff, fit},
-    discovery,
+    discovery::{self, Availability, OtherVersions},
     health::WatchHealth,
     kind_gate::KindGate,
 };
@@ -37,10 +40,13 @@ pub struct Watch {
     gate: Arc<KindGate>,
     health: WatchHealth,
     sink: Box<dyn Fn(WatchEvent) + Send + Sync>,
+    before_list: Option<BeforeList>,
     /// The resourceVersion of the latest list. The transport records it, because kube-runtime's watcher does not
     /// expose it.
     list_version: Mutex<Version>,
 }
+
+type BeforeList = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// What a [`Watch`] tells its sink.
 pub enum WatchEvent {
@@ -63,7 +69,16 @@ impl Watch {
         sink: impl Fn(WatchEvent) + Send + Sync + 'static,
     ) -> Self {
         let gate = client.kind_gates.get(&query.kind, KindGate::new);
-        Self { client: client.clone(), query, gate, health, sink: Box::new(sink), list_version: Mutex::default() }
+        let (client, sink) = (client.clone(), Box::new(sink));
+        Self { client, query, gate, health, sink, before_list: None, list_version: Mutex::default() }
+    }
+
+    /// Makes the watch wait for `prepare` each time that it has discovered its kind and is about to list.
+    pub fn before_list<F>(self, prepare: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { before_list: Some(Box::new(move || prepare().boxed())), ..self }
     }
 
     /// Runs the watch until the future is dropped.
@@ -74,8 +89,6 @@ impl Watch {
             let error = match watch.discover().await {
                 Ok(Some(kind)) => Some(watch.list_and_watch(kind, &mut retry_delay).await),
                 Ok(None) => {
-                    watch.health.missing(&watch.query.kind.name);
-                    (watch.sink)(WatchEvent::Down("the kind is not installed".into()));
                     watch.update(Update::Listing);
                     watch.update(Update::Synced(Version(0)));
                     None
@@ -90,7 +103,7 @@ impl Watch {
         }
     }
 
-    /// Returns the kind as the server names it, or `None` if it is not installed.
+    /// Returns the kind as the server names it, or reports why it is not served and returns `None`.
     async fn discover(&self) -> Result<Option<Kind>, Error> {
         let Query { kind, namespace, .. } = &self.query;
         let is_always_served =
@@ -98,19 +111,33 @@ impl Watch {
         if is_always_served {
             return Ok(Some(kind.clone()));
         }
-        match self.gate.discover(discovery::find(&self.client, &kind.api_version, &kind.name)).await? {
-            Some(served) if !served.namespaced && namespace.is_some() => Err(Error::Unexpected(format!(
-                "{} is cluster-scoped, so it cannot be followed with `namespaces`",
-                kind.name
-            ))),
-            served => Ok(served.map(|served| served.kind)),
+        match self.gate.discover(discovery::availability(&self.client, kind)).await? {
+            Availability::Served(served) if !served.namespaced && namespace.is_some() => Err(Error::Unexpected(
+                format!("{} is cluster-scoped, so it cannot be followed with `namespaces`", kind.name),
+            )),
+            Availability::Served(served) => Ok(Some(served.kind)),
+            // This counts as a failure, so that it raises an alert. But the other kinds work, so bumper is ready.
+            Availability::OtherVersions(versions) => {
+                self.health.synced();
+                self.health.failing(&format!("{versions}; {}", OtherVersions::REMEDY));
+                (self.sink)(WatchEvent::Down(versions.to_string()));
+                Ok(None)
+            }
+            Availability::NotInstalled => {
+                self.health.missing(&kind.name);
+                (self.sink)(WatchEvent::Down("the kind is not installed".into()));
+                Ok(None)
+            }
         }
     }
 
     /// Lists and then watches. Returns the error after which the watch must start over with a new list.
     async fn list_and_watch(self: &Arc<Self>, kind: Kind, retry_delay: &mut RetryDelay) -> Error {
         (self.sink)(WatchEvent::Discovered(kind.clone()));
-        let client = transport::client(self.clone());
+        if let Some(prepare) = &self.before_list {
+            prepare().await;
+        }
+        let client = transport::client(self.clone(), Query { kind: kind.clone(), ..self.query.clone() });
         let api = match &self.query.namespace {
             Some(namespace) => Api::<Watched>::namespaced_with(client, namespace, &kind),
             None => Api::all_with(client, &kind),
@@ -173,7 +200,8 @@ fn classify(error: watcher::Error) -> (Error, bool) {
     match error {
         WatchStartFailed(error) | WatchFailed(error) => {
             let error = convert(error);
-            let resumable = !matches!(error, Error::Unexpected(_) | Error::Refused { code: 404 | 410 | 504, .. });
+            // These come from a server that is up. Any other failure may be an outage.
+            let resumable = matches!(error.code(), Some(401 | 403 | 429));
             (error, resumable)
         }
         InitialListFailed(error) => (convert(error), false),

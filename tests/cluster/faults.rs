@@ -5,4 +5,5 @@ mod replicas;
 mod restarts;
 mod retries;
 mod rivals;
+mod storage;
 mod watches;

@@ -10,7 +10,11 @@ use crate::{
     base::object::Kind,
     config::Config,
     copy::model::owner::OwnerKind,
-    k8s::{discovery, discovery::ApiResource, open_files},
+    k8s::{
+        discovery,
+        discovery::{ApiResource, Availability, OtherVersions},
+        open_files,
+    },
     rule::{Rule, path::merge},
 };
 
@@ -80,13 +84,16 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
 /// Checks that the kind is installed under the plural that the config expects. If not, the error is the finished
 /// node.
 async fn check_served(session: &Session, node: Node, kind: &Kind, remedy: &str) -> Result<(Node, ApiResource), Node> {
-    match discovery::find(&session.client, &kind.api_version, &kind.name).await {
-        Ok(Some(served)) if served.kind.plural == kind.plural => Ok((node, served)),
-        Ok(Some(ApiResource { kind: real, .. })) => Err(node
+    match discovery::availability(&session.client, kind).await {
+        Ok(Availability::Served(served)) if served.kind.plural == kind.plural => Ok((node, served)),
+        Ok(Availability::Served(ApiResource { kind: real, .. })) => Err(node
             .is(State::Failed)
             .detail(format!("it is served as {}, but its RBAC would name {}", real.plural, kind.plural))
             .remedy(format!("add `plural: {}` to the kind", real.plural))),
-        Ok(None) => {
+        Ok(Availability::OtherVersions(versions)) => {
+            Err(node.is(State::Failed).detail(versions.to_string()).remedy(OtherVersions::REMEDY))
+        }
+        Ok(Availability::NotInstalled) => {
             Err(node.is(State::Failed).detail(format!("it is not installed in {}", kind.api_version)).remedy(remedy))
         }
         Err(error) => Err(node.unknown(cannot(&format!("discover {}", kind.api_version), &error))),

@@ -30,7 +30,11 @@ use crate::{
             watch_plan::WatchPlan,
         },
     },
-    k8s::{Query, discovery},
+    k8s::{
+        Error, Query,
+        discovery::{self, Availability, OtherVersions},
+        storage,
+    },
 };
 
 pub struct Snapshot<'a> {
@@ -71,12 +75,13 @@ impl<'a> Snapshot<'a> {
     }
 
     async fn list_dependents(&mut self, watch: WatchId, mut query: Query) {
-        let listed = match discovery::find(&self.session.client, &query.kind.api_version, &query.kind.name).await {
-            Ok(Some(served)) => {
+        let listed = match discovery::availability(&self.session.client, &query.kind).await {
+            Ok(Availability::Served(served)) => {
                 (query.kind, query.namespace) = (served.kind, query.namespace.filter(|_| served.namespaced));
                 self.list(watch, &query).await
             }
-            Ok(None) => Ok(()),
+            Ok(Availability::OtherVersions(versions)) => Err(format!("{versions}; {}", OtherVersions::REMEDY)),
+            Ok(Availability::NotInstalled) => Ok(()),
             Err(error) => Err(cannot(&format!("discover {}", query.kind.api_version), &error)),
         };
         self.unreadable.extend(listed.err());
@@ -101,6 +106,9 @@ impl<'a> Snapshot<'a> {
 
     /// Lists the sources, skipping each watch of the plan that no dependent needs.
     pub async fn read_sources(&mut self) {
+        if self.watch_plan.config.ordered_versions {
+            self.probe_storage().await;
+        }
         let references = self.index.statuses().flat_map(|status| &status.dependent().references);
         let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
         let secret_watches: Vec<_> = wanted
@@ -125,6 +133,32 @@ impl<'a> Snapshot<'a> {
         }
         let namespaces = self.index.statuses().map(|status| status.key.namespace.clone()).collect();
         self.read_coverage(namespaces).await;
+    }
+
+    /// Finds out which kinds share a store, for each pair that a dependent and one of its references make. Like the
+    /// controller, it takes them to be apart if it cannot tell.
+    async fn probe_storage(&mut self) {
+        let mut pairs = BTreeMap::new();
+        for status in self.index.statuses() {
+            for watch in status.dependent().references.iter().filter_map(|reference| reference.watch) {
+                let sources = &self.watch_plan.sources[watch];
+                let pair = (self.watch_plan.kind(status.key.target), sources.kind);
+                pairs.entry(pair).or_insert_with(|| (status.key.namespace.clone(), sources.scope.clone()));
+            }
+        }
+        for ((kind, source_kind), (namespace, source_scope)) in pairs {
+            let is_shared = self.shares_store(kind, namespace, &Query::sources(source_kind, source_scope)).await;
+            for (position, _) in self.watch_plan.dependents.iter().enumerate().filter(|(_, watch)| watch.kind == *kind)
+            {
+                self.index.set_shares_store(position, source_kind, is_shared == Ok(true));
+            }
+        }
+    }
+
+    async fn shares_store(&self, kind: &Kind, namespace: Name, sources: &Query) -> Result<bool, Error> {
+        let client = &self.session.client;
+        let Some(served) = discovery::find(client, &kind.api_version, &kind.name).await? else { return Ok(false) };
+        storage::is_shared(client, &Query::new(served.kind, served.namespaced.then_some(namespace)), sources).await
     }
 
     async fn read_key(&mut self) -> Result<(), String> {

@@ -96,7 +96,7 @@ fn a_rule_waits_for_its_crd_while_the_others_work() {
     web.wait_for_counter(1);
     let probes = wait_for("four looks for the kind", || {
         let mut probes = bumper.proxy.requests(Filter::ANY);
-        probes.retain(|request| request.path.contains(KD_CLUSTER.group));
+        probes.retain(|request| request.path.ends_with(KD_CLUSTER.version));
         (probes.len() >= 4).then_some(probes)
     });
     assert!(probes[3].at - probes[0].at >= Duration::from_millis(875), "{probes:#?}");

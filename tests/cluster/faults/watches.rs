@@ -115,6 +115,9 @@ fn a_silent_watch_is_replaced_and_counted() {
     app.edit();
 
     bumper.proxy.wait_for_requests(Filter::new("watch", "configmaps"), 1);
+    // Meanwhile the other watch has timed out in the ordinary way, after which it needs no list.
+    bumper.proxy.wait_for_requests(Filter::new("watch", "models"), 1);
+    assert_eq!(outline(&bumper.proxy.requests(Filter::new("list", "models"))), [""; 0]);
     assert_eq!(bumper.metric(r#"bumper_watch_errors_total{resource="configmaps"}"#), 1);
     assert_mentions(&bumper.process.stderr(), &["went silent"]);
     bumper.proxy.release_watches(CONFIGMAP);

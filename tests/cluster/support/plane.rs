@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 use super::api::{Api, kubeconfig, write_json};
 use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, Signal, scratch_dir, unique, wait_for, wait_until};
 
+/// The name of the main etcd's data folder and socket.
+const ETCD: &str = "etcd";
+
 /// A handle on a control plane, which stops when the last handle is dropped.
 #[derive(Clone)]
 pub struct Plane {
@@ -24,6 +27,7 @@ struct Processes {
     controller_manager: Option<Process>,
     api_server: Option<Process>,
     etcd: Process,
+    secrets_etcd: Option<Process>,
 }
 
 impl Plane {
@@ -59,20 +63,33 @@ impl Plane {
 
     /// A private plane without any CRD, for a test that needs a whole cluster to itself.
     pub fn start() -> Self {
-        let (dir, port) = (scratch_dir(), free_port());
+        Self::start_in(scratch_dir(), &[])
+    }
+
+    /// A private plane that keeps its Secrets in a second etcd. Do not restart its API server.
+    pub fn start_with_secrets_apart() -> Self {
+        let dir = scratch_dir();
+        let secrets_etcd = etcd(&dir, "secrets");
+        let plane = Self::start_in(dir, &["--etcd-servers-overrides=/secrets#unix://secrets:0"]);
+        plane.processes.lock().secrets_etcd = Some(secrets_etcd);
+        plane
+    }
+
+    fn start_in(dir: PathBuf, flags: &[&str]) -> Self {
+        let port = free_port();
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).expect("a token file");
         let config = kubeconfig(cluster(&dir, port), json!({"token": token}), "default");
         write_json(&dir.join("admin.kubeconfig"), &config);
 
-        let etcd = etcd(&dir);
-        let api_server = api_server(&dir, port, &[]);
+        let etcd = etcd(&dir, ETCD);
+        let api_server = api_server(&dir, port, flags);
         let admin = wait_for("the API server to be ready", || {
             etcd.assert_running();
             api_server.assert_running();
             Api::connect(config.clone()).filter(is_ready)
         });
-        let processes = Processes { controller_manager: None, api_server: Some(api_server), etcd };
+        let processes = Processes { controller_manager: None, api_server: Some(api_server), etcd, secrets_etcd: None };
         Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)) }
     }
 
@@ -128,12 +145,31 @@ impl Plane {
 
     /// Brings etcd back with its data, and waits until the API server has found it.
     pub fn start_etcd(&self) {
-        let process = etcd(&self.dir);
+        let process = etcd(&self.dir, ETCD);
         wait_until("the API server to reach etcd again", || {
             process.assert_running();
             is_ready(&self.admin) && self.admin.try_get("/api/v1/namespaces/default").is_some()
         });
         self.processes.lock().etcd = process;
+    }
+
+    /// Saves etcd's data for [`Self::restore_etcd`]. A copy of the folder takes the versions back just as
+    /// `etcdctl snapshot restore` does, and not every test bed has etcdctl.
+    pub fn back_up_etcd(&self) {
+        self.stop_etcd();
+        let copy = Process::spawn(Path::new("/bin/cp"), &["-Rp", ETCD, "backup"], &[], &self.dir);
+        assert_eq!(copy.exit_code(), Some(0), "{}", copy.stderr());
+        self.start_etcd();
+    }
+
+    /// Takes the cluster back to the backup. As Kubernetes asks, the API server is down meanwhile.
+    pub fn restore_etcd(&self) {
+        self.stop_api_server();
+        self.stop_etcd();
+        std::fs::remove_dir_all(self.dir.join(ETCD)).expect("etcd's data");
+        std::fs::rename(self.dir.join("backup"), self.dir.join(ETCD)).expect("a backup");
+        self.processes.lock().etcd = etcd(&self.dir, ETCD);
+        self.start_api_server();
     }
 
     /// One more API server on the same etcd, and the administrator's client for it.
@@ -174,19 +210,19 @@ fn is_ready(api: &Api) -> bool {
 
 /// etcd has no authentication here, so it listens on sockets in the plane's folder and not on a port.
 /// It wants their names to look like `host:port`.
-fn etcd(dir: &Path) -> Process {
+fn etcd(dir: &Path, name: &str) -> Process {
     let etcd = binary("etcd");
-    let mut args = vec![
-        "--data-dir=etcd",
-        "--listen-client-urls=unix://client:0",
-        "--advertise-client-urls=unix://client:0",
-        "--listen-peer-urls=unix://peer:0",
-        "--initial-advertise-peer-urls=unix://peer:0",
-        "--initial-cluster=default=unix://peer:0",
-        // A lone member only waits for itself.
-        "--heartbeat-interval=20",
-        "--election-timeout=100",
+    let places = [
+        format!("--data-dir={name}"),
+        format!("--listen-client-urls=unix://{name}:0"),
+        format!("--advertise-client-urls=unix://{name}:0"),
+        format!("--listen-peer-urls=unix://{name}-peer:0"),
+        format!("--initial-advertise-peer-urls=unix://{name}-peer:0"),
+        format!("--initial-cluster=default=unix://{name}-peer:0"),
     ];
+    let mut args: Vec<_> = places.iter().map(String::as_str).collect();
+    // A lone member only waits for itself.
+    args.extend(["--heartbeat-interval=20", "--election-timeout=100"]);
     // Some versions take this flag without listing it in their help.
     if Process::spawn(&etcd, &["--unsafe-no-fsync", "--version"], &[], dir).exit_code() == Some(0) {
         args.push("--unsafe-no-fsync");
@@ -196,7 +232,7 @@ fn etcd(dir: &Path) -> Process {
 
 fn api_server(dir: &Path, port: u16, flags: &[&str]) -> Process {
     let args = [
-        "--etcd-servers=unix://client:0",
+        &format!("--etcd-servers=unix://{ETCD}:0"),
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         &format!("--secure-port={port}"),

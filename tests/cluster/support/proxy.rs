@@ -145,6 +145,11 @@ impl Proxy {
         self.state.flow(kind.plural).send_modify(|flow| (flow.held, flow.cuts) = (false, flow.cuts + 1));
     }
 
+    /// Like [`Self::cut_watches`], but in good order, as a server that shuts down ends them.
+    pub fn end_watches(&self, kind: Kind) {
+        self.state.flow(kind.plural).send_modify(|flow| (flow.held, flow.ends) = (false, flow.ends + 1));
+    }
+
     /// Like [`Self::cut_watches`], but with "410 Gone", so that bumper must list again.
     pub fn expire_watches(&self, kind: Kind) {
         self.state.flow(kind.plural).send_modify(|flow| (flow.held, flow.expiries) = (false, flow.expiries + 1));

@@ -106,6 +106,7 @@ pub struct Filter {
     resource: &'static str,
     namespace: Option<String>,
     name: Option<String>,
+    query: &'static str,
 }
 
 impl Filter {
@@ -113,12 +114,17 @@ impl Filter {
 
     /// Either may be `*`.
     pub const fn new(verb: &'static str, resource: &'static str) -> Self {
-        Self { verb, resource, namespace: None, name: None }
+        Self { verb, resource, namespace: None, name: None, query: "" }
     }
 
     /// Narrows it to the requests for one namespace.
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    /// Narrows it to the requests whose query contains this text.
+    pub fn with_query(self, query: &'static str) -> Self {
+        Self { query, ..self }
     }
 
     pub(super) fn named(self, namespace: &str, name: &str) -> Self {
@@ -130,5 +136,6 @@ impl Filter {
             && ["*", &request.resource].contains(&self.resource)
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == request.namespace)
             && self.name.as_ref().is_none_or(|name| *name == request.name)
+            && request.query.contains(self.query)
     }
 }

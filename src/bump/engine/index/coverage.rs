@@ -33,7 +33,6 @@ impl Index {
 
     /// Says whether the API server keeps one watch's dependents in the same store as this kind of source. Only then can
     /// their versions be compared. Call it before those dependents are listed.
-    #[cfg_attr(not(test), expect(dead_code, reason = "nothing probes the stores yet"))]
     pub fn set_shares_store(&mut self, dependent_watch: usize, source_kind: SourceKind, shares_store: bool) {
         for &target in &self.watch_plan.dependents[dependent_watch].targets {
             if shares_store {

@@ -1,4 +1,4 @@
-//! The proxy's relay of watch streams, which can hold, cut, expire or silence them.
+//! The proxy's relay of watch streams, which can hold, cut, end, expire or silence them.
 
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
@@ -14,6 +14,7 @@ use super::{Failure, Hit, Hits, status};
 pub struct Flow {
     pub held: bool,
     pub cuts: usize,
+    pub ends: usize,
     pub expiries: usize,
     pub silences: usize,
 }
@@ -43,6 +44,9 @@ impl Orders {
                 }
                 if flow.cuts > orders.at_start.cuts {
                     return Some((Err("the watch is cut".into()), None));
+                }
+                if flow.ends > orders.at_start.ends {
+                    return None;
                 }
                 if flow.expiries > orders.at_start.expiries {
                     orders.hits.count(Hit::Expired);
