@@ -38,9 +38,9 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
         let node = |name: &str| Node::new(reference.label(name, &view.key.namespace));
         let mut findings = assessment.findings.iter().filter(|finding| finding.reference.id == reference.id).peekable();
         if reference.watch.is_none() {
-            nodes.push(secrets_off(node(&reference.name_match.text())));
+            nodes.push(secrets_off(node(&reference.name_text())));
         } else if findings.peek().is_none() {
-            nodes.push(node(&reference.name_match.text()).is(State::UpToDate).detail("it matches nothing"));
+            nodes.push(node(&reference.name_text()).is(State::UpToDate).detail("it matches nothing"));
         }
         for finding in findings {
             let node = node(&finding.name);
@@ -49,7 +49,7 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
                     node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
                 }
                 (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it no longer exists"),
-                (_, None) if reference.name_match.name().is_none() => continue,
+                (_, None) if reference.name().is_none() => continue,
                 (_, None) if searches < MAX_SEARCHES => {
                     searches += 1;
                     search_for_missing(view, node, finding).await

@@ -233,7 +233,7 @@ impl Impact<'_> {
                     && *reference.namespace == *source.namespace()
                     && reference.covers(source.name())
             })
-            .filter(|reference| reference.name_match.name().is_some() || sees(reference))
+            .filter(|reference| reference.name().is_some() || sees(reference))
             .max_by_key(|reference| (sees(reference), !reference.mutes(mute_annotations), reference.keys.is_none()))?;
 
         Some(match (snapshot.covers(&key.namespace), snapshot.assessment(key)?.decision) {

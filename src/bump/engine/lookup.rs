@@ -3,16 +3,21 @@
 //! With it, a change costs work in proportion to the references to that source, and not to all dependents or to
 //! all of their references.
 
-use std::{collections::BTreeSet, sync::Arc};
-
-use crate::{
-    base::object::Name,
-    bump::model::{dependent::DependentKey, reference::Reference},
+use std::{
+    collections::BTreeSet,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
 };
 
-/// The edges are sorted by their source, so the references to one source are next to each other.
+use crate::bump::model::{dependent::DependentKey, reference::Reference};
+
 #[derive(Default)]
-pub struct Lookup(BTreeSet<Edge>);
+pub struct Lookup {
+    /// Each reference, after the hash of what it refers to. So the references to one source are next to each other.
+    /// A hash takes much less memory than a watch, a namespace and a name.
+    edges: BTreeSet<(u64, Referrer)>,
+    hasher: RandomState,
+}
 
 /// One reference of one dependent.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,62 +27,37 @@ pub struct Referrer {
     pub reference: usize,
 }
 
-/// Says that a reference leads to a source.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Edge {
-    watch: usize,
-    namespace: Name,
-    /// This is `None` for a pattern or a selector, which may match any name.
-    name: Option<Name>,
-    referrer: Referrer,
-}
-
 impl Lookup {
     pub fn insert(&mut self, dependent: &DependentKey, references: &[Reference]) {
-        self.0.extend(edges(dependent, references));
+        self.edges.extend(self.edges_of(dependent, references));
     }
 
     pub fn remove(&mut self, dependent: &DependentKey, references: &[Reference]) {
-        for edge in edges(dependent, references) {
-            self.0.remove(&edge);
+        for edge in self.edges_of(dependent, references) {
+            self.edges.remove(&edge);
         }
     }
 
-    /// The references that name this source.
-    pub fn by_name(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &Referrer> {
-        self.referrers(watch, namespace.into(), Some(name.into()))
-    }
-
-    /// The patterns and selectors for this namespace. The caller checks whether they match.
-    pub fn by_pattern(&self, watch: usize, namespace: &str) -> impl Iterator<Item = &Referrer> {
-        self.referrers(watch, namespace.into(), None)
-    }
-
-    /// The dependents that refer to any source of this watch.
-    pub fn by_watch(&self, watch: usize) -> BTreeSet<DependentKey> {
-        let edges = self.0.range(Edge { watch, ..Edge::default() }..).take_while(|edge| edge.watch == watch);
-        let mut dependents = BTreeSet::new();
-        // Unlike `collect`, this never holds a dependent once for each of its references.
-        dependents.extend(edges.map(|edge| DependentKey::clone(&edge.referrer.dependent)));
-        dependents
-    }
-
-    fn referrers(&self, watch: usize, namespace: Name, name: Option<Name>) -> impl Iterator<Item = &Referrer> {
-        let first = Edge { watch, namespace: namespace.clone(), name: name.clone(), referrer: Referrer::default() };
-        let is_same_source =
-            move |edge: &&Edge| edge.watch == watch && edge.namespace == namespace && edge.name == name;
-        self.0.range(first..).take_while(is_same_source).map(|edge| &edge.referrer)
-    }
-}
-
-fn edges(dependent: &DependentKey, references: &[Reference]) -> impl Iterator<Item = Edge> {
-    let dependent = Arc::new(dependent.clone());
-    references.iter().enumerate().filter_map(move |(position, reference)| {
-        Some(Edge {
-            watch: reference.watch?,
-            namespace: reference.namespace.clone(),
-            name: reference.name_match.name().cloned(),
-            referrer: Referrer { dependent: dependent.clone(), reference: position },
+    /// The references that may lead to this source: those that name it, and the patterns and selectors for its
+    /// namespace. The caller checks each of them, as a pattern may not match and two hashes may be equal.
+    pub fn candidates(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &Referrer> {
+        [Some(name), None].map(|name| self.hash(watch, namespace, name)).into_iter().flat_map(|wanted| {
+            let edges = self.edges.range((wanted, Referrer::default())..);
+            edges.take_while(move |(hash, _)| *hash == wanted).map(|(_, referrer)| referrer)
         })
-    })
+    }
+
+    fn edges_of(&self, dependent: &DependentKey, references: &[Reference]) -> Vec<(u64, Referrer)> {
+        let dependent = Arc::new(dependent.clone());
+        let edges = references.iter().enumerate().filter_map(|(position, reference)| {
+            let referrer = Referrer { dependent: dependent.clone(), reference: position };
+            Some((self.hash(reference.watch?, &reference.namespace, reference.name()), referrer))
+        });
+        edges.collect()
+    }
+
+    /// `name` is `None` for a pattern or a selector, which may match any name.
+    fn hash(&self, watch: usize, namespace: &str, name: Option<&str>) -> u64 {
+        self.hasher.hash_one((watch, namespace, name))
+    }
 }

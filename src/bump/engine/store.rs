@@ -58,7 +58,7 @@ pub struct Store {
     /// The most that any rule counts as a change of these sources.
     content: Content,
     pub phase: Phase,
-    namespaces: BTreeMap<Name, BTreeMap<Name, CachedSource>>,
+    namespaces: BTreeMap<Name, BTreeMap<Name, Box<CachedSource>>>,
     /// When the latest list was sent that has run to its end.
     list_tick: Tick,
     /// A source of which the store knows nothing has been absent since this version.
@@ -73,7 +73,7 @@ pub struct Store {
 #[derive(Default)]
 pub struct CachedSource {
     /// This is `None` in a tombstone.
-    pub current: Option<Box<Source>>,
+    pub current: Option<Source>,
     /// The source has not changed since this version.
     pub changed_version: Version,
     pub previous: Previous,
@@ -153,12 +153,12 @@ impl Store {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&CachedSource> {
-        self.namespaces.get(namespace)?.get(name)
+        self.namespaces.get(namespace)?.get(name).map(Box::as_ref)
     }
 
     /// Returns the source if it exists.
     pub fn source(&self, namespace: &str, name: &str) -> Option<&Source> {
-        self.get(namespace, name)?.current.as_deref()
+        self.get(namespace, name)?.current.as_ref()
     }
 
     /// The names of the sources and the tombstones in one namespace.
@@ -205,12 +205,12 @@ impl Store {
             (Some(old), Some(new)) => !old.is_same_as(new, self.content),
             (old, new) => old.is_some() != new.is_some(),
         };
-        let replaced = std::mem::replace(&mut cached.current, view.map(Box::new));
+        let replaced = std::mem::replace(&mut cached.current, view);
         if differs || is_new || skips_versions {
             let (since, previous) = (cached.changed_version, std::mem::take(&mut cached.previous));
             cached.previous = match (seen_in, replaced) {
                 (SeenIn::Watch, Some(source)) => {
-                    Previous::Content(Box::new(PreviousContent { source: *source, since, previous }))
+                    Previous::Content(Box::new(PreviousContent { source, since, previous }))
                 }
                 (SeenIn::Watch, None) => Previous::AbsentSince(since.max(self.absent_since)),
                 (SeenIn::Reply(_), _) => Previous::Unknown,

@@ -276,7 +276,11 @@ impl Dependent {
                 continue;
             }
             let watch = watch_plan.source_watch(reference.kind, &reference.selector, namespace);
-            self.references.push(reference.into_reference(content, &key.namespace, watch));
+            let mut reference = reference.into_reference(content, &key.namespace, watch);
+            if let Some(previous) = self.references.last() {
+                reference.share_settings(previous);
+            }
+            self.references.push(reference);
         }
         self.references.sort_by(|a, b| a.id.cmp(&b.id));
         self.references.dedup_by(|a, b| a.id == b.id);

@@ -1,7 +1,7 @@
 //! A reference says which sources a dependent follows: one by name, those whose names match a pattern, or all that a
 //! selector matches.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
 use super::{
     pattern::Pattern,
@@ -50,13 +50,20 @@ pub struct Reference {
     /// The part after `#` is a digest of every setting that affects what is recorded. Editing such a setting
     /// therefore makes a new reference, which is recorded without a bump.
     pub id: Name,
-    /// What would follow the `#` under the settings in [`Self::other_settings`].
+    pattern: Option<Arc<Pattern>>,
+    settings: Arc<Settings>,
+}
+
+/// All that a reference says apart from the names of its sources. Most references of a dependent say the same here,
+/// and sharing it saves much of the index's memory. Its fields read as the reference's own.
+#[derive(Debug, PartialEq)]
+pub struct Settings {
+    /// What would follow the `#` under the settings in [`Reference::other_settings`].
     comparable_fingerprints: [Fingerprint; 3],
     /// The index of its watch in the watch plan. It is `None` for a Secret if the config does not follow Secrets.
     pub watch: Option<usize>,
     pub kind: SourceKind,
     pub namespace: Name,
-    pub name_match: NameMatch,
     pub except: Exclusions,
     /// The keys that it follows, hashed and sorted for [`Source::digest`]. `None` means the whole source.
     pub keys: Option<Box<[Digest]>>,
@@ -105,13 +112,11 @@ impl UnboundReference {
             .map(|(content, keys)| self.fingerprint(content, keys).as_bytes().try_into().unwrap_or_default());
         let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());
         let label = label(self.kind, &namespace, &self.name_match.text(), dependent_namespace);
-        Reference {
-            id: format!("{label}#{fingerprint}").into(),
+        let settings = Settings {
             comparable_fingerprints,
             watch,
             kind: self.kind,
             namespace,
-            name_match: self.name_match,
             except: self.except,
             mounted_keys: self
                 .mounted_keys
@@ -121,7 +126,12 @@ impl UnboundReference {
             keys: self.keys.as_ref().map(hash_keys),
             required: self.required,
             mute_rules: self.mute_rules,
-        }
+        };
+        let pattern = match self.name_match {
+            NameMatch::Pattern(pattern) => Some(pattern),
+            NameMatch::Name(_) | NameMatch::All => None,
+        };
+        Reference { id: format!("{label}#{fingerprint}").into(), pattern, settings: Arc::new(settings) }
     }
 
     fn fingerprint(&self, content: Content, keys: Option<&BTreeSet<String>>) -> String {
@@ -158,25 +168,8 @@ fn label(kind: SourceKind, namespace: &str, name: &str, dependent_namespace: &st
 }
 
 impl NameMatch {
-    pub fn name(&self) -> Option<&Name> {
-        match self {
-            Self::Name(name) => Some(name),
-            Self::Pattern(..) | Self::All => None,
-        }
-    }
-
-    /// Whether it is written as exactly this name. A pattern can be too, since a name with a dot is read as a
-    /// pattern.
-    pub fn is_written_as(&self, name: &str) -> bool {
-        match self {
-            Self::Name(own) => **own == *name,
-            Self::Pattern(pattern) => *pattern.text == *name,
-            Self::All => false,
-        }
-    }
-
     /// Returns the form that ids and messages use: `name`, `~pattern` or `*`.
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         match self {
             Self::Name(name) => name.to_string(),
             Self::Pattern(pattern) => format!("~{}", pattern.text),
@@ -185,7 +178,43 @@ impl NameMatch {
     }
 }
 
+impl Deref for Reference {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.settings
+    }
+}
+
 impl Reference {
+    /// The name of its source. A pattern or a selector has none.
+    pub fn name(&self) -> Option<&str> {
+        // The id holds the name, so it is not kept a second time.
+        let (label, _) = self.id.rsplit_once('#').filter(|_| self.pattern.is_none())?;
+        label.rsplit('/').next().filter(|name| *name != "*")
+    }
+
+    /// Returns the form that ids and messages use: `name`, `~pattern` or `*`.
+    pub fn name_text(&self) -> String {
+        match &self.pattern {
+            Some(pattern) => NameMatch::Pattern(pattern.clone()).text(),
+            None => self.name().unwrap_or("*").into(),
+        }
+    }
+
+    /// Whether it is written as exactly this name. A pattern can be too, since a name with a dot is read as a
+    /// pattern.
+    pub fn is_written_as(&self, name: &str) -> bool {
+        self.name() == Some(name) || self.pattern.as_ref().is_some_and(|pattern| *pattern.text == *name)
+    }
+
+    /// Shares the other reference's settings, if they are equal to its own.
+    pub fn share_settings(&mut self, other: &Self) {
+        if self.settings == other.settings {
+            self.settings = other.settings.clone();
+        }
+    }
+
     /// The settings, apart from its own, under which an earlier digest of its sources can still be checked.
     pub fn other_settings(&self, content: Content) -> [(Content, Option<&[Digest]>); 3] {
         other_settings(content, self.keys.as_deref())
@@ -203,12 +232,9 @@ impl Reference {
 
     /// Whether a source of this name belongs to the reference.
     pub fn covers(&self, name: &str) -> bool {
-        match &self.name_match {
-            NameMatch::Name(own) => **own == *name,
-            NameMatch::Pattern(pattern) => {
-                pattern.matches(name) && self.except.as_ref().is_none_or(|it| !it.contains(name))
-            }
-            NameMatch::All => true,
+        match &self.pattern {
+            Some(pattern) => pattern.matches(name) && self.except.as_ref().is_none_or(|it| !it.contains(name)),
+            None => self.name().is_none_or(|own| own == name),
         }
     }
 

@@ -47,7 +47,7 @@ fn covered_part(record: &Record, references: &[Reference]) -> Record {
 
 /// Returns `None` for an entry with too many members. Nothing says which of them are real, so it is adopted again.
 fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
-    if reference.name_match.name().is_some() {
+    if reference.name().is_some() {
         return Some(Entry { since: entry.since, seen: entry.seen, mounted: entry.mounted, ..Entry::default() });
     }
     let mut members = entry.members.clone();

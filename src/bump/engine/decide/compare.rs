@@ -71,7 +71,7 @@ impl<'a> Finding<'a> {
     pub(super) fn unknown(reference: &'a Reference) -> Self {
         Self {
             reference,
-            name: reference.name_match.text().into(),
+            name: reference.name_text().into(),
             current: None,
             mounted: None,
             state: SourceState::Unknown,
@@ -108,7 +108,7 @@ impl<'a> Finding<'a> {
 
 /// A source of a pattern or a selector is one of its entry's members. The source of a reference by name is not.
 pub(super) fn member<'n>(reference: &Reference, name: &'n Name) -> Option<&'n Name> {
-    reference.name_match.name().is_none().then_some(name)
+    reference.name().is_none().then_some(name)
 }
 
 /// One reference, with the store that caches its sources.
@@ -133,7 +133,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
     ) -> Result<(), Problem> {
         let reference = self.reference;
         let mut names = self.matching_names();
-        *source_count += match reference.name_match.name() {
+        *source_count += match reference.name() {
             Some(_) => 1,
             None => names.iter().filter(|name| self.source(name).is_some()).count(),
         };
@@ -250,7 +250,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
             return false;
         };
         self.has_ordered_versions()
-            && self.reference.name_match.is_written_as(name)
+            && self.reference.is_written_as(name)
             && self.facts.history.pods_wait_for(&self.reference.id, *absent_since)
     }
 
@@ -266,8 +266,8 @@ impl<'f, 'a> Comparison<'f, 'a> {
 
     fn matching_names(&self) -> BTreeSet<Name> {
         let reference = self.reference;
-        match reference.name_match.name() {
-            Some(name) => [name.clone()].into(),
+        match reference.name() {
+            Some(name) => [name.into()].into(),
             None => self.store.names_in(&reference.namespace).filter(|name| reference.covers(name)).cloned().collect(),
         }
     }

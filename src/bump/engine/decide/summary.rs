@@ -24,8 +24,9 @@ pub struct Summary {
     pub(super) is_loading: bool,
     pub must_read_key: bool,
     pub save: Save,
-    /// The sources for which a bump is owed, each with its digest or `None` if it is deleted.
-    changed: BTreeMap<FindingId, Option<Digest>>,
+    /// The sources for which a bump is owed, each with its digest or `None` if it is deleted. There is usually only
+    /// one, so a sorted list takes much less memory than a map.
+    changed: Vec<(FindingId, Option<Digest>)>,
     unverified: BTreeMap<FindingId, SourceId>,
     /// The ids of the references whose source does not exist.
     missing: BTreeSet<Name>,
@@ -84,8 +85,9 @@ impl Summary {
             self.missing.remove(&reference.id);
         }
 
+        let position = self.changed.binary_search_by(|(other, _)| other.cmp(&id));
         if finding.state != SourceState::Changed {
-            return self.changed.remove(&id).is_some();
+            return position.map(|position| self.changed.remove(position)).is_ok();
         }
         // The source may have changed back to what the annotation still says. After a restart, that would be no change.
         let stored = dependent.record.record().and_then(|record| finding.recorded_in(record));
@@ -93,7 +95,13 @@ impl Summary {
             self.save = Save::Promptly;
         }
         let digest = finding.current.map(|current| current.digest);
-        self.changed.insert(id, digest) != Some(digest)
+        match position {
+            Ok(position) => std::mem::replace(&mut self.changed[position].1, digest) != digest,
+            Err(position) => {
+                self.changed.insert(position, (id, digest));
+                true
+            }
+        }
     }
 
     /// Whether every source has been compared, so that the finding for one of them can be replaced by itself.

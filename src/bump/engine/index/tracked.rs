@@ -42,7 +42,7 @@ pub struct Tracked {
     /// This is set while the record lacks changes that need no bump. Their write waits for quiet, as a bump does.
     pending_refresh: Option<Pending>,
     /// This is set while the record lacks a reference.
-    adoption: Option<AdoptionWait>,
+    adoption: Option<Box<AdoptionWait>>,
     pub summary: Summary,
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
@@ -171,7 +171,7 @@ impl Tracked {
             self.adoption = None;
         } else if baseline.refs.keys().any(|id| !self.history.baseline.refs.contains_key(id)) {
             let quiet = context.watch_plan.rule(context.key.target).quiet;
-            self.adoption.get_or_insert(AdoptionWait::new(quiet, context.now));
+            self.adoption.get_or_insert_with(|| Box::new(AdoptionWait::new(quiet, context.now)));
         }
         if let Some(creation) = &mut self.history.unwatched_creation {
             let mut followed = self.dependent.references.iter().filter(|reference| reference.watch.is_some());
@@ -216,9 +216,10 @@ impl Tracked {
         match (self.decision(now), self.pending) {
             (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync, _) | (Decision::Bump, None) => None,
             (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
-            (Decision::WriteRecord, None) => {
-                Some((Lane::RecordOnly, self.adoption.map_or(restore_at, |adoption| adoption.until.max(restore_at))))
-            }
+            (Decision::WriteRecord, None) => Some((
+                Lane::RecordOnly,
+                self.adoption.as_ref().map_or(restore_at, |adoption| adoption.until.max(restore_at)),
+            )),
             (Decision::WriteRecord, Some(_)) => Some((Lane::BeforeBump, restore_at)),
             (Decision::RefreshRecord, _) => self
                 .pending_refresh

@@ -64,7 +64,7 @@ impl Index {
             _ => return,
         }
         for watch in self.watches_of(SourceKind::Secret) {
-            self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
+            self.reassess_and_charge_all(self.dependents_of_watch(watch), now);
         }
     }
 
@@ -83,7 +83,12 @@ impl Index {
             for tracked in self.dependents.values() {
                 for reference in tracked.dependent.references.iter().filter(|it| it.watch == Some(watch)) {
                     let Some(entry) = tracked.history.baseline.refs.get(&reference.id) else { continue };
-                    let recorded = entry.seen.and(reference.name_match.name()).into_iter().chain(entry.members.keys());
+                    let recorded = entry
+                        .seen
+                        .and(reference.name())
+                        .map(Name::from)
+                        .into_iter()
+                        .chain(entry.members.keys().cloned());
                     let absent = recorded.filter(|name| store.source(&reference.namespace, name).is_none());
                     needed.extend(absent.map(|name| (reference.namespace.clone(), name.clone())));
                 }
@@ -100,12 +105,12 @@ impl Index {
             Update::Deleted(object) => self.put_source(watch, object, false, SeenIn::Watch, now),
             Update::Synced(version) => {
                 store.finish_list(list_tick, *version);
-                self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
+                self.reassess_and_charge_all(self.dependents_of_watch(watch), now);
             }
             // Dependents stop waiting for this watch, and are served from their other sources.
             Update::Failed if store.phase == Phase::Loading => {
                 store.phase = Phase::Failing;
-                self.reassess_and_charge_all(self.lookup.by_watch(watch), now);
+                self.reassess_and_charge_all(self.dependents_of_watch(watch), now);
             }
             Update::Failed | Update::Listing => {}
         }
@@ -149,13 +154,18 @@ impl Index {
 
     /// Looks up the references to a source of this watch, by its name or by a pattern or a selector.
     fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
-        let matches = |Referrer { dependent, reference }: &&Referrer| {
-            let tracked = self.dependents.get(&**dependent);
-            tracked.and_then(|it| it.dependent.references.get(*reference)).is_some_and(|pattern| pattern.covers(name))
+        let leads_to_source = |Referrer { dependent, reference }: &&Referrer| {
+            let reference = self.dependents.get(&**dependent).and_then(|it| it.dependent.references.get(*reference));
+            reference.is_some_and(|it| it.watch == Some(watch) && *it.namespace == *namespace && it.covers(name))
         };
-        let by_name = self.lookup.by_name(watch, namespace, name);
-        let by_pattern = self.lookup.by_pattern(watch, namespace).filter(matches);
-        by_name.chain(by_pattern).filter(|it| self.is_selected(&it.dependent.namespace)).cloned().collect()
+        let references = self.lookup.candidates(watch, namespace, name).filter(leads_to_source);
+        references.filter(|it| self.is_selected(&it.dependent.namespace)).cloned().collect()
+    }
+
+    /// The dependents that refer to any source of this watch.
+    fn dependents_of_watch(&self, watch: usize) -> Vec<DependentKey> {
+        let uses_watch = |tracked: &Tracked| tracked.dependent.references.iter().any(|it| it.watch == Some(watch));
+        self.dependents.iter().filter(|(_, tracked)| uses_watch(tracked)).map(|(key, _)| key.clone()).collect()
     }
 
     /// The dependents that refer to a source of this watch.

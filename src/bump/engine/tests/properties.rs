@@ -67,7 +67,7 @@ fn name_list() -> impl Strategy<Value = Vec<(&'static str, &'static str)>> {
 
 /// Each reference as `kind/name`.
 fn followed(annotations: &Value) -> BTreeSet<String> {
-    read(annotations).references.iter().map(|it| it.label(&it.name_match.text(), "ns")).collect()
+    read(annotations).references.iter().map(|it| it.label(&it.name_text(), "ns")).collect()
 }
 
 /// For each dialect: the annotation that lists names, the one that excludes them, and the prefix of an excluded name.

@@ -51,7 +51,7 @@ fn followed(annotations: &Value) -> String {
     let references = read(annotations).references.into_iter().map(|reference| {
         let has = |key: &&str| reference.keys.as_ref().is_some_and(|keys| keys.contains(&Source::key(key)));
         let keys: String = ["a", "b"].into_iter().filter(has).collect();
-        format!("{}:{keys}", reference.label(&reference.name_match.text(), "ns"))
+        format!("{}:{keys}", reference.label(&reference.name_text(), "ns"))
     });
     references.collect::<Vec<_>>().join(" ")
 }
