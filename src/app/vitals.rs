@@ -143,7 +143,7 @@ mod tests {
 
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let config = kube::Config::new(format!("http://{}", server.local_addr().unwrap()).parse().unwrap());
-        let client = connect::client(config, PATIENCE, metrics.api_requests.clone()).unwrap();
+        let client = ApiClient::connect(config, PATIENCE, metrics.api_requests.clone()).unwrap();
         vitals.elect(&client, "ns".into(), "me".into()).unwrap();
         let (arrived, request) = mpsc::channel();
         std::thread::spawn(move || arrived.send(BufReader::new(server.accept().unwrap().0).lines().next()));

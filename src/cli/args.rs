@@ -71,7 +71,7 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     pub fn connect(&self, metrics: &Metrics) -> Result<ApiClient, connect::Error> {
         let config = connect::load(self.kubeconfig.clone(), self.context.as_deref())?;
-        connect::client(config, self.request_timeout, metrics.api_requests.clone())
+        ApiClient::connect(config, self.request_timeout, metrics.api_requests.clone())
     }
 }
 

@@ -23,3 +23,23 @@ impl ApiResource {
         name_matches && group_matches
     }
 }
+
+/// Whether the server has a kind in the version that was asked for.
+#[derive(Clone, Debug)]
+pub enum Availability {
+    Served(ApiResource),
+    OtherVersions(OtherVersions),
+    NotInstalled,
+}
+
+/// The kind is installed, but is served only in other versions, as it may be after its operator's upgrade.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{} is not served in {}, but only in {}", wanted.name, wanted.api_version, served.join(" and "))]
+pub struct OtherVersions {
+    pub(super) wanted: Kind,
+    pub(super) served: Vec<String>,
+}
+
+impl OtherVersions {
+    pub const REMEDY: &str = "change its `apiVersion` in the config to one that is served";
+}

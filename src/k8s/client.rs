@@ -17,7 +17,12 @@ use prometheus::IntCounterVec;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Error, connect::Transport, kind_gate::KindGate, list_stream::Splitter};
+use super::{
+    Error,
+    connect::{self, Transport},
+    kind_gate::KindGate,
+    list_stream::Splitter,
+};
 use crate::base::{
     object::{Kind, Name, Object, SourceKind, Version},
     weak_map::WeakMap,
@@ -31,7 +36,7 @@ const THROTTLED_WAIT: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
 pub struct ApiClient {
-    pub(super) transport: Arc<Transport>,
+    transport: Arc<Transport>,
     /// What the watches of each kind share.
     pub(super) kind_gates: Arc<WeakMap<Kind, KindGate>>,
     pub(super) timeout: Duration,
@@ -124,14 +129,30 @@ pub fn decode<T: DeserializeOwned>(object: &Object) -> Result<T, Error> {
 }
 
 impl ApiClient {
+    /// Builds a client without contacting the server. If the server is down, the watches report that and keep retrying.
+    pub fn connect(config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<Self, connect::Error> {
+        Ok(Self::new(connect::transport(config)?, timeout, requests))
+    }
+
+    /// Builds a client like this one, for use on the current runtime. It shares no connection and no lock on the
+    /// credentials with this one, so it never waits for this one's thread.
+    pub fn independent(&self) -> Result<Self, connect::Error> {
+        Ok(self.with_transport(self.transport.independent()?))
+    }
+
+    /// Builds a client for another cluster. It shares this client's timeout, request metric and modes.
+    pub fn another(&self, config: kube::Config) -> Result<Self, connect::Error> {
+        Ok(self.with_transport(connect::transport(config)?))
+    }
+
     /// The client's connections are driven by the runtime that calls this, and by those that send through it.
-    pub(super) fn new(transport: Transport, timeout: Duration, requests: IntCounterVec) -> Self {
+    fn new(transport: Transport, timeout: Duration, requests: IntCounterVec) -> Self {
         let transport = Arc::new(transport);
         Self { transport, kind_gates: Arc::default(), timeout, requests, read_only: false, patient: false }
     }
 
     /// Returns a client with this one's timeout, request metric and modes, which shares nothing else with it.
-    pub(super) fn with_transport(&self, transport: Transport) -> Self {
+    fn with_transport(&self, transport: Transport) -> Self {
         let other = Self::new(transport, self.timeout, self.requests.clone());
         Self { read_only: self.read_only, patient: self.patient, ..other }
     }
@@ -364,4 +385,26 @@ fn accept(request: &mut Request<Body>, reply: Reply, partial: &str) {
 
 async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Error> {
     tokio::time::timeout(limit, future).await.map_err(|_| Error::Timeout(limit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_add_a_requirement_to_a_field_selector() {
+        for (name, expected) in [
+            ("app", "metadata.name=app"),
+            ("a,metadata.name!=b", r"metadata.name=a\,metadata.name!\=b"),
+            (r"a\,type=b", r"metadata.name=a\\\,type\=b"),
+        ] {
+            assert_eq!(Query::sources(SourceKind::ConfigMap, None).named(name).fields, expected);
+        }
+    }
+
+    #[test]
+    fn a_value_cannot_swallow_the_requirement_that_follows_it() {
+        let query = Query::sources(SourceKind::Secret, None).named(r"app\");
+        assert_eq!(query.fields, r"metadata.name=app\\,type!=helm.sh/release.v1");
+    }
 }

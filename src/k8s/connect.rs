@@ -1,22 +1,20 @@
-//! Builds an [`ApiClient`] from a kubeconfig or from the pod's service account.
+//! Makes the connection to an API server, from a kubeconfig or from the pod's service account.
 
 mod credentials;
 mod kubeconfig;
 mod proxy;
 mod transport;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use hyper::header::{HeaderValue, USER_AGENT};
 use kube::{
     client::RustlsTlsError,
     config::{KubeconfigError, LoadDataError},
 };
-use prometheus::IntCounterVec;
 
 pub use self::kubeconfig::select;
 pub(super) use self::transport::Transport;
-use super::ApiClient;
 
 /// Why there is no client. No message quotes a credential, or anything that could be one.
 #[derive(Debug, thiserror::Error)]
@@ -96,12 +94,7 @@ pub fn load(file: Option<PathBuf>, context: Option<&str>) -> Result<kube::Config
     select(&kubeconfig, context)
 }
 
-/// Builds a client without contacting the server. If the server is down, the watches report that and keep retrying.
-pub fn client(config: kube::Config, timeout: Duration, requests: IntCounterVec) -> Result<ApiClient, Error> {
-    Ok(ApiClient::new(transport(config)?, timeout, requests))
-}
-
-fn transport(mut config: kube::Config) -> Result<Transport, Error> {
+pub(super) fn transport(mut config: kube::Config) -> Result<Transport, Error> {
     // kube panics on a URL without a scheme.
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err(Error::Malformed("its server must start with https://"));
@@ -114,17 +107,4 @@ fn transport(mut config: kube::Config) -> Result<Transport, Error> {
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
     Transport::new(config)
-}
-
-impl ApiClient {
-    /// Builds a client like this one, for use on the current runtime. It shares no connection and no lock on the
-    /// credentials with this one, so it never waits for this one's thread.
-    pub fn independent(&self) -> Result<Self, Error> {
-        Ok(self.with_transport(self.transport.independent()?))
-    }
-
-    /// Builds a client for another cluster. It shares this client's timeout, request metric and modes.
-    pub fn another(&self, config: kube::Config) -> Result<Self, Error> {
-        Ok(self.with_transport(transport(config)?))
-    }
 }

@@ -1,28 +1,8 @@
 //! Asks the API server which kinds it serves, and under which names.
 
-pub use super::api_resource::ApiResource;
+pub use super::api_resource::{ApiResource, Availability, OtherVersions};
 use super::{ApiClient, Error, client::group_url};
 use crate::base::object::{Kind, Object, elements};
-
-/// Whether the server has a kind in the version that was asked for.
-#[derive(Clone, Debug)]
-pub enum Availability {
-    Served(ApiResource),
-    OtherVersions(OtherVersions),
-    NotInstalled,
-}
-
-/// The kind is installed, but is served only in other versions, as it may be after its operator's upgrade.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{} is not served in {}, but only in {}", wanted.name, wanted.api_version, served.join(" and "))]
-pub struct OtherVersions {
-    wanted: Kind,
-    served: Vec<String>,
-}
-
-impl OtherVersions {
-    pub const REMEDY: &str = "change its `apiVersion` in the config to one that is served";
-}
 
 /// Looks up one kind. If its version does not have it, this looks in the other versions of its group.
 pub async fn availability(client: &ApiClient, kind: &Kind) -> Result<Availability, Error> {

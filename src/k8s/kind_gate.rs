@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Error, discovery::Availability};
+use super::{Error, api_resource::Availability};
 
 const TURNS: usize = 8;
 /// A request that takes longer goes on without its turn, so that requests that hang cannot keep the others out.

@@ -54,7 +54,7 @@ impl Transport {
     }
 
     /// Returns a transport that starts with the same credentials, and from then on renews its own.
-    pub(super) fn independent(&self) -> Result<Self, Error> {
+    pub fn independent(&self) -> Result<Self, Error> {
         Self::with_credentials(self.config.clone(), self.first_credentials.clone())
     }
 
