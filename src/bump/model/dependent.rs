@@ -10,7 +10,7 @@ use super::{
     pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
-    reference::{MAX_SOURCES, NameMatch, Reference, UnboundReference},
+    reference::{Fingerprints, MAX_SOURCES, NameMatch, Reference, UnboundReference},
     room::NoRoom,
     trim::trim,
     watch_plan::{Target, WatchPlan},
@@ -267,7 +267,7 @@ impl Dependent {
 
     /// Binds each reference to the watch that delivers its sources.
     fn bind(&mut self, watch_plan: &WatchPlan, key: &DependentKey, unbound: Vec<UnboundReference>) {
-        let content = watch_plan.rule(key.target).content;
+        let mut fingerprints = Fingerprints::new(watch_plan.rule(key.target).content);
         for reference in unbound {
             let namespace = reference.namespace.as_ref().unwrap_or(&key.namespace);
             if namespace.is_empty() {
@@ -276,7 +276,7 @@ impl Dependent {
                 continue;
             }
             let watch = watch_plan.source_watch(reference.kind, &reference.selector, namespace);
-            let mut reference = reference.into_reference(content, &key.namespace, watch);
+            let mut reference = reference.into_reference(&mut fingerprints, &key.namespace, watch);
             if let Some(previous) = self.references.last() {
                 reference.share_settings(previous);
             }

@@ -106,10 +106,13 @@ impl UnboundReference {
     }
 
     /// Binds the reference to a watch, and computes its id. Records store the id, so its form must never change.
-    pub fn into_reference(self, content: Content, dependent_namespace: &Name, watch: Option<usize>) -> Reference {
-        let fingerprint = self.fingerprint(content, self.keys.as_ref());
-        let comparable_fingerprints = other_settings(content, self.keys.as_ref())
-            .map(|(content, keys)| self.fingerprint(content, keys).as_bytes().try_into().unwrap_or_default());
+    pub fn into_reference(
+        self,
+        fingerprints: &mut Fingerprints,
+        dependent_namespace: &Name,
+        watch: Option<usize>,
+    ) -> Reference {
+        let (fingerprint, comparable_fingerprints) = fingerprints.of(&self);
         let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());
         let label = label(self.kind, &namespace, &self.name_match.text(), dependent_namespace);
         let settings = Settings {
@@ -144,6 +147,35 @@ impl UnboundReference {
         // A reference has keys or exclusions but never both, so they can share one place in the digest.
         let excluded = self.except.as_deref().into_iter().flatten().map(|name| &**name);
         Digest::of([content, &selector].into_iter().chain(keys).chain(excluded)).short()
+    }
+}
+
+/// Computes the fingerprints of one dependent's references. Its patterns share their exclusions, which can be many, so
+/// the latest result is used again where it fits.
+pub struct Fingerprints {
+    content: Content,
+    latest: Option<(Fingerprinted, (String, [Fingerprint; 3]))>,
+}
+
+/// The selector, the keys and the exclusions of a reference.
+type Fingerprinted = (Selector, Option<BTreeSet<String>>, Exclusions);
+
+impl Fingerprints {
+    pub fn new(content: Content) -> Self {
+        Self { content, latest: None }
+    }
+
+    /// Returns the reference's own fingerprint, and those that it would have under [`other_settings`].
+    fn of(&mut self, reference: &UnboundReference) -> (String, [Fingerprint; 3]) {
+        let input = (reference.selector.clone(), reference.keys.clone(), reference.except.clone());
+        self.latest.take_if(|(latest, _)| *latest != input);
+        let (_, result) = self.latest.get_or_insert_with(|| {
+            let keys = reference.keys.as_ref();
+            let comparable = other_settings(self.content, keys)
+                .map(|(content, keys)| reference.fingerprint(content, keys).as_bytes().try_into().unwrap_or_default());
+            (input, (reference.fingerprint(self.content, keys), comparable))
+        });
+        result.clone()
     }
 }
 
@@ -258,7 +290,7 @@ mod tests {
     #[test]
     fn ids_are_frozen() {
         let id = |reference: UnboundReference, content| {
-            reference.into_reference(content, &"home".into(), None).id.to_string()
+            reference.into_reference(&mut Fingerprints::new(content), &"home".into(), None).id.to_string()
         };
         let named = || UnboundReference::new(SourceKind::ConfigMap, NameMatch::Name("app".into()));
         let keyed = UnboundReference { keys: Some(["b".into(), "a".into()].into()), ..named() };
