@@ -36,7 +36,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     cluster::Cluster,
-    engine::quota::MAX_PROPAGATIONS,
+    engine::quota::within_limit,
     model::owner::{OwnerKind, Seniority},
     reconcile::{Reconciler, SharedQuota},
     report::MetricsByOwner,
@@ -189,14 +189,12 @@ impl Copier {
     /// namespace has one only until its status says so.
     fn start_reconcilers(self: &Arc<Self>, reconcilers: &mut JoinSet<()>) {
         let reconciler = |owner: &Owner| Reconciler::new(self.clone(), owner.kind, owner.latest.borrow().clone());
-        let (mut namespace, mut rank, mut refusing) = (Name::default(), 0, 0);
-        for (seniority, owner) in self.owners.lock().iter_mut() {
-            if seniority.namespace != namespace {
-                (namespace, rank, refusing) = (seniority.namespace.clone(), 0, 0);
-            }
-            rank += 1;
+        let mut refusing = 0;
+        for (owner, is_within_limit) in within_limit(&mut self.owners.lock()) {
             let is_running = owner.latest.receiver_count() > 0;
-            if owner.kind == OwnerKind::Mirror || rank <= MAX_PROPAGATIONS {
+            if owner.kind == OwnerKind::Mirror || is_within_limit {
+                // Each namespace begins with owners that are within the limit, so this counts its refusals alone.
+                refusing = 0;
                 if !is_running {
                     owner.refused = None;
                     reconcilers.spawn(reconciler(owner).run(owner.latest.subscribe()));

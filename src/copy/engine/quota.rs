@@ -1,13 +1,25 @@
-//! Limits the copies that the propagations of one namespace may ask for.
+//! Limits the propagations of one namespace, and the copies that they may ask for.
 
 use std::collections::BTreeMap;
 
-use crate::copy::model::owner::Seniority;
+use crate::{base::object::Name, copy::model::owner::Seniority};
 
 /// How many copies the propagations of one namespace may ask for together.
 pub const MAX_COPIES: usize = 2000;
 /// How many propagations of one namespace are reconciled.
 pub const MAX_PROPAGATIONS: usize = 1000;
+
+/// Pairs each owner with whether it is among the [`MAX_PROPAGATIONS`] oldest of its namespace.
+pub fn within_limit<T>(owners: &mut BTreeMap<Seniority, T>) -> impl Iterator<Item = (&mut T, bool)> {
+    let (mut namespace, mut rank) = (Name::default(), 0);
+    owners.iter_mut().map(move |(seniority, owner)| {
+        if seniority.namespace != namespace {
+            (namespace, rank) = (seniority.namespace.clone(), 0);
+        }
+        rank += 1;
+        (owner, rank <= MAX_PROPAGATIONS)
+    })
+}
 
 /// The quota of one namespace. Propagations are admitted from the oldest on, each if all its copies still fit.
 ///
@@ -66,6 +78,26 @@ mod tests {
 
     use super::*;
     use crate::base::object::Object;
+
+    #[test]
+    fn only_the_thousand_oldest_propagations_of_each_namespace_are_within_the_limit() {
+        let owner = |namespace: &str, name: &str, year: &str| {
+            let metadata = json!({"namespace": namespace, "name": name, "creationTimestamp": year});
+            (Seniority::of(&Object(json!({"metadata": metadata}))), format!("{namespace}/{name}"))
+        };
+        let past_limit = |owners: &mut BTreeMap<Seniority, String>| -> Vec<String> {
+            within_limit(owners).filter(|(_, is_within)| !is_within).map(|(name, _)| name.clone()).collect()
+        };
+        let mut owners: BTreeMap<_, _> = (0..1000).map(|n| owner("full", &format!("old-{n}"), "2020")).collect();
+        owners.extend([owner("early", "other", "2019"), owner("late", "other", "2023")]);
+        assert_eq!(past_limit(&mut owners), [""; 0]);
+
+        owners.extend([owner("full", "b", "2021"), owner("full", "a", "2022")]);
+        assert_eq!(past_limit(&mut owners), ["full/b", "full/a"]);
+
+        owners.remove(&owner("full", "old-7", "2020").0);
+        assert_eq!(past_limit(&mut owners), ["full/a"]);
+    }
 
     #[test]
     fn the_youngest_gives_way_and_returns_when_there_is_room() {
