@@ -25,7 +25,7 @@ generate() {
   # A chart cannot read files outside its folder.
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
   # The chart installs each CRD on its own, so each gets a file that is named after its kind.
-  crds=$(cargo run --locked --quiet -- crds)
+  crds=$("$(tests/bed/build.sh)" crds)
   for kind in configmappropagation mirror; do
     {
       echo "# Generated from \`bumper crds\` by \`make manifests\`. Do not edit."

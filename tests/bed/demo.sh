@@ -61,12 +61,6 @@ expect_web() {
   [[ $actual == "$1" ]] || die "expected the Deployment's counter [$1], found [$actual]"
 }
 
-build_bumper() {
-  # Asks cargo where the binary is, as the target folder can be configured.
-  BINARY=$(cargo build --locked --bin bumper --message-format json-render-diagnostics |
-    sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
-}
-
 start_bumper() {
   local log=$WORK/bumper.log
   : >"$log"
@@ -174,6 +168,6 @@ case ${1:-} in
   --playground) act=playground ;;
   *) echo "usage: $0 [--playground]" >&2; exit 2 ;;
 esac
-build_bumper
+BINARY=$(tests/bed/build.sh)
 set_the_scene
 if [[ $act == demo ]]; then demo; else playground; fi
