@@ -39,7 +39,7 @@ fn only_labelled_configmaps_are_followed_whatever_the_value() {
     plain.edit();
 
     bumper.expect_counters(&[(&spark, 1), (&kafka, 0)]);
-    for request in bumper.proxy.requests(Filter::new("*", "configmaps")) {
+    for request in bumper.proxy.requests(Filter::new("*", "configmaps")).iter().filter(|it| !it.is_version_probe()) {
         assert_mentions(&request.query, &[&format!("labelSelector={CM_TYPE}")]);
     }
 }

@@ -77,6 +77,11 @@ impl Request {
         self.method != Method::GET
     }
 
+    /// Whether it asks for the version of a store, by listing the metadata of one object at most.
+    pub fn is_version_probe(&self) -> bool {
+        self.verb == "list" && self.query.split('&').any(|pair| pair == "limit=1")
+    }
+
     /// Whether it concerns the objects that `Bumper::settle` makes.
     pub(super) fn is_for_sentinel(&self) -> bool {
         let regarding = self.body["regarding"]["name"].as_str();
