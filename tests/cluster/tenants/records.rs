@@ -80,7 +80,8 @@ fn past_the_limit_on_patterns_only_that_namespace_waits_and_only_until_there_is_
     assert_eq!(late.record(), None);
 
     hog.delete();
-    late.wait_for_record();
+    // The edit came after its creation, so it is delivered once there is room.
+    bumper.expect_counters(&[(&late, 1)]);
     sources[1].edit();
-    bumper.expect_counters(&[(&early, 2), (&late, 1)]);
+    bumper.expect_counters(&[(&early, 2), (&late, 2)]);
 }
