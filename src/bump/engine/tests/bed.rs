@@ -41,6 +41,8 @@ pub struct Server {
     pub version: u64,
     pub objects: BTreeMap<(WatchId, String), Object>,
     pub history: Vec<(WatchId, Update)>,
+    /// The seconds that passed between a snapshot and its restore.
+    lost_seconds: u64,
     pub key: u8,
     pub reads: usize,
     pub writes: usize,
@@ -72,7 +74,12 @@ impl Server {
 
     /// The server's clock, on which every write takes a second.
     pub fn time(&self) -> Timestamp {
-        Timestamp::from_second(self.version.try_into().unwrap()).unwrap()
+        Timestamp::from_second((self.version + self.lost_seconds).try_into().unwrap()).unwrap()
+    }
+
+    /// Goes back to a snapshot, as a restore of etcd does. The clock does not go back.
+    pub fn restore(&mut self, snapshot: Self) {
+        *self = Self { lost_seconds: self.lost_seconds + self.version - snapshot.version, ..snapshot };
     }
 
     pub fn delete(&mut self, watch: WatchId, name: &str) {

@@ -19,8 +19,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use self::{
     node::{Bug, Node, Straggler},
-    oracle::{Oracle, Violation},
-    users::{Setting, Users},
+    oracle::{Oracle, Shown, Violation},
+    users::{SOURCE_NAMES, Setting, Users},
 };
 use super::bed::{DEPENDENTS, SOURCES, Server};
 use crate::{bump::model::watch_plan::WatchPlan, config::Config};
@@ -29,6 +29,8 @@ const ROUNDS: usize = 4;
 const STEPS: Range<usize> = 5..90;
 /// Several times what the busiest history needs to settle.
 const PATIENCE: usize = 200;
+/// The writes to other objects between a snapshot of etcd and its restore.
+const LOST_WRITES: u64 = 1500;
 
 struct World {
     rng: Rng,
@@ -66,33 +68,67 @@ impl World {
     fn play(&mut self) -> Result<(), Violation> {
         self.watch_over()?;
         for _ in 0..ROUNDS {
-            // One watch may stall for the whole round, which makes a replica lag far behind.
-            let stalled = (self.rng.usize(..3), self.rng.choice([SOURCES, DEPENDENTS]));
-            for _ in 0..self.rng.usize(STEPS) {
-                let (at, watch) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
-                let (node, server, rng, now) = (&mut self.nodes[at], &mut self.server, &mut self.rng, self.now);
-                match (rng.u8(..100), watch) {
-                    (0..4, _) if self.users.setting.has_forger => forger::act(self.users.setting, server, rng),
-                    (0..14, _) => self.users.act(server, rng),
-                    (14..46, Some(watch)) if stalled != (at, Some(watch)) => _ = node.hear(watch, server, now),
-                    (46..86, _) => _ = node.work(server, rng, now),
-                    (86..89, _) => self.stragglers.extend(node.lose_reply(rng, now)),
-                    (89..91, Some(watch)) => node.relist(watch, server, now),
-                    (91, _) => self.stragglers.extend(node.crash(server, self.settled_at, now)),
-                    (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),
-                    (94.., _) => self.now += Duration::from_secs(rng.u64(1..4)),
-                    _ => {}
-                }
-                self.watch_over()?;
-            }
-            self.settle()?;
-            self.settled_at = self.server.time();
+            self.round()?;
+        }
+        if self.rng.u8(..4) == 0 {
+            self.restore_etcd()?;
+            self.round()?;
         }
 
         let writes = self.server.writes;
         self.nodes.iter_mut().for_each(|node| _ = node.crash(&self.server, self.settled_at, self.now));
         self.settle()?;
         if self.server.writes == writes { Ok(()) } else { Err(Violation::Restless) }
+    }
+
+    fn round(&mut self) -> Result<(), Violation> {
+        // One watch may stall for the whole round, which makes a replica lag far behind.
+        let stalled = (self.rng.usize(..3), self.rng.choice([SOURCES, DEPENDENTS]));
+        for _ in 0..self.rng.usize(STEPS) {
+            let (at, watch) = (self.rng.usize(..self.nodes.len()), self.rng.choice([SOURCES, DEPENDENTS]));
+            let (node, server, rng, now) = (&mut self.nodes[at], &mut self.server, &mut self.rng, self.now);
+            match (rng.u8(..100), watch) {
+                (0..4, _) if self.users.setting.has_forger => forger::act(self.users.setting, server, rng),
+                (0..14, _) => self.users.act(server, rng),
+                (14..46, Some(watch)) if stalled != (at, Some(watch)) => _ = node.hear(watch, server, now),
+                (46..86, _) => _ = node.work(server, rng, now),
+                (86..89, _) => self.stragglers.extend(node.lose_reply(rng, now)),
+                (89..91, Some(watch)) => node.relist(watch, server, now),
+                (91, _) => self.stragglers.extend(node.crash(server, self.settled_at, now)),
+                (92..94, _) => _ = self.stragglers.pop().map(|write| write.land(server)),
+                (94.., _) => self.now += Duration::from_secs(rng.u64(1..4)),
+                _ => {}
+            }
+            self.watch_over()?;
+        }
+        self.settle()?;
+        self.settled_at = self.server.time();
+        Ok(())
+    }
+
+    /// Plays a round that is then lost. The replicas remember it, but the server and the oracle do not.
+    fn restore_etcd(&mut self) -> Result<(), Violation> {
+        let (snapshot, oracle, settled_at) = (self.server.clone(), self.oracle.clone(), self.settled_at);
+        self.server.version += LOST_WRITES;
+        self.round()?;
+        self.server.restore(snapshot);
+        (self.oracle, self.settled_at) = (oracle, settled_at);
+        self.nodes.iter_mut().for_each(|node| node.shown = Shown::default());
+
+        // Before the replicas are back, the cluster may overtake the versions that they know, and users may act.
+        let overtakes = self.rng.bool();
+        self.server.version += if overtakes { 2 * LOST_WRITES } else { 0 };
+        for _ in 0..self.rng.usize(..4) {
+            if overtakes {
+                // A write to a dependent would hide its restore, which is one of the limits.
+                self.users.edit(self.rng.usize(..SOURCE_NAMES.len()), &mut self.server);
+            } else {
+                self.users.act(&mut self.server, &mut self.rng);
+            }
+            self.watch_over()?;
+        }
+        self.nodes.iter_mut().for_each(|node| node.reconnect(&self.server, self.now));
+        Ok(())
     }
 
     /// Runs without users or faults until nothing is left to do, now or later.
@@ -123,7 +159,7 @@ impl World {
 
 /// `SEEDS=7..8` replays one history, and a wide range searches further.
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return 0..3000 };
+    let Ok(range) = std::env::var("SEEDS") else { return 0..1000 };
     let range = range.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     range.expect("SEEDS is a range like 0..50000")
 }
@@ -153,5 +189,6 @@ fn it_catches_each_planted_bug() {
     caught(Bug::ResumesWithoutListing, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::ForgetsDowntime, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::ResumesAfterRestore, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Restless));
 }

@@ -35,6 +35,7 @@ pub enum Bug {
     ResumesWithoutListing,
     IgnoresRecordAtStart,
     ForgetsDowntime,
+    ResumesAfterRestore,
 }
 
 pub struct Node {
@@ -126,6 +127,17 @@ impl Node {
         });
         stream.list = objects.chain([Update::Synced(Version(server.version))]).collect();
         self.index.update(watch, &Update::Listing, now);
+    }
+
+    /// Comes back after a restore of etcd. As in `list_order.rs`, the sources are listed before the dependents.
+    pub fn reconnect(&mut self, server: &Server, now: Instant) {
+        if self.bug == Some(Bug::ResumesAfterRestore) {
+            return self.streams.values_mut().for_each(|stream| stream.cursor = server.history.len());
+        }
+        for watch in [SOURCES, DEPENDENTS] {
+            self.relist(watch, server, now);
+            while self.hear(watch, server, now) {}
+        }
     }
 
     /// Delivers one event. Returns whether there was one.

@@ -70,6 +70,7 @@ impl Shown {
 /// `None` is absent.
 type Content = Option<u32>;
 
+#[derive(Clone)]
 pub struct Oracle {
     setting: Setting,
     cursor: usize,
@@ -83,6 +84,7 @@ pub struct Oracle {
     forgers_record: String,
 }
 
+#[derive(Clone)]
 struct App {
     object: Object,
     /// The version of bumper's last write.
@@ -95,6 +97,7 @@ struct App {
 }
 
 /// One source of one app.
+#[derive(Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "the flags are independent of each other")]
 struct Link {
     /// False for one that the app has dropped in this round.

@@ -110,7 +110,7 @@ impl Users {
         }
     }
 
-    fn edit(&mut self, at: usize, server: &mut Server) {
+    pub fn edit(&mut self, at: usize, server: &mut Server) {
         self.fresh += 1;
         self.past[at].push(self.fresh);
         server.set(SOURCE_NAMES[at], &self.fresh.to_string());
