@@ -10,6 +10,7 @@ mod cli;
 mod copying;
 mod faults;
 mod operations;
+mod outcomes;
 mod support;
 mod tenants;
 mod upgrade;

@@ -189,7 +189,15 @@ impl Plane {
     /// Runs the real kube-controller-manager with the named controllers, such as `garbagecollector,deployment`.
     pub fn start_controller_manager(&self, controllers: &str) {
         let controllers = format!("--controllers={controllers}");
-        let args = ["--kubeconfig=admin.kubeconfig", "--leader-elect=false", "--secure-port=0", &controllers];
+        let args = [
+            "--kubeconfig=admin.kubeconfig",
+            "--leader-elect=false",
+            "--secure-port=0",
+            // At the default of 20 requests a second, a rollout of hundreds of Deployments would take minutes.
+            "--kube-api-qps=2000",
+            "--kube-api-burst=2000",
+            &controllers,
+        ];
         let process = Process::spawn(&binary("kube-controller-manager"), &args, &[], &self.dir);
         self.processes.lock().controller_manager = Some(process);
     }

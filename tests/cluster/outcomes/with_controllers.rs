@@ -1,0 +1,3 @@
+//! Outcomes under the real workload controllers, with simulated pods.
+
+mod pods;
