@@ -72,7 +72,7 @@ fn a_secret_in_another_etcd_bumps_once_and_the_commands_agree() {
     let said = bumper.logs("stored apart");
     assert!(said.len() == 1 && said[0]["sources"] == "secrets", "{said:#?}");
     let probes = bumper.proxy.requests(Filter::new("list", "*")).into_iter();
-    let probes = probes.filter(|list| list.is_version_probe());
+    let probes = probes.filter(Request::is_version_probe);
     assert_eq!(probes.count(), 6, "three lists for each of two pairs, whatever the number of namespaces");
 
     let cli = bumper.cli();
