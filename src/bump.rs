@@ -34,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     engine::{
+        clock::WallClock,
         decide::LiveRead,
         index::{Index, WatchId},
     },
@@ -88,7 +89,7 @@ impl Bumper {
     /// writes in flight.
     pub fn start(context: Context, watch_plan: WatchPlan, stop: CancellationToken) -> impl Future<Output = ()> {
         let watch_plan = Arc::new(watch_plan);
-        let index = Arc::new(Mutex::new(Index::new(watch_plan.clone())));
+        let index = Arc::new(Mutex::new(Index::new(watch_plan.clone(), wall_clock())));
         let bumper = Arc::new(Self {
             reporter: Reporter::new(&context, &watch_plan, &index),
             limits: Limits::new(&context, &watch_plan.config.rules),
@@ -154,6 +155,7 @@ impl Bumper {
     /// Changes the index, reports what came of that, and wakes the dispatcher.
     fn update_index<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
         let mut index = self.index.lock();
+        index.set_wall_clock(wall_clock());
         let result = change(&mut index, Instant::now());
         let notices = index.take_notices();
         drop(index);
@@ -174,6 +176,7 @@ impl Bumper {
                 self.update_index(Index::repeat_problems);
             }
             let next_due = self.index.lock().next_due();
+            let next_timer = self.index.lock().next_timer();
             tokio::select! {
                 biased;
                 Some((turn, permit)) = waiting_turns.next() => {
@@ -182,6 +185,7 @@ impl Bumper {
                         tasks.spawn(self.clone().serve(job, permit));
                     }
                 }
+                () = until(next_timer) => self.update_index(Index::run_timers),
                 () = until(next_due) => {
                     if let Some(turn) = self.index.lock().next_turn(Instant::now()) {
                         waiting_turns.push(self.context.bump_permits.acquire(&turn.namespace).map(|permit| (turn, permit)));
@@ -192,6 +196,11 @@ impl Bumper {
             while tasks.try_join_next().is_some() {}
         }
     }
+}
+
+/// Reads both clocks for the index, which reads none itself.
+pub fn wall_clock() -> WallClock {
+    WallClock::new(Instant::now(), Timestamp::now())
 }
 
 /// Waits until a time, or with `None` for ever.

@@ -3,6 +3,7 @@
 //! [`spec`] holds the form in which users write a rule, and checks it. Every [`Rule`] has passed those checks.
 
 pub mod condition;
+pub mod health;
 pub mod path;
 pub mod spec;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 use self::{
     condition::Condition,
+    health::HealthRule,
     path::{Fields, Path},
 };
 use crate::base::{
@@ -53,6 +55,21 @@ pub struct Rule {
     pub max_wait: Duration,
     /// The most bumps that the rule makes in a minute. 0 means that there is no limit.
     pub per_minute: u32,
+    pub health: HealthRule,
+}
+
+impl Rule {
+    /// Whether a bump writes anything below this path, with its counter or with its `patch`.
+    pub fn writes_below(&self, path: &[impl AsRef<str>]) -> bool {
+        let (fields, counter) = (path.iter().map(AsRef::as_ref), self.counter.fields().iter().take(path.len()));
+        let patched = self.patch.as_ref().map(|patch| fields.clone().fold(patch, |value, field| &value[field]));
+        counter.eq(fields) || patched.is_some_and(|value| !value.is_null())
+    }
+
+    /// Whether a bump restarts the pods by changing their template. Argo's `restartAt`, for one, does it otherwise.
+    pub fn bumps_template(&self) -> bool {
+        self.workload.as_ref().is_some_and(|workload| self.writes_below(workload.template.fields()))
+    }
 }
 
 /// One item of a rule's `sources`.

@@ -75,6 +75,10 @@ impl Object {
         Version::parse(self.resource_version())
     }
 
+    pub fn generation(&self) -> i64 {
+        self.0["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
     pub fn is_deleting(&self) -> bool {
         !self.meta("deletionTimestamp").is_empty()
     }
@@ -234,6 +238,23 @@ impl ObjectRef {
     pub fn of(kind: Kind, object: &Object) -> Self {
         Self { kind, namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() }
     }
+}
+
+/// Lists objects for a message that will be read in `namespace`. Those elsewhere belong to other tenants, and are only
+/// counted.
+pub fn list_for_namespace(namespace: &str, objects: &[ObjectRef]) -> String {
+    const MAX_NAMED: usize = 5;
+    let (own, foreign): (Vec<_>, Vec<_>) = objects.iter().partition(|object| *object.namespace == *namespace);
+    let mut parts: Vec<_> = own.iter().take(MAX_NAMED).map(|it| format!("{}/{}", it.kind.name, it.name)).collect();
+    if own.len() > MAX_NAMED {
+        parts.push(format!("{} more", own.len() - MAX_NAMED));
+    }
+    match foreign.len() {
+        0 => {}
+        1 => parts.push("1 dependent in another namespace".into()),
+        count => parts.push(format!("{count} dependents in other namespaces")),
+    }
+    parts.join(", ")
 }
 
 impl fmt::Display for ObjectRef {

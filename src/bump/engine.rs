@@ -1,5 +1,6 @@
 //! The logic of bumping. It is pure: the caller passes the time in, and does all I/O.
 
+pub mod clock;
 mod contest;
 pub mod decide;
 mod footprint;
@@ -10,6 +11,7 @@ pub mod index;
 mod lookup;
 pub mod patch;
 pub mod queue;
+mod releases;
 pub mod store;
 #[cfg(test)]
 mod tests;

@@ -2,6 +2,8 @@
 
 mod annotation;
 pub mod dependent;
+pub mod health;
+pub mod outcome;
 pub mod pattern;
 pub mod problem;
 pub mod record;
@@ -9,6 +11,7 @@ pub mod reference;
 pub mod room;
 pub mod source;
 mod trim;
+pub mod undo;
 pub mod watch_plan;
 pub mod workload;
 pub mod write_times;

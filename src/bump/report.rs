@@ -15,7 +15,10 @@ use super::{
     model::{dependent::DependentKey, watch_plan::WatchPlan},
 };
 use crate::{
-    base::{names::clip, object::ObjectRef},
+    base::{
+        names::clip,
+        object::{ObjectRef, list_for_namespace},
+    },
     context::Context,
     k8s::Error,
 };
@@ -77,7 +80,12 @@ impl Reporter {
                     tracing::warn!(rule, %dependent, reason, count = series.map(|series| series.count), "{note}");
                 });
             }
-            Notice::Problem { .. } => {}
+            Notice::RolloutsFailed { rule, source, failed } if leadership.is_held() => {
+                let (rule, failed) =
+                    (&self.watch_plan.config.rules[rule].name, list_for_namespace(&source.namespace, &failed));
+                events.warning(source, "RolloutFailed", &format!("Rule {rule}: its change has failed in {failed}"));
+            }
+            Notice::Problem { .. } | Notice::RolloutsFailed { .. } => {}
             Notice::Written { key, write } => self.written(&key, &write),
             Notice::WouldWrite { key, write } => self.would_write(&key, &write),
             Notice::BumpSwallowed { key, dependent, cause } => {

@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Instant};
 
-use k8s_openapi::jiff::Timestamp;
 use tokio_retry::Retry;
 
 use super::{
@@ -61,7 +60,7 @@ impl Bumper {
         if !self.context.leadership.is_held() {
             return Step::Done;
         }
-        self.index.lock().next_step(job, Instant::now(), Timestamp::now())
+        self.index.lock().next_step(job, Instant::now())
     }
 
     async fn get_afresh(&self, job: &Job) -> Result<(), Error> {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Content, Dialect, Names, OnDelete, Rule, SourceRule, Workload,
     condition::Condition,
+    health::HealthRule,
     path::{Fields, Path},
     validated::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
@@ -37,6 +38,7 @@ pub struct RuleSpec {
     quiet: Option<DurationSpec>,
     max_wait: Option<DurationSpec>,
     per_minute: Option<u32>,
+    health: Option<HealthRule>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -113,6 +115,7 @@ impl RuleSpec {
             (None, ..) => return Err(format!("rule `{name}` has `annotations` or `auto`, which need a `podTemplate`")),
         };
         let counter_parent = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
+        let has_health = self.health.is_some();
         let rule = Rule {
             workload,
             record_key: format!("{}{name}", super::RECORD_PREFIX),
@@ -129,8 +132,10 @@ impl RuleSpec {
             quiet: self.quiet.or(preset.quiet).map_or(Duration::from_secs(2), |spec| spec.0),
             max_wait: self.max_wait.or(preset.max_wait).map_or(Duration::from_secs(30), |spec| spec.0),
             per_minute: self.per_minute.or(preset.per_minute).unwrap_or(0),
+            health: self.health.unwrap_or_default(),
         };
-        check(&rule).map_err(|why| format!("rule `{}` {why}", rule.name))?;
+        let checked = check(&rule).and_then(|()| if has_health { rule.check_health() } else { Ok(()) });
+        checked.map_err(|why| format!("rule `{}` {why}", rule.name))?;
         Ok(rule)
     }
 }

@@ -27,6 +27,7 @@ pub struct Metrics {
     pub missing_sources: IntGaugeVec,
     pub oldest_pending: GaugeVec,
     pub pending: IntGaugeVec,
+    pub rollouts: IntGaugeVec,
     pub sources: IntGaugeVec,
     pub source_changes: IntCounterVec,
     pub watch_up: IntGaugeVec,
@@ -83,6 +84,7 @@ impl Metrics {
                 "Dependents that are owed a bump, or whose write is failing.",
                 &["rule", "state"],
             )?,
+            rollouts: gauge("bumper_rollouts", "Dependents, by the outcome of their last bump.", &["rule", "outcome"])?,
             sources: gauge("bumper_sources", "Sources that the watches see.", &["kind"])?,
             source_changes: counter(
                 "bumper_source_changes_total",

@@ -164,7 +164,7 @@ impl Prober<'_> {
             };
             trial = fresh;
         };
-        let admitted = rule.workload.as_ref().and_then(|it| Revision::of(&reply, &it.template, &rule.counter));
+        let admitted = Revision::of(&reply, rule);
         let restarts = admitted.is_none_or(|admitted| admitted.restarts(trial.template));
         Ok(if restarts { Outcome::Mutated(trial.workload) } else { Outcome::Unchanged })
     }

@@ -58,7 +58,14 @@ impl<'a> Snapshot<'a> {
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
         let watch_plan = Arc::new(WatchPlan::new(config));
         let (unreadable, unreadable_sources, coverage) = Default::default();
-        Self { session, index: Index::new(watch_plan.clone()), watch_plan, unreadable, unreadable_sources, coverage }
+        Self {
+            session,
+            index: Index::new(watch_plan.clone(), bump::wall_clock()),
+            watch_plan,
+            unreadable,
+            unreadable_sources,
+            coverage,
+        }
     }
 
     /// Reads all dependents in the namespace, or in all namespaces, and the sources that they refer to.

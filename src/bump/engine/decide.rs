@@ -11,7 +11,8 @@
 //!    during the bump's wait would otherwise adopt the changed source, and the change would be lost.
 //! 5. `Bump`: a source has changed.
 //! 6. `RefreshRecord`: a source has changed in a way that needs no bump.
-//! 7. `UpToDate`.
+//! 7. `AwaitRelease`: a source has changed, and someone else's new pod template is about to deliver that.
+//! 8. `UpToDate`.
 //!
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
@@ -74,6 +75,8 @@ pub enum Decision {
     Bump,
     /// The record should be brought up to date once the sources are quiet, and the counter must stay as it is.
     RefreshRecord,
+    /// A change is still owed, but needs no bump if the release that is under way finishes.
+    AwaitRelease,
     UpToDate,
 }
 
@@ -131,6 +134,13 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
         }
     }
 
+    // Without this note, a restarted bumper would not know that the release is newer than the change.
+    let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
+    let release = awaits_release.then(|| facts.history.releases.note(facts.dependent)).flatten();
+    if baseline.release != release && !summary.is_loading {
+        Arc::make_mut(baseline).release = release;
+    }
+
     summary.save = need_to_save(baseline, facts.dependent);
     for finding in findings {
         summary.add(finding, baseline, facts.dependent);
@@ -157,7 +167,8 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     let references =
         |record: &Record| record.refs.iter().map(|(id, entry)| (id.clone(), entry.since)).collect::<Vec<_>>();
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
-        (stored.basis, &stored.key) == (baseline.basis, &baseline.key) && references(stored) == references(baseline)
+        (stored.basis, &stored.key, &stored.last) == (baseline.basis, &baseline.key, &baseline.last)
+            && references(stored) == references(baseline)
     });
     let was_trimmed = matches!(dependent.record, StoredRecord::Trimmed(_));
     if differs_only_in_digests && !was_trimmed { Save::Eventually } else { Save::Promptly }
@@ -189,9 +200,9 @@ enum KeyCheck {
 }
 
 impl<'a> Assessment<'a> {
-    /// The sources for which a bump is owed.
+    /// The sources whose changes the dependent is owed. A bump delivers them all, also those that are in a release.
     pub fn changes(&self) -> impl Iterator<Item = &Finding<'a>> {
-        self.findings.iter().filter(|finding| finding.state == SourceState::Changed)
+        self.findings.iter().filter(|finding| finding.state.is_owed())
     }
 
     /// The sources that the dependent refers to by name, and that do not exist.
@@ -203,6 +214,7 @@ impl<'a> Assessment<'a> {
     pub fn record_after_bump(&self) -> Record {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
+        record.release = None;
         record
     }
 

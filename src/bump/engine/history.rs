@@ -5,10 +5,13 @@
 
 use std::sync::Arc;
 
-use super::freshness::{SeenIn, Tick};
+use super::{
+    freshness::{SeenIn, Tick},
+    releases::Releases,
+};
 use crate::{
     base::object::{Name, Version},
-    bump::model::{dependent::Dependent, record::Record, write_times::Second},
+    bump::model::{dependent::Dependent, problem::Reason, record::Record, write_times::Second},
 };
 
 #[derive(Clone, Debug)]
@@ -18,8 +21,8 @@ pub struct History {
     pub baseline: Arc<Record>,
     /// When that record was first seen. A source that is read later cannot be older than the record says.
     pub record_tick: Tick,
-    /// Someone else changed the pod template at this version of the dependent or later, which restarted the pods.
-    pub restart_version: Version,
+    pub releases: Releases,
+    pub followed: Followed,
     /// The references without which the pods cannot start, each with the version of the dependent that added it.
     awaited: Vec<(Name, Version)>,
     /// Whether the dependent's state came from the watch event that is being handled right now. Its version then says
@@ -38,16 +41,31 @@ pub struct UnwatchedCreation {
     pub is_adopted: bool,
 }
 
+/// What this process has seen and said of one bump's rollout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Followed {
+    /// The bump is the one that raised the counter to this value.
+    pub count: i64,
+    /// The dependent had been bumped by this version.
+    pub first_seen: Version,
+    /// Whether every pod has been replaced since the bump.
+    pub has_finished: bool,
+    /// The reason of the last Warning about it.
+    pub warned: Option<Reason>,
+}
+
 impl History {
     pub fn new(dependent: &Dependent, seen_in: SeenIn, now: Tick) -> Self {
         let stored = dependent.record.record().cloned();
         let is_handling_watch_event = seen_in == SeenIn::Watch;
-        let was_just_created = is_handling_watch_event && dependent.unobserved && stored.is_none();
+        let no_controller_has_acted = dependent.health.observed_generation.is_none();
+        let was_just_created = is_handling_watch_event && no_controller_has_acted && stored.is_none();
         let awaited = required_references(dependent).filter(|_| was_just_created);
         Self {
             baseline: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
             record_tick: now,
-            restart_version: Version(0),
+            releases: Releases::new(dependent),
+            followed: Followed::default(),
             awaited: awaited.map(|id| (id.clone(), dependent.version())).collect(),
             is_handling_watch_event,
             unwatched_creation: None,
@@ -81,18 +99,16 @@ impl History {
     pub fn advance(&mut self, old: &Dependent, new: &Dependent, seen_in: SeenIn) {
         self.is_handling_watch_event = seen_in == SeenIn::Watch;
         self.awaited.retain(|(id, _)| required_references(new).any(|required| required == id));
-        let pods_restart = new.template.zip(old.template).is_some_and(|(new, old)| new.restarts(old));
-        if !pods_restart {
-            return;
-        }
-        if self.is_handling_watch_event {
-            self.restart_version = new.version();
-            let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
-            self.awaited.extend(added.map(|id| (id.clone(), new.version())));
-        } else {
+        if let Some((from, to)) = old.template.zip(new.template).filter(|(from, to)| to.restarts(*from)) {
             // A read shows only that the template changed at some time after the old state.
-            self.restart_version = old.version();
+            let since = if self.is_handling_watch_event { new.version() } else { old.version() };
+            self.releases.begin(from.digest, to.digest, since);
+            if self.is_handling_watch_event {
+                let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
+                self.awaited.extend(added.map(|id| (id.clone(), new.version())));
+            }
         }
+        self.releases.observe(new);
     }
 }
 

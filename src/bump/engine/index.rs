@@ -11,6 +11,7 @@
 
 mod coverage;
 mod jobs;
+mod outcomes;
 mod quota;
 mod status;
 mod tracked;
@@ -32,11 +33,12 @@ pub use self::{
     status::DependentStatus,
 };
 use super::{
+    clock::{Timers, WallClock},
     freshness::Tick,
     lookup::Lookup,
     patch::Patch,
     queue::Queue,
-    store::{CachedKey, Sources, Store},
+    store::{CachedKey, SourceId, Sources, Store},
 };
 use crate::{
     base::object::{Name, ObjectRef, SourceKind},
@@ -46,6 +48,8 @@ use crate::{
 pub struct Index {
     watch_plan: Arc<WatchPlan>,
     clock: Tick,
+    wall_clock: WallClock,
+    timers: Timers<Timer>,
     sources: Sources,
     dependents: BTreeMap<DependentKey, Box<Tracked>>,
     lookup: Lookup,
@@ -68,6 +72,15 @@ pub enum WatchId {
     Sources(usize),
     Dependents(usize),
     Namespaces,
+}
+
+/// Something that the index must do at a later time.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// The deadline of a dependent's rollout has come.
+    Reassess(DependentKey),
+    /// Dependents of the rule at this position have failed after a bump for this source.
+    ReportFailures(usize, SourceId),
 }
 
 /// A patch for one dependent, with what is needed to report it.
@@ -94,6 +107,12 @@ pub enum Notice {
         dependent: ObjectRef,
         problem: Problem,
     },
+    /// These dependents have failed after a bump for this source, under the rule at this position.
+    RolloutsFailed {
+        rule: usize,
+        source: ObjectRef,
+        failed: Vec<ObjectRef>,
+    },
     /// The API server has stored this write.
     Written {
         key: DependentKey,
@@ -114,10 +133,12 @@ pub enum Notice {
 }
 
 impl Index {
-    pub fn new(watch_plan: Arc<WatchPlan>) -> Self {
+    pub fn new(watch_plan: Arc<WatchPlan>, wall_clock: WallClock) -> Self {
         let stores = watch_plan.sources.iter().map(|watch| Store::new(watch.content)).collect();
         Self {
             clock: Tick::default(),
+            wall_clock,
+            timers: Timers::default(),
             sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: BTreeSet::new() },
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
@@ -136,6 +157,26 @@ impl Index {
     /// reply is no older than anything that it had seen until now.
     pub fn begin_request(&mut self) -> Tick {
         self.clock.advance()
+    }
+
+    /// Takes a fresh reading of the clocks, as the time of day can be set while bumper runs.
+    pub fn set_wall_clock(&mut self, wall_clock: WallClock) {
+        self.wall_clock = wall_clock;
+    }
+
+    /// When [`Self::run_timers`] will next have something to do.
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.next()
+    }
+
+    /// Does what has fallen due by the passing of time alone.
+    pub fn run_timers(&mut self, now: Instant) {
+        while let Some(timer) = self.timers.pop_due(now) {
+            match timer {
+                Timer::Reassess(key) => self.reassess(&key, now),
+                Timer::ReportFailures(rule, source) => self.report_failures(rule, &source, now),
+            }
+        }
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -163,7 +204,9 @@ impl Index {
             }
             return self.reschedule(key, now);
         }
-        for problem in tracked.reassess(Context { watch_plan: &self.watch_plan, key, sources: &self.sources, now }) {
+        self.follow_outcome(key, now);
+        let Some(tracked) = self.dependents.get_mut(key) else { return };
+        for problem in tracked.reassess(Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now)) {
             let dependent = tracked.object_ref(&self.watch_plan, key);
             self.notices.push(Notice::Problem { key: key.clone(), dependent, problem });
         }
@@ -180,7 +223,19 @@ impl Index {
         let tracked = self.dependents.remove(key)?;
         self.lookup.remove(key, &tracked.dependent.references);
         self.queue.schedule(key, None);
+        self.timers.set(Timer::Reassess(key.clone()), None);
         Some(tracked)
+    }
+
+    fn context<'a>(&'a self, key: &'a DependentKey, now: Instant) -> Context<'a> {
+        Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now)
+    }
+
+    /// Identifies a source for an Event. Returns `None` if it does not exist.
+    fn source_ref(&self, SourceId { watch, namespace, name }: &SourceId) -> Option<ObjectRef> {
+        let uid = self.sources.stores[*watch].source(namespace, name)?.uid();
+        let kind = self.watch_plan.sources[*watch].kind.kind();
+        Some(ObjectRef { kind, namespace: namespace.clone(), name: name.clone(), uid })
     }
 
     /// Whether `namespaceSelector` lets bumper serve this namespace. It does not apply to cluster-scoped dependents.

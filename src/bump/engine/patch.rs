@@ -13,7 +13,7 @@ use crate::{
     base::object::{Object, Version},
     bump::model::{
         dependent::{self, Dependent},
-        record::{LastBump, MAX_CAUSES, Record},
+        record::{AtBump, LastBump, MAX_CAUSES, Record},
     },
     rule::{Rule, path::merge},
 };
@@ -41,7 +41,8 @@ impl Patch {
 
         let mut record = assessment.record_after_bump();
         record.count = increment(dependent.counter, record.count);
-        record.last = Some(LastBump { at: now, by: causes.iter().take(MAX_CAUSES).cloned().collect() });
+        let by = causes.iter().take(MAX_CAUSES).cloned().collect();
+        record.last = Some(LastBump { at: now, by, rollout: Some(Box::new(AtBump::of(rule, dependent))) });
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
         merge(&mut body, rule.counter.patch(record.count.to_string().into()));

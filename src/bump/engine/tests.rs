@@ -3,7 +3,9 @@
 mod adoption;
 mod bed;
 mod cost;
+mod deployments;
 mod limits;
+mod outcomes;
 mod properties;
 mod quotas;
 mod records;

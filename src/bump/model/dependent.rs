@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use super::{
     annotation::flag,
+    health::Health,
     pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
     reference::{Fingerprints, MAX_SOURCES, NameMatch, Reference, UnboundReference},
     room::NoRoom,
     trim::trim,
+    undo::UndoneBy,
     watch_plan::{Target, WatchPlan},
     workload::{OptIns, template::Revision},
     write_times::Second,
@@ -46,8 +48,9 @@ pub struct Dependent {
     pub references: Vec<Reference>,
     /// Its pod template, if the rule has a `podTemplate` and the object has one there.
     pub template: Option<Revision>,
-    /// Whether it lacks `status.observedGeneration`, which suggests that no controller has acted on it yet.
-    pub unobserved: bool,
+    pub health: Health,
+    /// This means something only while the counter is lower than its record says.
+    pub undone_by: UndoneBy,
     pub hold: Option<Hold>,
     /// The rule's `quiet`, unless an annotation overrides it.
     pub quiet: Duration,
@@ -121,8 +124,9 @@ impl Dependent {
             counter: counter(rule, object),
             record: StoredRecord::Nothing,
             references: Vec::new(),
-            template: None,
-            unobserved: object.0["status"]["observedGeneration"].is_null(),
+            template: Revision::of(object, rule),
+            health: Health::read(rule.health_check(watch_plan.kind(key.target)), object),
+            undone_by: UndoneBy::default(),
             hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
             quiet: rule.quiet,
             max_wait: rule.max_wait,
@@ -136,7 +140,6 @@ impl Dependent {
             dependent.read_listed(source, object, &mut unbound);
         }
         if let Some(workload) = &rule.workload {
-            dependent.template = Revision::of(object, &workload.template, &rule.counter);
             let opt_ins = OptIns::read(workload, object, watch_plan.config.secrets, patterns);
             dependent.read_workload(workload, opt_ins, &mut unbound);
         }
@@ -146,6 +149,9 @@ impl Dependent {
         dependent.bind(watch_plan, key, unbound);
         dependent.share_strings(earlier);
         dependent.record = dependent.read_record(rule, object);
+        if dependent.record.record().is_some_and(|record| dependent.counter < record.count) {
+            dependent.undone_by = UndoneBy::of(rule, object);
+        }
         if dependent.record == StoredRecord::Corrupt && !dependent.references.is_empty() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }

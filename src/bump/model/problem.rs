@@ -24,6 +24,10 @@ pub enum Reason {
     DigestKeyChanged,
     /// Admission changed the pod template during a write of the record alone.
     TemplateMutated,
+    /// The pods have not become healthy after a bump.
+    RolloutFailed,
+    /// Someone has taken the counter back.
+    BumpUndone,
 }
 
 impl Reason {
@@ -34,6 +38,8 @@ impl Reason {
             Self::RecordContested => "RecordContested",
             Self::DigestKeyChanged => "DigestKeyChanged",
             Self::TemplateMutated => "TemplateMutated",
+            Self::RolloutFailed => "RolloutFailed",
+            Self::BumpUndone => "BumpUndone",
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
+use super::health::Readiness;
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -41,6 +42,17 @@ pub struct Record {
     pub refs: NameMap<Entry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<LastBump>,
+    /// This is set while someone else's new pod template carries a change, and has yet to replace the old pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Box<Release>>,
+}
+
+/// A pod template that someone other than bumper has given the dependent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub template: Digest,
+    /// No pod of that template is older than this version of the dependent.
+    pub since: Version,
 }
 
 /// What the record holds for one reference.
@@ -67,12 +79,30 @@ pub struct VersionedDigest {
     pub at: Version,
 }
 
-/// When the last bump happened and why, for people to read.
+/// When the last bump happened, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LastBump {
     pub at: Timestamp,
     /// The first few of the sources that caused it.
     pub by: Vec<String>,
+    /// Without this the bump has no outcome. 0.1.0 did not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Box<AtBump>>,
+}
+
+/// What the dependent was like just before a bump. Its later status is compared with this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AtBump {
+    /// The digest of the counter's path.
+    pub counter: Digest,
+    /// The digest of the pod template, without the counter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Digest>,
+    pub generation: i64,
+    /// The digest of the field that `health.changed` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Digest>,
+    pub was: Readiness,
 }
 
 /// What was found in a dependent's record annotation.
@@ -125,7 +155,16 @@ impl StoredRecord {
 
 impl Record {
     pub fn empty(uid: Name) -> Self {
-        Self { v: FORMAT, uid, basis: Version(0), count: 0, key: None, refs: NameMap::default(), last: None }
+        Self {
+            v: FORMAT,
+            uid,
+            basis: Version(0),
+            count: 0,
+            key: None,
+            refs: NameMap::default(),
+            last: None,
+            release: None,
+        }
     }
 
     pub fn encode(&self) -> String {

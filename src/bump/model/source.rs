@@ -6,7 +6,7 @@ use crate::{
     base::{
         digest::Digest,
         names::is_ours,
-        object::{Object, Strings},
+        object::{Name, Object, Strings},
     },
     rule::Content,
 };
@@ -21,6 +21,8 @@ pub struct Source {
     metadata: Digest,
     pub mute_annotations: MuteAnnotations,
     pub write_times: WriteTimes,
+    /// An Event needs the uid. As bytes it takes a quarter of the memory that its text would.
+    uid: [u8; 16],
 }
 
 /// The annotations by which a source asks not to cause bumps.
@@ -62,7 +64,13 @@ impl Source {
             metadata: Digest::of(metadata.as_flattened()),
             mute_annotations: MuteAnnotations::of(object),
             write_times: WriteTimes::of(object),
+            uid: u128::from_str_radix(&object.uid().replace('-', ""), 16).unwrap_or_default().to_be_bytes(),
         }
+    }
+
+    pub fn uid(&self) -> Name {
+        let hex = format!("{:032x}", u128::from_be_bytes(self.uid));
+        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()
     }
 
     /// Whether the two differ in nothing that a rule with this `content` looks at.

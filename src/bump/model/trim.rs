@@ -42,6 +42,7 @@ fn covered_part(record: &Record, references: &[Reference]) -> Record {
     trimmed.refs = references.iter().filter_map(covered_entry).collect::<BTreeMap<_, _>>().into();
     trimmed.key = record.key.as_ref().filter(|id| id.len() <= KEY_ID_BYTES).cloned();
     trimmed.last = record.last.as_ref().filter(|last| is_plausible(last)).cloned();
+    trimmed.release.clone_from(&record.release);
     trimmed
 }
 

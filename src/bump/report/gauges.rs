@@ -1,6 +1,9 @@
 //! The gauges of the bumping loop. They are counted from the index at each scrape, so they cannot drift.
 
-use std::time::{Instant, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Instant, SystemTime},
+};
 
 use crate::{
     base::object::SourceKind,
@@ -9,7 +12,7 @@ use crate::{
             gate::Gate,
             index::{DependentStatus, Index},
         },
-        model::watch_plan::WatchPlan,
+        model::{outcome::Outcome, watch_plan::WatchPlan},
     },
     telemetry::metrics::{Metrics, set},
 };
@@ -22,6 +25,7 @@ struct Counts {
     waiting: usize,
     held: usize,
     retrying: usize,
+    outcomes: BTreeMap<&'static str, usize>,
     /// When the oldest change was seen that is owed and not held.
     oldest_owed: Option<Instant>,
 }
@@ -41,6 +45,9 @@ pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
         for (state, count) in [("waiting", counts.waiting), ("held", counts.held), ("retrying", counts.retrying)] {
             set(&metrics.pending, &[rule, state], count);
         }
+        for outcome in Outcome::NAMES {
+            set(&metrics.rollouts, &[rule, outcome], counts.outcomes.get(outcome).copied().unwrap_or_default());
+        }
         let oldest = counts.oldest_owed.map(|seen| unix_time.saturating_sub(seen.elapsed())).unwrap_or_default();
         metrics.oldest_pending.with_label_values(&[rule]).set(oldest.as_secs_f64());
     }
@@ -59,7 +66,11 @@ impl Counts {
             _ if status.is_retrying() => self.retrying += 1,
             Some(_) if is_held => self.held += 1,
             Some(_) => self.waiting += 1,
+            None if status.awaits_release() => self.waiting += 1,
             None => {}
+        }
+        if let Some(outcome) = status.outcome(now) {
+            *self.outcomes.entry(outcome.name()).or_default() += 1;
         }
         if let Some(since) = status.owed_since().filter(|_| !is_held) {
             self.oldest_owed = Some(self.oldest_owed.map_or(since, |oldest| oldest.min(since)));

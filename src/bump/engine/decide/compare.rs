@@ -46,6 +46,15 @@ pub enum SourceState {
     RecordOnly(NoBumpReason),
     /// The source has changed, and a bump is owed for it.
     Changed,
+    /// The source has changed, and someone else's new pod template will deliver that, once it has replaced the old pods.
+    InRelease,
+}
+
+impl SourceState {
+    /// Whether the dependent has yet to receive a change of the source.
+    pub fn is_owed(self) -> bool {
+        matches!(self, Self::Changed | Self::InRelease)
+    }
 }
 
 /// Why a source that differs from the record needs no bump.
@@ -57,8 +66,8 @@ pub enum NoBumpReason {
     NotMounted,
     /// The source changed before the dependent began to refer to it.
     ChangedBeforeReference,
-    /// Someone else changed the pod template after the source changed, so the new pods have the new content.
-    ChangedBeforeRestart,
+    /// Someone else changed the pod template after the source changed, and the new pods have replaced the old.
+    ChangedBeforeRelease,
     /// The pods could not start without this source, so they start with its first content.
     PodsWaitedForIt,
     /// An annotation on the source says that its changes cause no bump.
@@ -204,6 +213,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
             return SourceState::Unverified;
         }
 
+        let Facts { rule, dependent, history, .. } = self.facts;
         let reason = if is_ignored_deletion {
             NoBumpReason::Forgotten
         } else if recorded.is_some_and(|recorded| self.has_digest_under_other_settings(name, recorded.digest)) {
@@ -214,12 +224,14 @@ impl<'f, 'a> Comparison<'f, 'a> {
             NoBumpReason::PodsWaitedForIt
         } else if self.changed_before_reference(name, entry) {
             NoBumpReason::ChangedBeforeReference
-        } else if self.changed_before(name, self.facts.history.restart_version) {
-            NoBumpReason::ChangedBeforeRestart
         } else if self.is_muted(name) {
             NoBumpReason::Muted
-        } else {
+        } else if !(rule.bumps_template() && self.changed_before(name, history.releases.since)) {
             return SourceState::Changed;
+        } else if history.releases.is_unfinished(dependent) {
+            return SourceState::InRelease;
+        } else {
+            NoBumpReason::ChangedBeforeRelease
         };
         SourceState::RecordOnly(reason)
     }

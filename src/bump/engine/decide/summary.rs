@@ -27,6 +27,8 @@ pub struct Summary {
     /// The sources for which a bump is owed, each with its digest or `None` if it is deleted. There is usually only
     /// one, so a sorted list takes much less memory than a map.
     changed: Vec<(FindingId, Option<Digest>)>,
+    /// Whether a release is about to deliver a change.
+    pub awaits_release: bool,
     unverified: BTreeMap<FindingId, SourceId>,
     /// The ids of the references whose source does not exist.
     missing: BTreeSet<Name>,
@@ -64,6 +66,7 @@ impl Summary {
             (_, Save::Promptly) => Decision::WriteRecord,
             (true, _) => Decision::Bump,
             (false, Save::Eventually) => Decision::RefreshRecord,
+            (false, Save::NotNeeded) if self.awaits_release => Decision::AwaitRelease,
             (false, Save::NotNeeded) => Decision::UpToDate,
         }
     }
@@ -85,14 +88,18 @@ impl Summary {
             self.missing.remove(&reference.id);
         }
 
+        if finding.state.is_owed() {
+            // The source may have changed back to what the annotation still says. After a restart, that would be no change.
+            let stored = dependent.record.record().and_then(|record| finding.recorded_in(record));
+            if stored != finding.recorded_in(baseline) {
+                self.save = Save::Promptly;
+            }
+        }
+        self.awaits_release |= finding.state == SourceState::InRelease;
+
         let position = self.changed.binary_search_by(|(other, _)| other.cmp(&id));
         if finding.state != SourceState::Changed {
             return position.map(|position| self.changed.remove(position)).is_ok();
-        }
-        // The source may have changed back to what the annotation still says. After a restart, that would be no change.
-        let stored = dependent.record.record().and_then(|record| finding.recorded_in(record));
-        if stored != finding.recorded_in(baseline) {
-            self.save = Save::Promptly;
         }
         let digest = finding.current.map(|current| current.digest);
         match position {
@@ -104,9 +111,9 @@ impl Summary {
         }
     }
 
-    /// Whether every source has been compared, so that the finding for one of them can be replaced by itself.
-    pub fn is_complete(&self) -> bool {
-        self.skip.is_none() && !self.is_loading && !self.must_read_key
+    /// Whether the finding for one source can be replaced without a look at the others.
+    pub fn can_be_amended(&self) -> bool {
+        self.skip.is_none() && !self.is_loading && !self.must_read_key && !self.awaits_release
     }
 
     pub fn has_changes(&self) -> bool {

@@ -8,9 +8,7 @@
 
 use std::time::Instant;
 
-use k8s_openapi::jiff::Timestamp;
-
-use super::{Index, Notice, Write, tracked::Context};
+use super::{Index, Notice, Write};
 use crate::{
     base::{
         digest::DigestKey,
@@ -26,6 +24,7 @@ use crate::{
         },
         model::{
             dependent::{self, Dependent, DependentKey},
+            health::Health,
             problem::{Problem, Reason},
             workload::template::Revision,
         },
@@ -82,7 +81,7 @@ impl Index {
     }
 
     /// Asks `decide` and `gate` again, so that every write rests on the latest that is known.
-    pub fn next_step(&mut self, Job { key, .. }: &Job, now: Instant, wall_time: Timestamp) -> Step {
+    pub fn next_step(&mut self, Job { key, .. }: &Job, now: Instant) -> Step {
         let Some(tracked) = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace)) else {
             return Step::Done;
         };
@@ -95,14 +94,14 @@ impl Index {
         }
 
         // That decision may rest on comparisons of single sources. A write rests on all of them, and on the limits.
-        let assessment = tracked.assess(Context { watch_plan: &self.watch_plan, key, sources: &self.sources, now });
+        let assessment = tracked.assess(self.context(key, now));
         if assessment.decision != decision {
             self.reassess(key, now);
             return Step::Done;
         }
         let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
         let patch = match decision {
-            Decision::Bump => Patch::bump(rule, dependent, &key.namespace, &assessment, wall_time),
+            Decision::Bump => Patch::bump(rule, dependent, &key.namespace, &assessment, self.wall_clock.time_at(now)),
             _ => Patch::record_only(rule, dependent, &assessment.baseline),
         };
         let first_change = tracked.pending.map(|pending| pending.first_change);
@@ -191,8 +190,7 @@ impl Index {
 
     /// Every write passes through admission. A mutating policy that is newer than the workload then changes its template.
     fn warn_of_mutated_template(&mut self, key: &DependentKey, write: &Write, reply: &Object) {
-        let rule = self.watch_plan.rule(key.target);
-        let stored = rule.workload.as_ref().and_then(|workload| Revision::of(reply, &workload.template, &rule.counter));
+        let stored = Revision::of(reply, self.watch_plan.rule(key.target));
         if !write.patch.is_bump() && stored.zip(write.template).is_some_and(|(stored, sent)| stored.restarts(sent)) {
             let note = "admission changed the pod template while bumper wrote only its record, so the pods restart; a \
                         mutating policy is probably newer than this workload, and `bumper check` lists the others that \
@@ -213,6 +211,7 @@ impl Index {
                 resource_version: reply.resource_version().into(),
                 counter: if patch.is_bump() { counter } else { tracked.dependent.counter },
                 record: tracked.dependent.read_record(rule, reply),
+                health: Health { generation: reply.generation(), ..tracked.dependent.health },
                 ..tracked.dependent.clone()
             };
             self.put_dependent(key, Some(dependent), reply.version(), seen_in, now);

@@ -2,16 +2,14 @@
 
 use std::time::Instant;
 
-use super::{
-    Index,
-    tracked::{Context, Tracked},
-};
+use super::{Index, tracked::Tracked};
 use crate::{
     base::object::{ObjectRef, SourceKind},
     bump::{
         engine::{decide::Assessment, gate::Gate},
         model::{
             dependent::{Dependent, DependentKey},
+            outcome::Outcome,
             reference::Reference,
             source::Source,
         },
@@ -37,8 +35,17 @@ impl<'a> DependentStatus<'a> {
 
     /// Says whether a bump is owed, and why.
     pub fn assess(self, now: Instant) -> Assessment<'a> {
-        let Index { watch_plan, sources, .. } = self.index;
-        self.tracked.assess(Context { watch_plan, key: self.key, sources, now })
+        self.tracked.assess(self.index.context(self.key, now))
+    }
+
+    /// The outcome of the last bump, if it has one.
+    pub fn outcome(self, now: Instant) -> Option<Outcome> {
+        self.tracked.outcome(self.index.context(self.key, now))
+    }
+
+    /// Whether a change is owed that someone else's release is about to deliver.
+    pub fn awaits_release(self) -> bool {
+        self.tracked.summary.awaits_release
     }
 
     /// Says whether the bump that is owed may go now. If none is owed, it answers for a change that is seen now.

@@ -2,10 +2,13 @@
 
 use std::{sync::Arc, time::Instant};
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::{
     base::object::{Name, ObjectRef},
     bump::{
         engine::{
+            clock::WallClock,
             contest::{Contest, is_from_other_bumper},
             decide::{Assessment, Decision, Facts, LiveRead, Save, SourceState, Summary, compare_one, decide},
             freshness::{Freshness, SeenIn, Tick},
@@ -30,7 +33,24 @@ pub struct Context<'a> {
     pub watch_plan: &'a WatchPlan,
     pub key: &'a DependentKey,
     pub sources: &'a Sources,
+    pub wall_clock: WallClock,
     pub now: Instant,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        watch_plan: &'a WatchPlan,
+        key: &'a DependentKey,
+        sources: &'a Sources,
+        wall_clock: WallClock,
+        now: Instant,
+    ) -> Self {
+        Self { watch_plan, key, sources, wall_clock, now }
+    }
+
+    pub fn time_of_day(self) -> Timestamp {
+        self.wall_clock.time_at(self.now)
+    }
 }
 
 pub struct Tracked {
@@ -52,7 +72,7 @@ pub struct Tracked {
     /// The problems that have been reported, so that each is reported only once.
     reported: Vec<Problem>,
     /// Whether `dependent.record` is one that a dry run has only pretended to write.
-    has_dry_run_record: bool,
+    pub has_dry_run_record: bool,
 }
 
 impl Tracked {
@@ -195,8 +215,11 @@ impl Tracked {
     ///
     /// The limits on a dependent are not checked here. The full comparison that comes before each write does that.
     pub fn reassess_source(&mut self, context: Context<'_>, position: usize, name: &Name) -> Option<()> {
-        let reference = self.dependent.references.get(position).filter(|_| self.summary.is_complete())?;
+        let reference = self.dependent.references.get(position).filter(|_| self.summary.can_be_amended())?;
         let finding = compare_one(&self.facts(context), reference, name)?;
+        if finding.state == SourceState::InRelease {
+            return None;
+        }
         let is_record_only = matches!(finding.state, SourceState::RecordOnly(_));
         if is_record_only {
             finding.write_to(Arc::make_mut(&mut self.history.baseline));
@@ -214,7 +237,8 @@ impl Tracked {
     pub fn queue_entry(&self, pace: Pace, now: Instant) -> Option<(Lane, Instant)> {
         let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
         match (self.decision(now), self.pending) {
-            (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync, _) | (Decision::Bump, None) => None,
+            (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync | Decision::AwaitRelease, _)
+            | (Decision::Bump, None) => None,
             (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
             (Decision::WriteRecord, None) => Some((
                 Lane::RecordOnly,
@@ -260,10 +284,11 @@ impl Tracked {
 
     /// Makes the next assessment report the standing problems again. Returns whether there are any.
     pub fn forget_reported_problems(&mut self) -> bool {
-        !std::mem::take(&mut self.reported).is_empty()
+        let has_warned = self.history.followed.warned.take().is_some();
+        !std::mem::take(&mut self.reported).is_empty() || has_warned
     }
 
-    fn facts<'a>(&'a self, Context { watch_plan, key, sources, now }: Context<'a>) -> Facts<'a> {
+    fn facts<'a>(&'a self, Context { watch_plan, key, sources, now, .. }: Context<'a>) -> Facts<'a> {
         Facts {
             rule: watch_plan.rule(key.target),
             dependent: &self.dependent,

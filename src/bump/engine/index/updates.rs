@@ -144,7 +144,7 @@ impl Index {
         let name = Name::from(name);
         for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
             let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
-            let context = Context { watch_plan: &self.watch_plan, key: &key, sources: &self.sources, now };
+            let context = Context::new(&self.watch_plan, &key, &self.sources, self.wall_clock, now);
             match tracked.reassess_source(context, reference, &name) {
                 Some(()) => self.reschedule(&key, now),
                 None => self.reassess(&key, now),

@@ -16,6 +16,7 @@ use crate::{
     },
     bump::{
         engine::{
+            clock::WallClock,
             decide::LiveRead,
             index::{Index, Notice, Response, Step, WatchId},
             queue::Job,
@@ -65,6 +66,10 @@ impl Server {
             let others = elements(&metadata["managedFields"]).filter(|it| it["fieldsV1"].get(field).is_none());
             metadata["managedFields"] =
                 others.cloned().chain([json!({"time": time, "fieldsV1": {field: {}}})]).collect();
+        }
+        // A Deployment's generation rises with its annotations too.
+        if let Some(generation) = metadata["generation"].as_i64().filter(|_| patch.get("status").is_none()) {
+            metadata["generation"] = (generation + 1).into();
         }
         merge_patch(&mut object.0, patch);
         object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
@@ -151,8 +156,14 @@ fn merge_patch(target: &mut Value, patch: Value) {
 
 /// Claims the next job that is due, as a dispatcher does that never lacks a permit.
 pub fn claim(index: &mut Index, now: Instant) -> Option<Job> {
+    index.run_timers(now);
     let turn = index.next_turn(now)?;
     index.claim(&turn, now)
+}
+
+/// When the index will next have a job or a timer.
+pub fn next_due(index: &Index) -> Option<Instant> {
+    index.next_due().into_iter().chain(index.next_timer()).min()
 }
 
 pub struct Replica {
@@ -160,17 +171,30 @@ pub struct Replica {
     pub now: Instant,
     /// How much of the server's history each watch has been shown.
     cursors: BTreeMap<WatchId, usize>,
+    wall_clock: WallClock,
 }
 
 impl Replica {
     /// One that has yet to list anything.
     pub fn cold(config: &str) -> Self {
         let watch_plan = WatchPlan::new(Config::parse(config.as_bytes()).unwrap());
-        Self { index: Index::new(Arc::new(watch_plan)), now: Instant::now(), cursors: BTreeMap::new() }
+        let now = Instant::now();
+        let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
+        Self { index: Index::new(Arc::new(watch_plan), wall_clock), now, wall_clock, cursors: BTreeMap::new() }
     }
 
     pub fn start(config: &str, server: &Server) -> Self {
         Self::take_over(config, server, None)
+    }
+
+    /// Starts another replica at this one's time of day.
+    pub fn restarted(&self, config: &str, server: &Server) -> Self {
+        let mut replica = Self { now: self.now, wall_clock: self.wall_clock, ..Self::cold(config) };
+        replica.index.set_wall_clock(self.wall_clock);
+        replica.read_key(server);
+        replica.list(SOURCES, server);
+        replica.list(DEPENDENTS, server);
+        replica
     }
 
     /// Starts after an earlier replica, which had adopted whatever was created until `adopted_until`.
@@ -222,7 +246,7 @@ impl Replica {
     pub fn work(&mut self, server: &mut Server) {
         while let Some(job) = claim(&mut self.index, self.now) {
             loop {
-                match self.index.next_step(&job, self.now, Timestamp::UNIX_EPOCH) {
+                match self.index.next_step(&job, self.now) {
                     Step::Done => break,
                     Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
                     Step::Verify(read) => self.send(&job, server.read_live(read)),
@@ -247,7 +271,7 @@ impl Replica {
         let end = self.now + Duration::from_secs(seconds);
         loop {
             self.catch_up(server);
-            let Some(due) = self.index.next_due().filter(|due| *due <= end) else { break };
+            let Some(due) = next_due(&self.index).filter(|due| *due <= end) else { break };
             self.now = self.now.max(due);
             self.work(server);
         }

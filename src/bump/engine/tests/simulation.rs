@@ -6,6 +6,7 @@
 mod forger;
 mod node;
 mod oracle;
+mod rollouts;
 mod users;
 
 use std::{
@@ -23,7 +24,10 @@ use self::{
     users::{SOURCE_NAMES, Setting, Users},
 };
 use super::bed::{DEPENDENTS, SOURCES, Server};
-use crate::{bump::model::watch_plan::WatchPlan, config::Config};
+use crate::{
+    bump::{engine::clock::WallClock, model::watch_plan::WatchPlan},
+    config::Config,
+};
 
 const ROUNDS: usize = 4;
 const STEPS: Range<usize> = 5..90;
@@ -52,7 +56,9 @@ impl World {
         let watch_plan = Arc::new(WatchPlan::new(Config::parse(setting.config(&mut rng).as_bytes()).unwrap()));
         let (mut server, mut users, now) = (Server::default(), Users::new(setting), Instant::now());
         users.populate(&mut server, &mut rng);
-        let nodes = (0..rng.usize(1..=2)).map(|_| Node::start(watch_plan.clone(), bug, &server, now)).collect();
+        let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
+        let nodes =
+            (0..rng.usize(1..=2)).map(|_| Node::start(watch_plan.clone(), bug, &server, wall_clock, now)).collect();
         Self {
             rng,
             now,

@@ -1,6 +1,6 @@
 //! What a pod template uses, and whether it has changed.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{borrow::Cow, collections::BTreeMap, path::Path};
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::{
         names::is_dns_subdomain,
         object::{Object, SourceKind, Strings, elements},
     },
-    rule::path::Fields,
+    rule::{Rule, path::Fields},
 };
 
 /// One mention of a source in a pod template.
@@ -140,20 +140,21 @@ fn mounted_keys<'a>(source: &'a Value, mounts: &[&'a Value]) -> Option<Vec<&'a s
 /// A pod template, reduced to what shows that someone has changed it.
 #[derive(Clone, Copy, Debug)]
 pub struct Revision {
-    /// The digest of the template's labels, annotations and spec. It leaves out the counter, so a bump does not
+    /// The digest of the template's labels, annotations and spec. It leaves out what a bump writes, so a bump does not
     /// change it.
-    digest: Digest,
+    pub digest: Digest,
     generation: Option<i64>,
 }
 
 impl Revision {
-    /// Returns `None` if the object has no template at this path.
-    pub fn of(object: &Object, template: &Fields, counter: &Fields) -> Option<Self> {
-        let template = template.get(&object.0);
-        if !template.is_object() {
-            return None;
+    /// Returns `None` if the rule has no `podTemplate`, or the object has no template there.
+    pub fn of(object: &Object, rule: &Rule) -> Option<Self> {
+        let path = &rule.workload.as_ref()?.template;
+        let mut template = Cow::Borrowed(Some(path.get(&object.0)).filter(|template| template.is_object())?);
+        if let Some(patched) = rule.patch.as_ref().map(|patch| path.get(patch)).filter(|patched| patched.is_object()) {
+            remove_patched(template.to_mut(), patched);
         }
-        let counter_key = counter.fields().last()?;
+        let counter_key = rule.counter.fields().last()?;
         let mut parts = Vec::new();
         for field in ["labels", "annotations"] {
             let entries = Strings(&template["metadata"][field]).iter().filter(|(key, _)| key != counter_key);
@@ -172,4 +173,26 @@ impl Revision {
     pub fn restarts(self, earlier: Self) -> bool {
         self.digest != earlier.digest && (self.generation.is_none() || self.generation != earlier.generation)
     }
+}
+
+/// Removes the fields that a merge patch sets, and the maps that are empty without them.
+fn remove_patched(value: &mut Value, patch: &Value) {
+    let Some(fields) = value.as_object_mut() else { return };
+    fields.retain(|key, value| match patch.get(key) {
+        None => true,
+        Some(inner) if inner.is_object() => {
+            remove_patched(value, inner);
+            value.as_object().is_some_and(|rest| !rest.is_empty())
+        }
+        Some(_) => false,
+    });
+}
+
+/// Whether the manifest that was last applied has a null in place of the map that holds the counter, as a bare
+/// `annotations:` gives. Each client-side apply then deletes that whole map.
+pub fn apply_removes_counter(object: &Object, counter: &Fields) -> bool {
+    let applied = object.annotations().get("kubectl.kubernetes.io/last-applied-configuration");
+    let Some(applied) = applied.and_then(|text| serde_json::from_str::<Value>(text).ok()) else { return false };
+    let Some((_, map)) = counter.fields().split_last() else { return false };
+    map.iter().try_fold(&applied, |value, field| value.get(field)).is_some_and(Value::is_null)
 }

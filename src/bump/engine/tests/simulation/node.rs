@@ -15,12 +15,13 @@ use crate::{
     base::object::{Name, Update, Version},
     bump::{
         engine::{
+            clock::WallClock,
             decide::LiveRead,
             freshness::Tick,
             index::{Index, Response, Step, WatchId, Write},
             queue::Job,
             store::SourceId,
-            tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, claim},
+            tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, claim, next_due},
         },
         model::watch_plan::WatchPlan,
     },
@@ -41,7 +42,8 @@ pub enum Bug {
 pub struct Node {
     watch_plan: Arc<WatchPlan>,
     bug: Option<Bug>,
-    index: Index,
+    wall_clock: WallClock,
+    pub index: Index,
     streams: BTreeMap<WatchId, Stream>,
     tasks: Vec<(Job, Stage)>,
     pub shown: Shown,
@@ -84,12 +86,19 @@ impl Straggler {
 }
 
 impl Node {
-    pub fn start(watch_plan: Arc<WatchPlan>, bug: Option<Bug>, server: &Server, now: Instant) -> Self {
-        let mut index = Index::new(watch_plan.clone());
+    pub fn start(
+        watch_plan: Arc<WatchPlan>,
+        bug: Option<Bug>,
+        server: &Server,
+        wall_clock: WallClock,
+        now: Instant,
+    ) -> Self {
+        let mut index = Index::new(watch_plan.clone(), wall_clock);
         index.set_unwatched(server.time(), None);
         let mut node = Self {
             watch_plan,
             bug,
+            wall_clock,
             index,
             streams: BTreeMap::new(),
             tasks: Vec::new(),
@@ -103,7 +112,8 @@ impl Node {
 
     /// Starts afresh, and returns the writes that were on their way.
     pub fn crash(&mut self, server: &Server, adopted_until: Timestamp, now: Instant) -> Vec<Straggler> {
-        let dead = std::mem::replace(self, Self::start(self.watch_plan.clone(), self.bug, server, now));
+        let dead =
+            std::mem::replace(self, Self::start(self.watch_plan.clone(), self.bug, server, self.wall_clock, now));
         if self.bug != Some(Bug::ForgetsDowntime) {
             self.index.set_unwatched(server.time(), Some(adopted_until));
         }
@@ -156,7 +166,7 @@ impl Node {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.index.next_due()
+        next_due(&self.index)
     }
 
     /// Claims a job, or takes one a step further. Returns whether there was any.
@@ -164,7 +174,7 @@ impl Node {
         self.tasks.extend(claim(&mut self.index, now).map(|job| (job, Stage::Deciding)));
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
-            Stage::Deciding => match self.index.next_step(&job, now, Timestamp::UNIX_EPOCH) {
+            Stage::Deciding => match self.index.next_step(&job, now) {
                 Step::Verify(LiveRead::Source(id)) => {
                     self.reads.push((job.key.name.clone(), id.name.clone()));
                     Some(self.send(Request::List(id)))

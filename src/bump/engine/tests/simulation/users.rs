@@ -138,7 +138,11 @@ pub fn describe(update: &Update) -> String {
         Update::Applied(it) if it.0["spec"].is_null() => format!("{} {} = {}", it.version().0, it.name(), it.0["data"]),
         Update::Applied(it) => {
             let (spec, annotations) = (&it.0["spec"], it.annotations());
-            let (rollout, counter) = (&spec["template"]["spec"]["hostname"], counter_of(it));
+            let (rollout, counter) = (&spec["template"]["spec"], counter_of(it));
+            let rollout = format!(
+                "{} {}, {} pods",
+                rollout["hostname"], rollout["containers"][0]["image"], it.0["status"]["replicas"]
+            );
             let (paused, record) =
                 (annotations.is_true("bumper.dev/pause"), annotations.get(RECORD).unwrap_or("no record"));
             format!(
