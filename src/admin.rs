@@ -3,3 +3,4 @@
 pub mod forget;
 pub mod inspect;
 pub mod rbac;
+pub mod wait;

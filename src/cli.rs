@@ -7,12 +7,14 @@ mod completions;
 mod crds;
 mod explain;
 mod forget;
+mod object;
 mod output;
 mod rbac;
 mod render;
 mod run;
 mod session;
 mod status;
+mod wait;
 
 use std::{ffi::OsString, fmt::Display, path::Path, process::ExitCode};
 
@@ -30,10 +32,12 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(run::Args),
-    /// List the dependents, with their state and last bump
+    /// List the dependents, with their state, last bump and rollout
     Status(status::Args),
     /// Explain why a dependent was or was not bumped, or what a change to a source would affect
     Explain(explain::Args),
+    /// Wait until dependents run with their sources' present content, and fail if a rollout does
+    Wait(wait::Args),
     /// Validate a config, and check that the cluster has the kinds and rights that it needs
     Check(check::Args),
     /// Print the minimal RBAC manifests that a config needs
@@ -123,6 +127,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Run(args) => run::execute(args).await,
             Command::Status(args) => status::execute(&args).await,
             Command::Explain(args) => explain::execute(&args).await,
+            Command::Wait(args) => wait::execute(&args).await,
             Command::Check(args) => check::execute(&args).await,
             Command::Rbac(args) => rbac::execute(&args),
             Command::Crds(args) => crds::execute(&args),

@@ -4,6 +4,7 @@
 //! from lists instead of watches. Whatever cannot be read is reported as unknown, and is never guessed.
 
 mod admission;
+mod bare_annotations;
 pub mod checks;
 pub mod controller;
 pub mod dependent;
@@ -41,7 +42,7 @@ pub fn age(then: Timestamp, now: Timestamp) -> String {
 }
 
 /// Joins the first five items with commas, and says how many more there are.
-fn abbreviate<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+pub fn abbreviate<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(5).map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
     match items.count() {

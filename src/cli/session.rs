@@ -29,12 +29,24 @@ impl SessionArgs {
         self.open_in(self.cluster.connect(&*Metrics::new()?)?, config).await
     }
 
+    /// Like [`Self::open`], but leaves it to the caller to say which config was chosen.
+    pub async fn open_silently(&self) -> Result<Session, Failure> {
+        let config = self.config.load()?;
+        self.choose_config(self.cluster.connect(&*Metrics::new()?)?, config).await
+    }
+
     /// Opens a session with the config from `--config`, or else the installed one, or else the default, and tells
     /// the user which it chose.
     ///
     /// `loaded` is the result of [`ConfigArg::load`]. The caller passes it in because the file may be a pipe, which
     /// can be read only once.
     pub async fn open_in(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
+        let session = self.choose_config(client, loaded).await?;
+        output::note(&format!("Using {}.", session.config_source));
+        Ok(session)
+    }
+
+    async fn choose_config(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
         let client = client.patient();
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&client, given.as_deref()).await?;
@@ -64,7 +76,6 @@ impl SessionArgs {
                 )));
             }
         };
-        output::note(&format!("Using {config_source}."));
         Ok(Session { client, config, config_source, controller_namespace })
     }
 }

@@ -1,4 +1,4 @@
-//! `bumper status` lists the dependents, with the state and the last bump of each.
+//! `bumper status` lists the dependents, with the state, the last bump and the rollout of each.
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
@@ -11,10 +11,7 @@ use super::{
     session,
     session::{ScopeArgs, SessionArgs},
 };
-use crate::{
-    admin::inspect::{age, snapshot::Snapshot, tree::State},
-    bump::model::record::LastBump,
-};
+use crate::admin::inspect::{age, snapshot::Snapshot, tree::State};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +42,15 @@ struct Row<'a> {
     rule: &'a str,
     counter: i64,
     state: State,
-    last_bump: Option<&'a LastBump>,
+    last_bump: Option<LastBump<'a>>,
+    rollout: Option<State>,
+}
+
+/// The part of the record's `last` that is for people. Scripts rely on its having exactly these fields.
+#[derive(Clone, Copy, Serialize)]
+struct LastBump<'a> {
+    at: Timestamp,
+    by: &'a [String],
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
@@ -95,7 +100,9 @@ fn rows<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Row<'a>> {
         rule: &snapshot.watch_plan.rule(key.target).name,
         counter: dependent.counter,
         state: snapshot.state(key, dependent),
-        last_bump: dependent.record.record().and_then(|record| record.last.as_ref()),
+        last_bump: (dependent.record.record().and_then(|record| record.last.as_ref()))
+            .map(|last| LastBump { at: last.at, by: &last.by }),
+        rollout: snapshot.outcome(key).map(State::Rollout),
     });
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| (row.namespace, row.kind, row.name, row.rule));
@@ -104,7 +111,7 @@ fn rows<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Row<'a>> {
 
 fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
     let now = Timestamp::now();
-    let header = ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE"].map(Cell::from);
+    let header = ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "ROLLOUT"].map(Cell::from);
     let lines = rows.iter().map(|row| {
         [
             if row.namespace.is_empty() { "<none>" } else { row.namespace }.into(),
@@ -114,9 +121,10 @@ fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
             row.state.into(),
             row.last_bump.map_or_else(|| "<none>".into(), |last| age(last.at, now).into()),
             row.last_bump.map_or_else(|| "<none>".into(), |last| last.by.join(",").into()),
+            row.rollout.map_or_else(|| "<none>".into(), Cell::from),
         ]
     });
     let skipped_columns = usize::from(!with_namespace);
-    let columns = |line: [Cell; 7]| line.into_iter().skip(skipped_columns).collect();
+    let columns = |line: [Cell; 8]| line.into_iter().skip(skipped_columns).collect();
     std::iter::once(header).chain(lines).map(columns).collect()
 }

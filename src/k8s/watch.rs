@@ -83,6 +83,11 @@ impl Watch {
 
     /// Runs the watch until the future is dropped.
     pub async fn run(self) {
+        self.run_until(|_| false).await;
+    }
+
+    /// Like [`Self::run`], but ends instead of listing again after an error that `is_final` accepts.
+    pub async fn run_until(self, is_final: impl Fn(&Error) -> bool) {
         let watch = Arc::new(self);
         let mut retry_delay = RetryDelay::new();
         loop {
@@ -98,6 +103,9 @@ impl Watch {
             // 410 Gone means that the resourceVersion has expired. That is routine, and the next list repairs it.
             if let Some(error) = error.as_ref().filter(|error| error.code() != Some(410)) {
                 watch.fail(error);
+                if is_final(error) {
+                    return;
+                }
             }
             retry_delay.after(error.as_ref()).await;
         }

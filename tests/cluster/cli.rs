@@ -8,3 +8,5 @@ mod forget;
 mod habits;
 mod kubeconfigs;
 mod status;
+mod wait;
+mod wait_as_team;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{
-    Session, abbreviate,
+    Session, abbreviate, bare_annotations,
     snapshot::Snapshot,
     tree::{Node, State, cannot},
 };
@@ -25,7 +25,7 @@ use crate::{
             dependent::{Dependent, DependentKey},
             record::Record,
             watch_plan::{DependentWatch, Target, WatchPlan},
-            workload::template::Revision,
+            workload::template::{Revision, apply_removes_counter},
         },
     },
     k8s::{ApiClient, Error, Query},
@@ -39,9 +39,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// How often one workload is tried, if others keep writing to it.
 const ATTEMPTS: usize = 3;
 
-/// Returns `None` if no rule has a pod template.
-pub async fn check(session: &Session) -> Option<Node> {
-    session.config.rules.iter().find(|rule| rule.workload.is_some())?;
+/// Returns nothing if no rule has a pod template. The same lists serve to warn of bare `annotations:`.
+pub async fn check(session: &Session) -> Vec<Node> {
+    if session.config.rules.iter().all(|rule| rule.workload.is_none()) {
+        return Vec::new();
+    }
     let mut snapshot = Snapshot::new(session, None);
     let watch_plan = snapshot.watch_plan.clone();
     let prober = Prober { client: &session.client, watch_plan: &watch_plan, denied: Mutex::default() };
@@ -52,8 +54,10 @@ pub async fn check(session: &Session) -> Option<Node> {
     results.unknowns.extend(snapshot.unknowns().into_iter().map(String::from));
     trials.retain(|trial| snapshot.covers(&trial.key.namespace) == Ok(true));
 
+    let losing_counter = trials.iter().filter(|trial| trial.apply_removes_counter);
+    let warning = bare_annotations::check(losing_counter.map(|trial| trial.workload.to_string()).collect());
     prober.try_all(in_turns(trials), &mut results).await;
-    Some(results.into_node())
+    [results.into_node()].into_iter().chain(warning).collect()
 }
 
 /// A write of one workload's record, and the template that the workload had at the version which the write requires.
@@ -62,6 +66,7 @@ struct Trial {
     workload: ObjectRef,
     patch: Patch,
     template: Revision,
+    apply_removes_counter: bool,
 }
 
 enum Outcome {
@@ -113,7 +118,8 @@ impl Prober<'_> {
         // Admission sees a write of the record whatever that holds, so the sources need not be read.
         let patch = Patch::record_only(self.watch_plan.rule(target), &dependent, &Record::empty(dependent.uid.clone()));
         let workload = ObjectRef::of(self.watch_plan.kind(target).clone(), object);
-        Some(Trial { key, workload, patch, template: dependent.template? })
+        let apply_removes_counter = apply_removes_counter(object, &self.watch_plan.rule(target).counter);
+        Some(Trial { key, workload, patch, template: dependent.template?, apply_removes_counter })
     }
 
     async fn try_all(&self, trials: Vec<Trial>, results: &mut Results) {

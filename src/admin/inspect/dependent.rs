@@ -3,7 +3,7 @@
 use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
 
 use super::{
-    Session, abbreviate, age, controller,
+    Session, abbreviate, age, bare_annotations, controller,
     install::ConfigSource,
     reference,
     rule_view::RuleView,
@@ -16,6 +16,7 @@ use crate::{
         engine::{decide::Decision, gate::Gate},
         model::{
             dependent::{Dependent, DependentKey, Hold, NotApplicable},
+            outcome::Outcome,
             pattern::Patterns,
             watch_plan::Target,
             workload::OptIns,
@@ -119,8 +120,27 @@ impl RuleView<'_> {
         if let Decision::Skip(problem) = &assessment.decision {
             return node.detail(&problem.note);
         }
-        let node = self.progress(node, &dependent);
-        node.with(reference::explain(self, &dependent, &assessment).await)
+        let node = self.progress(node, &dependent, &assessment.decision);
+        let node = node.with(reference::explain(self, &dependent, &assessment).await);
+        node.with(self.rollout()).with(bare_annotations::explain(self.rule, self.object))
+    }
+
+    /// Gives the outcome of the last bump, if it has one.
+    fn rollout(&self) -> Option<Node> {
+        let outcome = self.snapshot.outcome(self.key)?;
+        let mut node = Node::new("rollout").is(State::Rollout(outcome));
+        if let Some(reason) = outcome.reason() {
+            node = node.detail(reason);
+        }
+        Some(match outcome {
+            Outcome::Rolling => node.detail("it is not yet healthy with the change"),
+            Outcome::Failed(_) => node.remedy(format!(
+                "find the cause with `{}`; correcting the source bumps it again",
+                self.kubectl("describe", &self.name())
+            )),
+            Outcome::Undone(_) => node.remedy("to deliver the change all the same, restart its pods"),
+            Outcome::Done | Outcome::Unobserved(_) => node,
+        })
     }
 
     /// Says why the rule does not apply to the object.
@@ -163,7 +183,7 @@ impl RuleView<'_> {
     }
 
     /// Adds the counter, the last bump, and whatever delays the next one.
-    fn progress(&self, mut node: Node, dependent: &Dependent) -> Node {
+    fn progress(&self, mut node: Node, dependent: &Dependent, decision: &Decision) -> Node {
         let last = dependent.record.record().and_then(|record| record.last.as_ref());
         let history = last.map_or_else(
             || "no bump is on record".into(),
@@ -171,6 +191,10 @@ impl RuleView<'_> {
         );
         node = node.detail(format!("counter {}, {history}", dependent.counter));
         match (self.snapshot.gate(self.key), node.state) {
+            _ if *decision == Decision::AwaitRelease => node.detail(
+                "it waits for a release, whose new pod template carries the change but has yet to replace the old \
+                 pods; it is bumped only if that release is undone",
+            ),
             (Some(Gate::Held(Hold::Paused)), _) => {
                 with_limit_of_hold(node.detail("it is paused"), self.kind).remedy(self.annotate("bumper.dev/pause-"))
             }

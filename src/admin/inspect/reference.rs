@@ -48,7 +48,7 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
                 (decide::SourceState::Unknown | decide::SourceState::Unverified, _) => {
                     node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
                 }
-                (decide::SourceState::Changed, None) => node.is(State::Changed).detail("it no longer exists"),
+                (state, None) if state.is_owed() => node.is(State::Changed).detail("it no longer exists"),
                 (_, None) if reference.name().is_none() => continue,
                 (_, None) if searches < MAX_SEARCHES => {
                     searches += 1;
@@ -90,8 +90,10 @@ fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, findi
     }
     let Some(record) = dependent.record.record() else { return node.is(State::NotAdopted) };
     // A change also shows against the entry that the reference had before its settings changed.
-    if finding.state == decide::SourceState::Changed && reference.entry_in(record).is_some() {
-        return node.is(State::Changed);
+    if finding.state.is_owed() && reference.entry_in(record).is_some() {
+        let node = node.is(State::Changed);
+        let is_in_release = finding.state == decide::SourceState::InRelease;
+        return if is_in_release { node.detail("the release carries it") } else { node };
     }
     node.is(if record.refs.contains_key(&reference.id) { State::UpToDate } else { State::NotAdopted })
 }

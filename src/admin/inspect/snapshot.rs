@@ -26,6 +26,7 @@ use crate::{
         },
         model::{
             dependent::{Dependent, DependentKey},
+            outcome::Outcome,
             reference::Reference,
             watch_plan::WatchPlan,
         },
@@ -240,6 +241,10 @@ impl<'a> Snapshot<'a> {
         Some(self.index.status(key)?.gate(Instant::now()))
     }
 
+    pub fn outcome(&self, key: &DependentKey) -> Option<Outcome> {
+        self.index.status(key)?.outcome(Instant::now())
+    }
+
     pub fn state(&self, key: &DependentKey, dependent: &Dependent) -> State {
         match self.assessment(key).zip(self.gate(key)) {
             Some((assessment, gate)) if self.covers(&key.namespace).is_ok() => state(dependent, &assessment, gate),
@@ -260,6 +265,7 @@ fn state(dependent: &Dependent, assessment: &Assessment<'_>, gate: Gate) -> Stat
     match assessment.decision {
         Decision::Skip(_) => State::NotFollowed,
         _ if !dependent.is_followed() => State::NotFollowed,
+        Decision::AwaitRelease => State::Pending,
         _ if assessment.changes().next().is_some() => match gate {
             Gate::Held(_) => State::Held,
             Gate::Open | Gate::Delayed { .. } => State::Pending,

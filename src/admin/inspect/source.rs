@@ -20,6 +20,7 @@ use crate::{
             source::MuteAnnotations,
         },
     },
+    config::Config,
     copy::model::{
         cached::{CachedObject, NamespacedName, OWNER_LABEL},
         owner::OwnerKind,
@@ -54,6 +55,23 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
         root = root.detail("nothing refers to it");
     }
     root.with(unreadable).with([controller::explain(session).await])
+}
+
+/// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
+pub async fn places(session: &Session, kind: SourceKind, object: &Object) -> (BTreeSet<NamespacedName>, Vec<String>) {
+    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
+    let mut unknowns: Vec<_> = impact.read_copies().await.into_iter().filter_map(|node| node.detail).collect();
+    let reached = impact.reach(object);
+    let policies = reached.values().flat_map(|source| impact.policies_selecting(source, 0));
+    let clusters = policies.filter_map(|policy| policy.to.cluster.as_ref());
+    unknowns.extend(clusters.map(|cluster| format!("some are in the cluster {cluster}")));
+    (reached.into_keys().collect(), unknowns)
+}
+
+/// Whether a rule lets dependents anywhere follow sources in one of these namespaces.
+pub fn has_cross_namespace_references(config: &Config, kind: SourceKind, namespaces: &BTreeSet<Name>) -> bool {
+    let sources = config.rules.iter().flat_map(|rule| &rule.sources).filter(|source| source.kind == kind);
+    sources.filter_map(|source| source.namespace.as_ref()).any(|namespace| namespaces.contains(namespace))
 }
 
 /// Everything that was read to find out what a change to the source would affect.
@@ -106,13 +124,9 @@ impl Impact<'_> {
     /// Reads the dependents in every namespace that the source or a copy of it is in. Returns a node for each list
     /// that failed.
     async fn read_dependents(&mut self, object: &Object) -> Vec<Node> {
-        let mut namespaces = BTreeSet::new();
-        self.collect_namespaces(object, 0, &mut namespaces);
-        let sources = self.session.config.rules.iter().flat_map(|rule| &rule.sources);
-        let has_cross_namespace_references = sources
-            .filter(|source| source.kind == self.kind)
-            .filter_map(|source| source.namespace.as_ref())
-            .any(|namespace| namespaces.contains(namespace));
+        let namespaces: BTreeSet<_> = self.reach(object).into_keys().map(|place| place.namespace).collect();
+        let has_cross_namespace_references =
+            has_cross_namespace_references(&self.session.config, self.kind, &namespaces);
 
         let mut unreadable = BTreeSet::new();
         if has_cross_namespace_references || namespaces.len() > 1 {
@@ -134,12 +148,18 @@ impl Impact<'_> {
         unreadable.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
     }
 
-    /// Adds the namespace of the source, and those of all its direct and indirect copies.
-    fn collect_namespaces(&self, source: &Object, depth: usize, namespaces: &mut BTreeSet<Name>) {
-        namespaces.insert(source.namespace().into());
-        for copy in self.policies_selecting(source, depth).flat_map(|policy| self.copies_by(policy, source)) {
-            self.collect_namespaces(copy, depth + 1, namespaces);
+    /// Returns the source, and all its direct and indirect copies.
+    fn reach<'o>(&'o self, source: &'o Object) -> BTreeMap<NamespacedName, &'o Object> {
+        let (mut reached, mut unvisited) = (BTreeMap::new(), vec![source]);
+        while let Some(source) = unvisited.pop() {
+            if reached.insert(NamespacedName::of(source), source).is_none() {
+                for policy in self.policies_selecting(source, 0) {
+                    let copies = self.copies_by(policy, source).iter();
+                    unvisited.extend(copies.filter(|copy| !policy.is_detached(&CachedObject::new(copy))));
+                }
+            }
         }
+        reached
     }
 
     /// Returns the policies of the Mirrors and ConfigMapPropagations that copy this source.

@@ -3,7 +3,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::k8s::Error;
+use crate::{bump::model::outcome::Outcome, k8s::Error};
 
 /// The state of a node. Scripts read these words from `-o json`, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub enum State {
     Ok,
     Warning,
     Failed,
+    Rollout(Outcome),
 }
 
 impl State {
@@ -47,15 +48,23 @@ impl State {
             Self::Ok => "ok",
             Self::Warning => "warning",
             Self::Failed => "failed",
+            Self::Rollout(outcome) => outcome.name(),
         }
     }
 
     pub fn is_good(self) -> bool {
-        matches!(self, Self::UpToDate | Self::WouldBump | Self::Running | Self::Ok)
+        matches!(self, Self::UpToDate | Self::WouldBump | Self::Running | Self::Ok | Self::Rollout(Outcome::Done))
     }
 
     pub fn is_bad(self) -> bool {
-        matches!(self, Self::MissingSource | Self::Missing | Self::NotRunning | Self::Failed)
+        matches!(
+            self,
+            Self::MissingSource
+                | Self::Missing
+                | Self::NotRunning
+                | Self::Failed
+                | Self::Rollout(Outcome::Failed(_) | Outcome::Undone(_))
+        )
     }
 }
 

@@ -407,7 +407,7 @@ impl Planner<'_> {
     }
 }
 
-fn fingerprint(parts: &[&str]) -> String {
+pub fn fingerprint(parts: &[&str]) -> String {
     Digest::of(parts).short()
 }
 

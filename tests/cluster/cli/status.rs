@@ -20,7 +20,7 @@ fn the_counter_and_the_last_bump_read_the_same_in_every_format() {
     let outcome = cli.run("status").expect(0);
     let table = cells(&outcome.stdout);
     assert_eq!(table.len(), 2, "{table:?}");
-    assert_eq!(table[0], ["NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE"]);
+    assert_eq!(table[0], ["NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "ROLLOUT"]);
     assert_eq!((&table[1][..4], table[1][5]), (&["model/web", "models", "1", "up to date"][..], "configmap/app"));
     assert!(table[1][4].starts_with(|first: char| first.is_ascii_digit()), "{table:?}");
     assert_mentions(&outcome.stderr, &["Using ", "config.yaml"]);
@@ -28,7 +28,7 @@ fn the_counter_and_the_last_bump_read_the_same_in_every_format() {
     let (json, record) = (cli.json("status"), serde_json::from_str::<Value>(&web.wait_for_record()).unwrap());
     let item = json!({
         "namespace": ns.name, "name": "web", "rule": "models", "counter": 1, "state": "up to date",
-        "lastBump": {"at": record["last"]["at"], "by": ["configmap/app"]},
+        "lastBump": {"at": record["last"]["at"], "by": ["configmap/app"]}, "rollout": "unobserved",
     });
     assert_eq!(json["items"], json!([MODEL.reference().with(item)]));
     assert_eq!(serde_saphyr::from_str::<Value>(&cli.run("status -o yaml").expect(0).stdout).unwrap(), json);

@@ -1,4 +1,4 @@
-//! The commands that a person runs: `status`, `explain`, `check` and `forget`.
+//! The commands that a person runs: `status`, `explain`, `wait`, `check` and `forget`.
 //!
 //! ```ignore
 //! let cli = ns.cli();                           // or bumper.cli(), for the config of a running bumper
@@ -108,6 +108,15 @@ impl Cli {
     /// namespace `default`.
     #[track_caller]
     pub fn shell(&self, script: &str) -> Outcome {
+        Outcome::of(&self.spawn_shell(script))
+    }
+
+    /// Starts `bumper` with these arguments, and does not wait for it to end.
+    pub fn spawn(&self, args: &str) -> Process {
+        self.spawn_shell(&format!("exec bumper {args}"))
+    }
+
+    fn spawn_shell(&self, script: &str) -> Process {
         let dir = scratch_dir();
         let server = json!({"server": format!("http://{}", self.proxy.address)});
         let mut kubeconfig = kubeconfig(server, json!({}), &self.ns.name);
@@ -125,7 +134,7 @@ impl Cli {
             script = format!("{script} --config config.yaml --controller-namespace {}", self.ns.name);
         }
         let env = [("KUBECONFIG", "kubeconfig"), ("PATH", &format!("{}:/usr/bin:/bin", dir.display()))];
-        Outcome::of(&Process::spawn(Path::new("/bin/sh"), &["-c", &script], &env, &dir))
+        Process::spawn(Path::new("/bin/sh"), &["-c", &script], &env, &dir)
     }
 }
 

@@ -1,0 +1,160 @@
+//! Stands in for a config that the user may not read.
+//!
+//! The assumed rules follow everything that a workload could have opted in to, which is more than the real ones do. The
+//! records then say which of those sources count.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+
+use crate::{
+    admin::inspect::tree::cannot,
+    base::object::{Name, Object, elements},
+    bump::model::{
+        dependent::{Dependent, DependentKey},
+        outcome::Outcome,
+        pattern::Patterns,
+        record::{Record, StoredRecord},
+        watch_plan::{Target, WatchPlan},
+        workload::OptIns,
+    },
+    config::Config,
+    k8s::{ApiClient, Query},
+    rule::{Dialect, RECORD_PREFIX, Workload, path::Fields},
+};
+
+/// Anyone who edits a workload can add records and managed fields to it, so their numbers must be bounded.
+const MAX_RULES: usize = 16;
+const MAX_COUNTERS: usize = 8;
+
+/// The names of the rules that are assumed, each with its counter.
+#[derive(PartialEq)]
+pub struct Assumption(BTreeMap<String, Counter>);
+
+/// A place among a pod template's metadata.
+#[derive(Clone, PartialEq)]
+struct Counter {
+    field: &'static str,
+    key: String,
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self { field: "annotations", key: "bumper.dev/counter".into() }
+    }
+}
+
+impl Default for Assumption {
+    fn default() -> Self {
+        Self([("workloads".into(), Counter::default())].into())
+    }
+}
+
+impl Assumption {
+    /// Learns the rules from the records of the workloads in these namespaces, or with `None` in all.
+    pub async fn learn(client: &ApiClient, namespaces: Option<&BTreeSet<Name>>) -> Result<Self, String> {
+        let preset = Config { namespaces: namespaces.cloned(), ..Self::default().config()? };
+        let mut rules = BTreeMap::new();
+        for kind in preset.rules.iter().flat_map(|rule| &rule.kinds) {
+            for scope in preset.scopes() {
+                let query = Query::new(kind.clone(), scope);
+                match client.list(&query, |object| learn_from(&object, &mut rules)).await {
+                    // The watch meets the same refusal, and reports it.
+                    Err(error) if !error.is_forbidden() => return Err(cannot(&format!("list {query}"), &error)),
+                    _ => {}
+                }
+            }
+        }
+        match rules.len() {
+            0 => Ok(Self::default()),
+            1..=MAX_RULES => Ok(Self(rules.into_iter().map(|(name, (counter, _))| (name, counter)).collect())),
+            _ => Err(format!("the workloads have records of more than {MAX_RULES} rules; pass --config")),
+        }
+    }
+
+    pub fn rule_names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// Returns a config with the `workloads` preset for each rule.
+    pub fn config(&self) -> Result<Config, String> {
+        let dialects = Dialect::ALL.map(Dialect::name);
+        let rules = self.0.iter().map(|(name, Counter { field, key })| {
+            let counter = json!({"in": format!("$.spec.template.metadata.{field}"), "key": key});
+            json!({"preset": "workloads", "name": name, "annotations": dialects, "auto": true, "counter": counter})
+        });
+        let file = json!({
+            "secrets": true,
+            "copies": {"propagations": true, "mirrors": ["ConfigMap", "Secret"]},
+            "rules": rules.collect::<Vec<_>>(),
+        });
+        Config::parse(file.to_string().as_bytes()).map_err(|error| error.in_file("the assumed config"))
+    }
+}
+
+/// Adds the rules of a workload's records. Each rule has the counter of its latest bump, and the time of that bump.
+fn learn_from(object: &Object, rules: &mut BTreeMap<String, (Counter, Option<Timestamp>)>) {
+    for (name, stored) in records(object) {
+        let config = |counter: &Counter| Assumption([(name.clone(), counter.clone())].into()).config().ok();
+        if !rules.contains_key(&name) && (rules.len() > MAX_RULES || config(&Counter::default()).is_none()) {
+            continue;
+        }
+        let Some(record) = stored.record() else { continue };
+        let (counter, latest) = rules.entry(name.clone()).or_default();
+        let bumped = record.last.as_ref().map(|last| last.at);
+        let fits = |counter: &Counter| config(counter).is_some_and(|config| has_outcome(config, object, record));
+        if bumped > *latest
+            && let Some(found) = possible_counters(object).find(fits)
+        {
+            (*counter, *latest) = (found, bumped);
+        }
+    }
+}
+
+/// Yields the usual places for a counter, and then each entry of the pod template that bumper has written.
+fn possible_counters(object: &Object) -> impl Iterator<Item = Counter> {
+    let managed = elements(&object.0["metadata"]["managedFields"]).filter(|entry| entry["manager"] == "bumper");
+    let written = managed.flat_map(|entry| {
+        let metadata = &entry["fieldsV1"]["f:spec"]["f:template"]["f:metadata"];
+        ["annotations", "labels"].into_iter().flat_map(move |field| {
+            let keys = metadata[format!("f:{field}")].as_object().into_iter().flat_map(|entries| entries.keys());
+            keys.filter_map(move |key| Some(Counter { field, key: key.strip_prefix("f:")?.into() }))
+        })
+    });
+    [Counter::default(), Counter { field: "labels", ..Counter::default() }]
+        .into_iter()
+        .chain(written)
+        .take(MAX_COUNTERS)
+}
+
+/// A bump has an outcome only under a rule with the right counter, because the record has a digest of its place.
+fn has_outcome(config: Config, object: &Object, record: &Record) -> bool {
+    let (watch_plan, key) = (WatchPlan::new(config), DependentKey::of(Target::default(), object));
+    let outcome = |dependent| Outcome::of(watch_plan.rule(key.target), &dependent, record, Timestamp::now());
+    Dependent::new(&watch_plan, &key, object).ok().and_then(outcome).is_some()
+}
+
+/// What a workload shows of the real rules.
+pub struct Evidence {
+    /// Its records by the rule's name. Unlike those in the index, they are not trimmed to the assumed references.
+    pub records: BTreeMap<String, StoredRecord>,
+    pub has_opted_in: bool,
+}
+
+impl Evidence {
+    pub fn of(object: &Object) -> Self {
+        let template = ["spec", "template"].into_iter().fold(Fields::root(), |path, field| path.join(field));
+        let workload = Workload { template, dialects: Dialect::ALL.into(), auto: false };
+        let has_opted_in = OptIns::read(&workload, object, true, &mut Patterns::default()).has_opted_in();
+        Self { records: records(object), has_opted_in }
+    }
+}
+
+fn records(object: &Object) -> BTreeMap<String, StoredRecord> {
+    let records = object.annotations().iter().filter_map(|(key, text)| {
+        let (rule_name, stored) = (key.strip_prefix(RECORD_PREFIX)?, StoredRecord::read(Some(text), object.uid()));
+        stored.record().is_some_and(|record| !record.refs.is_empty()).then(|| (rule_name.to_owned(), stored))
+    });
+    records.take(MAX_RULES + 1).collect()
+}

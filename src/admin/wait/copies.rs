@@ -1,0 +1,128 @@
+//! Finds out whether a change has yet to reach a source that is a copy.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::view::Reader;
+use crate::{
+    base::{
+        names::{is_dns_label, is_dns_subdomain},
+        object::SourceKind,
+    },
+    copy::{
+        engine::{
+            desired::{DesiredContent, DesiredCopy},
+            plan::fingerprint,
+        },
+        model::{
+            cached::{CachedObject, Mark, NamespacedName, PROPAGATION_LABEL},
+            owner::OwnerKind,
+            policy::{Phase, Policy},
+        },
+    },
+    k8s::Query,
+};
+
+/// Marks are untrusted, so a chain of them can be endless.
+const MAX_DEPTH: usize = 16;
+/// Each origin in another namespace takes a watch, and each watch a connection.
+const MAX_WATCHES: usize = 200;
+
+/// What stands between a copy and the present content of its origin.
+pub enum Lag {
+    /// A change is on its way. This says where it is.
+    Behind(String),
+    /// That cannot be told, for this reason.
+    Unknown(String),
+}
+
+/// Follows the marks from `source` back to the first origin. Returns `None` if it is no copy, or is up to date.
+pub fn lag<'a>(reader: &mut Reader<'a>, kind: SourceKind, mut source: &'a Arc<CachedObject>) -> Option<Lag> {
+    let mut unknown = None;
+    for _ in 0..MAX_DEPTH {
+        let Some(mark) = source.mark.as_deref().filter(|mark| is_synced(source, mark)) else { break };
+        let policy = policy(reader, source, mark);
+        let label = |id: &NamespacedName| format!("{}/{id}", kind.lowercase());
+        let (copy_label, origin_label) = (label(&source.id), label(&mark.provenance.source));
+        let origin = match origin(reader, kind, mark, policy) {
+            Ok(origin) => origin,
+            Err(why) => return Some(Lag::Unknown(format!("{copy_label} is a copy of {origin_label}, {why}"))),
+        };
+        let is_current = match policy {
+            Some(policy) => Some(is_as_desired(policy, origin, source, mark)),
+            None => has_same_data(origin, source, mark),
+        };
+        match is_current {
+            Some(true) => {}
+            Some(false) => {
+                let is_suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
+                let cause = if is_suspended { ", as its Mirror is suspended" } else { "" };
+                return Some(Lag::Behind(format!("a change of {origin_label} has yet to reach {copy_label}{cause}")));
+            }
+            None => {
+                let why = format!("{copy_label} lacks keys of {origin_label}, and you may not read its Mirror");
+                unknown = Some(Lag::Unknown(why));
+            }
+        }
+        source = origin;
+    }
+    unknown
+}
+
+fn is_propagated(mark: &Mark) -> bool {
+    mark.provenance.owner.split_once('/').is_some_and(|(kind, _)| kind == OwnerKind::Propagation.kind().name)
+}
+
+/// A tenant can detach a propagation's copy, and can forge a mark that names no object.
+fn is_synced(copy: &CachedObject, mark: &Mark) -> bool {
+    let origin = &mark.provenance.source;
+    let is_detached = is_propagated(mark) && copy.label(PROPAGATION_LABEL) != Some("copy");
+    !is_detached && is_dns_label(&origin.namespace) && is_dns_subdomain(&origin.name)
+}
+
+/// Returns the policy of the copy's owner, if that is in this cluster and the user may read it.
+fn policy<'a>(reader: &mut Reader<'a>, copy: &CachedObject, mark: &Mark) -> Option<&'a Policy> {
+    let (owner_kind, namespace) =
+        if is_propagated(mark) { (OwnerKind::Propagation, &*copy.id.namespace) } else { (OwnerKind::Mirror, "") };
+    let is_scoped = !namespace.is_empty() && reader.view.watch_plan.config.namespaces.is_some();
+    let feed = reader.read(&Query::new(owner_kind.kind(), is_scoped.then(|| namespace.into())))?;
+    let (_, name) = mark.provenance.owner.split_once('/')?;
+    feed.owners.get(&NamespacedName::new(namespace, name)).filter(|policy| policy.owner.uid == mark.provenance.uid)
+}
+
+/// The error continues a sentence that ends with the origin's name.
+fn origin<'a>(
+    reader: &mut Reader<'a>,
+    kind: SourceKind,
+    mark: &Mark,
+    policy: Option<&Policy>,
+) -> Result<&'a Arc<CachedObject>, &'static str> {
+    if policy.is_some_and(|policy| policy.from.cluster.is_some()) {
+        return Err("which is in another cluster");
+    }
+    let query = reader.view.query_for(kind, &mark.provenance.source);
+    if reader.would_exceed(&query, MAX_WATCHES) {
+        return Err("and there are too many origins to watch");
+    }
+    let feed = reader.read(&query).ok_or("which you may not read")?;
+    // A Mirror can copy from another cluster, and an object of the same name in this one is then not the origin.
+    let is_origin = |origin: &&Arc<CachedObject>| {
+        policy.is_some() || is_propagated(mark) || mark.provenance.visited.last() == Some(&fingerprint(&[&origin.uid]))
+    };
+    feed.sources.get(&mark.provenance.source).filter(is_origin).ok_or("which is gone or in another cluster")
+}
+
+/// Asks the copying loop's own question, apart from which object should own the copy.
+fn is_as_desired(policy: &Policy, origin: &Arc<CachedObject>, copy: &CachedObject, mark: &Mark) -> bool {
+    let content = Arc::new(DesiredContent::new(policy, origin, mark.provenance.visited.clone()));
+    let owner_ref = mark.owner_ref_uid.as_deref().map(|uid| OwnerReference { uid: uid.into(), ..Default::default() });
+    DesiredCopy { content, id: copy.id.clone(), owner_ref }.is_met_by(copy)
+}
+
+/// Returns `None` if the copy only lacks keys, because its Mirror may leave those out.
+fn has_same_data(origin: &CachedObject, copy: &CachedObject, mark: &Mark) -> Option<bool> {
+    let is_subset = copy.data.iter().all(|entry| origin.data.contains(entry));
+    let is_same = is_subset && copy.data.len() == origin.data.len();
+    (is_same || !is_subset || is_propagated(mark)).then_some(is_same)
+}

@@ -1,0 +1,113 @@
+//! `bumper wait` for a team that has rights only in its own namespace, and so cannot read the config or the digest key.
+
+use super::wait::{expect_step, finish, healthy, stall};
+use crate::support::cli::{Account, Cli, Outcome};
+use crate::support::workload::{deployment, env_from, pod, secret};
+use crate::support::*;
+
+const READ: [&str; 3] = ["get", "list", "watch"];
+
+/// A user who may read what the built-in role `view` covers of workloads and their sources. `edit` adds Secrets.
+fn viewer(ns: &Namespace) -> (Account, Cli) {
+    let user = Account::create(ns);
+    user.allow(&["configmaps", "deployments", "statefulsets", "daemonsets"], &READ);
+    let cli = ns.cli().without_config().as_user(&user);
+    (user, cli)
+}
+
+#[test]
+fn the_rule_is_learned_from_the_records_and_a_secret_is_compared_by_its_version() {
+    let ns = Namespace::new();
+    let (app, password) = (ns.configmap("app"), ns.create(secret("app")));
+    let web = deployment(&ns, "web", json!({}), pod(env_from("app")));
+    finish(&web);
+    let counter = json!({"in": "$.spec.template.metadata.labels", "key": "example.com/restarts"});
+    let rule = json!({"name": "apps", "auto": true, "counter": counter});
+    let setup = workload::setup(&ns, &["bumper"]).rule(rule).start().stop();
+    let (user, cli) = viewer(&ns);
+    user.allow(&["secrets"], &READ);
+
+    let at_rest = cli.run("wait deploy/web").expect(0);
+    assert_mentions(&at_rest.stderr, &["preset is assumed for these rules: apps"]);
+    assert!(!at_rest.both().contains("unknown for"), "{at_rest:?}");
+
+    // Only this first bump shows where the rule keeps its counter.
+    app.edit();
+    let waiter = cli.spawn("wait cm/app");
+    expect_step(&waiter, "deployment/web: pending");
+    let bumper = setup.start();
+    expect_step(&waiter, "deployment/web: rolling");
+    stall(&web);
+    assert_mentions(&Outcome::of(&waiter).expect(1).stderr, &["deployment/web: failed"]);
+
+    web.annotate("bumper.dev/pause", "true");
+    web.annotate("bumper.dev/quiet", "1h");
+    bumper.settle();
+    password.edit();
+    let waiter = cli.spawn("wait");
+    expect_step(&waiter, "secret/app has been written to, and you cannot compare its content");
+    web.patch(json!({"metadata": {"annotations": {"bumper.dev/pause": null, "bumper.dev/quiet": null}}}));
+    expect_step(&waiter, "deployment/web: rolling");
+    finish(&web);
+    Outcome::of(&waiter).expect(0);
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_is_given_time_to_cause_its_bump() {
+    let ns = Namespace::new();
+    let (_app, password) = (ns.configmap("app"), ns.create(secret("app")));
+    let web = deployment(&ns, "web", workload::auto(), pod(env_from("app")));
+    finish(&web);
+    let _bumper = workload::setup(&ns, &["bumper"]).rule(json!({"quiet": "2s"})).start();
+    let (_, cli) = viewer(&ns);
+
+    password.edit();
+    let waiter = cli.spawn("wait");
+    expect_step(&waiter, "deployment/web: rolling");
+    finish(&web);
+    let outcome = Outcome::of(&waiter).expect(0);
+    assert_mentions(&outcome.stderr, &["Waiting for `quiet` and 5s more", "you may not list secrets"]);
+    assert_mentions(&cli.run("wait -A").expect(1).stderr, &["you may not list", "in all namespaces"]);
+}
+
+#[test]
+fn a_change_is_followed_from_its_origin_through_copies_of_copies() {
+    let plane = copying::plane();
+    let [home, platform, hub, team] = ["home", "platform", "hub", "team"].map(|name| plane.namespace_named(name));
+    let origin = platform.configmap("app");
+    origin.set_key("private", "left out");
+    let first = plane.mirror("first", copying::spec(CONFIGMAP, &platform, &hub).with(json!({"keys": ["value"]})));
+    plane.mirror("second", copying::spec(CONFIGMAP, &hub, &team));
+    let bumper = copying::setup_with_rules(&home, json!([{"preset": "workloads", "quiet": "0s"}])).start();
+    team.object(CONFIGMAP, "app").wait_for_value("first");
+    let web = healthy(&team, "web", "app");
+    web.wait_for_record();
+    assert!(!bumper.cli().run("wait -A").expect(0).both().contains("unknown"), "the Mirror says which keys it copies");
+
+    first.patch_spec(json!({"suspend": true}));
+    first.wait_for_reason("Suspended");
+    origin.edit();
+    let (user, cli) = viewer(&team);
+    let blind = cli.spawn("wait");
+    expect_step(&blind, "configmap/team/app is a copy of configmap/hub/app, which you may not read");
+    drop(blind);
+
+    for ns in [&hub, &platform] {
+        let subject = format!("--serviceaccount=team:{}", user.name);
+        ns.kubectl(&["create", "role", "read", "--verb=list,watch", "--resource=configmaps", "--resource-name=app"]);
+        ns.kubectl(&["create", "rolebinding", "read", "--role=read", &subject]);
+    }
+    // The authorizer has the bindings above once it has this later one.
+    user.allow(&["pods"], &READ);
+    let waiters = [cli.spawn("wait"), bumper.cli().spawn("wait cm/app -n platform")];
+    for waiter in &waiters {
+        expect_step(waiter, "web: pending (a change of configmap/platform/app has yet to reach configmap/hub/app");
+    }
+    first.patch_spec(json!({"suspend": false}));
+    web.wait_for_counter(1);
+    expect_step(&waiters[1], "deployment/team/web: rolling");
+    finish(&web);
+    for waiter in &waiters {
+        assert_mentions(&Outcome::of(waiter).expect(0).stdout, &["web: done"]);
+    }
+}
