@@ -205,3 +205,25 @@ fn explain_and_check_tell_what_keeps_a_bump_from_working() {
     assert!(!explanation.contains("last applied"), "{explanation}");
     assert_mentions(&cli.run("wait sts/db").expect(0).stdout, &["statefulset/db: unobserved", "OnDelete"]);
 }
+
+#[test]
+fn with_controllers_a_value_that_stops_the_app_fails_the_wait_and_its_fix_passes() {
+    let ns = Plane::with_pods().namespace();
+    let app = ns.configmap("app");
+    let web = deployment(&ns, "web", auto(), pod_using("app"));
+    web.wait_for_pods(&["first"]);
+    web.patch(json!({"spec": {"progressDeadlineSeconds": 3}}));
+    let bumper = ns.bumper().preset("workloads").rule(json!({"quiet": "1s"})).start();
+    let cli = bumper.cli();
+
+    app.set("bad");
+    let failed = cli.run("wait cm/app").expect(1);
+    assert_mentions(&failed.stdout, &["deployment/web: rolling"]);
+    assert_mentions(&failed.stderr, &["deployment/web: failed (its status reports"]);
+    assert_eq!(web.running_values(), ["first"]);
+
+    web.patch(json!({"spec": {"progressDeadlineSeconds": 600}}));
+    app.set("fixed");
+    assert_mentions(&cli.run("wait cm/app").expect(0).stdout, &["deployment/web: done"]);
+    assert_eq!(web.running_values(), ["fixed"]);
+}
