@@ -143,7 +143,7 @@ fn a_release_that_carries_the_change_is_waited_for() {
     let bumper = ns.bumper().preset("workloads").start();
     let cli = bumper.cli();
     app.edit();
-    bumper.wait_for_log("changed");
+    bumper.wait_for_metric("bumper_pending", 1);
     set_image(&web, 2);
     web.annotate("bumper.dev/quiet", Value::Null);
     wait_until("the release to be on record", || web.wait_for_record().contains("release"));

@@ -99,7 +99,8 @@ fn a_change_is_followed_from_its_origin_through_copies_of_copies() {
     }
     // The authorizer has the bindings above once it has this later one.
     user.allow(&["pods"], &READ);
-    let waiters = [cli.spawn("wait"), bumper.cli().spawn("wait cm/app -n platform")];
+    let admin = bumper.cli();
+    let waiters = [cli.spawn("wait"), admin.spawn("wait cm/app -n platform")];
     for waiter in &waiters {
         expect_step(waiter, "web: pending (a change of configmap/platform/app has yet to reach configmap/hub/app");
     }

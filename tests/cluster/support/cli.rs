@@ -111,7 +111,7 @@ impl Cli {
         Outcome::of(&self.spawn_shell(script))
     }
 
-    /// Starts `bumper` with these arguments, and does not wait for it to end.
+    /// Starts `bumper` with these arguments. It needs the proxy of `self`, so keep that until it has ended.
     pub fn spawn(&self, args: &str) -> Process {
         self.spawn_shell(&format!("exec bumper {args}"))
     }
