@@ -124,10 +124,7 @@ fn verdict(observation: &Observation, mut age: impl FnMut(Timed) -> Duration) ->
 #[cfg(test)]
 mod tests {
     use super::{Verdict::*, *};
-    use crate::bump::model::{
-        health::Unobserved,
-        outcome::{Failure, UndoneBy},
-    };
+    use crate::bump::model::{health::Unobserved, outcome::Failure, undo::UndoneBy};
 
     const FAILED: Outcome = Outcome::Failed(Failure::Reported);
     const UNDONE: Outcome = Outcome::Undone(UndoneBy::Someone);
