@@ -140,6 +140,8 @@ fn a_release_that_carries_the_change_is_waited_for() {
     let ns = Namespace::new();
     let (app, web) = (ns.configmap("app"), healthy(&ns, "web", "app"));
     web.annotate("bumper.dev/quiet", "1h");
+    // An annotation raises a Deployment's generation.
+    finish(&web);
     let bumper = ns.bumper().preset("workloads").start();
     let cli = bumper.cli();
     app.edit();
