@@ -16,3 +16,8 @@ rules:
     # The counter stays out of the template, where it would start a new revision.
     # To send each change through the Rollout's strategy instead, remove both `patch` and `counter`.
     counter: {in: $.metadata.annotations}
+    # restartAt raises the generation, so a phase counts only once status.observedGeneration has caught up.
+    # If changes go through a strategy with pauses, add a `deadline` that allows for them.
+    health:
+      ready: [{path: $.status.phase, in: [Healthy]}]
+      failed: [{path: $.status.phase, in: [Degraded]}]

@@ -26,3 +26,12 @@ rules:
       # The patch must not overwrite another operation.
       - path: $.metadata.annotations['gardener.cloud/operation']
         in: [migrate, restore, wait-for-state]
+    health:
+      # The request does not raise the generation, so only this tells a later operation from the previous one.
+      changed: $.status.lastOperation.lastUpdateTime
+      ready:
+        - {path: $.status.lastOperation.state, in: [Succeeded]}
+        - path: $.metadata.annotations['gardener.cloud/operation']
+          exists: false
+      # Gardener retries after the state Error, so that one fails only at the deadline.
+      failed: [{path: $.status.lastOperation.state, in: [Failed]}]

@@ -1,3 +1,54 @@
 //! Outcomes under the real workload controllers, with simulated pods.
 
 mod pods;
+mod releases;
+mod rollouts;
+mod undoing;
+
+use crate::support::workload::*;
+use crate::support::*;
+
+/// The workload `web`, whose pods run with the ConfigMap `app`, and a bumper that has adopted it.
+struct Scene {
+    app: Object,
+    web: Object,
+    bumper: Bumper,
+}
+
+impl Scene {
+    /// Merges `fields` into the workload, and `rule` into the `workloads` preset.
+    fn new(kind: Kind, fields: Value, rule: Value) -> Self {
+        let ns = Plane::with_pods().namespace();
+        ns.configmap("app");
+        Self::around(ns.create(manifest(kind, "web", auto(), pod_using("app")).with(fields)), rule)
+    }
+
+    fn deployment() -> Self {
+        Self::new(DEPLOYMENT, json!({}), json!({}))
+    }
+
+    fn around(web: Object, rule: Value) -> Self {
+        let wait_for_first_pods = || {
+            let count = web.get()["spec"]["replicas"].as_u64().map_or(2, |count| count.try_into().unwrap());
+            web.wait_for_pods(&vec!["first"; count]);
+        };
+        wait_for_first_pods();
+        let bumper = web.ns.bumper().preset("workloads").rule(json!({"kinds": [web.kind.reference()]})).rule(rule);
+        let bumper = bumper.start();
+        web.wait_for_record();
+        // The record raises a Deployment's generation, which its controller answers with a new status.
+        wait_for_first_pods();
+        Self { app: web.ns.object(CONFIGMAP, "app"), web, bumper }
+    }
+}
+
+/// Restarts bumper, and does not wait for it to be idle, which it never is during an unfinished release.
+fn restart(bumper: Bumper) -> Bumper {
+    let bumper = bumper.stop().spawn();
+    bumper.wait_until_ready();
+    bumper
+}
+
+fn undo(web: &Object) {
+    web.ns.kubectl(&["rollout", "undo", &format!("{}/{}", web.kind.plural, web.name)]);
+}
