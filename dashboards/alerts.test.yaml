@@ -134,6 +134,31 @@ tests:
     alert_rule_test:
       - {alertname: BumperPersistentErrors, eval_time: 30m, exp_alerts: []}
 
+  - name: two rollouts fail, as both replicas see, and then recover
+    interval: 1m
+    input_series:
+      - {series: 'bumper_rollouts{job="bumper", instance="a", rule="web", outcome="failed"}', values: 0 2x9 0x9}
+      - {series: 'bumper_rollouts{job="bumper", instance="b", rule="web", outcome="failed"}', values: 0 2x9 0x9}
+    alert_rule_test:
+      - {alertname: BumperRolloutFailed, eval_time: 5m, exp_alerts: []}
+      - alertname: BumperRolloutFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, rule: web}
+            exp_annotations:
+              summary: Rollouts of rule web have failed (2).
+              description: An app is not healthy with its changed config. See BumperRolloutFailed in docs/runbook.md.
+      - {alertname: BumperRolloutFailed, eval_time: 11m, exp_alerts: []}
+
+  - name: rollouts that are under way or undone are quiet
+    interval: 1m
+    input_series:
+      - {series: 'bumper_rollouts{job="bumper", instance="a", rule="web", outcome="rolling"}', values: 3x30}
+      - {series: 'bumper_rollouts{job="bumper", instance="a", rule="web", outcome="undone"}', values: 1x30}
+      - {series: 'bumper_rollouts{job="bumper", instance="a", rule="web", outcome="failed"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: BumperRolloutFailed, eval_time: 30m, exp_alerts: []}
+
   - name: two Mirrors stay unready through a failover, and then heal
     interval: 1m
     input_series:

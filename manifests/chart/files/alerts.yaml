@@ -49,6 +49,17 @@ groups:
           summary: Writes of rule {{ $labels.rule }} keep failing ({{ $labels.reason }}).
           description: bumper goes on retrying. See BumperPersistentErrors in docs/runbook.md.
 
+      # Every replica reports the same count, so the alert outlasts a failover.
+      - alert: BumperRolloutFailed
+        expr: |
+          max by (job, namespace, rule) (bumper_rollouts{outcome="failed"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rollouts of rule {{ $labels.rule }} have failed ({{ $value }}).
+          description: An app is not healthy with its changed config. See BumperRolloutFailed in docs/runbook.md.
+
       # Only the leader counts. A ConfigMapPropagation is a tenant's, who must not be able to page anyone.
       - alert: BumperMirrorUnready
         expr: |

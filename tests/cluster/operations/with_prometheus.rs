@@ -105,6 +105,9 @@ fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
     let sources = plane.admin.get("/api/v1/configmaps")["items"].as_array().unwrap().len().to_string();
     prometheus.wait_for("bumper_sources", &[&sources, &sources]);
     prometheus.expect_panel("Sources", &[&sources]);
+    prometheus.wait_for(r#"bumper_rollouts{outcome="unobserved"}"#, &["1", "1"]);
+    let (_, outcomes) = queries().into_iter().find(|(panel, _)| panel == "Outcomes").unwrap();
+    prometheus.wait_for(&format!("{outcomes} > 0"), &["1"]);
     prometheus.expect_panel("Replicas", &["2"]);
     prometheus.expect_panel("Watches down", &["0"]);
     prometheus.expect_panel("Oldest undelivered change", &["0"]);
