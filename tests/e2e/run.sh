@@ -234,6 +234,22 @@ expect_rollouts() {
   expect "the number of ReplicaSets" "$(($2 + 1))" "$(kubectl -n "$NS" get replicasets -o name | wc -l)"
 }
 
+# The number of workloads with this outcome, as the leader counts them.
+rollouts() {
+  kubectl get --raw "/api/v1/namespaces/$SYSTEM/pods/$(leader):8080/proxy/metrics" |
+    awk -v outcome="outcome=\"$1\"" '/^bumper_rollouts.*rule="workloads"/ && index($1, outcome) { print $2 }'
+}
+
+has_outcome() { [[ $(rollouts "$1") == 1 ]]; }
+
+wait_for_outcome() {
+  wait_for "the outcome '$1'" has_outcome "$1"
+  say "the outcome is '$1'"
+}
+
+# has_event KIND REASON
+has_event() { [[ $(kubectl -n "$NS" get events -o name --field-selector "involvedObject.kind=$1,reason=$2") ]]; }
+
 # --- Scenarios ----------------------------------------------------------------
 
 scenario_watcher() {
@@ -283,6 +299,20 @@ scenario_workload() {
 
   change_greeting bonjour
   expect_rollouts 1 1
+  wait_for_outcome "done"
+
+  pod=$(greeter_pods)
+  kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"broken"}}'
+  wait_for_outcome rolling
+  kubectl -n "$NS" patch deployment greeter --patch '{"spec":{"progressDeadlineSeconds":10}}'
+  wait_for_outcome failed
+  wait_for "RolloutFailed on the Deployment" has_event Deployment RolloutFailed
+  wait_for "RolloutFailed on the ConfigMap" has_event ConfigMap RolloutFailed
+  expect "the old pod's greeting" bonjour "$(kubectl -n "$NS" logs "$pod")"
+
+  change_greeting hola
+  wait_for_outcome "done"
+  expect_rollouts 3 3
 }
 
 # --- The run ------------------------------------------------------------------

@@ -28,6 +28,9 @@ spec:
         - name: greeter
           image: localhost/busybox:local
           command: [sh, -c, 'echo "$GREETING"; exec sleep 2147483647']
+          readinessProbe:
+            exec: {command: [sh, -c, 'test "$GREETING" != broken']}
+            periodSeconds: 1
           env:
             - name: GREETING
               valueFrom:
