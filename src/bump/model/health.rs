@@ -122,8 +122,9 @@ fn deployment(spec: &Value, status: &Value) -> Health {
     Health {
         readiness,
         unobserved: unobserved(spec),
-        // With the Recreate strategy, the previous rollout's condition stays until the old pods are gone.
-        has_finished: is_ready || (progressing["reason"] == "NewReplicaSetAvailable" && !has_old_pods),
+        // With the Recreate strategy, the previous rollout's condition stays until the old pods are gone. While they
+        // shut down, the status counts no pods at all.
+        has_finished: is_ready || (progressing["reason"] == "NewReplicaSetAvailable" && !has_old_pods && updated > 0),
         has_old_pods,
         changed: (readiness == Readiness::Failed).then(|| Digest::of([progressing.to_string()])),
         ..Health::default()
