@@ -1,9 +1,10 @@
 //! Objects with a pod template, and the ways in which a pod uses a source.
 
+use hyper::Method;
 use serde_json::{Value, json};
 
 use super::setup::Setup;
-use super::{Bumper, DEPLOYMENT, Kind, Namespace, Object, SECRET, With, wait_for};
+use super::{Bumper, DAEMON_SET, DEPLOYMENT, Kind, Namespace, Object, SECRET, With, wait_for};
 
 /// A Secret with one key, `value`.
 pub fn secret(name: &str) -> Value {
@@ -101,6 +102,25 @@ pub fn set_image(workload: &Object, tag: u32) {
     let mut containers = workload.get()["spec"]["template"]["spec"]["containers"].take();
     containers[0]["image"] = json!(format!("example.com/app:{tag}"));
     workload.patch(json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+}
+
+/// Reports that one pod of the present template runs, and no other, on a plane that has no controller to do so.
+pub fn finish_rollout(workload: &Object) {
+    let path = format!("{}/{}/status", workload.kind.path(&workload.ns.name), workload.name);
+    let counts = match workload.kind {
+        DAEMON_SET => ["desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
+        _ => ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"],
+    };
+    // A write of the record raises a Deployment's generation, so the patch is tried again if one comes between.
+    wait_for("the status to be written", || {
+        let metadata = workload.get()["metadata"].take();
+        let mut status = json!({"observedGeneration": metadata["generation"]});
+        for count in counts {
+            status[count] = json!(1);
+        }
+        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status});
+        workload.ns.plane.admin.try_send(Method::PATCH, &path, Some(&patch)).ok()
+    });
 }
 
 /// How many ReplicaSets a Deployment has, once bumper and the Deployment controller have caught up.

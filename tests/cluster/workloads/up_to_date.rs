@@ -22,8 +22,11 @@ fn only_a_later_change_of_the_pod_template_stands_in_for_a_bump() {
     app.edit();
     for workload in &upgraded {
         set_image(workload, 2);
+        finish_rollout(workload);
     }
     ns.kubectl(&["rollout", "restart", "deployment/restarted"]);
+    finish_rollout(&restarted);
+    finish_rollout(&early);
     scaled.patch(json!({"spec": {"replicas": 3}}));
     bumper.settle();
 
@@ -53,6 +56,7 @@ fn the_order_of_the_writes_decides_and_not_the_order_in_which_bumper_hears_of_th
         set_image(&early, 2);
         app.edit();
         set_image(&upgraded, 2);
+        finish_rollout(&upgraded);
         let created = deployment(&ns, "created", auto(), pod_using("app"));
         created.wait_for_record();
         bumper.proxy.release_watches(CONFIGMAP);

@@ -21,9 +21,10 @@ fn apply(ns: &Namespace, flags: &[&str], items: &[Value]) {
 }
 
 fn install(flags: &[&str], quiet: &str) -> (Namespace, Object, Bumper) {
-    let ns = Plane::with_deployment_controller().namespace();
+    let ns = Plane::with_pods().namespace();
     apply(&ns, flags, &[config("first"), web(1)]);
-    let bumper = ns.bumper().preset("workloads").rule(json!({"quiet": quiet})).start();
+    let bumper =
+        ns.bumper().preset("workloads").rule(json!({"kinds": [DEPLOYMENT.reference()], "quiet": quiet})).start();
     let deployment = Object { ns: ns.clone(), kind: DEPLOYMENT, name: "web".into() };
     deployment.wait_for_record();
     assert_eq!(replica_sets(&bumper, &deployment), 1, "adoption must roll nothing");
