@@ -164,15 +164,15 @@ impl World {
 }
 
 /// `SEEDS=7..8` replays one history, and a wide range searches further.
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return 0..1000 };
+fn seeds(usually: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("SEEDS") else { return 0..usually };
     let range = range.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     range.expect("SEEDS is a range like 0..50000")
 }
 
 #[test]
 fn every_change_is_delivered_no_bump_lacks_one_and_the_writes_stop() {
-    for seed in seeds() {
+    for seed in seeds(1000) {
         let mut world = World::new(seed, None);
         if let Err(violation) = world.play() {
             let events = world.server.history.iter().map(|(_, update)| users::describe(update));

@@ -149,7 +149,7 @@ fn has_rewound_record(server: &Server) -> bool {
 
 #[test]
 fn every_change_ends_up_running_or_is_reported_as_failed_or_undone() {
-    for seed in seeds() {
+    for seed in seeds(500) {
         let mut world = World::new(seed);
         if let Err(violation) = world.play() {
             let history: Vec<_> = world.server.history.iter().map(|(_, update)| describe(update)).collect();
