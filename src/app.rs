@@ -54,7 +54,8 @@ pub enum Error {
 
 /// Returns the number of watches that a config needs. Those that single Mirrors add are not known from the config.
 pub fn watch_count(config: &Config) -> usize {
-    let for_bumping = bump::queries(&WatchPlan::new(config.clone())).len();
+    let watch_plan = WatchPlan::new(config.clone());
+    let for_bumping = bump::queries(&watch_plan).len() + watch_plan.config_rollouts.len();
     let for_namespaces = usize::from(!config.copies.mirrors.is_empty());
     for_bumping + OwnerKind::enabled(&config.copies).count() + config.copies.kinds().count() + for_namespaces
 }
@@ -105,8 +106,10 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
         concurrency,
         dry_run,
     };
+    let (copy_news, heard_copy_news) = tokio::sync::mpsc::unbounded_channel();
+    _ = copy_news.send(crate::base::copy_link::CopyNews::IsComplete(true));
     let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
-    let bumping = Bumper::start(context, WatchPlan::new(config), stop.clone());
+    let bumping = Bumper::start(context, WatchPlan::new(config), heard_copy_news, stop.clone());
     // The server starts last. Before every watch is registered, `/readyz` would report ready too early.
     vitals.serve(listener, metrics, health);
 

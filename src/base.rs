@@ -1,5 +1,6 @@
 //! Small pure building blocks. They import nothing else of bumper's.
 
+pub mod copy_link;
 pub mod digest;
 pub mod duration;
 pub mod name_map;
@@ -7,3 +8,4 @@ pub mod names;
 pub mod object;
 pub mod selector;
 pub mod weak_map;
+pub mod window;

@@ -12,9 +12,11 @@
 //! | The lookup from a source to its dependents | `bump/engine/lookup.rs` |
 //! | Whether a bump is owed | `bump/engine/decide.rs` |
 //! | Why a bump waits | `bump/engine/gate.rs` |
+//! | Staged rollouts | `bump/engine/staging.rs` |
 //! | The increment | `bump/engine/patch.rs` |
 //! | The retry | `bump/write.rs` |
 
+mod config_rollouts;
 pub mod digest_key;
 pub mod engine;
 mod limits;
@@ -29,7 +31,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, task::JoinSet};
+use tokio::{
+    sync::{Notify, mpsc::UnboundedReceiver},
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
 use self::{
@@ -40,11 +45,14 @@ use self::{
     },
     limits::Limits,
     list_order::ListOrder,
-    model::watch_plan::{DependentWatch, Target, WatchPlan},
+    model::{
+        config_rollout,
+        watch_plan::{DependentWatch, Target, WatchPlan},
+    },
     report::Reporter,
 };
 use crate::{
-    base::{object::Kind, weak_map::WeakMap},
+    base::{copy_link::CopyNews, object::Kind, weak_map::WeakMap},
     context::Context,
     k8s::{
         Query,
@@ -84,10 +92,23 @@ pub fn queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
     queries
 }
 
+/// Returns the query of each watch of ConfigRollouts.
+pub fn config_rollout_queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
+    let scopes = watch_plan.config_rollouts.iter().cloned().enumerate();
+    scopes
+        .map(|(position, scope)| (WatchId::ConfigRollouts(position), Query::new(config_rollout::kind(), scope)))
+        .collect()
+}
+
 impl Bumper {
     /// Starts the watches at once. The future that it returns serves the queue until `stop`, and then waits for the
     /// writes in flight.
-    pub fn start(context: Context, watch_plan: WatchPlan, stop: CancellationToken) -> impl Future<Output = ()> {
+    pub fn start(
+        context: Context,
+        watch_plan: WatchPlan,
+        copy_news: UnboundedReceiver<CopyNews>,
+        stop: CancellationToken,
+    ) -> impl Future<Output = ()> {
         let watch_plan = Arc::new(watch_plan);
         let index = Arc::new(Mutex::new(Index::new(watch_plan.clone(), wall_clock())));
         let bumper = Arc::new(Self {
@@ -103,7 +124,10 @@ impl Bumper {
         });
 
         let (mut tasks, started) = (JoinSet::new(), Timestamp::now());
-        for (watch, query) in queries(&bumper.watch_plan) {
+        // A dry run creates no ConfigRollout, and follows its own steps instead of those of another bumper.
+        let stored_rollouts =
+            config_rollout_queries(&bumper.watch_plan).into_iter().filter(|_| !bumper.context.dry_run);
+        for (watch, query) in queries(&bumper.watch_plan).into_iter().chain(stored_rollouts) {
             let watch_health = bumper.context.health.register(&query.kind.resource());
             let receiver = bumper.clone();
             let on_event = move |event| receiver.on_watch_event(watch, &event);
@@ -121,6 +145,7 @@ impl Bumper {
             });
         }
         tasks.spawn(bumper.clone().probe_storage());
+        tasks.spawn(bumper.clone().listen_to_copier(copy_news));
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
             tasks.spawn(async move { bumper.load_key(&watch_health).await });
@@ -135,6 +160,14 @@ impl Bumper {
     async fn learn_of_downtime(&self, started: Timestamp) {
         let unwatched_since = self.context.leadership.clone().predecessor_worked_until().await;
         self.index.lock().set_unwatched(started, unwatched_since);
+    }
+
+    async fn listen_to_copier(self: Arc<Self>, mut copy_news: UnboundedReceiver<CopyNews>) {
+        // Only staged rollouts need to know what is a copy.
+        let is_needed = !self.watch_plan.config_rollouts.is_empty();
+        while is_needed && let Some(news) = copy_news.recv().await {
+            self.update_index(|index, now| index.update_copies(news, now));
+        }
     }
 
     fn on_watch_event(&self, watch: WatchId, event: &WatchEvent) {
@@ -173,7 +206,10 @@ impl Bumper {
         loop {
             if !leadership.is_held() {
                 leadership.held().await;
-                self.update_index(Index::repeat_problems);
+                self.update_index(Index::take_over);
+            }
+            for request in self.index.lock().take_rollout_requests() {
+                tasks.spawn(self.clone().serve_rollout(request));
             }
             let next_due = self.index.lock().next_due();
             let next_timer = self.index.lock().next_timer();

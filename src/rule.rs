@@ -5,12 +5,13 @@
 pub mod condition;
 pub mod health;
 pub mod path;
+pub mod rollout;
 pub mod spec;
 #[cfg(test)]
 mod tests;
 pub mod validated;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
@@ -19,11 +20,13 @@ use self::{
     condition::Condition,
     health::HealthRule,
     path::{Fields, Path},
+    rollout::RolloutRule,
 };
 use crate::base::{
     duration::DurationSpec,
     object::{Kind, Name, SourceKind},
     selector::Selector,
+    window::Windows,
 };
 
 /// A rule keeps its record in the annotation whose key is this prefix and the rule's name.
@@ -56,6 +59,10 @@ pub struct Rule {
     /// The most bumps that the rule makes in a minute. 0 means that there is no limit.
     pub per_minute: u32,
     pub health: HealthRule,
+    /// This is set if the rule spreads each change in steps.
+    pub rollout: Option<RolloutRule>,
+    /// A bump starts only while one of these is open.
+    pub windows: Option<Arc<Windows>>,
 }
 
 impl Rule {

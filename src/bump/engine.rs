@@ -12,6 +12,7 @@ mod lookup;
 pub mod patch;
 pub mod queue;
 mod releases;
+pub mod staging;
 pub mod store;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,10 @@
 //! What bumping reads from the cluster's objects, as plain data.
 
 mod annotation;
+pub mod config_rollout;
 pub mod dependent;
 pub mod health;
+pub mod hold;
 pub mod outcome;
 pub mod pattern;
 pub mod problem;

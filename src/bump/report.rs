@@ -11,7 +11,10 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    engine::index::{DependentStatus, Index, Notice, Write},
+    engine::{
+        index::{DependentStatus, Index, Notice, RolloutRequest, Write},
+        staging::{rollout::RolloutEvent, storage::Action},
+    },
     model::{dependent::DependentKey, watch_plan::WatchPlan},
 };
 use crate::{
@@ -86,6 +89,7 @@ impl Reporter {
                 events.warning(source, "RolloutFailed", &format!("Rule {rule}: its change has failed in {failed}"));
             }
             Notice::Problem { .. } | Notice::RolloutsFailed { .. } => {}
+            Notice::Rollout { rule, source, event } => self.rollout_event(rule, source, &event),
             Notice::Written { key, write } => self.written(&key, &write),
             Notice::WouldWrite { key, write } => self.would_write(&key, &write),
             Notice::BumpSwallowed { key, dependent, cause } => {
@@ -106,6 +110,59 @@ impl Reporter {
         tracing::debug!(rule, %dependent, failures, cause = %error, "attempt failed");
         if failures == FAILURES_BEFORE_WARNING {
             self.warn_of_failure(key, dependent, error);
+        }
+    }
+
+    /// Reports a failed request about a ConfigRollout. The bumps of its change wait until one succeeds.
+    pub fn rollout_not_stored(&self, request: &RolloutRequest, error: &Error) {
+        let (rule, source) = (self.watch_plan.config.rules[request.rule].name.clone(), request.source.clone());
+        if error.code() == Some(409) {
+            return;
+        }
+        self.context.metrics.errors.with_label_values(&[&rule, error.reason()]).inc();
+        let cause = if error.code() == Some(404) && matches!(request.action, Action::Create(_)) {
+            "the ConfigRollout CRD is not installed; `bumper crds` prints it".into()
+        } else if request.failures + 1 >= FAILURES_BEFORE_WARNING {
+            format!("{error}{}", error.advice())
+        } else {
+            return;
+        };
+        let note = format!("Rule {rule} holds its bumps, as it cannot store the ConfigRollout: {cause}");
+        self.context.events.warning(source.clone(), "RolloutNotStored", &note);
+        self.context.log_repeats.report(&source.clone(), "RolloutNotStored", move |_| {
+            tracing::warn!(rule, %source, cause, "cannot store the ConfigRollout, so the bumps are held");
+        });
+    }
+
+    fn rollout_event(&self, rule: usize, source: ObjectRef, event: &RolloutEvent<ObjectRef>) {
+        let (rule, events) = (&self.watch_plan.config.rules[rule].name, &self.context.events);
+        match event {
+            RolloutEvent::Halted { step, failed } => {
+                let all = failed.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+                tracing::warn!(rule, %source, step, failed = all, "halted");
+                let note = format!(
+                    "Rule {rule} has halted the change in step {step}, as it failed in {}. Edit or revert this {kind}, \
+                     or run `bumper resume {}/{}`",
+                    list_for_namespace(&source.namespace, failed),
+                    source.kind.name.to_lowercase(),
+                    source.name,
+                    kind = source.kind.name,
+                );
+                events.warning(source, "Halted", &note);
+            }
+            RolloutEvent::Resumed { skips_steps } => {
+                tracing::info!(rule, %source, skips_steps, "resumed");
+                let how = if *skips_steps { "for all dependents at once" } else { "and accepts its present failures" };
+                events.normal(source, "Resumed", &format!("Rule {rule} goes on with the change, {how}"));
+            }
+            RolloutEvent::Completed { bumped } => {
+                tracing::info!(rule, %source, bumped, "completed");
+                events.normal(
+                    source,
+                    "Completed",
+                    &format!("Rule {rule} has completed the change, with {bumped} bumped"),
+                );
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use super::{
     condition::Condition,
     health::HealthRule,
     path::{Fields, Path},
+    rollout::{RolloutRule, WindowSpec},
     validated::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
 use crate::base::{
@@ -39,6 +40,8 @@ pub struct RuleSpec {
     max_wait: Option<DurationSpec>,
     per_minute: Option<u32>,
     health: Option<HealthRule>,
+    rollout: Option<RolloutRule>,
+    window: Option<WindowSpec>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -101,6 +104,13 @@ impl RuleSpec {
         let lists_secrets = self.sources.iter().flatten().any(|source| source.kind == SourceKind::Secret);
         ensure(secrets || !lists_secrets, || "a source of kind Secret needs `secrets: true` at the top".into())?;
 
+        let holds_back = self.rollout.is_some() || self.window.is_some();
+        ensure(!(holds_back && matches!(self.preset, Some(Preset::Kubedirector))), || {
+            "the `kubedirector` preset takes no `rollout` or `window`: KubeDirector picks every change up by itself \
+             within 30s, so nothing can hold one back"
+                .into()
+        })?;
+
         let preset = self.preset.map(Preset::spec).transpose()?.unwrap_or_default();
         let name = self.name.or(preset.name).ok_or("a rule needs a `name` or a `preset`")?.0;
         let kinds = self.kinds.or(preset.kinds).unwrap_or_default();
@@ -133,6 +143,8 @@ impl RuleSpec {
             max_wait: self.max_wait.or(preset.max_wait).map_or(Duration::from_secs(30), |spec| spec.0),
             per_minute: self.per_minute.or(preset.per_minute).unwrap_or(0),
             health: self.health.unwrap_or_default(),
+            rollout: self.rollout,
+            windows: self.window.map(|spec| spec.0),
         };
         let checked = check(&rule).and_then(|()| if has_health { rule.check_health() } else { Ok(()) });
         checked.map_err(|why| format!("rule `{}` {why}", rule.name))?;
@@ -150,6 +162,9 @@ fn check(rule: &Rule) -> Result<(), String> {
         let is_source = kind.api_version == "v1" && SourceKind::ALL.iter().any(|source| source.name() == kind.name);
         ensure(!is_source, || {
             format!("lists {}, which cannot be a dependent: bumping never writes to a source", kind.name)
+        })?;
+        ensure(rule.rollout.is_none() || rule.health_check(kind).is_some(), || {
+            format!("has `rollout`, which needs a `health` that says when a {} is healthy", kind.name)
         })?;
     }
     if let Some(patch) = &rule.patch {

@@ -26,6 +26,8 @@ pub struct Metrics {
     pub dependents: IntGaugeVec,
     pub missing_sources: IntGaugeVec,
     pub oldest_pending: GaugeVec,
+    pub oldest_held: GaugeVec,
+    pub halted: IntGaugeVec,
     pub pending: IntGaugeVec,
     pub rollouts: IntGaugeVec,
     pub sources: IntGaugeVec,
@@ -58,6 +60,10 @@ impl Metrics {
             "bumper_oldest_pending_timestamp_seconds",
             "When bumper saw the oldest change that is neither delivered nor held, or 0 if there is none.",
         );
+        let oldest_held = Opts::new(
+            "bumper_oldest_held_timestamp_seconds",
+            "When bumper saw the oldest change whose bump is held, or 0 if there is none.",
+        );
 
         let metrics = Self {
             bumps: counter("bumper_bumps_total", "Bumps written to dependents.", &["rule"])?,
@@ -79,6 +85,8 @@ impl Metrics {
                 &["rule"],
             )?,
             oldest_pending: add(&registry, GaugeVec::new(oldest_pending, &["rule"]))?,
+            oldest_held: add(&registry, GaugeVec::new(oldest_held, &["rule"]))?,
+            halted: gauge("bumper_halted", "Staged rollouts that are halted.", &["rule"])?,
             pending: gauge(
                 "bumper_pending",
                 "Dependents that are owed a bump, or whose write is failing.",

@@ -15,7 +15,8 @@ use crate::{
     bump::{
         engine::{decide::Decision, gate::Gate},
         model::{
-            dependent::{Dependent, DependentKey, Hold, NotApplicable},
+            dependent::{Dependent, DependentKey, NotApplicable},
+            hold::Hold,
             outcome::Outcome,
             pattern::Patterns,
             watch_plan::Target,

@@ -15,7 +15,8 @@ use crate::{
     bump::{
         engine::{decide::Decision, gate::Gate, index::DependentStatus},
         model::{
-            dependent::{Dependent, DependentKey, Hold},
+            dependent::{Dependent, DependentKey},
+            hold::Hold,
             reference::Reference,
             source::MuteAnnotations,
         },
@@ -267,6 +268,7 @@ impl Impact<'_> {
                 let node = match snapshot.gate(key)? {
                     Gate::Held(Hold::Paused) => held(node.detail("it is paused")),
                     Gate::Held(Hold::While(at)) => held(node.detail(format!("while {}", rule.hold_while[at]))),
+                    Gate::Held(hold) => node.is(State::Held).detail(hold.reason(rule)),
                     Gate::Open | Gate::Delayed { .. } => node.is(State::WouldBump),
                 };
                 with_followed_keys(node, reference, key_names(source))

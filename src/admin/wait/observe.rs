@@ -19,7 +19,7 @@ use crate::{
             gate::Gate,
             index::{DependentStatus, WatchId},
         },
-        model::{dependent::Hold, record::Record, reference::Reference},
+        model::{hold::Hold, record::Record, reference::Reference},
     },
     copy::model::cached::NamespacedName,
 };

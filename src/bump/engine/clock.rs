@@ -22,8 +22,13 @@ impl WallClock {
         Self { instant, time }
     }
 
+    /// When the clocks were read.
+    pub fn instant(self) -> Instant {
+        self.instant
+    }
+
     pub fn time_at(self, instant: Instant) -> Timestamp {
-        self.time.checked_add(instant.saturating_duration_since(self.instant)).unwrap_or(Timestamp::MAX)
+        after(self.time, instant.saturating_duration_since(self.instant))
     }
 
     /// A time that has passed gives the instant of the reading.
@@ -31,6 +36,15 @@ impl WallClock {
         let ahead = Duration::try_from(time.duration_since(self.time)).unwrap_or_default();
         self.instant + ahead.min(Self::HORIZON)
     }
+}
+
+pub fn after(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+/// Rounds a time down, as Kubernetes does with those that it stores.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// The timers that are set. Each is set at most once.

@@ -27,7 +27,7 @@ use self::compare::Comparison;
 pub use self::compare::MAX_DEPARTED;
 pub use self::{
     compare::{Finding, SourceState},
-    summary::{Save, Summary},
+    summary::{FindingId, Save, Summary},
 };
 use super::{
     history::History,
@@ -155,9 +155,9 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
 pub fn compare_one<'r>(facts: &Facts<'_>, reference: &'r Reference, name: &Name) -> Option<Finding<'r>> {
     let watch = reference.watch.filter(|watch| facts.sources.phase(*watch, reference.kind) == Phase::Synced)?;
     let entry = facts.history.baseline.refs.get(&reference.id)?;
-    let Finding { name, current, mounted, state, .. } =
+    let Finding { name, current, mounted, is_paused, state, .. } =
         Comparison::new(facts, reference, watch).finding(entry, name.clone(), false);
-    Some(Finding { reference, name, current, mounted, state })
+    Some(Finding { reference, name, current, mounted, is_paused, state })
 }
 
 fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {

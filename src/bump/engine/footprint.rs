@@ -16,7 +16,8 @@ const NAME_BYTES: usize = 80;
 
 /// Estimates the bytes for a dependent. `baseline` is its record as bumper would write it.
 pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
-    let mut bytes = DEPENDENT_BYTES;
+    let own_windows = dependent.windows.as_ref().filter(|_| dependent.has_own_windows);
+    let mut bytes = DEPENDENT_BYTES + own_windows.map_or(0, |windows| windows.footprint());
     // The patterns of one kind share their exclusions.
     let mut exclusions = BTreeMap::new();
     for reference in &dependent.references {
@@ -40,7 +41,8 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
 fn record_bytes(record: &Record) -> usize {
     let members = record.refs.iter().flat_map(|(_, entry)| entry.members.keys());
     let causes = record.last.iter().flat_map(|last| &last.by);
-    name_bytes(members) + causes.map(String::len).sum::<usize>()
+    let places = record.last.as_ref().map_or(0, |last| size_of_val(&*last.places));
+    places + name_bytes(members) + causes.map(String::len).sum::<usize>()
 }
 
 fn name_bytes<'a>(names: impl Iterator<Item = &'a Name>) -> usize {

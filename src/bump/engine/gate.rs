@@ -6,12 +6,16 @@
 
 use std::time::{Duration, Instant};
 
-use crate::bump::model::dependent::{Dependent, Hold};
+use super::clock::WallClock;
+use crate::bump::model::{
+    dependent::Dependent,
+    hold::{Clearance, Hold},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gate {
     Open,
-    /// The bump waits for as long as the dependent stays in this state.
+    /// The bump waits for as long as this reason stands.
     Held(Hold),
     /// The bump waits for time to pass.
     Delayed {
@@ -38,6 +42,14 @@ pub struct Pending {
     pub is_claimed: bool,
 }
 
+/// What the changes that a dependent is owed have to say about its bump.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Changes {
+    pub has_paused_source: bool,
+    /// What their staged rollouts say together. It is `None` if the rule has no `rollout`.
+    pub clearance: Option<Clearance>,
+}
+
 /// Spaces out the bumps of one rule, as its `perMinute` says.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
@@ -56,8 +68,15 @@ pub struct AdoptionWait {
     deadline: Instant,
 }
 
-pub fn gate(dependent: &Dependent, pending: Pending, pace: Pace, now: Instant) -> Gate {
-    if let Some(hold) = dependent.hold {
+pub fn gate(
+    dependent: &Dependent,
+    changes: Changes,
+    pending: Pending,
+    pace: Pace,
+    clock: WallClock,
+    now: Instant,
+) -> Gate {
+    if let Some(hold) = hold(dependent, changes, clock, now) {
         return Gate::Held(hold);
     }
     if pending.is_claimed {
@@ -70,6 +89,23 @@ pub fn gate(dependent: &Dependent, pending: Pending, pace: Pace, now: Instant) -
     match pace.earliest(now) {
         until if now < until => Gate::Delayed { reason: Delay::Pace, until },
         _ => Gate::Open,
+    }
+}
+
+/// If there are several reasons to hold the bump, this returns the one that its owner most needs to know.
+fn hold(dependent: &Dependent, changes: Changes, clock: WallClock, now: Instant) -> Option<Hold> {
+    let windows = dependent.windows.as_ref().filter(|_| changes.clearance != Some(Clearance::AtOnce));
+    let closed = || windows?.next_opening(clock.time_at(now)).map(Hold::Window);
+    let paused = changes.has_paused_source.then_some(Hold::SourcePaused);
+    let staged = changes.clearance.filter(|clearance| !clearance.lets_go()).map(Hold::Staged);
+    let halted = staged.filter(|hold| *hold == Hold::Staged(Clearance::Halted));
+    dependent.hold.or(paused).or(halted).or_else(closed).or(staged)
+}
+
+impl Gate {
+    /// Whether the bump will be sent as soon as the queue comes to it.
+    pub fn waits_only_for_its_turn(self) -> bool {
+        matches!(self, Self::Open | Self::Delayed { reason: Delay::Pace, .. })
     }
 }
 
@@ -138,12 +174,18 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
+    fn clock() -> WallClock {
+        WallClock::new(Instant::now(), k8s_openapi::jiff::Timestamp::UNIX_EPOCH)
+    }
+
     #[test]
     fn a_bump_waits_for_quiet_and_then_for_the_pace() {
         let (dependent, start) = (read(&json!({"bumper.dev/auto": "true", "bumper.dev/quiet": "2s"})), Instant::now());
         let mut pace = Pace::per_minute(12);
         pace.count_bump(start);
-        let after = |seconds| gate(&dependent, Pending::since(start), pace, start + SECOND * seconds);
+        let after = |seconds| {
+            gate(&dependent, Changes::default(), Pending::since(start), pace, clock(), start + SECOND * seconds)
+        };
         assert_eq!(after(1), Gate::Delayed { reason: Delay::Quiet, until: start + SECOND * 2 });
         assert_eq!(after(2), Gate::Delayed { reason: Delay::Pace, until: start + SECOND * 5 });
         assert_eq!(after(5), Gate::Open);
@@ -155,7 +197,7 @@ mod tests {
         let claimed = Pending { is_claimed: true, ..Pending::since(now) };
         let ask = |pause| {
             let annotations = json!({"bumper.dev/auto": "true", "bumper.dev/quiet": "1h", "bumper.dev/pause": pause});
-            gate(&read(&annotations), claimed, Pace::default(), now)
+            gate(&read(&annotations), Changes::default(), claimed, Pace::default(), clock(), now)
         };
         assert_eq!(ask("false"), Gate::Open);
         assert_eq!(ask("true"), Gate::Held(Hold::Paused));

@@ -9,10 +9,13 @@
 //! Whenever something that concerns a dependent changes, the index decides afresh and updates the queue. It does no I/O
 //! and reads no clock: the caller passes the time in, and collects what is to be reported with [`Index::take_notices`].
 
+mod candidates;
+mod config_rollouts;
 mod coverage;
 mod jobs;
 mod outcomes;
 mod quota;
+mod rollouts;
 mod status;
 mod tracked;
 mod updates;
@@ -23,14 +26,16 @@ use std::{
     time::Instant,
 };
 
+pub use self::{
+    config_rollouts::{RolloutRequest, RolloutResponse},
+    jobs::{NotStored, Response, Step},
+    status::DependentStatus,
+};
 use self::{
     coverage::Unwatched,
     quota::Quota,
+    rollouts::Planned,
     tracked::{Context, Tracked},
-};
-pub use self::{
-    jobs::{NotStored, Response, Step},
-    status::DependentStatus,
 };
 use super::{
     clock::{Timers, WallClock},
@@ -38,10 +43,14 @@ use super::{
     lookup::Lookup,
     patch::Patch,
     queue::Queue,
+    staging::{origins::Origins, rollout::RolloutEvent},
     store::{CachedKey, SourceId, Sources, Store},
 };
 use crate::{
-    base::object::{Name, ObjectRef, SourceKind},
+    base::{
+        digest::Digest,
+        object::{Name, ObjectRef, SourceKind},
+    },
     bump::model::{dependent::DependentKey, problem::Problem, watch_plan::WatchPlan, workload::template::Revision},
 };
 
@@ -63,15 +72,20 @@ pub struct Index {
     synced: BTreeSet<WatchId>,
     unwatched: Unwatched,
     queue: Queue,
+    /// The staged rollouts, by the id of their rule and source.
+    rollouts: BTreeMap<Digest, Planned>,
+    rollout_requests: Vec<RolloutRequest>,
+    origins: Origins,
     notices: Vec<Notice>,
 }
 
-/// Names a watch. The number is its position among the watch plan's sources or dependents.
+/// Names a watch. The number is its position among the watch plan's sources, dependents or ConfigRollouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchId {
     Sources(usize),
     Dependents(usize),
     Namespaces,
+    ConfigRollouts(usize),
 }
 
 /// Something that the index must do at a later time.
@@ -81,6 +95,9 @@ enum Timer {
     Reassess(DependentKey),
     /// Dependents of the rule at this position have failed after a bump for this source.
     ReportFailures(usize, SourceId),
+    WindowOpens(DependentKey),
+    /// The staged rollout with this id is to be planned afresh.
+    Plan(Digest),
 }
 
 /// A patch for one dependent, with what is needed to report it.
@@ -113,6 +130,12 @@ pub enum Notice {
         source: ObjectRef,
         failed: Vec<ObjectRef>,
     },
+    /// Something has happened to the staged rollout of this source, under the rule at this position.
+    Rollout {
+        rule: usize,
+        source: ObjectRef,
+        event: RolloutEvent<ObjectRef>,
+    },
     /// The API server has stored this write.
     Written {
         key: DependentKey,
@@ -135,6 +158,8 @@ pub enum Notice {
 impl Index {
     pub fn new(watch_plan: Arc<WatchPlan>, wall_clock: WallClock) -> Self {
         let stores = watch_plan.sources.iter().map(|watch| Store::new(watch.content)).collect();
+        let mut origins = Origins::default();
+        origins.is_complete = watch_plan.config.copies.kinds().next().is_none();
         Self {
             clock: Tick::default(),
             wall_clock,
@@ -148,6 +173,9 @@ impl Index {
             synced: BTreeSet::new(),
             unwatched: Unwatched::default(),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
+            rollouts: BTreeMap::new(),
+            rollout_requests: Vec::new(),
+            origins,
             notices: Vec::new(),
             watch_plan,
         }
@@ -173,7 +201,8 @@ impl Index {
     pub fn run_timers(&mut self, now: Instant) {
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
-                Timer::Reassess(key) => self.reassess(&key, now),
+                Timer::Plan(id) => self.plan_rollout(id, now),
+                Timer::Reassess(key) | Timer::WindowOpens(key) => self.reassess(&key, now),
                 Timer::ReportFailures(rule, source) => self.report_failures(rule, &source, now),
             }
         }
@@ -183,8 +212,11 @@ impl Index {
         std::mem::take(&mut self.notices)
     }
 
-    /// Reports every standing problem again. A replica calls this when it becomes the leader, as a standby reports none.
-    pub fn repeat_problems(&mut self, now: Instant) {
+    /// A replica calls this when it becomes the leader. It reports every standing problem, as a standby reports none, and
+    /// lets no staged rollout go on from what was known before.
+    pub fn take_over(&mut self, now: Instant) {
+        self.rollouts.values_mut().for_each(|planned| planned.rollout.take_over());
+        self.restart_rollouts(now);
         let dependents = self.dependents.iter_mut();
         let with_problems = dependents.filter_map(|(key, it)| it.forget_reported_problems().then(|| key.clone()));
         for key in with_problems.collect::<Vec<_>>() {
@@ -194,6 +226,8 @@ impl Index {
 
     /// Compares all of a dependent's sources afresh, and moves it to its place in the queue.
     fn reassess(&mut self, key: &DependentKey, now: Instant) {
+        // This is for the rollouts that the dependent is about to leave, and the call below for those that it joins.
+        self.request_plans_for(key);
         let is_selected = self.is_selected(&key.namespace);
         let Some(tracked) = self.dependents.get_mut(key) else { return };
         if !is_selected {
@@ -210,32 +244,34 @@ impl Index {
             let dependent = tracked.object_ref(&self.watch_plan, key);
             self.notices.push(Notice::Problem { key: key.clone(), dependent, problem });
         }
+        self.request_plans_for(key);
         self.reschedule(key, now);
     }
 
     /// Moves a dependent to the place in the queue that follows from the last decision about it.
     fn reschedule(&mut self, key: &DependentKey, now: Instant) {
         let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace));
-        self.queue.schedule(key, tracked.and_then(|tracked| tracked.queue_entry(self.queue.pace(key), now)));
+        let (pace, clock) = (self.queue.pace(key), self.wall_clock);
+        self.queue.schedule(key, tracked.and_then(|tracked| tracked.queue_entry(pace, clock, now)));
+        let windows =
+            tracked.filter(|tracked| tracked.pending.is_some()).and_then(|tracked| tracked.dependent.windows.as_ref());
+        if let Some(opening) = windows.and_then(|windows| windows.next_opening(clock.time_at(now))) {
+            self.timers.set(Timer::WindowOpens(key.clone()), Some(clock.instant_at(opening)));
+        }
     }
 
     fn remove(&mut self, key: &DependentKey) -> Option<Box<Tracked>> {
+        self.request_plans_for(key);
         let tracked = self.dependents.remove(key)?;
         self.lookup.remove(key, &tracked.dependent.references);
         self.queue.schedule(key, None);
         self.timers.set(Timer::Reassess(key.clone()), None);
+        self.timers.set(Timer::WindowOpens(key.clone()), None);
         Some(tracked)
     }
 
     fn context<'a>(&'a self, key: &'a DependentKey, now: Instant) -> Context<'a> {
         Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now)
-    }
-
-    /// Identifies a source for an Event. Returns `None` if it does not exist.
-    fn source_ref(&self, SourceId { watch, namespace, name }: &SourceId) -> Option<ObjectRef> {
-        let uid = self.sources.stores[*watch].source(namespace, name)?.uid();
-        let kind = self.watch_plan.sources[*watch].kind.kind();
-        Some(ObjectRef { kind, namespace: namespace.clone(), name: name.clone(), uid })
     }
 
     /// Whether `namespaceSelector` lets bumper serve this namespace. It does not apply to cluster-scoped dependents.

@@ -8,12 +8,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::decide::Assessment;
+use super::{clock::whole_seconds, decide::Assessment};
 use crate::{
     base::object::{Object, Version},
     bump::model::{
         dependent::{self, Dependent},
-        record::{AtBump, LastBump, MAX_CAUSES, Record},
+        record::{AtBump, LastBump, MAX_CAUSES, Place, Record},
     },
     rule::{Rule, path::merge},
 };
@@ -33,16 +33,18 @@ impl Patch {
         dependent: &Dependent,
         namespace: &str,
         assessment: &Assessment<'_>,
+        places: Vec<Place>,
         now: Timestamp,
     ) -> Self {
-        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let now = whole_seconds(now);
         let causes: BTreeSet<_> =
             assessment.changes().map(|change| change.reference.label(&change.name, namespace)).collect();
 
         let mut record = assessment.record_after_bump();
         record.count = increment(dependent.counter, record.count);
         let by = causes.iter().take(MAX_CAUSES).cloned().collect();
-        record.last = Some(LastBump { at: now, by, rollout: Some(Box::new(AtBump::of(rule, dependent))) });
+        record.last =
+            Some(LastBump { at: now, by, rollout: Some(Box::new(AtBump::of(rule, dependent))), places: places.into() });
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
         merge(&mut body, rule.counter.patch(record.count.to_string().into()));

@@ -205,6 +205,8 @@ impl Store {
             (Some(old), Some(new)) => !old.is_same_as(new, self.content),
             (old, new) => old.is_some() != new.is_some(),
         };
+        let is_paused = |view: &Option<Source>| view.as_ref().is_some_and(|source| source.is_paused);
+        let pause_differs = is_paused(&cached.current) != is_paused(&view);
         let replaced = std::mem::replace(&mut cached.current, view);
         if differs || is_new || skips_versions {
             let (since, previous) = (cached.changed_version, std::mem::take(&mut cached.previous));
@@ -218,7 +220,7 @@ impl Store {
             cached.previous.truncate(MAX_EARLIER_STATES);
             cached.changed_version = version;
         }
-        differs
+        differs || pause_differs
     }
 
     /// Ends the list that was sent at `sent_tick`. A list reports no deletions, so whatever it lacked has been deleted.

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     annotation::flag,
     health::Health,
+    hold::Hold,
     pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
@@ -22,8 +23,9 @@ use super::{
 use crate::{
     base::{
         duration,
-        names::is_dns_subdomain,
+        names::{clip, is_dns_subdomain},
         object::{Name, Object, SourceKind, Strings, Version},
+        window::Windows,
     },
     rule::{Names, Rule, SourceRule, Workload, path::Path},
 };
@@ -52,6 +54,13 @@ pub struct Dependent {
     /// This means something only while the counter is lower than its record says.
     pub undone_by: UndoneBy,
     pub hold: Option<Hold>,
+    /// The rule's `window`, unless an annotation replaces it.
+    pub windows: Option<Arc<Windows>>,
+    pub has_own_windows: bool,
+    /// Whether its rule has `rollout`.
+    pub is_staged: bool,
+    /// Its `bumper.dev/order`. In a staged rollout, those with a lower one go first.
+    pub order: u32,
     /// The rule's `quiet`, unless an annotation overrides it.
     pub quiet: Duration,
     /// The rule's `maxWait`, unless an annotation overrides it.
@@ -63,15 +72,6 @@ pub struct Dependent {
     pub no_room: Option<NoRoom>,
     /// Whether there is room for it now, so that what was not kept must be read again.
     pub must_be_read: bool,
-}
-
-/// Why a dependent must not be bumped for now. The bump is delayed, and not lost.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Hold {
-    /// It has the annotation `bumper.dev/pause: "true"`.
-    Paused,
-    /// It meets the condition at this index in the rule's `holdWhile`.
-    While(usize),
 }
 
 /// Why a rule does not apply to an object of its kind.
@@ -128,6 +128,10 @@ impl Dependent {
             health: Health::read(rule.health_check(watch_plan.kind(key.target)), object),
             undone_by: UndoneBy::default(),
             hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
+            windows: rule.windows.clone(),
+            has_own_windows: false,
+            is_staged: rule.rollout.is_some(),
+            order: 0,
             quiet: rule.quiet,
             max_wait: rule.max_wait,
             problems: Vec::new(),
@@ -175,6 +179,7 @@ impl Dependent {
         self.no_room = Some(no_room);
         self.must_be_read = false;
         self.references = Vec::new();
+        self.windows = None;
         self.record = StoredRecord::Nothing;
         self.problems = vec![no_room.problem()];
     }
@@ -182,6 +187,10 @@ impl Dependent {
     /// Whether a limit has cut its references short. Its record is then known only in part.
     pub fn is_incomplete(&self) -> bool {
         self.no_room.is_some() || self.references.len() > MAX_SOURCES
+    }
+
+    pub fn reference(&self, id: &str) -> Option<&Reference> {
+        self.references.get(self.references.binary_search_by(|reference| (*reference.id).cmp(id)).ok()?)
     }
 
     pub fn version(&self) -> Version {
@@ -268,6 +277,24 @@ impl Dependent {
             Some(Ok(quiet)) => self.quiet = quiet,
             Some(Err(why)) => self.problems.push(Problem::invalid(format!("bumper.dev/quiet is ignored: {why}"))),
             None => {}
+        }
+        match annotations.get("bumper.dev/window").map(str::parse) {
+            Some(Ok(windows)) => (self.windows, self.has_own_windows) = (Some(Arc::new(windows)), true),
+            Some(Err(why)) => {
+                self.hold.get_or_insert(Hold::UnreadableWindow);
+                self.problems
+                    .push(Problem::invalid(format!("its bumps are held until bumper.dev/window is mended: {why}")));
+            }
+            None => {}
+        }
+        if let Some(text) = annotations.get("bumper.dev/order") {
+            // Whoever sets an order wants the dependent to go late, so one that cannot be read must not put it first.
+            self.order = text.trim().parse().unwrap_or_else(|_| {
+                let note =
+                    format!("it goes last, as bumper.dev/order must be a number from 0 up, not `{}`", clip(text, 40));
+                self.problems.push(Problem::invalid(note));
+                u32::MAX
+            });
         }
     }
 

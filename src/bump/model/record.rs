@@ -88,6 +88,42 @@ pub struct LastBump {
     /// Without this the bump has no outcome. 0.1.0 did not write it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<AtBump>>,
+    /// The dependent's place in each staged rollout that the bump belongs to.
+    #[serde(default, skip_serializing_if = "<[Place]>::is_empty")]
+    pub places: Box<[Place]>,
+}
+
+/// A dependent's place in a staged rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// Identifies the rule and the source.
+    pub rollout: Digest,
+    /// The `status.change` of the ConfigRollout.
+    pub change: Digest,
+    pub step: usize,
+    #[serde(rename = "as")]
+    pub role: Role,
+}
+
+/// What a dependent was like when it got its place, and so what its outcome says about the change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Healthy,
+    /// The previous change had broken it, or it was still trying that change in the first step.
+    Broken,
+    /// It was unhealthy for another cause.
+    Unhealthy,
+    Unobserved,
+    /// It was healthy with the change, and has since been bumped for another.
+    Passed,
+}
+
+impl Role {
+    /// Whether its failure counts against the change.
+    pub fn can_halt(self) -> bool {
+        matches!(self, Self::Healthy | Self::Broken)
+    }
 }
 
 /// What the dependent was like just before a bump. Its later status is compared with this.

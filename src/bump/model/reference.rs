@@ -125,8 +125,8 @@ impl UnboundReference {
                 .mounted_keys
                 .as_ref()
                 .filter(|mounted| Some(*mounted) != self.keys.as_ref())
-                .map(hash_keys),
-            keys: self.keys.as_ref().map(hash_keys),
+                .map(Source::keys),
+            keys: self.keys.as_ref().map(Source::keys),
             required: self.required,
             mute_rules: self.mute_rules,
         };
@@ -177,11 +177,6 @@ impl Fingerprints {
         });
         result.clone()
     }
-}
-
-fn hash_keys(keys: &BTreeSet<String>) -> Box<[Digest]> {
-    let sorted: BTreeSet<_> = keys.iter().map(|key| Source::key(key)).collect();
-    sorted.into_iter().collect()
 }
 
 /// The other kind of `content` with the same keys, and both kinds with the whole source.

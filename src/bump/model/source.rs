@@ -1,6 +1,8 @@
 //! A source is a ConfigMap or Secret that dependents follow. Only digests of it are kept: its content is dropped as
 //! soon as it is hashed.
 
+use std::collections::BTreeSet;
+
 use super::write_times::WriteTimes;
 use crate::{
     base::{
@@ -20,6 +22,10 @@ pub struct Source {
     /// The digest of the labels and annotations.
     metadata: Digest,
     pub mute_annotations: MuteAnnotations,
+    /// Whether it has `bumper.dev/pause`, which holds every bump that it would cause.
+    pub is_paused: bool,
+    /// Whether it claims to be a copy. Only the copier can say whether it is.
+    pub has_copy_mark: bool,
     pub write_times: WriteTimes,
     /// An Event needs the uid. As bytes it takes a quarter of the memory that its text would.
     uid: [u8; 16],
@@ -63,6 +69,8 @@ impl Source {
             items: items.into(),
             metadata: Digest::of(metadata.as_flattened()),
             mute_annotations: MuteAnnotations::of(object),
+            is_paused: object.annotations().is_true("bumper.dev/pause"),
+            has_copy_mark: object.annotations().get("bumper.dev/copy").is_some(),
             write_times: WriteTimes::of(object),
             uid: u128::from_str_radix(&object.uid().replace('-', ""), 16).unwrap_or_default().to_be_bytes(),
         }
@@ -82,6 +90,12 @@ impl Source {
     /// Hashes the name of a key, for use with [`Self::digest`].
     pub fn key(name: &str) -> Digest {
         Digest::of([name])
+    }
+
+    /// Hashes the names of some keys, and sorts the result.
+    pub fn keys(names: &BTreeSet<String>) -> Box<[Digest]> {
+        let sorted: BTreeSet<_> = names.iter().map(|name| Self::key(name)).collect();
+        sorted.into_iter().collect()
     }
 
     /// Returns the digest of the given keys, which must be sorted, or with `None` of all keys.

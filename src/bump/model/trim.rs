@@ -58,5 +58,5 @@ fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
 
 fn is_plausible(last: &LastBump) -> bool {
     let is_label = |cause: &String| cause.len() <= MAX_CAUSE_BYTES && cause.bytes().all(|byte| byte.is_ascii_graphic());
-    last.by.len() <= MAX_CAUSES && last.by.iter().all(is_label)
+    last.by.len() <= MAX_CAUSES && last.by.iter().all(is_label) && last.places.len() <= MAX_SOURCES
 }

@@ -1,6 +1,6 @@
 //! The watches that a config needs. Rules that ask for the same objects share a watch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     base::{
@@ -44,11 +44,18 @@ pub struct WatchPlan {
     pub config: Config,
     pub sources: Vec<SourceWatch>,
     pub dependents: Vec<DependentWatch>,
+    /// The namespace of each watch of ConfigRollouts, or `None` for the whole cluster. Only `rollout` needs any.
+    pub config_rollouts: Vec<Option<Name>>,
 }
 
 impl WatchPlan {
     pub fn new(config: Config) -> Self {
-        Self { sources: source_watches(&config), dependents: dependent_watches(&config), config }
+        Self {
+            sources: source_watches(&config),
+            dependents: dependent_watches(&config),
+            config_rollouts: config_rollout_scopes(&config),
+            config,
+        }
     }
 
     pub fn rule(&self, target: Target) -> &Rule {
@@ -117,4 +124,14 @@ fn dependent_watches(config: &Config) -> Vec<DependentWatch> {
         .into_iter()
         .map(|((kind, selector, scope), targets)| DependentWatch { kind, selector, scope, targets })
         .collect()
+}
+
+/// A ConfigRollout is in the namespace of its source.
+fn config_rollout_scopes(config: &Config) -> Vec<Option<Name>> {
+    let mut scopes = BTreeSet::new();
+    for rule in config.rules.iter().filter(|rule| rule.rollout.is_some()) {
+        scopes.extend(config.scopes());
+        scopes.extend(rule.sources.iter().filter_map(|source| source.namespace.clone()).map(Some));
+    }
+    if scopes.contains(&None) { vec![None] } else { scopes.into_iter().collect() }
 }

@@ -28,6 +28,12 @@ impl From<Timestamp> for Second {
     }
 }
 
+impl From<Second> for Timestamp {
+    fn from(Second(seconds): Second) -> Self {
+        Self::from_second(seconds.into()).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WriteTimes {
     pub created: Second,

@@ -28,6 +28,7 @@ struct Counts {
     outcomes: BTreeMap<&'static str, usize>,
     /// When the oldest change was seen that is owed and not held.
     oldest_owed: Option<Instant>,
+    oldest_held: Option<Instant>,
 }
 
 pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
@@ -38,8 +39,9 @@ pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
     }
 
     let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    for (rule, counts) in watch_plan.config.rules.iter().zip(counts_by_rule) {
+    for (position, (rule, counts)) in watch_plan.config.rules.iter().zip(counts_by_rule).enumerate() {
         let rule = rule.name.as_str();
+        set(&metrics.halted, &[rule], index.count_halted(position));
         set(&metrics.dependents, &[rule], counts.dependents);
         set(&metrics.missing_sources, &[rule], counts.missing_sources);
         for (state, count) in [("waiting", counts.waiting), ("held", counts.held), ("retrying", counts.retrying)] {
@@ -48,8 +50,12 @@ pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
         for outcome in Outcome::NAMES {
             set(&metrics.rollouts, &[rule, outcome], counts.outcomes.get(outcome).copied().unwrap_or_default());
         }
-        let oldest = counts.oldest_owed.map(|seen| unix_time.saturating_sub(seen.elapsed())).unwrap_or_default();
-        metrics.oldest_pending.with_label_values(&[rule]).set(oldest.as_secs_f64());
+        for (gauge, oldest) in
+            [(&metrics.oldest_pending, counts.oldest_owed), (&metrics.oldest_held, counts.oldest_held)]
+        {
+            let oldest = oldest.map(|seen| unix_time.saturating_sub(seen.elapsed())).unwrap_or_default();
+            gauge.with_label_values(&[rule]).set(oldest.as_secs_f64());
+        }
     }
     for kind in SourceKind::ALL.into_iter().filter(|kind| watch_plan.config.follows(*kind)) {
         set(&metrics.sources, &[kind.name()], index.count_sources(kind));
@@ -72,8 +78,9 @@ impl Counts {
         if let Some(outcome) = status.outcome(now) {
             *self.outcomes.entry(outcome.name()).or_default() += 1;
         }
-        if let Some(since) = status.owed_since().filter(|_| !is_held) {
-            self.oldest_owed = Some(self.oldest_owed.map_or(since, |oldest| oldest.min(since)));
+        if let Some(since) = status.owed_since() {
+            let oldest = if is_held { &mut self.oldest_held } else { &mut self.oldest_owed };
+            *oldest = Some(oldest.map_or(since, |oldest| oldest.min(since)));
         }
     }
 }

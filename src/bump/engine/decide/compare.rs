@@ -31,6 +31,8 @@ pub struct Finding<'a> {
     pub current: Option<VersionedDigest>,
     /// The digest of the keys that are mounted, if the reference covers more than those.
     pub mounted: Option<Digest>,
+    /// Whether the source has `bumper.dev/pause`.
+    pub is_paused: bool,
     pub state: SourceState,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Finding<'a> {
             name: reference.name_text().into(),
             current: None,
             mounted: None,
+            is_paused: false,
             state: SourceState::Unknown,
         }
     }
@@ -175,7 +178,8 @@ impl<'f, 'a> Comparison<'f, 'a> {
         let mounted = mounted_keys
             .and_then(|keys| self.digest_of(&name, self.source(&name)?, self.facts.rule.content, Some(keys)));
         let current = self.current_digest(&name);
-        let mut finding = Finding { reference, name, current, mounted, state: SourceState::Unchanged };
+        let is_paused = self.source(&name).is_some_and(|source| source.is_paused);
+        let mut finding = Finding { reference, name, current, mounted, is_paused, state: SourceState::Unchanged };
         finding.state = self.state_of(entry, &finding, forget);
         finding
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The id of a reference, and the name of one of its sources.
-type FindingId = (Name, Name);
+pub type FindingId = (Name, Name);
 
 #[derive(Default)]
 pub struct Summary {
@@ -29,6 +29,8 @@ pub struct Summary {
     changed: Vec<(FindingId, Option<Digest>)>,
     /// Whether a release is about to deliver a change.
     pub awaits_release: bool,
+    /// Those of the changed sources that have `bumper.dev/pause`.
+    paused: BTreeSet<FindingId>,
     unverified: BTreeMap<FindingId, SourceId>,
     /// The ids of the references whose source does not exist.
     missing: BTreeSet<Name>,
@@ -96,6 +98,11 @@ impl Summary {
             }
         }
         self.awaits_release |= finding.state == SourceState::InRelease;
+        if finding.is_paused && finding.state == SourceState::Changed {
+            self.paused.insert(id.clone());
+        } else {
+            self.paused.remove(&id);
+        }
 
         let position = self.changed.binary_search_by(|(other, _)| other.cmp(&id));
         if finding.state != SourceState::Changed {
@@ -118,6 +125,19 @@ impl Summary {
 
     pub fn has_changes(&self) -> bool {
         !self.changed.is_empty()
+    }
+
+    /// The sources for which a bump is owed, each with its digest or `None` if it is deleted.
+    pub fn changes(&self) -> impl ExactSizeIterator<Item = &(FindingId, Option<Digest>)> {
+        self.changed.iter()
+    }
+
+    pub fn change(&self, id: &FindingId) -> Option<&(FindingId, Option<Digest>)> {
+        self.changed.get(self.changed.binary_search_by(|(other, _)| other.cmp(id)).ok()?)
+    }
+
+    pub fn has_paused_source(&self) -> bool {
+        !self.paused.is_empty()
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {

@@ -89,7 +89,7 @@ impl Index {
         if let Decision::Verify(read) = decision {
             return Step::Verify(read);
         }
-        if !tracked.may_write(self.queue.pace(key), now) {
+        if !tracked.may_write(self.queue.pace(key), self.wall_clock, now) {
             return Step::Done;
         }
 
@@ -101,7 +101,14 @@ impl Index {
         }
         let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
         let patch = match decision {
-            Decision::Bump => Patch::bump(rule, dependent, &key.namespace, &assessment, self.wall_clock.time_at(now)),
+            Decision::Bump => Patch::bump(
+                rule,
+                dependent,
+                &key.namespace,
+                &assessment,
+                self.places_for_bump(key, now),
+                self.wall_clock.time_at(now),
+            ),
             _ => Patch::record_only(rule, dependent, &assessment.baseline),
         };
         let first_change = tracked.pending.map(|pending| pending.first_change);
@@ -162,6 +169,7 @@ impl Index {
         if let Some(tracked) = self.dependents.get_mut(&job.key) {
             tracked.end_job();
         }
+        self.request_plans_for(&job.key);
         self.reschedule(&job.key, now);
     }
 
@@ -249,5 +257,6 @@ impl Index {
             tracked.is_retrying = true;
             tracked.unconfirmed = unconfirmed.or(tracked.unconfirmed.take());
         }
+        self.request_plans_for(key);
     }
 }

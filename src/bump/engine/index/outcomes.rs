@@ -108,7 +108,7 @@ impl Index {
 
     /// Reports the dependents of one rule whose bump for this source has failed.
     pub(super) fn report_failures(&mut self, rule: usize, id: &SourceId, now: Instant) {
-        let Some(source) = self.source_ref(id) else { return };
+        let source = self.source_ref_of(&self.source_key(id.watch, &id.namespace, &id.name));
         let keys = self.dependents_of(id.watch, &id.namespace, &id.name);
         let failed = keys.iter().filter(|key| key.target.rule == rule).filter_map(|key| {
             let tracked = self.dependents.get(key)?;

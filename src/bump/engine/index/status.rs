@@ -50,7 +50,7 @@ impl<'a> DependentStatus<'a> {
 
     /// Says whether the bump that is owed may go now. If none is owed, it answers for a change that is seen now.
     pub fn gate(self, now: Instant) -> Gate {
-        self.tracked.gate(self.index.queue.pace(self.key), now)
+        self.tracked.gate(self.index.queue.pace(self.key), self.index.wall_clock, now)
     }
 
     /// When the oldest of the changes that the dependent is owed was seen.

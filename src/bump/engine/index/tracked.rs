@@ -1,18 +1,23 @@
 //! The index's entry for one dependent, which turns each decision about it into a place in the queue.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    base::object::{Name, ObjectRef},
+    base::{
+        digest::Digest,
+        object::{Name, ObjectRef},
+    },
     bump::{
         engine::{
             clock::WallClock,
             contest::{Contest, is_from_other_bumper},
-            decide::{Assessment, Decision, Facts, LiveRead, Save, SourceState, Summary, compare_one, decide},
+            decide::{
+                Assessment, Decision, Facts, FindingId, LiveRead, Save, SourceState, Summary, compare_one, decide,
+            },
             freshness::{Freshness, SeenIn, Tick},
-            gate::{AdoptionWait, Gate, Pace, Pending, gate},
+            gate::{AdoptionWait, Changes, Gate, Pace, Pending, gate},
             history::History,
             patch::Patch,
             queue::Lane,
@@ -20,8 +25,9 @@ use crate::{
         },
         model::{
             dependent::{Dependent, DependentKey},
+            hold::Clearance,
             problem::{Problem, Reason},
-            record::StoredRecord,
+            record::{Place, StoredRecord},
             watch_plan::WatchPlan,
         },
     },
@@ -53,6 +59,15 @@ impl<'a> Context<'a> {
     }
 }
 
+/// What a staged rollout has said of one change that a dependent is owed.
+#[derive(Clone, Copy)]
+pub struct Cleared {
+    /// It holds only for the content with this digest, so a later edit cannot slip through with it.
+    pub digest: Option<Digest>,
+    pub clearance: Clearance,
+    pub place: Place,
+}
+
 pub struct Tracked {
     pub dependent: Dependent,
     pub history: History,
@@ -64,6 +79,7 @@ pub struct Tracked {
     /// This is set while the record lacks a reference.
     adoption: Option<Box<AdoptionWait>>,
     pub summary: Summary,
+    pub clearances: BTreeMap<FindingId, Cleared>,
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
     /// The last patch that got no clear answer, and so may have been stored.
@@ -85,6 +101,7 @@ impl Tracked {
             pending_refresh: None,
             adoption: None,
             summary: Summary::default(),
+            clearances: BTreeMap::new(),
             is_retrying: false,
             unconfirmed: None,
             contest: None,
@@ -173,8 +190,25 @@ impl Tracked {
     }
 
     /// The gate's answer for the bump that is owed. If none is, it is the answer for a change that is seen now.
-    pub fn gate(&self, pace: Pace, now: Instant) -> Gate {
-        gate(&self.dependent, self.pending.unwrap_or(Pending::since(now)), pace, now)
+    pub fn gate(&self, pace: Pace, clock: WallClock, now: Instant) -> Gate {
+        let changes = Changes { has_paused_source: self.summary.has_paused_source(), clearance: self.clearance() };
+        gate(&self.dependent, changes, self.pending.unwrap_or(Pending::since(now)), pace, clock, now)
+    }
+
+    /// What the staged rollouts of all the changes that are owed say together.
+    fn clearance(&self) -> Option<Clearance> {
+        let changes = self.dependent.is_staged.then(|| self.summary.changes())?;
+        if changes.len() > self.clearances.len() {
+            return Some(Clearance::Unplanned);
+        }
+        let cleared =
+            |(id, digest): &(FindingId, _)| self.clearances.get(id).filter(|cleared| cleared.digest == *digest);
+        changes.map(|change| cleared(change).map_or(Clearance::Unplanned, |cleared| cleared.clearance)).max()
+    }
+
+    /// Its places in staged rollouts when it was last bumped.
+    pub fn places(&self) -> &[Place] {
+        self.history.baseline.last.as_ref().map_or(&[], |last| &last.places)
     }
 
     /// Compares all sources afresh, and remembers the result. Returns the problems that were not yet reported.
@@ -198,6 +232,7 @@ impl Tracked {
             creation.is_adopted |= followed.all(|reference| baseline.refs.contains_key(&reference.id));
         }
 
+        self.clearances.retain(|id, _| summary.change(id).is_some());
         self.summary = summary;
         self.history.baseline = baseline;
         self.history.is_handling_watch_event = false;
@@ -229,12 +264,15 @@ impl Tracked {
             self.summary.save = self.summary.save.max(Save::Eventually);
         }
         let owes_more = self.summary.add(&finding, &self.history.baseline, &self.dependent);
+        if owes_more {
+            self.clearances.remove(&(reference.id.clone(), name.clone()));
+        }
         self.update_waits(Progress { owes_more, records_more }, context.now);
         Some(())
     }
 
     /// The lane in which the latest decision puts the dependent, and when it is due there.
-    pub fn queue_entry(&self, pace: Pace, now: Instant) -> Option<(Lane, Instant)> {
+    pub fn queue_entry(&self, pace: Pace, clock: WallClock, now: Instant) -> Option<(Lane, Instant)> {
         let restore_at = self.contest.map_or(now, |contest| contest.restore_at.max(now));
         match (self.decision(now), self.pending) {
             (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync | Decision::AwaitRelease, _)
@@ -248,7 +286,7 @@ impl Tracked {
             (Decision::RefreshRecord, _) => self
                 .pending_refresh
                 .map(|refresh| (Lane::RecordOnly, refresh.quiet_at(&self.dependent).max(restore_at))),
-            (Decision::Bump, Some(pending)) => match self.gate(pace, now) {
+            (Decision::Bump, Some(pending)) => match self.gate(pace, clock, now) {
                 // The queue applies the pace itself, in the order in which the dependents became quiet.
                 Gate::Open | Gate::Delayed { .. } => Some((Lane::Bump, pending.quiet_at(&self.dependent))),
                 // The bump would have restored a contested record. As it is held, the record needs a write of its own.
@@ -258,12 +296,12 @@ impl Tracked {
     }
 
     /// Whether the write that the latest decision calls for may be sent now, by the job that has claimed the dependent.
-    pub fn may_write(&self, pace: Pace, now: Instant) -> bool {
+    pub fn may_write(&self, pace: Pace, clock: WallClock, now: Instant) -> bool {
         if self.decision(now) == Decision::Bump {
             // A bump that became owed during the job has not waited its turn yet. It goes back to the queue.
-            self.pending.is_some_and(|pending| pending.is_claimed) && self.gate(pace, now) == Gate::Open
+            self.pending.is_some_and(|pending| pending.is_claimed) && self.gate(pace, clock, now) == Gate::Open
         } else {
-            self.queue_entry(pace, now).is_some_and(|(_, due)| due <= now)
+            self.queue_entry(pace, clock, now).is_some_and(|(_, due)| due <= now)
         }
     }
 

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     base::{
+        copy_link::SourceKey,
         digest::DigestKey,
         object::{Name, Object, ObjectRef, SourceKind, Update, Version},
     },
@@ -37,6 +38,13 @@ impl Index {
             WatchId::Sources(watch) => self.update_sources(watch, update, list_tick, now),
             WatchId::Dependents(watch) => self.update_dependents(watch, update, list_tick, now),
             WatchId::Namespaces => self.update_namespaces(update, list_tick, now),
+            WatchId::ConfigRollouts(watch) => {
+                let scope = self.watch_plan.config_rollouts[watch].clone();
+                self.update_config_rollouts(scope.as_ref(), update, list_tick);
+            }
+        }
+        if matches!(update, Update::Synced(_) | Update::Failed) {
+            self.request_all_plans();
         }
         if matches!(update, Update::Synced(_)) && self.synced.insert(watch) && watch == WatchId::Namespaces {
             // Only now is it known which namespaces are left out.
@@ -66,6 +74,7 @@ impl Index {
         for watch in self.watches_of(SourceKind::Secret) {
             self.reassess_and_charge_all(self.dependents_of_watch(watch), now);
         }
+        self.request_all_plans();
     }
 
     /// Takes in one view of a dependent, under one rule.
@@ -150,10 +159,17 @@ impl Index {
                 None => self.reassess(&key, now),
             }
         }
+        for rule in self.staged_rules() {
+            self.request_plan(rule, &self.source_key(watch, namespace, &name));
+        }
+    }
+
+    pub(super) fn source_key(&self, watch: usize, namespace: &str, name: &str) -> SourceKey {
+        SourceKey { kind: self.watch_plan.sources[watch].kind, namespace: namespace.into(), name: name.into() }
     }
 
     /// Looks up the references to a source of this watch, by its name or by a pattern or a selector.
-    fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
+    pub(super) fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
         let leads_to_source = |Referrer { dependent, reference }: &&Referrer| {
             let reference = self.dependents.get(&**dependent).and_then(|it| it.dependent.references.get(*reference));
             reference.is_some_and(|it| it.watch == Some(watch) && *it.namespace == *namespace && it.covers(name))

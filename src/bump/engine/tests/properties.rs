@@ -44,6 +44,7 @@ fn entry() -> impl Strategy<Value = Entry> {
 fn last_bump() -> impl Strategy<Value = LastBump> {
     (0..1_i64 << 32, mangled("configmap/a")).prop_map(|(second, source)| LastBump {
         rollout: None,
+        places: Box::default(),
         at: Timestamp::from_second(second).unwrap(),
         by: vec![source],
     })

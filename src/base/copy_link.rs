@@ -1,0 +1,31 @@
+//! What the copying loop tells the bumping loop, so that a source and its copies share one staged rollout.
+//!
+//! Anyone can forge a copy's mark. So only the copier in the same process can say what is a copy.
+
+use std::collections::BTreeSet;
+
+use super::object::{Name, SourceKind};
+
+/// Names a ConfigMap or Secret in bumper's own cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceKey {
+    pub kind: SourceKind,
+    pub namespace: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopyLink {
+    pub copy: SourceKey,
+    pub origin: SourceKey,
+    /// The keys that are copied. `None` means all of them.
+    pub keys: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum CopyNews {
+    /// These are all the copies that the Mirror or ConfigMapPropagation with this uid keeps, or is about to create.
+    Links { owner: Name, links: Vec<CopyLink> },
+    /// Whether every owner has told of its links. Until then, nothing is known of a source that has a copy's mark.
+    IsComplete(bool),
+}

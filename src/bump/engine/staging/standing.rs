@@ -1,0 +1,236 @@
+//! Says where one dependent stands in a change: whether it is owed it, or how it fares with it.
+//!
+//! A tenant can write its dependents' records and status, so every wait here is also bounded by bumper's own clock.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::{
+    base::{digest::Digest, object::Name},
+    bump::{
+        engine::clock::after,
+        model::{
+            config_rollout::ConfigRolloutStatus,
+            outcome::{Failure, Outcome},
+            record::{Place, Role},
+        },
+    },
+};
+
+/// The clocks of bumper and the API server may differ by this much.
+const CLOCK_SKEW: Duration = Duration::from_mins(1);
+
+/// What the index knows of one dependent of a source or of its copies.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub uid: Name,
+    pub created: Timestamp,
+    pub order: u32,
+    /// The keys of the origin that it uses, hashed and sorted. `None` means all of them.
+    pub keys: Option<Vec<Digest>>,
+    /// This is set if it is owed a bump for the source.
+    pub owed: Option<Owed>,
+    /// Whether it follows a copy that differs from the origin.
+    pub is_behind: bool,
+    /// Its place in this source's rollout when it was last bumped.
+    pub place: Option<Place>,
+    pub signs: Signs,
+}
+
+/// What stands in the way of a bump, apart from this rollout.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a bump")]
+pub struct Owed {
+    pub quiet_at: Timestamp,
+    /// Whether a pause, `holdWhile` or another source's halt holds it.
+    pub is_held: bool,
+    pub is_outside_window: bool,
+    pub is_being_written: bool,
+    /// Whether it waits for nothing but its turn in the queue.
+    pub is_queued: bool,
+}
+
+/// What a dependent shows of its health and its last bump.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a dependent")]
+pub struct Signs {
+    pub outcome: Option<Outcome>,
+    /// The counter's value after the last bump.
+    pub count: i64,
+    pub is_healthy: bool,
+    pub is_unobserved: bool,
+    pub is_taken_back: bool,
+    /// Whether the rollout of its last bump has finished at some time.
+    pub has_finished: bool,
+    /// When the last bump counts as failed, going by its record.
+    pub deadline: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Owed(Availability),
+    Bumped { step: usize, fare: Fare },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Availability {
+    Free,
+    /// Its bump is on its way, so it keeps its place.
+    BeingWritten,
+    /// It had a place, and was not written within the deadline. It gets one again only if nobody else wants it.
+    Stuck,
+    Held,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fare {
+    Rolling,
+    /// It became healthy with the change at this time, though it may have become unhealthy since.
+    Finished {
+        at: Timestamp,
+        unhealthy_since: Option<Timestamp>,
+    },
+    Failed,
+    /// It has failed, and `bumper resume` has accepted that.
+    Accepted,
+    /// Nothing can be seen of it any longer, so another dependent takes its place.
+    Unobserved,
+}
+
+/// When this process saw what of one dependent, during the present change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    /// Since when it has had a place.
+    pub cleared_at: Option<Timestamp>,
+    is_stuck: bool,
+    bumped_at: Option<Timestamp>,
+    finished_at: Option<Timestamp>,
+    unhealthy_since: Option<Timestamp>,
+}
+
+/// Judges the dependents of one change at one time.
+pub struct Judge<'a> {
+    pub status: &'a ConfigRolloutStatus,
+    pub deadline: Duration,
+    pub soak: Duration,
+    pub now: Timestamp,
+    /// The earliest time at which a standing will change by time alone.
+    pub wake_at: Option<Timestamp>,
+}
+
+impl Candidate {
+    /// Identifies its last bump, without giving away its name.
+    pub fn fingerprint(&self) -> String {
+        Digest::of([&*self.uid, &self.signs.count.to_string()]).short()
+    }
+
+    /// A dependent that is younger than a change has started with it. Unless its record is forged, it is owed nothing.
+    pub fn is_younger_than(&self, status: &ConfigRolloutStatus) -> bool {
+        self.created > after(status.started_at, CLOCK_SKEW)
+    }
+}
+
+impl Judge<'_> {
+    /// Returns `None` if the change does not concern the dependent.
+    pub fn standing(&mut self, candidate: &Candidate, seen: &mut Seen) -> Option<(Role, Standing)> {
+        let earlier_place =
+            candidate.place.filter(|place| place.role.can_halt() && self.status.follows.contains(&place.change));
+        let present_place = candidate.place.filter(|place| place.change == self.status.change);
+        let is_about_to_be_owed = candidate.is_behind && earlier_place.or(present_place).is_some();
+        if candidate.owed.is_some() || is_about_to_be_owed {
+            let role = self.role(candidate, earlier_place);
+            return Some((role, Standing::Owed(self.availability(candidate, role, seen))));
+        }
+
+        // An edit of keys that the first step's members do not use leaves them in the first step.
+        let kept_place =
+            earlier_place.filter(|place| place.step == 1).map(|place| Place { role: Role::Broken, ..place });
+        let Place { step, role, .. } =
+            present_place.or(kept_place).filter(|_| !candidate.is_younger_than(self.status))?;
+        let fare = match self.fare(candidate.signs, step, seen) {
+            Fare::Failed if self.status.accepted.binary_search(&candidate.fingerprint()).is_ok() => Fare::Accepted,
+            fare => fare,
+        };
+        Some((role, Standing::Bumped { step, fare }))
+    }
+
+    fn role(&self, candidate: &Candidate, earlier_place: Option<Place>) -> Role {
+        let Signs { outcome, is_healthy, is_unobserved, is_taken_back, .. } = candidate.signs;
+        let is_broken = earlier_place.is_some_and(|place| {
+            let may_yet_finish = place.step > 1 && outcome == Some(Outcome::Rolling);
+            is_taken_back || !(is_healthy || may_yet_finish)
+        });
+        if is_unobserved || candidate.is_younger_than(self.status) {
+            Role::Unobserved
+        } else if is_broken {
+            Role::Broken
+        } else if is_healthy {
+            Role::Healthy
+        } else {
+            Role::Unhealthy
+        }
+    }
+
+    fn availability(&mut self, candidate: &Candidate, role: Role, seen: &mut Seen) -> Availability {
+        let Some(owed) = candidate.owed.filter(|_| !candidate.is_behind) else { return Availability::Held };
+        let waits_for_window = owed.is_outside_window && role != Role::Broken;
+        if owed.is_held || waits_for_window || owed.quiet_at > after(self.now, self.deadline) {
+            self.has_come(owed.quiet_at);
+            return Availability::Held;
+        }
+        // A bump that only waits for its rule's `perMinute` is not stuck.
+        if let Some(cleared_at) = seen.cleared_at.filter(|_| !owed.is_queued || seen.bumped_at.is_some()) {
+            seen.is_stuck |= self.has_come(after(cleared_at, self.deadline));
+        }
+        if seen.is_stuck {
+            Availability::Stuck
+        } else if owed.is_being_written && seen.cleared_at.is_some() {
+            Availability::BeingWritten
+        } else {
+            Availability::Free
+        }
+    }
+
+    fn fare(&mut self, signs: Signs, step: usize, seen: &mut Seen) -> Fare {
+        let deadline = signs.deadline.min(after(*seen.bumped_at.get_or_insert(self.now), self.deadline));
+        if signs.is_taken_back {
+            return Fare::Failed;
+        }
+        if signs.is_unobserved && step >= self.status.step {
+            return Fare::Unobserved;
+        }
+        if signs.is_healthy || signs.is_unobserved {
+            seen.unhealthy_since = None;
+            return Fare::Finished { at: *seen.finished_at.get_or_insert(self.now), unhealthy_since: None };
+        }
+        if signs.outcome == Some(Outcome::Failed(Failure::Reported)) {
+            return Fare::Failed;
+        }
+
+        if self.status.step == 1 {
+            // A crash begins the soak again, but not the deadline. That is over for a member that has long passed.
+            let has_long_passed = |at: &mut Timestamp| after(*at, self.soak).max(deadline) <= self.now;
+            seen.finished_at.take_if(|at| !has_long_passed(at));
+        } else if signs.has_finished || step < self.status.step {
+            seen.finished_at.get_or_insert(self.now);
+        }
+        let Some(at) = seen.finished_at else {
+            return if self.has_come(deadline) { Fare::Failed } else { Fare::Rolling };
+        };
+        let since = *seen.unhealthy_since.get_or_insert(self.now);
+        if self.has_come(after(since, self.deadline)) {
+            Fare::Failed
+        } else {
+            Fare::Finished { at, unhealthy_since: Some(since) }
+        }
+    }
+
+    /// Whether this time has come. If it has not, the rollout is planned again when it does.
+    pub fn has_come(&mut self, time: Timestamp) -> bool {
+        if time > self.now {
+            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        time <= self.now
+    }
+}

@@ -1,0 +1,167 @@
+//! The ConfigRollout resource, which shows the progress of a staged rollout and stores its halt.
+//!
+//! Which dependents have the change, and how they fare, follows from their records and their health. The ConfigRollout
+//! stores only what does not: the change, the step, a halt, and what a user has accepted.
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{
+    copy_link::SourceKey,
+    digest::Digest,
+    object::{Kind, Object, SourceKind, Version},
+};
+
+/// The status names at most this many failed dependents, and a halt has at most this many causes.
+pub const MAX_LISTED: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigRolloutSpec {
+    /// The name of the rule in bumper's config.
+    pub rule: String,
+    /// The ConfigMap or Secret whose changes are rolled out. It is in this namespace.
+    pub source: RolloutSource,
+    /// A request to go on after a halt. `bumper resume` writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume: Option<Resume>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RolloutSource {
+    pub kind: SourceKind,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resume {
+    /// The value of `status.change` that the request is for. It has no effect on any other change.
+    pub change: String,
+    /// When the request was made. Each new value is a new request.
+    pub at: String,
+    /// Whether the change skips its remaining steps and the windows.
+    #[serde(default)]
+    pub all: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigRolloutStatus {
+    pub phase: Phase,
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+    pub source: RolloutSource,
+    /// The digest of the content that is being rolled out. That of a Secret is sealed.
+    pub change: Digest,
+    /// The source's resourceVersion when the change began.
+    pub source_version: Version,
+    pub started_at: Timestamp,
+    /// The present step, counted from 1.
+    pub step: usize,
+    /// How many steps the rule has.
+    pub steps: usize,
+    /// How many dependents the change concerns. The percentages of the steps are taken of this.
+    pub concerned: usize,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The content with which dependents have failed. The rollout is halted for as long as this lists any.
+    #[serde(default)]
+    pub halted_by: Vec<FailedContent>,
+    /// The earlier changes that this one follows, as far as they never finished or had failures.
+    #[serde(default)]
+    pub follows: Vec<Digest>,
+    /// A fingerprint of each failed bump that `bumper resume` has accepted.
+    #[serde(default)]
+    pub accepted: Vec<String>,
+    /// The last value of `spec.resume.at` that bumper has acted on.
+    #[serde(default)]
+    pub resumed_at: String,
+    /// Whether this change skips its steps and the windows.
+    #[serde(default)]
+    pub skips_steps: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Progressing,
+    Halted,
+    Complete,
+}
+
+/// These are brought up to date when a step begins, and whenever the rollout comes to rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Counts {
+    /// How many dependents have been bumped for the change.
+    pub bumped: usize,
+    /// How many have yet to be.
+    pub waiting: usize,
+    /// How many have failed, in all namespaces.
+    pub failed: usize,
+    /// Up to 20 of the failed dependents in this namespace, as `Kind/name`.
+    pub failed_dependents: Vec<String>,
+}
+
+/// The part of the source that a failed dependent uses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedContent {
+    /// The digests of the names of its keys. Without them, it is the whole source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Vec<Digest>>,
+    /// The digest of what those keys held.
+    pub digest: Digest,
+}
+
+pub fn kind() -> Kind {
+    Kind::new("bumper.dev/v1alpha1", "ConfigRollout", "configrollouts")
+}
+
+/// Identifies the rollouts of one source under one rule. Records store this, so its form must never change.
+pub fn id(rule: &str, source: &SourceKey) -> Digest {
+    Digest::of([rule, source.kind.name(), &source.namespace, &source.name])
+}
+
+/// The name of the ConfigRollout for one source under one rule, such as `configmap-app-5f1c09ab`.
+pub fn name(rule: &str, source: &SourceKey) -> String {
+    let readable = source.name[..source.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+    let suffix = id(rule, source).as_ref().iter().take(4).fold(0_u32, |number, byte| number << 8 | u32::from(*byte));
+    format!("{}-{readable}-{suffix:08x}", source.kind.lowercase())
+}
+
+/// A ConfigRollout as it was read from the API server.
+#[derive(Clone, Debug)]
+pub struct StoredRollout {
+    pub source: SourceKey,
+    pub uid: String,
+    pub resource_version: String,
+    pub spec: ConfigRolloutSpec,
+    /// This is `None` until bumper has written one, and for one that cannot be read.
+    pub status: Option<ConfigRolloutStatus>,
+}
+
+impl StoredRollout {
+    /// Returns `None` for an object that bumper cannot have made.
+    pub fn read(object: &Object) -> Option<Self> {
+        let spec = ConfigRolloutSpec::deserialize(&object.0["spec"]).ok()?;
+        let source = SourceKey {
+            kind: spec.source.kind,
+            namespace: object.namespace().into(),
+            name: spec.source.name.as_str().into(),
+        };
+        (name(&spec.rule, &source) == object.name()).then(|| Self {
+            uid: object.uid().into(),
+            resource_version: object.resource_version().into(),
+            status: ConfigRolloutStatus::deserialize(&object.0["status"]).ok(),
+            source,
+            spec,
+        })
+    }
+}
+
+impl ConfigRolloutStatus {
+    /// Whether the two agree in all that decides which dependents may be bumped.
+    pub fn has_same_step(&self, other: &Self) -> bool {
+        (self.phase, self.change, self.step, self.skips_steps)
+            == (other.phase, other.change, other.step, other.skips_steps)
+            && (&self.halted_by, &self.resumed_at) == (&other.halted_by, &other.resumed_at)
+    }
+}

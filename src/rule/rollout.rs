@@ -1,0 +1,168 @@
+//! A rule's `rollout`, which spreads each change in steps, and its `window`.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::base::{duration::DurationSpec, names::clip, window::Windows};
+
+const MAX_STEPS: usize = 20;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RolloutRule {
+    steps: Steps,
+    soak: DurationSpec,
+    /// How many failures are tolerated after the first step.
+    pub max_failures: usize,
+}
+
+/// The last step is always 100%.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Vec<Step>")]
+struct Steps(Vec<Step>);
+
+/// How many dependents may have the change so far.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+enum Step {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Default for RolloutRule {
+    fn default() -> Self {
+        let steps = Steps(vec![Step::Count(1), Step::Percent(25), Step::Percent(100)]);
+        Self { steps, soak: DurationSpec(Duration::from_secs(30)), max_failures: 0 }
+    }
+}
+
+impl RolloutRule {
+    /// How long a step must stay healthy before the next begins.
+    pub fn soak(&self) -> Duration {
+        self.soak.0
+    }
+
+    /// Steps are numbered from 1.
+    pub fn last_step(&self) -> usize {
+        self.steps.0.len()
+    }
+
+    /// How many dependents may have a change by the end of this step, if it concerns this many in all.
+    pub fn places(&self, step: usize, concerned: usize) -> usize {
+        let places = self.steps.0.iter().take(step).map(|step| match *step {
+            Step::Count(count) => count,
+            Step::Percent(100) => usize::MAX,
+            Step::Percent(percent) => concerned.saturating_mul(percent).div_ceil(100),
+        });
+        places.max().unwrap_or_default().max(1)
+    }
+}
+
+impl TryFrom<Vec<Step>> for Steps {
+    type Error = String;
+
+    fn try_from(mut steps: Vec<Step>) -> Result<Self, String> {
+        if steps.is_empty() || steps.len() > MAX_STEPS {
+            return Err(format!("`steps` takes 1 to {MAX_STEPS} steps, like [1, 25%, 100%]"));
+        }
+        for (position, earlier) in steps.iter().enumerate() {
+            if let Some(later) = steps[position + 1..].iter().find(|later| later.adds_nothing_to(*earlier)) {
+                return Err(format!("the step {later} adds nothing to {earlier}; each is the total so far"));
+            }
+        }
+        if steps.last() != Some(&Step::Percent(100)) {
+            steps.push(Step::Percent(100));
+        }
+        Ok(Self(steps))
+    }
+}
+
+impl Step {
+    fn adds_nothing_to(self, earlier: Self) -> bool {
+        match (earlier, self) {
+            (Self::Count(earlier), Self::Count(later)) | (Self::Percent(earlier), Self::Percent(later)) => {
+                later <= earlier
+            }
+            _ => earlier == Self::Percent(100),
+        }
+    }
+}
+
+impl TryFrom<Value> for Step {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+        let step = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|it| (1..=100).contains(it)).map(Self::Percent),
+            None => text.parse().ok().filter(|count| *count > 0).map(Self::Count),
+        };
+        step.ok_or_else(|| format!("`{}` is not a step: give a number from 1 up, or 1% to 100%", clip(&text, 40)))
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// A rule's `window`, which is one window or a list of them.
+#[derive(Deserialize)]
+#[serde(try_from = "OneOrMore")]
+pub struct WindowSpec(pub Arc<Windows>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a window like `Mon-Fri 22:00-04:00 Europe/Berlin`, or a list of them")]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+impl TryFrom<OneOrMore> for WindowSpec {
+    type Error = String;
+
+    fn try_from(spec: OneOrMore) -> Result<Self, String> {
+        let text = match spec {
+            OneOrMore::One(text) => text,
+            OneOrMore::More(texts) => texts.join(";"),
+        };
+        Ok(Self(Arc::new(text.parse()?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places(steps: &str, concerned: usize) -> Result<Vec<usize>, String> {
+        let rule: RolloutRule = serde_saphyr::from_str(&format!("steps: {steps}")).map_err(|it| it.to_string())?;
+        Ok((1..=rule.last_step()).map(|step| rule.places(step, concerned).min(concerned)).collect())
+    }
+
+    #[test]
+    fn percentages_round_up_and_the_last_step_is_everyone() {
+        assert_eq!(places("[1, 25%, 100%]", 500), Ok(vec![1, 125, 500]));
+        assert_eq!(places("[1, 25%, 100%]", 5), Ok(vec![1, 2, 5]));
+        assert_eq!(places("['3', 10%]", 10), Ok(vec![3, 3, 10]));
+    }
+
+    #[test]
+    fn a_step_that_makes_no_sense_is_refused() {
+        for (steps, complaint) in [
+            ("[]", "1 to 20 steps"),
+            ("[0]", "`0` is not a step"),
+            ("[101%]", "`101%` is not a step"),
+            ("[0.5]", "`0.5` is not a step"),
+            ("[5, 10%, 5]", "the step 5 adds nothing to 5"),
+            ("[100%, 7]", "the step 7 adds nothing to 100%"),
+        ] {
+            assert!(places(steps, 10).unwrap_err().contains(complaint), "{steps}");
+        }
+    }
+}
