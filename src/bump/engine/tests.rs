@@ -11,5 +11,6 @@ mod quotas;
 mod records;
 mod settings;
 mod simulation;
+mod staging;
 mod stories;
 pub mod workloads;

@@ -18,8 +18,9 @@ use crate::{
         engine::{
             clock::WallClock,
             decide::LiveRead,
-            index::{Index, Notice, Response, Step, WatchId},
+            index::{Index, Notice, Response, RolloutRequest, RolloutResponse, Step, WatchId},
             queue::Job,
+            staging::storage::Action,
         },
         model::watch_plan::WatchPlan,
     },
@@ -28,6 +29,7 @@ use crate::{
 
 pub const SOURCES: WatchId = WatchId::Sources(0);
 pub const DEPENDENTS: WatchId = WatchId::Dependents(0);
+pub const ROLLOUTS: WatchId = WatchId::ConfigRollouts(0);
 pub const RECORD: &str = "seen.bumper.dev/apps";
 
 /// A rule for `App`s that name their ConfigMaps in `spec.uses`, with `extra` fields.
@@ -47,6 +49,10 @@ pub struct Server {
     pub key: u8,
     pub reads: usize,
     pub writes: usize,
+    pub status_writes: usize,
+    pub lacks_rollout_crd: bool,
+    /// The dependent whose writes admission refuses.
+    pub refused: Option<String>,
 }
 
 impl Server {
@@ -114,6 +120,39 @@ impl Server {
         Some(self.apply(DEPENDENTS, name, patch.clone()))
     }
 
+    pub fn serve_rollout(&mut self, RolloutRequest { name, action, .. }: &RolloutRequest) -> RolloutResponse {
+        match (action, self.get(ROLLOUTS, name)) {
+            (Action::Get, found) => found.cloned().map_or(RolloutResponse::Absent, RolloutResponse::Object),
+            (Action::Create(object), None) if !self.lacks_rollout_crd => {
+                RolloutResponse::Object(self.apply(ROLLOUTS, name, object.clone()))
+            }
+            (Action::PatchStatus(patch), Some(it)) if patch["metadata"]["resourceVersion"] == it.resource_version() => {
+                self.status_writes += 1;
+                RolloutResponse::Object(self.apply(ROLLOUTS, name, patch.clone()))
+            }
+            (Action::Delete { resource_version, .. }, Some(it)) if resource_version == it.resource_version() => {
+                self.delete(ROLLOUTS, name);
+                RolloutResponse::Absent
+            }
+            _ => RolloutResponse::Failed,
+        }
+    }
+
+    /// The ConfigRollout of a source.
+    pub fn rollout(&self, source: &str) -> Option<&Object> {
+        self.objects
+            .iter()
+            .find(|((of, _), it)| *of == ROLLOUTS && it.0["spec"]["source"]["name"] == source)
+            .map(|(_, it)| it)
+    }
+
+    /// Does what `bumper resume` does.
+    pub fn resume(&mut self, source: &str, all: bool) {
+        let Some(rollout) = self.rollout(source).filter(|it| !it.0["status"].is_null()).cloned() else { return };
+        let resume = json!({"change": rollout.0["status"]["change"], "at": self.version.to_string(), "all": all});
+        self.apply(ROLLOUTS, rollout.name(), json!({"spec": {"resume": resume}}));
+    }
+
     pub fn read_dependent(&mut self, name: &str) -> Response {
         self.reads += 1;
         self.get(DEPENDENTS, name).cloned().map_or(Response::DependentGone, Response::Dependent)
@@ -172,6 +211,11 @@ pub struct Replica {
     /// How much of the server's history each watch has been shown.
     cursors: BTreeMap<WatchId, usize>,
     wall_clock: WallClock,
+    is_staged: bool,
+    /// The requests about ConfigRollouts that are backing off, each with the time at which it is sent.
+    retries: Vec<(Instant, RolloutRequest)>,
+    /// The jobs whose write was refused. They are tried again whenever time is let pass.
+    failing: Vec<Job>,
 }
 
 impl Replica {
@@ -180,7 +224,16 @@ impl Replica {
         let watch_plan = WatchPlan::new(Config::parse(config.as_bytes()).unwrap());
         let now = Instant::now();
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
-        Self { index: Index::new(Arc::new(watch_plan), wall_clock), now, wall_clock, cursors: BTreeMap::new() }
+        let is_staged = !watch_plan.config_rollouts.is_empty();
+        Self {
+            index: Index::new(Arc::new(watch_plan), wall_clock),
+            is_staged,
+            retries: Vec::new(),
+            failing: Vec::new(),
+            now,
+            wall_clock,
+            cursors: BTreeMap::new(),
+        }
     }
 
     pub fn start(config: &str, server: &Server) -> Self {
@@ -191,9 +244,7 @@ impl Replica {
     pub fn restarted(&self, config: &str, server: &Server) -> Self {
         let mut replica = Self { now: self.now, wall_clock: self.wall_clock, ..Self::cold(config) };
         replica.index.set_wall_clock(self.wall_clock);
-        replica.read_key(server);
-        replica.list(SOURCES, server);
-        replica.list(DEPENDENTS, server);
+        replica.list_all(server);
         replica
     }
 
@@ -201,10 +252,17 @@ impl Replica {
     pub fn take_over(config: &str, server: &Server, adopted_until: Option<Timestamp>) -> Self {
         let mut replica = Self::cold(config);
         replica.index.set_unwatched(server.time(), adopted_until);
-        replica.read_key(server);
-        replica.list(SOURCES, server);
-        replica.list(DEPENDENTS, server);
+        replica.list_all(server);
         replica
+    }
+
+    fn list_all(&mut self, server: &Server) {
+        self.read_key(server);
+        self.list(SOURCES, server);
+        self.list(DEPENDENTS, server);
+        if self.is_staged {
+            self.list(ROLLOUTS, server);
+        }
     }
 
     pub fn list(&mut self, watch: WatchId, server: &Server) {
@@ -244,20 +302,35 @@ impl Replica {
 
     /// Serves every job that is due, as the writer does.
     pub fn work(&mut self, server: &mut Server) {
-        while let Some(job) = claim(&mut self.index, self.now) {
-            loop {
-                match self.index.next_step(&job, self.now) {
-                    Step::Done => break,
-                    Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
-                    Step::Verify(read) => self.send(&job, server.read_live(read)),
-                    Step::Write(write) => match server.write(&job.key.name, &write.patch.body) {
-                        Some(reply) => break self.send(&job, Response::Patched(write, reply)),
-                        None => self.send(&job, server.read_dependent(&job.key.name)),
-                    },
-                }
-            }
-            self.index.release(&job, self.now);
+        self.index.run_timers(self.now);
+        let requests = self.index.take_rollout_requests().into_iter();
+        self.retries.extend(requests.map(|it| (self.now + Duration::from_secs(it.failures.min(1).into()), it)));
+        for (_, request) in self.retries.extract_if(.., |(due, _)| *due <= self.now).collect::<Vec<_>>() {
+            let sent_tick = self.index.begin_request();
+            self.index.hand_back_rollout(&request, sent_tick, server.serve_rollout(&request), self.now);
         }
+        while let Some(job) = self.index.next_turn(self.now).and_then(|turn| self.index.claim(&turn, self.now)) {
+            self.serve(job, server);
+        }
+    }
+
+    fn serve(&mut self, job: Job, server: &mut Server) {
+        loop {
+            match self.index.next_step(&job, self.now) {
+                Step::Done => break,
+                Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
+                Step::Verify(read) => self.send(&job, server.read_live(read)),
+                Step::Write(_) if server.refused.as_deref() == Some(&job.key.name) => {
+                    self.send(&job, Response::Failed(None));
+                    return self.failing.push(job);
+                }
+                Step::Write(write) => match server.write(&job.key.name, &write.patch.body) {
+                    Some(reply) => break self.send(&job, Response::Patched(write, reply)),
+                    None => self.send(&job, server.read_dependent(&job.key.name)),
+                },
+            }
+        }
+        self.index.release(&job, self.now);
     }
 
     /// Nothing happens here between a request and its response, so the response can be made first.
@@ -269,9 +342,13 @@ impl Replica {
     /// Catches up, lets `seconds` pass, and serves what is due on the way.
     pub fn run(&mut self, server: &mut Server, seconds: u64) {
         let end = self.now + Duration::from_secs(seconds);
+        for job in std::mem::take(&mut self.failing) {
+            self.serve(job, server);
+        }
         loop {
             self.catch_up(server);
-            let Some(due) = next_due(&self.index).filter(|due| *due <= end) else { break };
+            let retries = self.retries.iter().map(|(due, _)| *due);
+            let Some(due) = retries.chain(next_due(&self.index)).min().filter(|due| *due <= end) else { break };
             self.now = self.now.max(due);
             self.work(server);
         }

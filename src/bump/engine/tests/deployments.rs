@@ -41,11 +41,19 @@ pub struct Deployments {
 impl Pod {
     fn start(template: &Value, server: &Server) -> Self {
         let uses = elements(&template["spec"]["containers"][0]["envFrom"]);
-        let content = uses.filter_map(|from| {
-            let name = from["configMapRef"]["name"].as_str()?;
-            Some((name.to_owned(), server.get(SOURCES, name)?.0["data"]["k"].as_str()?.to_owned()))
-        });
-        Self { template: template.clone(), content: content.collect() }
+        let mut content: BTreeMap<_, _> = uses
+            .filter_map(|from| {
+                let name = from["configMapRef"]["name"].as_str()?;
+                Some((name.to_owned(), server.get(SOURCES, name)?.0["data"]["k"].as_str()?.to_owned()))
+            })
+            .collect();
+        for variable in elements(&template["spec"]["containers"][0]["env"]) {
+            let [name, key] =
+                ["name", "key"].map(|field| variable["valueFrom"]["configMapKeyRef"][field].as_str().unwrap());
+            let value = server.get(SOURCES, name).and_then(|source| source.0["data"][key].as_str());
+            content.extend(value.map(|value| (format!("{name}.{key}"), value.to_owned())));
+        }
+        Self { template: template.clone(), content }
     }
 
     pub fn has_bad_image(&self) -> bool {
@@ -58,11 +66,15 @@ impl Pod {
 }
 
 impl Deployments {
-    /// Creates a Deployment whose pod is already running.
+    /// Creates a Deployment whose pod is already running. It uses whole ConfigMaps, or with `name.key` single keys.
     pub fn create(&mut self, server: &mut Server, name: &str, sources: &[&str]) {
-        let from: Vec<_> = sources.iter().map(|source| json!({"configMapRef": {"name": source}})).collect();
-        let template =
-            json!({"metadata": {"annotations": {}}, "spec": {"containers": [{"image": "v1", "envFrom": from}]}});
+        let whole = sources.iter().filter(|source| !source.contains('.'));
+        let from: Vec<_> = whole.map(|source| json!({"configMapRef": {"name": source}})).collect();
+        let keys = sources.iter().filter_map(|source| source.split_once('.'));
+        let env: Vec<_> =
+            keys.map(|(name, key)| json!({"valueFrom": {"configMapKeyRef": {"name": name, "key": key}}})).collect();
+        let container = json!({"image": "v1", "envFrom": from, "env": env});
+        let template = json!({"metadata": {"annotations": {}}, "spec": {"containers": [container]}});
         let metadata = json!({"generation": 1, "annotations": {"bumper.dev/auto": "true"}});
         server.apply(DEPENDENTS, name, json!({"metadata": metadata, "spec": {"template": template}}));
         let running = Pod::start(&server.get(DEPENDENTS, name).unwrap().0["spec"]["template"], server);

@@ -1,0 +1,77 @@
+//! A source and its copies share one rollout, as far as the copier vouches for them.
+
+use super::*;
+use crate::{
+    base::{
+        copy_link::{CopyLink, CopyNews, SourceKey},
+        object::SourceKind,
+    },
+    bump::model::hold::Clearance,
+};
+
+const COPIES: [&str; 3] = ["one", "two", "three"];
+
+impl Fleet {
+    fn with_copies() -> Self {
+        let mut fleet = Self::of("}", &[("ab", &["one"]), ("cd", &["two"]), ("efgh", &["three"])]);
+        for copy in COPIES {
+            fleet.server.annotate(SOURCES, copy, "bumper.dev/copy", "{}");
+        }
+        fleet.vouch_for(&COPIES);
+        fleet
+    }
+
+    fn vouch_for(&mut self, copies: &[&str]) {
+        let key = |name: &str| SourceKey { kind: SourceKind::ConfigMap, namespace: "ns".into(), name: name.into() };
+        let links = copies.iter().map(|copy| CopyLink { copy: key(copy), origin: key("cm"), keys: None }).collect();
+        for news in [CopyNews::Links { owner: "mirror".into(), links }, CopyNews::IsComplete(true)] {
+            self.replica.index.update_copies(news, self.replica.now);
+        }
+    }
+
+    fn edit_and_copy(&mut self, value: &str) {
+        self.edit(value);
+        // The copies arrive one by one, and that of the first dependent last.
+        for copy in COPIES.iter().rev() {
+            assert_eq!(self.run(2), NOBODY);
+            self.server.set(copy, value);
+        }
+    }
+}
+
+#[test]
+fn the_copies_of_a_source_have_one_rollout_which_harms_one_app() {
+    let mut fleet = Fleet::with_copies();
+    fleet.edit_and_copy("bad");
+    assert_eq!((&*fleet.waves(), fleet.phase(), fleet.status("one")), ("a", "Halted", &Value::Null));
+
+    fleet.restart();
+    fleet.replica.index.update_copies(CopyNews::IsComplete(false), fleet.replica.now);
+    assert_eq!(fleet.waves(), NOBODY);
+    fleet.vouch_for(&COPIES);
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
+
+    fleet.edit_and_copy("mended");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("a b cdefgh", "Complete"));
+}
+
+#[test]
+fn the_dependents_of_a_copy_that_differs_from_its_origin_are_held_and_passed_over() {
+    let mut fleet = Fleet::with_copies();
+    fleet.server.set("one", "tampered");
+    for source in ["cm", "two", "three"] {
+        fleet.server.set(source, "second");
+    }
+    assert_eq!((&*fleet.waves(), fleet.hold("a")), ("c d efgh", Some(Hold::Staged(Clearance::CopyBehind))));
+    fleet.server.set("one", "second");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("ab", "Complete"));
+}
+
+#[test]
+fn a_copy_that_the_copier_does_not_know_has_a_rollout_of_its_own() {
+    let mut fleet = Fleet::with_copies();
+    fleet.vouch_for(&["two", "three"]);
+    fleet.server.set("one", "bad");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("a", "none"));
+    assert_eq!(fleet.status("one")["phase"], "Halted");
+}

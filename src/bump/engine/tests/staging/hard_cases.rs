@@ -1,0 +1,225 @@
+//! What happens to the dependents, and to bumper, while a change spreads.
+
+use super::*;
+
+#[test]
+fn a_restart_repeats_and_skips_nothing_and_begins_the_soak_again() {
+    let mut fleet = Fleet::new();
+    fleet.edit("second");
+    assert_eq!(fleet.run(8), "a");
+    fleet.restart();
+    assert_eq!([fleet.run(8), fleet.run(4)], [NOBODY, "b"]);
+    fleet.restart();
+    assert_eq!(fleet.waves(), "cdefgh");
+
+    let status_writes = fleet.server.status_writes;
+    fleet.restart();
+    assert_eq!((&*fleet.waves(), fleet.server.status_writes), (NOBODY, status_writes));
+}
+
+#[test]
+fn an_undo_of_a_members_bump_is_a_failure_even_during_the_soak() {
+    for value in ["bad", "second"] {
+        let mut fleet = Fleet::new();
+        fleet.edit(value);
+        assert_eq!(fleet.run(5), "a");
+        fleet.deployments.undo(&mut fleet.server, "a", 1);
+        assert_eq!((&*fleet.run(2), fleet.phase()), (NOBODY, "Halted"));
+        fleet.edit("mended");
+        assert_eq!(fleet.waves(), "a b cdefgh");
+    }
+}
+
+#[test]
+fn another_takes_the_place_of_a_member_that_is_deleted_or_scaled_to_zero() {
+    let mut fleet = Fleet::new();
+    fleet.edit("bad");
+    assert_eq!(fleet.run(5), "a");
+    fleet.server.delete(DEPENDENTS, "a");
+    assert_eq!(fleet.run(5), "b");
+    fleet.scale_to_zero("b");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("c", "Halted"));
+}
+
+#[test]
+fn a_halt_ends_only_when_the_content_that_failed_changes() {
+    let events: [fn(&mut Fleet); 3] = [
+        |fleet| fleet.server.delete(DEPENDENTS, "a"),
+        |fleet| _ = fleet.deployments.apps.get_mut("a").unwrap().starting.as_mut().map(|pod| pod.content.clear()),
+        |fleet| fleet.edit_key("j", "second"),
+    ];
+    for event in events {
+        let mut fleet = Fleet::of("}", &[("abcd", &["cm.k"]), ("e", &["cm.j"])]).halted();
+        event(&mut fleet);
+        assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
+        fleet.restart();
+        assert_eq!((&*fleet.waves(), &fleet.status("cm")["failedDependents"]), (NOBODY, &json!(["Deployment/a"])));
+        fleet.edit("mended");
+        assert!(fleet.waves().contains('d'));
+        assert_eq!(fleet.phase(), "Complete");
+    }
+}
+
+#[test]
+fn a_crash_in_the_first_step_begins_the_soak_again_but_not_the_deadline() {
+    let mut fleet = Fleet::new();
+    fleet.edit("second");
+    let mut bumped = String::new();
+    for _ in 0..8 {
+        bumped += &fleet.run(7);
+        fleet.set_crashing("a", true);
+        bumped += &fleet.run(2);
+        fleet.set_crashing("a", false);
+    }
+    assert_eq!((&*bumped, fleet.phase()), ("a", "Halted"));
+}
+
+#[test]
+fn a_later_step_only_waits_at_the_end_of_its_soak_until_each_member_is_healthy() {
+    let mut fleet = Fleet::new();
+    fleet.edit("second");
+    assert_eq!(fleet.run(15), "ab");
+    fleet.set_crashing("b", true);
+    assert_eq!(fleet.run(50), NOBODY);
+    fleet.set_crashing("b", false);
+    assert_eq!(fleet.run(1), "cdefgh");
+}
+
+#[test]
+fn one_that_was_unhealthy_before_goes_last_and_cannot_halt() {
+    let mut fleet = Fleet::new();
+    Deployments::set_image(&mut fleet.server, "a", "bad");
+    fleet.run(2);
+    fleet.edit("second");
+    assert_eq!(fleet.run(21), "bc");
+    assert_eq!((&*fleet.run(LONG), fleet.phase()), ("adefgh", "Complete"));
+    let place = |name: &str| {
+        let record = fleet.server.get(DEPENDENTS, name).unwrap().annotations().get(RECORD).unwrap();
+        serde_json::from_str::<Value>(record).unwrap()["last"]["places"][0].clone()
+    };
+    assert_eq!((&place("a")["step"], &place("a")["as"]), (&json!(3), &json!("unhealthy")));
+}
+
+#[test]
+fn a_fix_still_spreads_when_everything_is_down() {
+    let mut fleet = Fleet::new();
+    fleet.set_crashing("abcdefgh", true);
+    fleet.edit("bad, so that nothing recovers");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("a b cdefgh", "Complete"));
+}
+
+#[test]
+fn an_unobserved_dependent_goes_after_the_first_step_or_at_once_if_all_are() {
+    for (unobserved, waves) in [("ab", "c abd efgh"), ("abcdefgh", "abcdefgh")] {
+        let mut fleet = Fleet::new();
+        fleet.scale_to_zero(unobserved);
+        fleet.edit("second");
+        assert_eq!(fleet.waves(), waves);
+    }
+    let mut fleet = Fleet::new();
+    fleet.scale_to_zero("abcdefg");
+    fleet.annotate("h", "pause", "true");
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), NOBODY);
+}
+
+#[test]
+fn a_held_dependent_is_passed_over_and_gets_the_change_later() {
+    let mut fleet = Fleet::new();
+    fleet.annotate("a", "pause", "true");
+    fleet.annotate("b", "quiet", "1h");
+    fleet.edit("second");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("c d efgh", "Progressing"));
+    fleet.annotate("a", "pause", "false");
+    assert_eq!(fleet.waves(), "a");
+}
+
+#[test]
+fn one_that_cannot_be_written_within_the_deadline_is_passed_over() {
+    let mut fleet = Fleet::new();
+    fleet.server.refused = Some("a".into());
+    fleet.edit("second");
+    assert_eq!([fleet.run(55), fleet.run(10)], [NOBODY, "b"]);
+    assert_eq!(fleet.waves(), "c defgh");
+    fleet.server.refused = None;
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("a", "Complete"));
+}
+
+#[test]
+fn a_change_made_while_the_windows_are_closed_still_goes_step_by_step() {
+    let mut fleet = Fleet::of("}, window: 0:20-0:30 UTC", &[("abcdefgh", &["cm"])]);
+    fleet.annotate("h", "window", "0:00-24:00 UTC");
+    fleet.edit("second");
+    assert_eq!([fleet.waves(), fleet.run(70), fleet.waves()], ["h", NOBODY, "a bcdefg"]);
+}
+
+#[test]
+fn the_first_step_tries_each_set_of_keys_unless_it_is_held_and_at_most_five() {
+    let mut fleet = Fleet::of("}", &[("ab", &["cm.k"]), ("cd", &["cm.j"]), ("ef", &["cm"]), ("g", &["cm.j", "cm.k"])]);
+    fleet.annotate("g", "pause", "true");
+    fleet.server.apply(SOURCES, "cm", json!({"data": {"k": "second", "j": "bad"}}));
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("ace", "Halted"));
+
+    let mut fleet = Fleet::of(
+        "}",
+        &[
+            ("a", &["cm.k"]),
+            ("b", &["cm.k", "cm.b"]),
+            ("c", &["cm.k", "cm.c"]),
+            ("d", &["cm.k", "cm.d"]),
+            ("e", &["cm.k", "cm.e"]),
+            ("f", &["cm"]),
+        ],
+    );
+    fleet.edit("bad");
+    assert_eq!(fleet.waves(), "abcde");
+}
+
+#[test]
+fn two_changes_give_one_bump_and_do_not_wait_for_each_other() {
+    let mut fleet = Fleet::of("}", &[("ab", &["other"]), ("cdef", &["cm", "other"]), ("gh", &["cm"])]);
+    fleet.edit("second");
+    fleet.server.set("other", "second");
+    assert_eq!([fleet.run(5), fleet.run(LONG)], ["ac", "bdefgh"]);
+    assert_eq!([&fleet.status("cm")["phase"], &fleet.status("other")["phase"]], ["Complete"; 2]);
+}
+
+#[test]
+fn a_failure_halts_both_changes_and_a_halt_holds_the_other_sources_bumps() {
+    let mut fleet = Fleet::of("}", &[("abcd", &["cm", "other"]), ("ef", &["third"]), ("g", &["cm", "third"])]);
+    fleet.server.set("other", "second");
+    let mut fleet = fleet.halted();
+    assert_eq!(fleet.status("other")["phase"], "Halted");
+    fleet.server.set("third", "second");
+    assert_eq!(fleet.waves(), "e f");
+}
+
+#[test]
+fn edits_that_come_faster_than_the_first_step_rolls_reach_nobody_else() {
+    let mut fleet = Fleet::new();
+    for edit in 0..5 {
+        fleet.edit(&format!("bad {edit}"));
+        assert_eq!(fleet.run(20), "a");
+    }
+}
+
+#[test]
+fn edits_that_come_faster_than_they_spread_starve_nobody() {
+    let mut fleet = Fleet::new();
+    let bumps = [1, 2, 3, 4].map(|edit| {
+        fleet.edit(&edit.to_string());
+        fleet.run(15)
+    });
+    assert_eq!(bumps, ["ab", "cd", "ef", "gh"]);
+}
+
+#[test]
+fn a_tenant_that_forges_the_time_of_its_bump_still_fails_at_the_deadline() {
+    let mut fleet = Fleet::new();
+    fleet.edit("bad");
+    assert_eq!(fleet.run(5), "a");
+    let record = fleet.server.get(DEPENDENTS, "a").unwrap().annotations().get(RECORD).unwrap();
+    let forged = record.replace("1970-", "9000-").replace(r#""basis":"#, r#""basis":1"#);
+    fleet.server.annotate(DEPENDENTS, "a", RECORD, forged);
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
+}
