@@ -205,6 +205,7 @@ impl Bumper {
         let mut waiting_turns = FuturesUnordered::new();
         loop {
             if !leadership.is_held() {
+                self.index.lock().stand_by();
                 leadership.held().await;
                 self.update_index(Index::take_over);
             }

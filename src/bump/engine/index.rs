@@ -76,6 +76,8 @@ pub struct Index {
     rollouts: BTreeMap<Digest, Planned>,
     rollout_requests: Vec<RolloutRequest>,
     origins: Origins,
+    /// A standby plans nothing, so it keeps only the rollouts that are stored.
+    is_standby: bool,
     notices: Vec<Notice>,
 }
 
@@ -176,6 +178,7 @@ impl Index {
             rollouts: BTreeMap::new(),
             rollout_requests: Vec::new(),
             origins,
+            is_standby: false,
             notices: Vec::new(),
             watch_plan,
         }
@@ -212,9 +215,15 @@ impl Index {
         std::mem::take(&mut self.notices)
     }
 
+    /// A replica calls this when it begins to wait for the Lease.
+    pub fn stand_by(&mut self) {
+        self.is_standby = true;
+    }
+
     /// A replica calls this when it becomes the leader. It reports every standing problem, as a standby reports none, and
     /// lets no staged rollout go on from what was known before.
     pub fn take_over(&mut self, now: Instant) {
+        self.is_standby = false;
         self.rollouts.values_mut().for_each(|planned| planned.rollout.take_over());
         self.restart_rollouts(now);
         let dependents = self.dependents.iter_mut();

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::Index;
+use super::{Index, Timer};
 use crate::{
     base::{
         digest::Digest,
@@ -111,7 +111,10 @@ impl Index {
         let has_its_name = |rule: &usize| self.watch_plan.config.rules[*rule].name == view.spec.rule;
         let Some(rule) = self.staged_rules().into_iter().find(has_its_name) else { return };
         let id = self.ensure_rollout(rule, view.source.clone());
-        if let Some(planned) = self.rollouts.get_mut(&id) {
+        if self.is_standby && !exists {
+            self.rollouts.remove(&id);
+            self.timers.set(Timer::Plan(id), None);
+        } else if let Some(planned) = self.rollouts.get_mut(&id) {
             planned.rollout.storage.observe(exists.then_some(view), object.version(), seen_in, self.clock.advance());
         }
         self.request_plan_of(id);

@@ -87,7 +87,7 @@ impl Index {
     /// Has the rollout of this source planned afresh, and that of its origin.
     pub(super) fn request_plan(&mut self, rule: usize, source: &SourceKey) {
         self.request_plan_of(config_rollout::id(&self.watch_plan.config.rules[rule].name, source));
-        if let Some(origin) = self.origin_of(source) {
+        if let Some(origin) = self.origin_of(source).filter(|_| !self.is_standby) {
             let id = self.ensure_rollout(rule, origin);
             self.request_plan_of(id);
         }

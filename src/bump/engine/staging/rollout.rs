@@ -211,6 +211,7 @@ impl Rollout {
         }
         self.memory.full = plan.full_since.filter(|_| phase == Phase::Progressing).map(|since| (status.step, since));
 
+        let rollout = config_rollout::id(&situation.rule.name, &self.source);
         let mut is_busy = concerned.with_fare(&[Fare::Rolling]).next().is_some();
         for ((participant, &position), planned) in
             concerned.participants.iter().zip(&concerned.positions).zip(plan.clearances)
@@ -223,14 +224,14 @@ impl Rollout {
                     _ => planned,
                 };
                 is_busy |= clearance.lets_go() && participant.is_about_to_go();
-                let rollout = config_rollout::id(&situation.rule.name, &self.source);
                 let place = Place { rollout, change: status.change, step: status.step, role: participant.role };
                 advance.clearances.insert(position, (clearance, place));
             }
         }
 
         let counts_due = self.finish_status(status, phase, &concerned, is_busy, situation, advance);
-        advance.wake_at = [plan.wake_at, concerned.wake_at, counts_due].into_iter().flatten().min();
+        let soak_end = plan.wake_at.filter(|_| phase == Phase::Progressing);
+        advance.wake_at = [soak_end, concerned.wake_at, counts_due].into_iter().flatten().min();
         self.hold_until_stored(situation, advance);
     }
 

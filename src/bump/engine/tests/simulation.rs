@@ -7,6 +7,7 @@ mod forger;
 mod node;
 mod oracle;
 mod rollouts;
+mod staged;
 mod users;
 
 use std::{

@@ -87,9 +87,9 @@ impl Fleet {
         self.server.apply(SOURCES, "cm", json!({"data": {key: value}}));
     }
 
-    fn annotate(&mut self, names: &str, key: &str, value: impl Into<Value> + Clone) {
+    fn annotate(&mut self, names: &str, key: &str, value: &str) {
         for name in names.chars() {
-            self.server.annotate(DEPENDENTS, &name.to_string(), &format!("bumper.dev/{key}"), value.clone());
+            self.server.annotate(DEPENDENTS, &name.to_string(), &format!("bumper.dev/{key}"), value);
         }
     }
 

@@ -18,10 +18,10 @@ use crate::{
             clock::WallClock,
             decide::LiveRead,
             freshness::Tick,
-            index::{Index, Response, Step, WatchId, Write},
+            index::{Index, Response, RolloutRequest, RolloutResponse, Step, WatchId, Write},
             queue::Job,
             store::SourceId,
-            tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, claim, next_due},
+            tests::bed::{DEPENDENTS, RECORD, ROLLOUTS, SOURCES, Server, claim, next_due},
         },
         model::watch_plan::WatchPlan,
     },
@@ -37,6 +37,7 @@ pub enum Bug {
     IgnoresRecordAtStart,
     ForgetsDowntime,
     ResumesAfterRestore,
+    DoesNotStoreRollouts,
 }
 
 pub struct Node {
@@ -46,6 +47,8 @@ pub struct Node {
     pub index: Index,
     streams: BTreeMap<WatchId, Stream>,
     tasks: Vec<(Job, Stage)>,
+    /// The requests about ConfigRollouts, each with its response once the server has acted on it.
+    rollout_tasks: Vec<(RolloutRequest, Tick, Option<RolloutResponse>)>,
     pub shown: Shown,
     /// The live reads that the oracle has yet to judge, as the dependent and the source that was read for it.
     pub reads: Vec<(Name, Name)>,
@@ -102,11 +105,15 @@ impl Node {
             index,
             streams: BTreeMap::new(),
             tasks: Vec::new(),
+            rollout_tasks: Vec::new(),
             shown: Shown::default(),
             reads: Vec::new(),
         };
         node.relist(SOURCES, server, now);
         node.relist(DEPENDENTS, server, now);
+        if !node.watch_plan.config_rollouts.is_empty() {
+            node.relist(ROLLOUTS, server, now);
+        }
         node
     }
 
@@ -199,6 +206,26 @@ impl Node {
             Some(stage) => self.tasks.push((job, stage)),
             None => self.index.release(&job, now),
         }
+        true
+    }
+
+    /// Takes a request about a ConfigRollout a step further, or lets it time out. Returns whether there was any.
+    pub fn store_rollout(&mut self, times_out: bool, server: &mut Server, now: Instant) -> bool {
+        for request in self.index.take_rollout_requests() {
+            self.rollout_tasks.push((request, self.index.begin_request(), None));
+        }
+        let Some((request, sent_tick, response)) = self.rollout_tasks.pop() else { return false };
+        let response = match response {
+            _ if times_out => RolloutResponse::Failed,
+            _ if self.bug == Some(Bug::DoesNotStoreRollouts) => RolloutResponse::NotSent,
+            Some(response) => response,
+            None => {
+                let response = server.serve_rollout(&request);
+                self.rollout_tasks.push((request, sent_tick, Some(response)));
+                return true;
+            }
+        };
+        self.index.hand_back_rollout(&request, sent_tick, response, now);
         true
     }
 

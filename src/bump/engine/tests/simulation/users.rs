@@ -136,6 +136,10 @@ impl Users {
 pub fn describe(update: &Update) -> String {
     match update {
         Update::Applied(it) if it.0["spec"].is_null() => format!("{} {} = {}", it.version().0, it.name(), it.0["data"]),
+        Update::Applied(it) if !it.0["spec"]["source"].is_null() => {
+            let [phase, step, change] = ["phase", "step", "change"].map(|field| &it.0["status"][field]);
+            format!("{} the rollout of {change} is {phase} in step {step}", it.version().0)
+        }
         Update::Applied(it) => {
             let (spec, annotations) = (&it.0["spec"], it.annotations());
             let (rollout, counter) = (&spec["template"]["spec"], counter_of(it));
