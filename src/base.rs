@@ -1,6 +1,7 @@
 //! Small pure building blocks. They import nothing else of bumper's.
 
 pub mod copy_link;
+pub mod crd;
 pub mod digest;
 pub mod duration;
 pub mod name_map;

@@ -42,7 +42,7 @@ enum Command {
     Check(check::Args),
     /// Print the minimal RBAC manifests that a config needs
     Rbac(rbac::Args),
-    /// Print the CRDs that copying needs
+    /// Print the CRDs that copying and staged rollouts need
     Crds(crds::Args),
     /// Remove bumper's records and finalizers before uninstalling, without restarting anything
     Forget(forget::Args),

@@ -37,9 +37,10 @@ serviceAccount:
 rbac:
   create: true
   # With `config.copies.propagations`: the built-in roles admin and edit manage ConfigMapPropagations, view reads them.
+  # With a rule that has `rollout`: admin and edit may resume ConfigRollouts, view reads them.
   aggregate: true
 
-# The CRD of each feature that `config.copies` turns on.
+# The CRD of each feature that `config.copies` or a rule's `rollout` turns on.
 crds:
   install: true
   # Leave it when the feature or the release goes. Deleting a CRD deletes its objects, and so their copies.

@@ -14,7 +14,10 @@ use serde_json::{Value, to_value};
 
 use crate::{
     base::object::{Kind, Name, SourceKind},
-    bump::{digest_key, model::watch_plan::WatchPlan},
+    bump::{
+        digest_key,
+        model::{config_rollout, watch_plan::WatchPlan},
+    },
     config::Copies,
     copy::model::owner::OwnerKind,
     k8s::{events, lease},
@@ -55,6 +58,10 @@ impl Rights {
             rights.grant(watch.scope.as_ref(), &watch.kind, None, &["get", "list", "watch", "patch"]);
             rights.grant(watch.scope.as_ref(), &events::kind(), None, &["create"]);
         }
+        for scope in &watch_plan.config_rollouts {
+            rights.grant(scope.as_ref(), &config_rollout::kind(), None, &["get", "list", "watch", "create", "delete"]);
+            rights.grant(scope.as_ref(), &status_of(config_rollout::kind()), None, &["patch"]);
+        }
         if watch_plan.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
@@ -76,7 +83,7 @@ impl Rights {
         for api in OwnerKind::enabled(copies) {
             let kind = api.kind();
             self.grant(None, &kind, None, &["list", "watch"]);
-            self.grant(None, &Kind { plural: format!("{}/status", kind.plural), ..kind }, None, &["patch"]);
+            self.grant(None, &status_of(kind), None, &["patch"]);
             self.grant(None, &events::kind(), None, &["create"]);
         }
         for kind in copies.kinds() {
@@ -158,6 +165,11 @@ impl Rights {
         }
         Ok(manifests)
     }
+}
+
+/// RBAC takes a status subresource for a resource of its own.
+fn status_of(kind: Kind) -> Kind {
+    Kind { plural: format!("{}/status", kind.plural), ..kind }
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ generate() {
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
   # The chart installs each CRD on its own, so each gets a file that is named after its kind.
   crds=$("$(tests/bed/build.sh)" crds)
-  for kind in configmappropagation mirror; do
+  for kind in configmappropagation configrollout mirror; do
     {
       echo "# Generated from \`bumper crds\` by \`make manifests\`. Do not edit."
       awk -v wanted="  name: ${kind}s.bumper.dev" '

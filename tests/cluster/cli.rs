@@ -7,6 +7,7 @@ mod explain;
 mod forget;
 mod habits;
 mod kubeconfigs;
+mod staged;
 mod status;
 mod wait;
 mod wait_as_team;

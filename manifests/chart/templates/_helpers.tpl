@@ -34,3 +34,8 @@ labels:
 {{- define "bumper.config" -}}
 {{ .Values.config | default dict | toYaml }}
 {{- end }}
+
+{{/* This is empty unless a rule has `rollout`. `rollout: {}` counts, though a template takes an empty map for false. */}}
+{{- define "bumper.isStaged" -}}
+{{- range (.Values.config | default dict).rules }}{{ if kindIs "map" .rollout }}true{{ end }}{{ end }}
+{{- end }}

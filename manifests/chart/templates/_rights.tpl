@@ -43,6 +43,13 @@ What the config needs, as `Rights::of` in src/rbac.rs has it: a list of {in, gro
   {{- if not $sources }}
     {{- fail "config.rules: a rule needs `sources` or a `podTemplate`" }}
   {{- end }}
+  {{- if kindIs "map" .rollout }}
+    {{- /* A ConfigRollout is in the namespace of its source. */}}
+    {{- $in := $scopes }}
+    {{- range $sources }}{{ with .namespace }}{{ $in = append $in . }}{{ end }}{{ end }}
+- {in: {{ toJson $in }}, group: bumper.dev, resource: configrollouts, verbs: [get, list, watch, create, delete]}
+- {in: {{ toJson $in }}, group: bumper.dev, resource: configrollouts/status, verbs: [patch]}
+  {{- end }}
   {{- range $sources }}
     {{- if or (eq .kind "ConfigMap") $config.secrets }}
       {{- $in := empty .namespace | ternary $scopes (list .namespace) | toJson }}

@@ -1,6 +1,7 @@
 {{- /* Rights for users, not for bumper. Nothing for Mirrors: they reach every namespace. */}}
 {{- $copies := (.Values.config | default dict).copies | default dict }}
-{{- if and .Values.rbac.create .Values.rbac.aggregate $copies.propagations }}
+{{- $isStaged := include "bumper.isStaged" . }}
+{{- if and .Values.rbac.create .Values.rbac.aggregate (or $copies.propagations $isStaged) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,9 +11,16 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
+  {{- if $copies.propagations }}
   - apiGroups: [bumper.dev]
     resources: [configmappropagations]
     verbs: [create, delete, deletecollection, get, list, patch, update, watch]
+  {{- end }}
+  {{- if $isStaged }}
+  - apiGroups: [bumper.dev]
+    resources: [configrollouts]
+    verbs: [get, list, patch, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -22,7 +30,14 @@ metadata:
     {{- include "bumper.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
+  {{- if $copies.propagations }}
   - apiGroups: [bumper.dev]
     resources: [configmappropagations]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if $isStaged }}
+  - apiGroups: [bumper.dev]
+    resources: [configrollouts]
+    verbs: [get, list, watch]
+  {{- end }}
 {{- end }}

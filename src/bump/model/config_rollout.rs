@@ -2,12 +2,20 @@
 //!
 //! Which dependents have the change, and how they fare, follows from their records and their health. The ConfigRollout
 //! stores only what does not: the change, the step, a halt, and what a user has accepted.
+//!
+//! The CRD is derived from these types, and their doc comments become its descriptions, which `kubectl explain` shows.
+//! Run `make manifests` after a change.
+
+#![allow(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{
     copy_link::SourceKey,
+    crd::{conditions, count},
     digest::Digest,
     object::{Kind, Object, SourceKind, Version},
 };
@@ -15,7 +23,29 @@ use crate::base::{
 /// The status names at most this many failed dependents, and a halt has at most this many causes.
 pub const MAX_LISTED: usize = 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "bumper.dev",
+    version = "v1alpha1",
+    kind = "ConfigRollout",
+    namespaced,
+    category = "bumper",
+    status = "ConfigRolloutStatus",
+    doc = "Shows how far a change of one ConfigMap or Secret has spread under one rule. bumper creates it.",
+    printcolumn(name = "Kind", type_ = "string", json_path = ".spec.source.kind"),
+    printcolumn(name = "Source", type_ = "string", json_path = ".spec.source.name"),
+    printcolumn(name = "Rule", type_ = "string", json_path = ".spec.rule"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Step", type_ = "integer", json_path = ".status.step"),
+    printcolumn(name = "Bumped", type_ = "integer", json_path = ".status.bumped"),
+    printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"),
+    printcolumn(name = "Failed", type_ = "integer", json_path = ".status.failed"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Started", type_ = "date", priority = "1", json_path = ".status.startedAt")
+)]
+// Whoever may resume a rollout could otherwise make its ConfigRollout unusable, and so hold every change.
+#[x_kube(validation = kube::core::Rule::new("self.rule == oldSelf.rule && self.source == oldSelf.source")
+    .message("rule and source cannot be changed"))]
 pub struct ConfigRolloutSpec {
     /// The name of the rule in bumper's config.
     pub rule: String,
@@ -26,40 +56,51 @@ pub struct ConfigRolloutSpec {
     pub resume: Option<Resume>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RolloutSource {
+    #[schemars(with = "String", extend("enum" = ["ConfigMap", "Secret"]))]
     pub kind: SourceKind,
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Resume {
     /// The value of `status.change` that the request is for. It has no effect on any other change.
+    #[schemars(length(max = 64))]
     pub change: String,
     /// When the request was made. Each new value is a new request.
+    #[schemars(length(max = 64))]
     pub at: String,
     /// Whether the change skips its remaining steps and the windows.
     #[serde(default)]
     pub all: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ConfigRolloutStatus {
     pub phase: Phase,
     #[serde(default)]
+    #[schemars(schema_with = "conditions")]
     pub conditions: Vec<Condition>,
     pub source: RolloutSource,
     /// The digest of the content that is being rolled out. That of a Secret is sealed.
+    #[schemars(with = "String")]
     pub change: Digest,
     /// The source's resourceVersion when the change began.
+    #[serde(with = "version_as_text")]
+    #[schemars(with = "String")]
     pub source_version: Version,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     /// The present step, counted from 1.
+    #[schemars(schema_with = "count")]
     pub step: usize,
     /// How many steps the rule has.
+    #[schemars(schema_with = "count")]
     pub steps: usize,
     /// How many dependents the change concerns. The percentages of the steps are taken of this.
+    #[schemars(schema_with = "count")]
     pub concerned: usize,
     #[serde(flatten)]
     pub counts: Counts,
@@ -68,6 +109,7 @@ pub struct ConfigRolloutStatus {
     pub halted_by: Vec<FailedContent>,
     /// The earlier changes that this one follows, as far as they never finished or had failures.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     pub follows: Vec<Digest>,
     /// A fingerprint of each failed bump that `bumper resume` has accepted.
     #[serde(default)]
@@ -80,7 +122,7 @@ pub struct ConfigRolloutStatus {
     pub skips_steps: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Progressing,
     Halted,
@@ -88,27 +130,48 @@ pub enum Phase {
 }
 
 /// These are brought up to date when a step begins, and whenever the rollout comes to rest.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Counts {
     /// How many dependents have been bumped for the change.
+    #[schemars(schema_with = "count")]
     pub bumped: usize,
     /// How many have yet to be.
+    #[schemars(schema_with = "count")]
     pub waiting: usize,
     /// How many have failed, in all namespaces.
+    #[schemars(schema_with = "count")]
     pub failed: usize,
     /// Up to 20 of the failed dependents in this namespace, as `Kind/name`.
     pub failed_dependents: Vec<String>,
 }
 
 /// The part of the source that a failed dependent uses.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FailedContent {
     /// The digests of the names of its keys. Without them, it is the whole source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub keys: Option<Vec<Digest>>,
     /// The digest of what those keys held.
+    #[schemars(with = "String")]
     pub digest: Digest,
+}
+
+/// The API server rounds a number that does not fit an `i64`, so a version is stored as text, as Kubernetes' own are.
+mod version_as_text {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::base::object::Version;
+
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    pub fn serialize<S: Serializer>(version: &Version, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&version.0)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Version, D::Error> {
+        Ok(Version::parse(&String::deserialize(deserializer)?))
+    }
 }
 
 pub fn kind() -> Kind {

@@ -13,7 +13,6 @@ use serde_json::Value;
 use super::{
     cached::PROPAGATION_LABEL,
     crds::{
-        self,
         mirror::{DeletionPolicy, Mirror, MirrorSpec, NamingSpec},
         propagation::{ConfigMapPropagation, PropagationSpec},
     },
@@ -23,6 +22,7 @@ use super::{
 };
 use crate::{
     base::{
+        crd,
         names::{is_dns_label, is_ours},
         object::{Kind, Name, Object, ObjectRef, SourceKind},
     },
@@ -74,8 +74,8 @@ impl OwnerKind {
 
     pub fn crd(self) -> Value {
         match self {
-            Self::Propagation => crds::manifest::<ConfigMapPropagation>(),
-            Self::Mirror => crds::manifest::<Mirror>(),
+            Self::Propagation => crd::manifest::<ConfigMapPropagation>(),
+            Self::Mirror => crd::manifest::<Mirror>(),
         }
     }
 

@@ -43,7 +43,7 @@ pub fn install_crds(plane: &Plane) {
     for crd in crds["items"].as_array().expect("a list") {
         plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd);
     }
-    for kind in [MIRROR, PROPAGATION] {
+    for kind in [MIRROR, PROPAGATION, super::CONFIG_ROLLOUT] {
         plane.wait_until_served(kind);
     }
 }

@@ -39,6 +39,8 @@ pub const MIRROR: Kind = Kind { group: "bumper.dev", version: "v1alpha1", name: 
 
 pub const PROPAGATION: Kind = Kind { name: "ConfigMapPropagation", plural: "configmappropagations", ..MIRROR };
 
+pub const CONFIG_ROLLOUT: Kind = Kind { name: "ConfigRollout", plural: "configrollouts", ..MIRROR };
+
 /// A ConfigMap with one key, `value`.
 pub fn configmap(name: &str) -> Value {
     CONFIGMAP.object(name).with(json!({"metadata": {"labels": {CM_TYPE: "test"}}, "data": {"value": "first"}}))

@@ -1,7 +1,7 @@
 //! The patterns, CEL rules and pieces of schema that the CRDs share.
 
 use kube::core::Rule;
-use schemars::{Schema, SchemaGenerator, json_schema};
+use schemars::{Schema, json_schema};
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
@@ -27,30 +27,4 @@ pub fn no_reserved_labels() -> Rule {
 /// Requires no field of a struct. A status is written by several merge patches, each of which has only some fields.
 pub fn all_optional(schema: &mut Schema) {
     schema.remove("required");
-}
-
-/// Describes a count. The format that schemars gives a `usize` is not one that Kubernetes knows.
-pub fn count(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "integer"})
-}
-
-/// Describes a list of conditions. It requires fewer fields than Kubernetes' own `Condition` does.
-pub fn conditions(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "array",
-        "x-kubernetes-list-type": "map",
-        "x-kubernetes-list-map-keys": ["type"],
-        "items": {
-            "type": "object",
-            "required": ["type", "status"],
-            "properties": {
-                "type": {"type": "string"},
-                "status": {"type": "string"},
-                "reason": {"type": "string"},
-                "message": {"type": "string"},
-                "observedGeneration": {"type": "integer", "format": "int64"},
-                "lastTransitionTime": {"type": "string", "format": "date-time"},
-            },
-        },
-    })
 }

@@ -4,7 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::{all_optional, conditions, count};
+use super::schema::all_optional;
+use crate::base::crd::{conditions, count};
 use crate::{base::object::Object, copy::model::scope::Scope};
 
 // The fields that both resources have.

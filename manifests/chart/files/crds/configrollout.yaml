@@ -1,0 +1,248 @@
+# Generated from `bumper crds` by `make manifests`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: configrollouts.bumper.dev
+spec:
+  group: bumper.dev
+  names:
+    categories:
+    - bumper
+    kind: ConfigRollout
+    plural: configrollouts
+    singular: configrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.source.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.source.name
+      name: Source
+      type: string
+    - jsonPath: .spec.rule
+      name: Rule
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.step
+      name: Step
+      type: integer
+    - jsonPath: .status.bumped
+      name: Bumped
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.failed
+      name: Failed
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.startedAt
+      name: Started
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Shows how far a change of one ConfigMap or Secret has spread under one rule.
+          bumper creates it.
+        properties:
+          spec:
+            properties:
+              resume:
+                description: A request to go on after a halt. `bumper resume` writes it.
+                properties:
+                  all:
+                    default: false
+                    description: Whether the change skips its remaining steps and the windows.
+                    type: boolean
+                  at:
+                    description: When the request was made. Each new value is a new request.
+                    maxLength: 64
+                    type: string
+                  change:
+                    description: >-
+                      The value of `status.change` that the request is for. It has no effect on any
+                      other change.
+                    maxLength: 64
+                    type: string
+                required:
+                - at
+                - change
+                type: object
+              rule:
+                description: The name of the rule in bumper's config.
+                type: string
+              source:
+                description: The ConfigMap or Secret whose changes are rolled out. It is in this namespace.
+                properties:
+                  kind:
+                    enum:
+                    - ConfigMap
+                    - Secret
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - rule
+            - source
+            type: object
+            x-kubernetes-validations:
+            - message: rule and source cannot be changed
+              rule: self.rule == oldSelf.rule && self.source == oldSelf.source
+          status:
+            description: >-
+              These are brought up to date when a step begins, and whenever the rollout comes
+              to rest.
+            properties:
+              accepted:
+                default: []
+                description: A fingerprint of each failed bump that `bumper resume` has accepted.
+                items:
+                  type: string
+                type: array
+              bumped:
+                default: 0
+                description: How many dependents have been bumped for the change.
+                type: integer
+              change:
+                description: The digest of the content that is being rolled out. That of a Secret is sealed.
+                type: string
+              concerned:
+                description: >-
+                  How many dependents the change concerns. The percentages of the steps are taken
+                  of this.
+                type: integer
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failed:
+                default: 0
+                description: How many have failed, in all namespaces.
+                type: integer
+              failedDependents:
+                default: []
+                description: Up to 20 of the failed dependents in this namespace, as `Kind/name`.
+                items:
+                  type: string
+                type: array
+              follows:
+                default: []
+                description: >-
+                  The earlier changes that this one follows, as far as they never finished or had
+                  failures.
+                items:
+                  type: string
+                type: array
+              haltedBy:
+                default: []
+                description: >-
+                  The content with which dependents have failed. The rollout is halted for as
+                  long as this lists any.
+                items:
+                  description: The part of the source that a failed dependent uses.
+                  properties:
+                    digest:
+                      description: The digest of what those keys held.
+                      type: string
+                    keys:
+                      description: The digests of the names of its keys. Without them, it is the whole source.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - digest
+                  type: object
+                type: array
+              phase:
+                enum:
+                - Progressing
+                - Halted
+                - Complete
+                type: string
+              resumedAt:
+                default: ""
+                description: The last value of `spec.resume.at` that bumper has acted on.
+                type: string
+              skipsSteps:
+                default: false
+                description: Whether this change skips its steps and the windows.
+                type: boolean
+              source:
+                properties:
+                  kind:
+                    enum:
+                    - ConfigMap
+                    - Secret
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              sourceVersion:
+                description: The source's resourceVersion when the change began.
+                type: string
+              startedAt:
+                type: string
+              step:
+                description: The present step, counted from 1.
+                type: integer
+              steps:
+                description: How many steps the rule has.
+                type: integer
+              waiting:
+                default: 0
+                description: How many have yet to be.
+                type: integer
+            required:
+            - change
+            - concerned
+            - phase
+            - source
+            - sourceVersion
+            - startedAt
+            - step
+            - steps
+            type: object
+        required:
+        - spec
+        title: ConfigRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
