@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::client::{Call, Client};
 use crate::controller::{Controller, output};
 use crate::meter::{FLOW_SCHEMAS, Reading, Requests, flow_schemas};
-use crate::support::{CONFIGMAP, Plane, wait_until};
+use crate::support::{CONFIGMAP, Kind, Plane, wait_until};
 
 /// The namespace and name of the controller's ServiceAccount.
 pub const HOME: &str = "controller";
@@ -98,6 +98,19 @@ impl Bed {
             let reply = self.plane.admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
             reply["status"]["allowed"] == true
         });
+    }
+
+    /// Installs all that `bumper crds` prints, and waits for these kinds.
+    pub fn install_crds(&self, bumper: &Path, kinds: &[Kind]) {
+        let crds = output(bumper, &["crds", "-o", "json"], None)["items"].as_array().cloned();
+        self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crds.expect("a list"));
+        for kind in kinds {
+            self.plane.wait_until_served(*kind);
+        }
+    }
+
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.admin.get(path)["items"].take()).expect("a list")
     }
 
     pub fn create(&self, path: &str, objects: impl IntoIterator<Item = Value>) {

@@ -3,22 +3,23 @@
 //! Nothing here knows a controller's ways. A rollout is a change of the pod template, and a controller is done when it
 //! has been still for a while.
 
+mod harm;
 mod results;
 
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::bed::{APPS, Bed};
+use crate::chart::Panel;
 use crate::controller::{Controller, bumper_command};
 use crate::fixtures::{Batch, SHARED, configmap, deployment, fresh_value};
 use crate::observer::Observer;
 use crate::support::{CONFIGMAP, DEPLOYMENT, With, wait_until};
-use crate::{Options, progress};
+use crate::{Options, progress, staged};
 
 use results::{Results, Roll};
-pub use results::{panels, table};
 
 /// Longer than any controller's usual wait before it acts.
 const STILL: Duration = Duration::from_secs(5);
@@ -42,23 +43,48 @@ impl FromStr for Peer {
     }
 }
 
-/// bumper at its best comes first, as the others are given as multiples of it.
-pub fn run(options: &Options) -> Vec<Results> {
-    let bumper = |name: &str, settings| {
-        let rule = json!({"preset": "workloads", "annotations": ["bumper", "reloader", "wave"]}).with(settings);
+/// Returns the results as Markdown, and as the panels of a chart.
+pub fn run(options: &Options) -> (String, Vec<Panel>) {
+    let bumper = |name: &str, settings: Value| {
+        let rule = settings.with(json!({"preset": "workloads", "annotations": ["bumper", "reloader", "wave"]}));
         // The peers follow Secrets by default.
         let command = bumper_command(&options.bumper, &json!({"secrets": true, "rules": [rule]}));
         Peer { name: name.to_owned(), command }
     };
-    let ours = [bumper("bumper, quiet: 0s", json!({"quiet": "0s"})), bumper("bumper, defaults", json!({}))];
-    let measure = |peer: &Peer| {
-        progress(&peer.name);
-        let results = Trial::new(options, peer).run();
-        // At once, so that a failure later on does not lose it.
-        progress(results.line(None));
-        results
-    };
-    ours.iter().chain(&options.peers).map(measure).collect()
+    let defaults = bumper("bumper, defaults", json!({}));
+    let (mut tables, mut panels) = (Vec::new(), Vec::new());
+    if !options.harm_only {
+        let measure = |peer: &Peer| {
+            progress(&peer.name);
+            let results = Trial::new(options, peer).run();
+            // At once, so that a failure later on does not lose it.
+            progress(results.line(None));
+            results
+        };
+        // bumper at its best comes first, as the others are given as multiples of it.
+        let ours = [bumper("bumper, quiet: 0s", json!({"quiet": "0s"})), defaults.clone()];
+        let all: Vec<_> = ours.iter().chain(&options.peers).map(measure).collect();
+        tables.push(results::table(&all));
+        panels.extend(results::panels(&all));
+    }
+
+    let ours = [bumper("bumper, with rollout", staged::impatient_rule()), defaults];
+    let all: Vec<_> = ours.iter().chain(&options.peers).map(|peer| harm::measure(options, peer)).collect();
+    tables.push(harm::table(&all));
+    panels.push(harm::panel(&all));
+    (tables.join("\n"), panels)
+}
+
+/// Starts a controller. Also returns whether it came to rest in time.
+fn start(bed: &Bed, peer: &Peer, limit: Duration) -> (Controller, bool) {
+    let before = bed.requests().watches;
+    let controller = Controller::spawn(bed, &peer.command);
+    wait_until("the controller to watch", || {
+        controller.process.assert_running();
+        bed.requests().watches > before
+    });
+    let rested = bed.settle(&controller, STILL, limit);
+    (controller, rested)
 }
 
 struct Trial<'a> {
@@ -124,16 +150,8 @@ impl<'a> Trial<'a> {
         Some(())
     }
 
-    /// Also whether it came to rest in time.
     fn start(&self) -> (Controller, bool) {
-        let before = self.bed.requests().watches;
-        let controller = Controller::spawn(&self.bed, &self.peer.command);
-        wait_until("the controller to watch", || {
-            controller.process.assert_running();
-            self.bed.requests().watches > before
-        });
-        let rested = self.bed.settle(&controller, STILL, self.options.limit());
-        (controller, rested)
+        start(&self.bed, self.peer, self.options.limit())
     }
 
     fn start_and_stop(&self) -> (f64, bool) {
@@ -151,7 +169,7 @@ impl<'a> Trial<'a> {
         self.bed.edit(SHARED, &value);
         let changes = self.observer.take(self.deployments, self.options.limit());
         let (rolled, is_whole) = (changes.objects(), changes.objects() == self.deployments);
-        let seconds = (changes.last.filter(|_| is_whole).unwrap_or_else(Instant::now) - start).as_secs_f64();
+        let seconds = (changes.last().filter(|_| is_whole).unwrap_or_else(Instant::now) - start).as_secs_f64();
         progress(format!("  rolled {rolled} of {} in {seconds:.2} s", self.deployments));
 
         let rested = is_whole && self.bed.settle(&controller, STILL, self.options.limit());

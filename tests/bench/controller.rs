@@ -32,6 +32,17 @@ pub fn output(bumper: &Path, args: &[&str], config: Option<&Value>) -> Value {
     serde_json::from_str(&process.stdout()).expect("JSON")
 }
 
+/// Runs one of bumper's other commands against the cluster, and returns its exit code.
+pub fn run_as_admin(bed: &Bed, bumper: &Path, args: &[&str], config: &Value) -> i32 {
+    let (file, kubeconfig) = (format!("--config={}", save(config).display()), save(&bed.as_admin));
+    let env = [("KUBECONFIG", kubeconfig.to_str().expect("a UTF-8 path"))];
+    let process = Process::spawn(bumper, &[args, &[&file]].concat(), &env, &scratch_dir());
+    let code = process.exit_code().expect("an exit code");
+    let said = process.stdout() + &process.stderr();
+    crate::progress(format!("  {} exits {code}: {}", args[0], said.lines().last().unwrap_or_default()));
+    code
+}
+
 fn save(value: &Value) -> PathBuf {
     let file = scratch_dir().join("config");
     std::fs::write(&file, value.to_string()).expect("a writable scratch folder");

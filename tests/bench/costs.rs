@@ -8,16 +8,13 @@ use serde_json::{Value, json};
 use crate::bed::{APPS, Bed};
 use crate::controller::{Controller, bumper_command};
 use crate::fixtures::{Batch, DECOY, SHARED, configmap, fresh_value, mirror, original, propagations};
+use crate::fleet::{COUNTER, DEPLOYMENTS, RECORD};
 use crate::observer::Observer;
 use crate::report::{Row, Target, Unit, grouped, median, time};
 use crate::support::{CONFIGMAP, DEPLOYMENT, MIRROR, PROPAGATION, workload};
 use crate::vitals::Vitals;
 use crate::world::{EVERY_COPY, World};
 use crate::{Options, progress};
-
-const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
-const RECORD: &str = "/metadata/annotations/seen.bumper.dev~1workloads";
-const COUNTER: &str = "/spec/template/metadata/annotations/bumper.dev~1counter";
 
 /// The time between two edits of an unrelated ConfigMap, so that bumper meets each one alone.
 const EDIT_GAP: Duration = Duration::from_millis(50);

@@ -40,9 +40,10 @@ impl Batch {
     }
 }
 
-/// Every value has the same length, so that every edit costs the same.
+/// Every value has the same length, so that every edit costs the same. It has only digits, as hexadecimal could
+/// spell the value on which a simulated pod fails.
 pub fn fresh_value() -> String {
-    format!("{:016x}", fastrand::u64(..))
+    format!("{:016}", fastrand::u64(..10_u64.pow(16)))
 }
 
 /// The key `value`, and `bytes` of text in four more. The text has quotes and line breaks, which JSON must escape.

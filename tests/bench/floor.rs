@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use crate::bed::Bed;
 use crate::client::{Call, Client};
 use crate::fixtures::{DECOY, SHARED};
+use crate::fleet::{self, DEPLOYMENTS};
 use crate::observer::metadata;
-use crate::support::{CONFIGMAP, Kind, MODEL};
+use crate::support::{CONFIGMAP, DEPLOYMENT, Kind, MODEL, With};
 
 const COUNTER: &str = "bumper.dev/counter";
-const RECORD: &str = "seen.bumper.dev/models";
 
 pub const MODELS: &str = "/apis/example.com/v1/models";
 
@@ -42,6 +42,15 @@ pub const BUMPS: Work = Work {
     patch: bump,
 };
 
+pub const WORKLOAD_BUMPS: Work = Work {
+    kind: DEPLOYMENT,
+    path: DEPLOYMENTS,
+    pointer: fleet::COUNTER,
+    source: DECOY,
+    watches: &[DEPLOYMENTS, "/api/v1/configmaps"],
+    patch: bump_workload,
+};
+
 pub const COPIES: Work = Work {
     kind: CONFIGMAP,
     path: "/api/v1/configmaps?fieldSelector=metadata.name%3Dshared,metadata.namespace!%3Dapps",
@@ -52,15 +61,29 @@ pub const COPIES: Work = Work {
 };
 
 fn bump(dependent: &Value, _: &str) -> Value {
+    let (count, patch) = record_bump(dependent, "seen.bumper.dev/models");
+    patch.with(json!({"metadata": {"annotations": {COUNTER: count}}}))
+}
+
+fn bump_workload(workload: &Value, _: &str) -> Value {
+    let (count, patch) = record_bump(workload, "seen.bumper.dev/workloads");
+    patch.with(json!({"spec": {"template": {"metadata": {"annotations": {COUNTER: count}}}}}))
+}
+
+/// Returns the next value of the counter, and the patch of the record. The record keeps all that bumper noted of its
+/// own last bump, so it has the size of bumper's. That is why bumper has the first run.
+fn record_bump(dependent: &Value, annotation: &str) -> (String, Value) {
     let version = metadata(dependent, "resourceVersion");
-    let record = dependent["metadata"]["annotations"][RECORD].as_str().expect("a record");
+    let record = dependent["metadata"]["annotations"][annotation].as_str().expect("a record");
     let mut record: Value = serde_json::from_str(record).expect("JSON");
+    assert!(record["last"]["rollout"].is_object(), "bumper has yet to bump this dependent: {record}");
     let count = record["count"].as_u64().unwrap_or_default() + 1;
     record["count"] = count.into();
     record["basis"] = version.parse::<u64>().expect("a numeric version").into();
-    record["last"] = json!({"at": format!("{:.0}", Timestamp::now()), "by": [format!("configmap/{SHARED}")]});
-    let annotations = json!({COUNTER: count.to_string(), RECORD: record.to_string()});
-    json!({"metadata": {"resourceVersion": version, "annotations": annotations}})
+    record["last"]["at"] = format!("{:.0}", Timestamp::now()).into();
+    record["last"]["rollout"]["generation"] = dependent["metadata"]["generation"].clone();
+    let metadata = json!({"resourceVersion": version, "annotations": {annotation: record.to_string()}});
+    (count.to_string(), json!({"metadata": metadata}))
 }
 
 fn copy(copy: &Value, value: &str) -> Value {

@@ -106,7 +106,7 @@ impl Case {
         let sample = |number| {
             let start = Instant::now();
             bed.edit(&(self.source)(number), &fresh_value());
-            let arrival = observer.take(1, GIVE_UP).last;
+            let arrival = observer.take(1, GIVE_UP).last();
             std::thread::sleep(GAP);
             arrival.map(|arrival| (arrival - start).as_secs_f64())
         };

@@ -11,6 +11,7 @@ mod compare;
 mod controller;
 mod costs;
 mod fixtures;
+mod fleet;
 mod floor;
 mod isolation;
 mod meter;
@@ -18,6 +19,7 @@ mod observer;
 mod race;
 mod report;
 mod scenarios;
+mod staged;
 #[path = "../cluster/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the benchmark needs only the control plane")]
 #[allow(clippy::needless_pass_by_value, reason = "as in the cluster tests")]
@@ -51,6 +53,10 @@ struct Options {
     /// Compare with this controller, which finds the cluster through KUBECONFIG; may be repeated
     #[arg(long = "peer", value_name = "NAME=COMMAND")]
     peers: Vec<Peer>,
+
+    /// Compare only how many apps one bad edit harms
+    #[arg(long, conflicts_with = "only")]
+    harm_only: bool,
 
     /// How long a controller may take over one step
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
@@ -97,19 +103,19 @@ fn main() {
     assert!(Path::new("/proc/self/status").exists(), "the benchmark reads memory from /proc, so it needs Linux");
     progress(format!("measuring {}", options.bumper.display()));
 
-    let (table, panels) = if options.peers.is_empty() {
+    let compares = options.harm_only || !options.peers.is_empty();
+    let (table, panels) = if compares {
+        compare::run(&options)
+    } else {
         let rows = scenarios::run(&options);
         (report::table(&rows), report::panels(&rows))
-    } else {
-        let results = compare::run(&options);
-        (compare::table(&results), compare::panels(&results))
     };
     println!("\n{table}\n{}", report::machine());
     if options.quick || cfg!(debug_assertions) {
         println!("This was a trial, with small sizes or an unoptimised floor. Its figures mean little.");
     }
 
-    let is_full = options.only.is_empty() && options.peers.is_empty() && !options.quick && !cfg!(debug_assertions);
+    let is_full = options.only.is_empty() && !compares && !options.quick && !cfg!(debug_assertions);
     let in_docs = is_full.then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/benchmarks.svg"));
     if let Some(file) = options.chart.or(in_docs) {
         std::fs::write(&file, chart::draw(&panels)).expect("a writable chart file");

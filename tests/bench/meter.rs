@@ -68,6 +68,11 @@ impl Reading {
         self.sum("apiserver_flowcontrol_current_executing_requests", &[r#"flow_schema="bench-"#])
     }
 
+    /// The requests with this verb for `resource` and its subresources, from any client.
+    pub fn served(&self, resource: &str, verb: &str) -> usize {
+        self.sum("apiserver_request_total", &[&format!(r#"resource="{resource}""#), &format!(r#"verb="{verb}""#)])
+    }
+
     /// The size of all lists of `resource` across namespaces, for any client.
     pub fn listed_bytes(&self, resource: &str) -> usize {
         let resource = format!(r#"resource="{resource}""#);

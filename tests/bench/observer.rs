@@ -19,11 +19,15 @@ use crate::client::Client;
 pub struct Changes {
     /// How often, by namespace and name.
     counts: HashMap<String, usize>,
-    /// When the last object changed for the first time.
-    pub last: Option<Instant>,
+    /// When each object changed for the first time, from the earliest on.
+    pub times: Vec<Instant>,
 }
 
 impl Changes {
+    pub fn last(&self) -> Option<Instant> {
+        self.times.last().copied()
+    }
+
     pub fn objects(&self) -> usize {
         self.counts.len()
     }
@@ -53,6 +57,7 @@ pub struct Observer {
 struct Follower {
     shared: Arc<Shared>,
     pointer: &'static str,
+    counts_now: fn(&Value) -> bool,
     parts: HashMap<String, Option<Value>>,
     version: String,
 }
@@ -60,6 +65,11 @@ struct Follower {
 impl Observer {
     /// Follows what is at the JSON `pointer` in the objects at `path`. An object that appears has changed.
     pub fn start(bed: &Bed, path: &str, pointer: &'static str) -> Self {
+        Self::start_where(bed, path, pointer, |_| true)
+    }
+
+    /// Like [`Self::start`], but it notes a change only once `counts_now` holds for the object.
+    pub fn start_where(bed: &Bed, path: &str, pointer: &'static str, counts_now: fn(&Value) -> bool) -> Self {
         let (client, path, shared) = (Client::new(&bed.as_admin), path.to_owned(), Arc::<Shared>::default());
         let list = client.get(&path);
         let items = list["items"].as_array().expect("a list").iter();
@@ -67,7 +77,7 @@ impl Observer {
         let version = metadata(&list, "resourceVersion");
         let mut body = client.watch(&path, &version);
 
-        let mut follower = Follower { shared: shared.clone(), pointer, parts, version };
+        let mut follower = Follower { shared: shared.clone(), pointer, counts_now, parts, version };
         let stop = shared.stop.clone();
         let thread = std::thread::spawn(move || {
             while client.block_on(stop.run_until_cancelled(follower.follow(body))).is_some() {
@@ -97,7 +107,7 @@ impl Observer {
     pub fn expect(&self, objects: usize, limit: Duration) -> Instant {
         let changes = self.take(objects, limit);
         assert_eq!((changes.objects(), changes.total()), (objects, objects), "objects changed, and changes");
-        changes.last.expect("a change")
+        changes.last().expect("a change")
     }
 }
 
@@ -127,14 +137,14 @@ impl Follower {
         let object = &event["object"];
         self.version = metadata(object, "resourceVersion");
         let (key, part) = (key(object), object.pointer(self.pointer));
-        if self.parts.insert(key.clone(), part.cloned()).flatten().as_ref() == part {
+        if !(self.counts_now)(object) || self.parts.insert(key.clone(), part.cloned()).flatten().as_ref() == part {
             return;
         }
         let (changes, wanted) = &mut *self.shared.changes.lock();
         let count = changes.counts.entry(key).or_default();
         *count += 1;
         if *count == 1 {
-            changes.last = Some(Instant::now());
+            changes.times.push(Instant::now());
         }
         if changes.objects() >= *wanted {
             self.shared.reached.notify_one();

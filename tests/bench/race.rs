@@ -14,7 +14,7 @@ use crate::world::World;
 const GAP: Duration = Duration::from_millis(40);
 
 /// Before a run, for the API server to finish with the lists that led up to it.
-const REST: Duration = Duration::from_millis(500);
+pub const REST: Duration = Duration::from_millis(500);
 
 pub struct Race<'a> {
     pub world: &'a World<'a>,

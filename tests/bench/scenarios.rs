@@ -7,7 +7,7 @@ use crate::floor::{BUMPS, COPIES, Work};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
-use crate::{Options, costs, isolation, progress};
+use crate::{Options, costs, isolation, progress, staged};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
@@ -28,11 +28,13 @@ pub enum Scenario {
     ManyNamespaces,
     ManyMirrors,
     ManyPropagations,
+    Staged,
+    StagedCopies,
 }
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, Latency, ManyMirrors, ManyNamespaces, ManyPropagations,
-    MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources,
+    MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
 };
 
 /// Small sources for each dependent.
@@ -83,6 +85,14 @@ pub fn run(options: &Options) -> Vec<Row> {
     }
     if options.wants(&[ManyNamespaces]) {
         add(ManyNamespaces, costs::many_namespaces(options));
+    }
+    if options.wants(&[Staged]) {
+        staged::one_source(options, &mut |row| add(Staged, row));
+    }
+    if options.wants(&[StagedCopies]) {
+        for row in staged::through_copies(options) {
+            add(StagedCopies, row);
+        }
     }
     rows.sort_by_key(|(scenario, _)| *scenario as u8);
     rows.into_iter().map(|(_, row)| row).collect()
@@ -146,13 +156,9 @@ fn ten_thousand(options: &Options, small: Option<&Outcome>, add: &mut impl FnMut
         add(MemoryMany, Row::new(name, Unit::Mib, Target::Under(64.0), large.peak));
     }
     if let Some(small) = small.filter(|_| options.wants(&[Scaling])) {
-        let growth = |what: &str, from: f64, to: f64, show: fn(f64) -> String| {
-            let row = Row::new(format!("{what} at 10 × the objects"), Unit::Growth, Target::AtMost(12.0), to / from);
-            row.detail(format!("from {} to {}", show(from), show(to)))
-        };
-        add(Scaling, growth("Time of one change", median(&small.bumper), median(&large.bumper), time));
-        add(Scaling, growth("Time to be ready", median(&small.start_up), median(&large.start_up), time));
-        add(Scaling, growth("Peak memory", small.peak, large.peak, |peak| Unit::Mib.show(peak)));
+        add(Scaling, tenfold("Time of one change", median(&small.bumper), median(&large.bumper), time));
+        add(Scaling, tenfold("Time to be ready", median(&small.start_up), median(&large.start_up), time));
+        add(Scaling, tenfold("Peak memory", small.peak, large.peak, |peak| Unit::Mib.show(peak)));
     }
 }
 
@@ -169,7 +175,13 @@ fn fan_out(world: &World<'_>, work: &'static Work, pairs: usize) -> Outcome {
     Race { world, work, warm_up: 0, edits: 1 }.run(world.options.runs(pairs))
 }
 
-fn against_floor(name: String, outcome: &Outcome, target: f64) -> Row {
+/// How a measure grows from some objects to ten times as many.
+pub fn tenfold(what: &str, from: f64, to: f64, show: fn(f64) -> String) -> Row {
+    let row = Row::new(format!("{what} at 10 × the objects"), Unit::Growth, Target::AtMost(12.0), to / from);
+    row.detail(format!("from {} to {}", show(from), show(to)))
+}
+
+pub fn against_floor(name: String, outcome: &Outcome, target: f64) -> Row {
     let ratios = outcome.ratios();
     let (bumper, floor, (low, high)) = (time(median(&outcome.bumper)), time(median(&outcome.floor)), range(&ratios));
     Row::new(name, Unit::Floors, Target::AtMost(target), median(&ratios))

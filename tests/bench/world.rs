@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::bed::{APPS, Bed};
-use crate::controller::{Controller, bumper_command, output};
+use crate::controller::{Controller, bumper_command};
 use crate::fixtures::{Batch, DECOY, SHARED, configmap, fresh_value, mirror};
 use crate::floor::{BUMPS, COPIES, MODELS};
 use crate::observer::Observer;
@@ -66,12 +66,7 @@ impl<'a> World<'a> {
     pub fn that_copies(options: &'a Options, rules: &Value, targets: usize) -> Self {
         let config = json!({"rules": rules, "copies": {"mirrors": ["ConfigMap"], "propagations": true}});
         let world = Self::new(options, &config, targets);
-        let bed = &world.bed;
-        let crds = output(&options.bumper, &["crds", "-o", "json"], None)["items"].as_array().cloned();
-        bed.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crds.expect("a list"));
-        for kind in [MIRROR, PROPAGATION] {
-            bed.plane.wait_until_served(kind);
-        }
+        world.bed.install_crds(&options.bumper, &[MIRROR, PROPAGATION]);
         world
     }
 
