@@ -159,6 +159,42 @@ tests:
     alert_rule_test:
       - {alertname: BumperRolloutFailed, eval_time: 30m, exp_alerts: []}
 
+  - name: a halt outlasts the replica that made it, and is then resumed
+    interval: 1m
+    input_series:
+      - {series: 'bumper_halted{job="bumper", instance="a", rule="web"}', values: 0 1x3 stale}
+      - {series: 'bumper_halted{job="bumper", instance="b", rule="web"}', values: 0 1x9 0x9}
+      - {series: 'bumper_halted{job="bumper", instance="b", rule="other"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: BumperHalted, eval_time: 1m, exp_alerts: []}
+      - alertname: BumperHalted
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, rule: web}
+            exp_annotations:
+              summary: Rule web has halted changes (1).
+              description: An app failed with a change, and the others wait. See BumperHalted in docs/runbook.md.
+      - {alertname: BumperHalted, eval_time: 11m, exp_alerts: []}
+
+  - name: a bump is held for 25 hours, beside a rule that holds nothing and a standby that lags
+    interval: 1m
+    input_series:
+      - {series: 'bumper_leader{job="bumper", instance="a"}', values: 1x1560}
+      - {series: 'bumper_leader{job="bumper", instance="b"}', values: 0x1560}
+      - {series: 'bumper_oldest_held_timestamp_seconds{job="bumper", instance="a", rule="web"}', values: 0 60x1499 0x59}
+      - {series: 'bumper_oldest_held_timestamp_seconds{job="bumper", instance="b", rule="web"}', values: 0 60x1559}
+      - {series: 'bumper_oldest_held_timestamp_seconds{job="bumper", instance="a", rule="other"}', values: 0x1560}
+    alert_rule_test:
+      - {alertname: BumperBumpHeld, eval_time: 24h, exp_alerts: []}
+      - alertname: BumperBumpHeld
+        eval_time: 24h5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bumper, rule: web}
+            exp_annotations:
+              summary: Rule web has held a bump for over a day.
+              description: An app may be running with old config. See BumperBumpHeld in docs/runbook.md.
+      - {alertname: BumperBumpHeld, eval_time: 25h5m, exp_alerts: []}
+
   - name: two Mirrors stay unready through a failover, and then heal
     interval: 1m
     input_series:

@@ -60,6 +60,30 @@ groups:
           summary: Rollouts of rule {{ $labels.rule }} have failed ({{ $value }}).
           description: An app is not healthy with its changed config. See BumperRolloutFailed in docs/runbook.md.
 
+      # A standby reads the halt from the ConfigRollout, so the alert outlasts a failover.
+      - alert: BumperHalted
+        expr: |
+          max by (job, namespace, rule) (bumper_halted) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} has halted changes ({{ $value }}).
+          description: An app failed with a change, and the others wait. See BumperHalted in docs/runbook.md.
+
+      # 0 means that nothing is held. A day allows for a window that opens every night.
+      - alert: BumperBumpHeld
+        expr: |
+          time() - min by (job, namespace, rule) (
+            bumper_oldest_held_timestamp_seconds > 0 and on (job, namespace, instance) bumper_leader == 1
+          ) > 24 * 3600
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} has held a bump for over a day.
+          description: An app may be running with old config. See BumperBumpHeld in docs/runbook.md.
+
       # Only the leader counts. A ConfigMapPropagation is a tenant's, who must not be able to page anyone.
       - alert: BumperMirrorUnready
         expr: |

@@ -110,7 +110,9 @@ fn the_dashboard_and_the_alerts_are_right_with_two_replicas() {
     prometheus.wait_for(&format!("{outcomes} > 0"), &["1"]);
     prometheus.expect_panel("Replicas", &["2"]);
     prometheus.expect_panel("Watches down", &["0"]);
-    prometheus.expect_panel("Oldest undelivered change", &["0"]);
+    for title in ["Oldest undelivered change", "Oldest held change", "Halted rollouts"] {
+        prometheus.expect_panel(title, &["0"]);
+    }
     prometheus.wait_for("ALERTS", &[]);
 
     let mirror = plane.mirror("app", copying::spec(CONFIGMAP, &ns, &to));
