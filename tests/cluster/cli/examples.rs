@@ -183,6 +183,28 @@ fn the_filter_for_the_opentelemetry_operator_keeps_the_record_from_the_pods_but_
     assert_eq!(passed_on(&bumped), ["bumper.dev/counter"]);
 }
 
+#[test]
+fn with_controllers_the_staged_example_stops_a_bad_change_at_the_first_deployment() {
+    let plane = copying::plane();
+    let _kubelet = kubelet::Kubelet::start(&plane);
+    let ns = plane.namespace();
+    let app = ns.configmap("app");
+    let [first, second] = ["first", "second"].map(|name| {
+        let manifest = workload::manifest(DEPLOYMENT, name, workload::auto(), workload::pod_using("app"));
+        // The Deployment gives up long before the example's deadline.
+        ns.create(manifest.with(json!({"spec": {"progressDeadlineSeconds": 2}})))
+    });
+    let bumper = start(&ns, "staged.yaml", &[&first, &second]);
+    for deployment in [&first, &second] {
+        deployment.wait_for_pods(&["first"]);
+    }
+
+    app.set("bad");
+
+    bumper.wait_for_metric("bumper_halted", 1);
+    assert_eq!([first.counter(), second.counter()], [1, 0]);
+}
+
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(repository().join(folder)).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == extension)).collect()
