@@ -14,11 +14,10 @@ use crate::floor::COPIES;
 use crate::observer::Observer;
 use crate::report::{Row, Target, Unit, grouped, time};
 use crate::support::kubelet::Kubelet;
-use crate::support::{CONFIGMAP, DEPLOYMENT, Kind, MIRROR, Signal, With, wait_until, workload};
+use crate::support::{CONFIG_ROLLOUT, CONFIGMAP, DEPLOYMENT, MIRROR, Signal, With, wait_until, workload};
 use crate::world::World;
 use crate::{Options, progress};
 
-pub const CONFIG_ROLLOUT: Kind = Kind { name: "ConfigRollout", plural: "configrollouts", ..MIRROR };
 const CONFIG_ROLLOUTS: &str = "/apis/bumper.dev/v1alpha1/configrollouts";
 
 /// It is short, as a long soak would hide any time that bumper loses.

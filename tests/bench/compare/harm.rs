@@ -10,7 +10,7 @@ use crate::fleet::{self, BAD_VALUE, DEPLOYMENTS};
 use crate::observer::Observer;
 use crate::report::time;
 use crate::support::kubelet::Kubelet;
-use crate::support::{CONFIGMAP, DEPLOYMENT};
+use crate::support::{CONFIG_ROLLOUT, CONFIGMAP, DEPLOYMENT};
 use crate::{Options, progress};
 
 /// A controller that has done nothing for this long has stopped. It is longer than bumper's deadline and soak here.
@@ -30,7 +30,7 @@ pub fn measure(options: &Options, peer: &Peer) -> Harm {
     progress(format!("{}: one bad edit", peer.name));
     let (bed, deployments, limit) = (Bed::start(), options.size(100), options.limit());
     bed.grant_everything();
-    bed.install_crds(&options.bumper, &[crate::staged::CONFIG_ROLLOUT]);
+    bed.install_crds(&options.bumper, &[CONFIG_ROLLOUT]);
     let _kubelet = Kubelet::start(&bed.plane);
     bed.create(&CONFIGMAP.path(APPS), [configmap(SHARED, 1000)]);
     bed.create(&DEPLOYMENT.path(APPS), (0..deployments).map(|index| deployment(&format!("app-{index}"), &[SHARED])));
