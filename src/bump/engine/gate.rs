@@ -94,7 +94,7 @@ pub fn gate(
 
 /// If there are several reasons to hold the bump, this returns the one that its owner most needs to know.
 fn hold(dependent: &Dependent, changes: Changes, clock: WallClock, now: Instant) -> Option<Hold> {
-    let windows = dependent.windows.as_ref().filter(|_| changes.clearance != Some(Clearance::AtOnce));
+    let windows = dependent.windows.as_ref().filter(|_| !changes.clearance.is_some_and(Clearance::ignores_windows));
     let closed = || windows?.next_opening(clock.time_at(now)).map(Hold::Window);
     let paused = changes.has_paused_source.then_some(Hold::SourcePaused);
     let staged = changes.clearance.filter(|clearance| !clearance.lets_go()).map(Hold::Staged);

@@ -221,10 +221,15 @@ impl StoredRollout {
 }
 
 impl ConfigRolloutStatus {
+    /// Identifies this change in the dependents' records. Content that comes back later is another change.
+    pub fn change_id(&self) -> Digest {
+        Digest::of([self.change.as_ref(), &self.source_version.0.to_be_bytes()])
+    }
+
     /// Whether the two agree in all that decides which dependents may be bumped.
-    pub fn has_same_step(&self, other: &Self) -> bool {
-        (self.phase, self.change, self.step, self.skips_steps)
-            == (other.phase, other.change, other.step, other.skips_steps)
+    pub fn agrees_apart_from_counts(&self, other: &Self) -> bool {
+        (self.phase, self.change_id(), self.step, self.skips_steps)
+            == (other.phase, other.change_id(), other.step, other.skips_steps)
             && (&self.halted_by, &self.resumed_at) == (&other.halted_by, &other.resumed_at)
     }
 }

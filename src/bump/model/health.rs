@@ -48,6 +48,8 @@ pub enum Unobserved {
     /// The workload has `spec.paused`.
     Paused,
     OnDelete,
+    /// A StatefulSet's partition leaves out all of its pods.
+    Partitioned,
 }
 
 impl Health {
@@ -133,12 +135,13 @@ fn deployment(spec: &Value, status: &Value) -> Health {
 
 fn stateful_set(spec: &Value, status: &Value) -> Health {
     let (wanted, updated) = (wanted_replicas(spec), count(&status["updatedReplicas"]));
-    let is_updated = match spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64();
+    let is_updated = match partition {
         Some(partition) => updated >= wanted.saturating_sub(partition),
         None => status["currentRevision"] == status["updateRevision"],
     };
     Health {
-        unobserved: unobserved(spec),
+        unobserved: unobserved(spec).or((partition >= Some(wanted)).then_some(Unobserved::Partitioned)),
         has_old_pods: count(&status["replicas"]) > updated,
         ..Health::at_present(is_updated && count(&status["readyReplicas"]) >= wanted)
     }

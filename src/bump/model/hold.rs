@@ -26,13 +26,15 @@ pub enum Hold {
 /// every change, unless it is in the first step of one, and nothing passes a halt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clearance {
+    /// The change skips its steps and the windows. That does not let it carry other changes past theirs.
+    SkipsSteps,
     /// It has a place in the present step.
     InStep,
     LaterStep,
     /// Dependents with a lower `bumper.dev/order` have yet to pass.
     LaterOrder,
     InFirstStep,
-    /// It may go now, also outside its window.
+    /// It is in the first step, and may go outside its window too, as the previous change may have broken it.
     AtOnce,
     /// The change has no plan yet. To a command, which plans nothing, every staged change looks like this.
     Unplanned,
@@ -45,7 +47,11 @@ pub enum Clearance {
 
 impl Clearance {
     pub fn lets_go(self) -> bool {
-        matches!(self, Self::InStep | Self::InFirstStep | Self::AtOnce)
+        matches!(self, Self::InStep | Self::InFirstStep) || self.ignores_windows()
+    }
+
+    pub fn ignores_windows(self) -> bool {
+        matches!(self, Self::SkipsSteps | Self::AtOnce)
     }
 }
 

@@ -93,6 +93,7 @@ impl Outcome {
             Self::Unobserved(Unobserved::Paused) => {
                 "it has `spec.paused`, so its pods restart only after `kubectl rollout resume`"
             }
+            Self::Unobserved(Unobserved::Partitioned) => "its `partition` leaves out every pod, so none restarts",
             Self::Unobserved(Unobserved::OnDelete) => {
                 "its update strategy is OnDelete, so a pod gets the change only when it is deleted; delete the pods, or \
                  use the RollingUpdate strategy"

@@ -98,7 +98,7 @@ pub struct LastBump {
 pub struct Place {
     /// Identifies the rule and the source.
     pub rollout: Digest,
-    /// The `status.change` of the ConfigRollout.
+    /// Identifies the change: it is a digest of the ConfigRollout's `status.change` and `status.sourceVersion`.
     pub change: Digest,
     pub step: usize,
     #[serde(rename = "as")]
@@ -110,19 +110,19 @@ pub struct Place {
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Healthy,
-    /// The previous change had broken it, or it was still trying that change in the first step.
-    Broken,
+    /// It was taken over from the previous change, with which it had failed or was still rolling.
+    Inherited,
     /// It was unhealthy for another cause.
     Unhealthy,
     Unobserved,
-    /// It was healthy with the change, and has since been bumped for another.
+    /// It has passed with the change, and whatever happens to it from then on has other causes.
     Passed,
 }
 
 impl Role {
     /// Whether its failure counts against the change.
     pub fn can_halt(self) -> bool {
-        matches!(self, Self::Healthy | Self::Broken)
+        matches!(self, Self::Healthy | Self::Inherited)
     }
 }
 

@@ -97,7 +97,7 @@ impl Index {
     }
 
     pub(super) fn version_of(&self, source: &SourceKey) -> Version {
-        self.cached(source).map_or(Version(u64::MAX), |cached| cached.freshness.version)
+        self.cached(source).map_or(Version(0), |cached| cached.freshness.version)
     }
 
     /// The digest of some keys of a source, as a ConfigRollout stores it.

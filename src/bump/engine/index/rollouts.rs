@@ -136,11 +136,11 @@ impl Index {
             return Vec::new();
         };
         let is_healthy = self.signs(key, tracked, now).is_healthy;
-        let kept = tracked.places().iter().filter(|place| self.is_unfinished(place.rollout));
-        // A failure after this bump says nothing about a change with which the dependent was healthy.
-        let kept = kept.map(|place| Place {
-            role: if is_healthy && place.role.can_halt() { Role::Passed } else { place.role },
-            ..*place
+        let kept = tracked.places().iter().filter(|place| self.is_unfinished(place.rollout)).map(|place| {
+            // A failure after this bump says nothing about a change whose step the dependent has already passed.
+            let status = self.rollouts.get(&place.rollout).and_then(|it| it.rollout.storage.status.as_ref());
+            let has_passed = is_healthy && place.role.can_halt() && status.is_some_and(|it| place.step < it.step);
+            Place { role: if has_passed { Role::Passed } else { place.role }, ..*place }
         });
         let cleared = tracked.summary.changes().filter_map(|(id, _)| Some(tracked.clearances.get(id)?.place));
         let mut places: Vec<_> = cleared.chain(kept).collect();

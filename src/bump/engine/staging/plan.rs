@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::standing::{Availability, Fare, Standing};
+use super::standing::{Availability, MemberState, Standing};
 use crate::{
     base::digest::Digest,
     bump::{
@@ -68,18 +68,18 @@ pub fn plan(step: &Step<'_>, participants: &[Participant<'_>]) -> Plan {
         (taken >= step.places(participants) || nobody_wants_a_place) && !cleared().any(|(it, _)| it.needs_place());
     let full_since = is_full.then(|| step.full_since.unwrap_or(step.now));
 
-    let fares = || participants.iter().filter_map(Participant::deciding_fare);
-    let is_rolling = fares().any(|fare| fare == Fare::Rolling);
-    let last_finish = fares().filter_map(Fare::finished_at).max();
+    let states = || participants.iter().filter_map(Participant::deciding_state);
+    let is_rolling = states().any(|state| state == MemberState::Rolling);
+    let last_finish = states().filter_map(MemberState::finished_at).max();
     let soak_end =
         full_since.filter(|_| !is_rolling).map(|full| after(last_finish.unwrap_or(full).max(full), step.rule.soak()));
     let tolerated = if step.number == 1 { 0 } else { step.rule.max_failures };
 
-    let verdict = if fares().filter(|fare| *fare == Fare::Failed).count() > tolerated {
+    let verdict = if states().filter(|state| *state == MemberState::Failed).count() > tolerated {
         Verdict::TooManyFailures
     } else if is_complete(participants) {
         Verdict::Complete
-    } else if soak_end.is_some_and(|end| end <= step.now && !fares().any(|fare| fare.is_unhealthy_from(end))) {
+    } else if soak_end.is_some_and(|end| end <= step.now && !states().any(|state| state.is_unhealthy_from(end))) {
         // A step that would add nobody is left out.
         let mut later = step.number + 1..=step.rule.last_step();
         later.find(|next| step.rule.places(*next, step.concerned) > taken).map_or(Verdict::Undecided, Verdict::Passed)
@@ -96,8 +96,8 @@ pub fn plan(step: &Step<'_>, participants: &[Participant<'_>]) -> Plan {
 
 /// Whether every participant has the change, and each either is healthy or has failed.
 pub fn is_complete(participants: &[Participant<'_>]) -> bool {
-    let is_undecided = |fare: Fare| fare == Fare::Rolling || fare.is_unhealthy_from(Timestamp::MAX);
-    !participants.iter().any(|it| it.is_owed() || it.deciding_fare().is_some_and(is_undecided))
+    let is_undecided = |state: MemberState| state == MemberState::Rolling || state.is_unhealthy_from(Timestamp::MAX);
+    !participants.iter().any(|it| it.is_owed() || it.deciding_state().is_some_and(is_undecided))
 }
 
 impl Step<'_> {
@@ -108,7 +108,7 @@ impl Step<'_> {
         let open_order = self.open_order(participants);
         let unobserved_may_go = !is_first || is_last || !participants.iter().any(Participant::needs_place);
         let clear_outright = |it: &Participant<'_>| match (it.role, it.standing) {
-            (Role::Broken, Standing::Owed(Availability::Free | Availability::BeingWritten)) => Clearance::AtOnce,
+            (Role::Inherited, Standing::Owed(Availability::Free | Availability::BeingWritten)) => Clearance::AtOnce,
             (Role::Unobserved, _) if unobserved_may_go => Clearance::InStep,
             (_, Standing::Owed(Availability::BeingWritten)) => in_step,
             (_, Standing::Owed(_)) if it.order > open_order => Clearance::LaterOrder,
@@ -147,9 +147,9 @@ impl Step<'_> {
     fn places(&self, participants: &[Participant<'_>]) -> usize {
         // The dependents that the previous change broke are the whole first step of the next.
         let is_present = |it: &&Participant<'_>| it.has_taken_place() || it.is_about_to_go();
-        let broken = participants.iter().filter(|it| it.role == Role::Broken).filter(is_present).count();
-        if self.number == 1 && self.rule.last_step() > 1 && broken > 0 {
-            broken
+        let inherited = participants.iter().filter(|it| it.role == Role::Inherited).filter(is_present).count();
+        if self.number == 1 && self.rule.last_step() > 1 && inherited > 0 {
+            inherited
         } else {
             self.rule.places(self.number, self.concerned)
         }
@@ -157,12 +157,12 @@ impl Step<'_> {
 
     /// The highest `bumper.dev/order` that may start. All of a lower order have passed, or have been passed over.
     fn open_order(&self, participants: &[Participant<'_>]) -> u32 {
-        let has_yet_to_pass = |it: &&Participant<'_>| match (it.standing, it.deciding_fare()) {
+        let has_yet_to_pass = |it: &&Participant<'_>| match (it.standing, it.deciding_state()) {
             (Standing::Owed(_), _) => it.role.can_halt() && it.is_about_to_go(),
-            (_, Some(Fare::Rolling)) => true,
-            (Standing::Bumped { step, .. }, Some(fare @ Fare::Finished { at, .. })) if step >= self.number => {
+            (_, Some(MemberState::Rolling)) => true,
+            (Standing::Bumped { step, .. }, Some(state @ MemberState::Finished { at, .. })) if step >= self.number => {
                 let soak_end = after(at, self.rule.soak());
-                self.now < soak_end || fare.is_unhealthy_from(soak_end)
+                self.now < soak_end || state.is_unhealthy_from(soak_end)
             }
             _ => false,
         };
@@ -179,7 +179,7 @@ fn waiting_list(participants: &[Participant<'_>], open_order: u32, is_last_step:
         |it: &Participant<'_>| it.role.can_halt() && if is_last_step { it.is_about_to_go() } else { it.is_owed() };
     let unhealthy_may_go = !participants.iter().any(goes_earlier);
     let may_go = |it: &Participant<'_>| match it.role {
-        Role::Healthy | Role::Broken => it.order <= open_order,
+        Role::Healthy | Role::Inherited => it.order <= open_order,
         Role::Unhealthy => unhealthy_may_go,
         Role::Unobserved | Role::Passed => false,
     };
@@ -203,16 +203,17 @@ impl Participant<'_> {
     }
 
     /// How it fares with the change, if that decides whether the step passes.
-    pub fn deciding_fare(&self) -> Option<Fare> {
+    pub fn deciding_state(&self) -> Option<MemberState> {
         match self.standing {
-            Standing::Bumped { fare, .. } if self.role.can_halt() => Some(fare),
+            Standing::Bumped { state, .. } if self.role.can_halt() => Some(state),
             _ => None,
         }
     }
 
     /// One of which nothing can be seen proves nothing, so it is outside the steps.
     fn needs_place(&self) -> bool {
-        self.role != Role::Unobserved && !matches!(self.standing, Standing::Bumped { fare: Fare::Unobserved, .. })
+        self.role != Role::Unobserved
+            && !matches!(self.standing, Standing::Bumped { state: MemberState::Unobserved, .. })
     }
 
     fn has_taken_place(&self) -> bool {
@@ -220,7 +221,7 @@ impl Participant<'_> {
     }
 }
 
-impl Fare {
+impl MemberState {
     fn finished_at(self) -> Option<Timestamp> {
         if let Self::Finished { at, .. } = self { Some(at) } else { None }
     }

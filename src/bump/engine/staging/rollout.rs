@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 pub use super::status::Content;
 use super::{
     plan::{Participant, Step, Verdict, is_complete, plan},
-    standing::{Candidate, Fare, Judge, Seen, Standing},
+    standing::{Candidate, Judge, MemberState, Seen, Standing},
     storage::Storage,
 };
 use crate::{
@@ -135,7 +135,8 @@ impl Rollout {
         let owed = || candidates.iter().filter(|it| !it.is_behind).filter_map(|it| it.owed);
         let is_owed = owed().next().is_some();
         let waiting_since = self.waiting_since.take().unwrap_or(*now);
-        let mut must_wait = |until: Timestamp| {
+        // This returns whether there is any time left to wait.
+        let mut wait_until = |until: Timestamp| {
             if *now < until {
                 (self.waiting_since, advance.wake_at) = (Some(waiting_since), Some(until));
             }
@@ -143,11 +144,15 @@ impl Rollout {
         };
 
         let status = self.storage.status.as_ref();
-        let is_present_change = status.is_some_and(|status| status.change == (content.digest)(None));
+        // After a rollout is complete, the source may have changed and changed back without a status to show for it.
+        let is_present_change = status.is_some_and(|status| {
+            let may_have_come_back = status.phase == Phase::Complete && status.source_version != content.version;
+            status.change == (content.digest)(None) && !may_have_come_back
+        });
         let is_at_rest = !is_owed && status.is_none_or(|status| status.phase == Phase::Complete);
         // With `onDelete: bump`, a deletion is a change too, and its rollout has to end first.
         if !content.exists && (is_at_rest || !(is_owed || is_present_change)) {
-            if !self.storage.is_empty() && !must_wait(after(waiting_since, REMOVAL_DELAY)) {
+            if !self.storage.is_empty() && !wait_until(after(waiting_since, REMOVAL_DELAY)) {
                 self.storage.remove();
             }
             return None;
@@ -159,10 +164,10 @@ impl Rollout {
             return status.cloned();
         }
 
-        let lags =
-            candidates.iter().any(|it| it.is_behind) || status.is_some_and(|it| content.version < it.source_version);
+        let lags = candidates.iter().any(|it| it.is_behind)
+            || status.is_some_and(|it| content.exists && content.version < it.source_version);
         let quiet_at = owed().map(|owed| owed.quiet_at).min().unwrap_or(*now);
-        if (lags && must_wait(after(waiting_since, CATCH_UP))) || must_wait(quiet_at) {
+        if (lags && wait_until(after(waiting_since, CATCH_UP))) || wait_until(quiet_at) {
             return None;
         }
         Some(ConfigRolloutStatus::begin(&self.source, content, status, candidates, *now))
@@ -170,8 +175,8 @@ impl Rollout {
 
     fn plan(&mut self, mut status: ConfigRolloutStatus, situation: &Situation<'_>, advance: &mut Advance) {
         let Situation { steps, candidates, content, now, .. } = situation;
-        if self.memory.change != Some(status.change) {
-            self.memory = Memory { change: Some(status.change), ..Memory::default() };
+        if self.memory.change != Some(status.change_id()) {
+            self.memory = Memory { change: Some(status.change_id()), ..Memory::default() };
         }
         (status.step, status.steps) = (status.step.clamp(1, steps.last_step()), steps.last_step());
 
@@ -197,7 +202,7 @@ impl Rollout {
             }
         };
         if (was_halted || plan.verdict == Verdict::TooManyFailures) && !status.skips_steps {
-            status.halt(concerned.with_fare(&[Fare::Failed]).map(|position| &candidates[position]), content);
+            status.halt(concerned.in_state(&[MemberState::Failed]).map(|position| &candidates[position]), content);
         }
         let phase = if !status.halted_by.is_empty() {
             Phase::Halted
@@ -211,20 +216,20 @@ impl Rollout {
         }
         self.memory.full = plan.full_since.filter(|_| phase == Phase::Progressing).map(|since| (status.step, since));
 
-        let rollout = config_rollout::id(&situation.rule.name, &self.source);
-        let mut is_busy = concerned.with_fare(&[Fare::Rolling]).next().is_some();
+        let (rollout, change) = (config_rollout::id(&situation.rule.name, &self.source), status.change_id());
+        let mut is_busy = concerned.in_state(&[MemberState::Rolling]).next().is_some();
         for ((participant, &position), planned) in
             concerned.participants.iter().zip(&concerned.positions).zip(plan.clearances)
         {
             if participant.is_owed() {
                 let clearance = match planned {
-                    _ if status.skips_steps => Clearance::AtOnce,
+                    _ if status.skips_steps => Clearance::SkipsSteps,
                     // The dependents that a change broke get the next one even during a halt.
                     _ if phase == Phase::Halted && planned != Clearance::AtOnce => Clearance::Halted,
                     _ => planned,
                 };
                 is_busy |= clearance.lets_go() && participant.is_about_to_go();
-                let place = Place { rollout, change: status.change, step: status.step, role: participant.role };
+                let place = Place { rollout, change, step: status.step, role: participant.role };
                 advance.clearances.insert(position, (clearance, place));
             }
         }
@@ -257,7 +262,7 @@ impl Rollout {
 
         // Counts that followed every bump would cost a write for each dependent.
         status.phase = phase;
-        let is_new_step = earlier.is_none_or(|earlier| !earlier.has_same_step(&status));
+        let is_new_step = earlier.is_none_or(|earlier| !earlier.agrees_apart_from_counts(&status));
         let counts_due = (!is_busy && counts != status.counts).then(|| after(self.memory.counted_at, COUNTS_INTERVAL));
         if is_new_step || counts_due.is_some_and(|due| due <= now) {
             (status.counts, self.memory.counted_at) = (counts, now);
@@ -276,7 +281,12 @@ impl Rollout {
             }
             let seen = self.memory.seen.get_mut(&situation.candidates[*position].uid);
             if let Some(seen) = seen.filter(|_| place.role != Role::Unobserved) {
-                seen.cleared_at = clearance.lets_go().then(|| seen.cleared_at.unwrap_or(situation.now));
+                // Giving up a place does not restart this clock, or a tenant could take one again and again.
+                match *clearance {
+                    Clearance::Halted | Clearance::NotStored => seen.cleared_at = None,
+                    clearance if clearance.lets_go() => _ = seen.cleared_at.get_or_insert(situation.now),
+                    _ => {}
+                }
                 let gives_up_at = seen.cleared_at.map(|since| after(since, situation.rule.health.deadline()));
                 let wake_times = [advance.wake_at, gives_up_at.filter(|time| *time > situation.now)];
                 advance.wake_at = wake_times.into_iter().flatten().min();
@@ -286,7 +296,7 @@ impl Rollout {
 
     fn judge<'a>(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'a>) -> Concerned<'a> {
         let (deadline, soak) = (situation.rule.health.deadline(), situation.steps.soak());
-        let mut judge = Judge { status, deadline, soak, now: situation.now, wake_at: None };
+        let mut judge = Judge { status, change: status.change_id(), deadline, soak, now: situation.now, wake_at: None };
         let (mut participants, mut positions) = (Vec::new(), Vec::new());
         for (position, candidate) in situation.candidates.iter().enumerate() {
             let mut seen = self.memory.seen.get(&candidate.uid).copied().unwrap_or_default();
@@ -303,15 +313,15 @@ impl Rollout {
 }
 
 impl Concerned<'_> {
-    /// The positions of the candidates that fare in one of these ways.
-    fn with_fare<'a>(&'a self, fares: &'a [Fare]) -> impl Iterator<Item = usize> + 'a {
+    /// The positions of the candidates that are in one of these states.
+    fn in_state<'a>(&'a self, states: &'a [MemberState]) -> impl Iterator<Item = usize> + 'a {
         let both = self.participants.iter().zip(&self.positions);
-        both.filter(|(it, _)| it.deciding_fare().is_some_and(|fare| fares.contains(&fare)))
+        both.filter(|(it, _)| it.deciding_state().is_some_and(|state| states.contains(&state)))
             .map(|(_, position)| *position)
     }
 
     fn failed(&self) -> impl Iterator<Item = usize> {
-        self.with_fare(&[Fare::Failed, Fare::Accepted])
+        self.in_state(&[MemberState::Failed, MemberState::Accepted])
     }
 
     fn counts(&self, situation: &Situation<'_>) -> Counts {

@@ -70,7 +70,7 @@ pub struct Signs {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
     Owed(Availability),
-    Bumped { step: usize, fare: Fare },
+    Bumped { step: usize, state: MemberState },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,8 +83,9 @@ pub enum Availability {
     Held,
 }
 
+/// How a dependent that has been bumped for the change is doing. Unlike its outcome, this goes on after it has finished.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fare {
+pub enum MemberState {
     Rolling,
     /// It became healthy with the change at this time, though it may have become unhealthy since.
     Finished {
@@ -101,9 +102,10 @@ pub enum Fare {
 /// When this process saw what of one dependent, during the present change.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seen {
-    /// Since when it has had a place.
+    /// When it first had a place in the present step.
     pub cleared_at: Option<Timestamp>,
     is_stuck: bool,
+    has_passed: bool,
     bumped_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
     unhealthy_since: Option<Timestamp>,
@@ -112,6 +114,8 @@ pub struct Seen {
 /// Judges the dependents of one change at one time.
 pub struct Judge<'a> {
     pub status: &'a ConfigRolloutStatus,
+    /// The status's `change_id`.
+    pub change: Digest,
     pub deadline: Duration,
     pub soak: Duration,
     pub now: Timestamp,
@@ -131,40 +135,71 @@ impl Candidate {
     }
 }
 
+impl Signs {
+    pub fn has_failed(self) -> bool {
+        self.is_taken_back || matches!(self.outcome, Some(Outcome::Failed(_)))
+    }
+}
+
+impl ConfigRolloutStatus {
+    /// Whether the failure of this dependent's last bump has been accepted.
+    pub(super) fn accepts(&self, candidate: &Candidate) -> bool {
+        !self.accepted.is_empty() && self.accepted.binary_search(&candidate.fingerprint()).is_ok()
+    }
+}
+
 impl Judge<'_> {
     /// Returns `None` if the change does not concern the dependent.
     pub fn standing(&mut self, candidate: &Candidate, seen: &mut Seen) -> Option<(Role, Standing)> {
         let earlier_place =
             candidate.place.filter(|place| place.role.can_halt() && self.status.follows.contains(&place.change));
-        let present_place = candidate.place.filter(|place| place.change == self.status.change);
+        let present_place = candidate.place.filter(|place| place.change == self.change);
         let is_about_to_be_owed = candidate.is_behind && earlier_place.or(present_place).is_some();
         if candidate.owed.is_some() || is_about_to_be_owed {
             let role = self.role(candidate, earlier_place);
             return Some((role, Standing::Owed(self.availability(candidate, role, seen))));
         }
 
-        // An edit of keys that the first step's members do not use leaves them in the first step.
-        let kept_place =
-            earlier_place.filter(|place| place.step == 1).map(|place| Place { role: Role::Broken, ..place });
+        // An edit of keys that a member does not use leaves it with what the earlier change gave it. That still has to
+        // prove itself if the member is of the first step, or has yet to finish.
+        let is_undecided = |place: &Place| place.step == 1 || !candidate.signs.has_finished;
+        let kept_place = earlier_place.filter(is_undecided).map(|place| Place { role: Role::Inherited, ..place });
         let Place { step, role, .. } =
             present_place.or(kept_place).filter(|_| !candidate.is_younger_than(self.status))?;
-        let fare = match self.fare(candidate.signs, step, seen) {
-            Fare::Failed if self.status.accepted.binary_search(&candidate.fingerprint()).is_ok() => Fare::Accepted,
-            fare => fare,
+        let state = match self.state(candidate.signs, step, seen) {
+            MemberState::Failed if self.status.accepts(candidate) => MemberState::Accepted,
+            state => state,
         };
-        Some((role, Standing::Bumped { step, fare }))
+        let role = if role.can_halt() && self.is_past_judging(candidate.signs, seen) { Role::Passed } else { role };
+        Some((role, Standing::Bumped { step, state }))
+    }
+
+    /// A paused dependent can keep a rollout open for weeks. What happens to a member that late is not the change's
+    /// fault, and neither is the failure of someone else's release.
+    fn is_past_judging(&self, signs: Signs, seen: &mut Seen) -> bool {
+        let was_healthy_after = |span| {
+            let end = seen.finished_at.map(|at| after(at, span));
+            end.is_some_and(|end| end <= self.now && seen.unhealthy_since.is_none_or(|since| since > end))
+        };
+        let has_other_template = signs.outcome.is_none() && !signs.is_taken_back;
+        let is_last_step = self.status.step >= self.status.steps;
+        let has_passed = (has_other_template && was_healthy_after(self.soak))
+            || (is_last_step && was_healthy_after(self.soak.max(self.deadline)));
+        seen.has_passed |= has_passed;
+        seen.has_passed
     }
 
     fn role(&self, candidate: &Candidate, earlier_place: Option<Place>) -> Role {
         let Signs { outcome, is_healthy, is_unobserved, is_taken_back, .. } = candidate.signs;
-        let is_broken = earlier_place.is_some_and(|place| {
+        let is_inherited = earlier_place.is_some_and(|place| {
             let may_yet_finish = place.step > 1 && outcome == Some(Outcome::Rolling);
-            is_taken_back || !(is_healthy || may_yet_finish)
+            let has_other_template = outcome.is_none();
+            is_taken_back || !(is_healthy || may_yet_finish || has_other_template)
         });
         if is_unobserved || candidate.is_younger_than(self.status) {
             Role::Unobserved
-        } else if is_broken {
-            Role::Broken
+        } else if is_inherited {
+            Role::Inherited
         } else if is_healthy {
             Role::Healthy
         } else {
@@ -174,14 +209,14 @@ impl Judge<'_> {
 
     fn availability(&mut self, candidate: &Candidate, role: Role, seen: &mut Seen) -> Availability {
         let Some(owed) = candidate.owed.filter(|_| !candidate.is_behind) else { return Availability::Held };
-        let waits_for_window = owed.is_outside_window && role != Role::Broken;
+        let waits_for_window = owed.is_outside_window && role != Role::Inherited;
         if owed.is_held || waits_for_window || owed.quiet_at > after(self.now, self.deadline) {
-            self.has_come(owed.quiet_at);
+            self.wake_at(owed.quiet_at);
             return Availability::Held;
         }
         // A bump that only waits for its rule's `perMinute` is not stuck.
         if let Some(cleared_at) = seen.cleared_at.filter(|_| !owed.is_queued || seen.bumped_at.is_some()) {
-            seen.is_stuck |= self.has_come(after(cleared_at, self.deadline));
+            seen.is_stuck |= self.has_come_or_wait(after(cleared_at, self.deadline));
         }
         if seen.is_stuck {
             Availability::Stuck
@@ -192,45 +227,51 @@ impl Judge<'_> {
         }
     }
 
-    fn fare(&mut self, signs: Signs, step: usize, seen: &mut Seen) -> Fare {
-        let deadline = signs.deadline.min(after(*seen.bumped_at.get_or_insert(self.now), self.deadline));
+    fn state(&mut self, signs: Signs, step: usize, seen: &mut Seen) -> MemberState {
+        let own_deadline = after(*seen.bumped_at.get_or_insert(self.now), self.deadline);
+        let deadline = if signs.has_finished { own_deadline } else { own_deadline.min(signs.deadline) };
         if signs.is_taken_back {
-            return Fare::Failed;
+            return MemberState::Failed;
         }
         if signs.is_unobserved && step >= self.status.step {
-            return Fare::Unobserved;
+            return MemberState::Unobserved;
         }
         if signs.is_healthy || signs.is_unobserved {
             seen.unhealthy_since = None;
-            return Fare::Finished { at: *seen.finished_at.get_or_insert(self.now), unhealthy_since: None };
+            return MemberState::Finished { at: *seen.finished_at.get_or_insert(self.now), unhealthy_since: None };
         }
         if signs.outcome == Some(Outcome::Failed(Failure::Reported)) {
-            return Fare::Failed;
+            return MemberState::Failed;
         }
 
         if self.status.step == 1 {
-            // A crash begins the soak again, but not the deadline. That is over for a member that has long passed.
+            // A crash begins the soak again, but not the deadline. A member whose soak and deadline are both behind it
+            // only waits for others, and is treated as in a later step.
             let has_long_passed = |at: &mut Timestamp| after(*at, self.soak).max(deadline) <= self.now;
             seen.finished_at.take_if(|at| !has_long_passed(at));
         } else if signs.has_finished || step < self.status.step {
             seen.finished_at.get_or_insert(self.now);
         }
         let Some(at) = seen.finished_at else {
-            return if self.has_come(deadline) { Fare::Failed } else { Fare::Rolling };
+            return if self.has_come_or_wait(deadline) { MemberState::Failed } else { MemberState::Rolling };
         };
         let since = *seen.unhealthy_since.get_or_insert(self.now);
-        if self.has_come(after(since, self.deadline)) {
-            Fare::Failed
+        if self.has_come_or_wait(after(since, self.deadline)) {
+            MemberState::Failed
         } else {
-            Fare::Finished { at, unhealthy_since: Some(since) }
+            MemberState::Finished { at, unhealthy_since: Some(since) }
         }
     }
 
     /// Whether this time has come. If it has not, the rollout is planned again when it does.
-    pub fn has_come(&mut self, time: Timestamp) -> bool {
+    fn has_come_or_wait(&mut self, time: Timestamp) -> bool {
+        self.wake_at(time);
+        time <= self.now
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
         if time > self.now {
             self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
-        time <= self.now
     }
 }

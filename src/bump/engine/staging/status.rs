@@ -37,10 +37,16 @@ impl ConfigRolloutStatus {
     ) -> Self {
         let unfinished = previous.filter(|it| it.phase != Phase::Complete || it.counts.failed > 0);
         let is_cited =
-            |change: &&Digest| candidates.iter().any(|it| it.place.is_some_and(|place| place.change == **change));
-        let earlier_changes = unfinished.into_iter().flat_map(|it| [&it.change].into_iter().chain(&it.follows));
+            |change: &Digest| candidates.iter().any(|it| it.place.is_some_and(|place| place.change == *change));
+        let earlier_changes =
+            unfinished.into_iter().flat_map(|it| [it.change_id()].into_iter().chain(it.follows.iter().copied()));
         let halts = previous.into_iter().flat_map(|it| &it.halted_by);
         let halted_by: Vec<_> = halts.filter(|it| (content.digest)(it.keys.as_deref()) == it.digest).cloned().collect();
+        // The failures that earlier changes have tolerated or accepted must not halt this one in its first step.
+        let is_accepted = |it: &Candidate| unfinished.is_some_and(|earlier| earlier.accepts(it));
+        let is_tolerated = |it: &Candidate| it.place.is_some_and(|place| place.step > 1) && it.signs.has_failed();
+        let accepted =
+            fingerprints(candidates.iter().filter(|it| it.owed.is_none() && (is_accepted(it) || is_tolerated(it))));
         Self {
             phase: Phase::Progressing,
             conditions: previous.map(|it| it.conditions.clone()).unwrap_or_default(),
@@ -53,8 +59,8 @@ impl ConfigRolloutStatus {
             concerned: 0,
             counts: previous.filter(|_| !halted_by.is_empty()).map_or_else(Counts::default, |it| it.counts.clone()),
             halted_by,
-            follows: earlier_changes.take(MAX_FOLLOWED + 1).filter(is_cited).take(MAX_FOLLOWED).copied().collect(),
-            accepted: unfinished.map(|it| it.accepted.clone()).unwrap_or_default(),
+            follows: earlier_changes.take(MAX_FOLLOWED + 1).filter(is_cited).take(MAX_FOLLOWED).collect(),
+            accepted,
             resumed_at: previous.map(|it| it.resumed_at.clone()).unwrap_or_default(),
             skips_steps: false,
         }
@@ -77,8 +83,7 @@ impl ConfigRolloutStatus {
         }
         self.halted_by.clear();
         self.skips_steps |= request.all;
-        self.accepted = failed.take(MAX_ACCEPTED).map(Candidate::fingerprint).collect();
-        self.accepted.sort_unstable();
+        self.accepted = fingerprints(failed);
         true
     }
 
@@ -108,4 +113,10 @@ impl ConfigRolloutStatus {
         };
         self.conditions = [Phase::Complete, Phase::Halted].map(condition).into();
     }
+}
+
+fn fingerprints<'a>(failed: impl Iterator<Item = &'a Candidate>) -> Vec<String> {
+    let mut fingerprints: Vec<_> = failed.take(MAX_ACCEPTED).map(Candidate::fingerprint).collect();
+    fingerprints.sort_unstable();
+    fingerprints
 }

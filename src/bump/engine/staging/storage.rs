@@ -53,7 +53,7 @@ impl Storage {
     /// Whether the API server is known to hold the present step.
     pub fn has_stored_step(&self) -> bool {
         let both = self.stored_status().zip(self.status.as_ref());
-        !self.must_be_read && both.is_some_and(|(stored, status)| stored.has_same_step(status))
+        !self.must_be_read && both.is_some_and(|(stored, status)| stored.agrees_apart_from_counts(status))
     }
 
     pub fn remove(&mut self) {

@@ -223,3 +223,85 @@ fn a_tenant_that_forges_the_time_of_its_bump_still_fails_at_the_deadline() {
     fleet.server.annotate(DEPENDENTS, "a", RECORD, forged);
     assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
 }
+
+#[test]
+fn resume_with_all_carries_no_other_change_past_its_steps() {
+    let mut fleet = Fleet::of("}", &[("abcd", &["cm", "other"]), ("e", &["other"])]);
+    fleet.edit("bad");
+    assert_eq!(fleet.run(5), "a");
+    fleet.server.set("other", "urgent");
+    assert_eq!(fleet.run(1), "b");
+    fleet.server.resume("other", true);
+    assert_eq!(fleet.waves(), "ae");
+}
+
+#[test]
+fn content_that_comes_back_is_a_new_change() {
+    let mut fleet = Fleet::of(", steps: [1, 50%]}", &[("abcdefgh", &["cm"])]);
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), "a bcd efgh");
+    fleet.edit("third");
+    assert_eq!(fleet.run(15), "abcd");
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), "a b cd");
+
+    // No rollout begins for this edit, as it causes no bump.
+    fleet.server.annotate(SOURCES, "cm", "bumper.dev/ignore", "true");
+    fleet.edit("ignored");
+    assert_eq!(fleet.run(5), NOBODY);
+    let annotations = json!({"bumper.dev/ignore": null});
+    fleet.server.apply(SOURCES, "cm", json!({"metadata": {"annotations": annotations}, "data": {"k": "second"}}));
+    assert_eq!(fleet.run(5), "e");
+}
+
+#[test]
+fn a_tenant_cannot_hold_a_step_by_taking_a_place_again_and_again() {
+    let mut fleet = Fleet::of("}", &[("abcd", &["cm"]), ("t", &["cm.k"])]);
+    fleet.server.refused = Some("t".into());
+    fleet.edit("second");
+    let toggle = |round: u32| {
+        fleet.annotate("t", "pause", &(round % 2 == 1).to_string());
+        fleet.run(4)
+    };
+    assert_eq!((0..40).map(toggle).collect::<String>(), "abcd");
+}
+
+#[test]
+fn an_edit_of_another_key_does_not_hide_the_failures_of_a_later_step() {
+    let mut fleet = Fleet::of("}", &[("abcdefg", &["cm.k"]), ("h", &["cm.j"])]);
+    fleet.edit("second");
+    assert_eq!(fleet.run(11), "ab");
+    let app = fleet.deployments.apps.get_mut("b").unwrap();
+    let mut stalled = std::mem::take(&mut app.running);
+    stalled.content.insert("for this app alone".into(), "bad".into());
+    app.starting = Some(stalled);
+    fleet.deployments.step_all(&mut fleet.server);
+    fleet.restart();
+    fleet.edit_key("j", "second");
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("h", "Halted"));
+}
+
+#[test]
+fn a_bump_for_another_source_does_not_end_a_members_soak() {
+    let mut fleet = Fleet::of("}", &[("a", &["cm", "other"]), ("bcd", &["cm"])]);
+    fleet.edit("second");
+    assert_eq!(fleet.run(3), "a");
+    fleet.server.set("other", "second");
+    assert_eq!(fleet.run(3), "a");
+    fleet.set_crashing("a", true);
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
+}
+
+#[test]
+fn trouble_long_after_a_member_has_passed_is_not_the_changes_fault() {
+    let mut fleet = Fleet::new();
+    fleet.annotate("h", "pause", "true");
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), "a b cdefg");
+    Deployments::set_image(&mut fleet.server, "a", "bad");
+    fleet.set_crashing("b", true);
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Progressing"));
+    fleet.set_crashing("b", false);
+    fleet.edit("third");
+    assert_eq!(fleet.run(5), "b");
+}
