@@ -107,8 +107,7 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
         dry_run,
     };
     let (copy_news, heard_copy_news) = tokio::sync::mpsc::unbounded_channel();
-    _ = copy_news.send(crate::base::copy_link::CopyNews::IsComplete(true));
-    let copying = Copier::start(context.clone(), config.copies.clone(), stop.clone());
+    let copying = Copier::start(context.clone(), config.copies.clone(), copy_news, stop.clone());
     let bumping = Bumper::start(context, WatchPlan::new(config), heard_copy_news, stop.clone());
     // The server starts last. Before every watch is registered, `/readyz` would report ready too early.
     vitals.serve(listener, metrics, health);

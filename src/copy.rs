@@ -1,5 +1,5 @@
-//! The controller that copies ConfigMaps and Secrets. It shares nothing with bumping, to which a copy is just another
-//! source.
+//! The controller that copies ConfigMaps and Secrets. To bumping, a copy is just another source, except that
+//! [`news`] tells it which sources share a staged rollout.
 //!
 //! An *owner* is a Mirror or a ConfigMapPropagation. Each owner has a [`Reconciler`], which repeats these steps:
 //!
@@ -20,6 +20,7 @@ pub mod engine;
 mod kubeconfig;
 mod listener;
 pub mod model;
+mod news;
 mod queue;
 mod reconcile;
 mod report;
@@ -29,7 +30,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, RwLock, RwLockReadGuard, watch},
+    sync::{Notify, RwLock, RwLockReadGuard, mpsc::UnboundedSender, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -38,11 +39,13 @@ use self::{
     cluster::Cluster,
     engine::quota::within_limit,
     model::owner::{OwnerKind, Seniority},
+    news::News,
     reconcile::{Reconciler, SharedQuota},
     report::MetricsByOwner,
 };
 use crate::{
     base::{
+        copy_link::CopyNews,
         digest::Digest,
         object::{Name, Object, Update},
         weak_map::WeakMap,
@@ -69,7 +72,8 @@ pub struct Copier {
     owners: Mutex<BTreeMap<Seniority, Owner>>,
     /// The quota of each namespace that has a propagation.
     quotas: WeakMap<Name, SharedQuota>,
-    /// Wakes the supervisor when a new owner appears.
+    news: Mutex<News>,
+    /// Wakes the supervisor when a new owner appears, or the news may have become complete.
     wake: Notify,
     /// Every write holds this for reading, so that a shutdown can wait for them.
     writing: RwLock<()>,
@@ -107,10 +111,17 @@ fn trimmed(mut owner: Object) -> Object {
 
 impl Copier {
     /// Starts watching the owners at once. The returned future reconciles them until `stop` is cancelled.
-    pub fn start(context: Context, config: Copies, stop: CancellationToken) -> impl Future<Output = ()> {
+    pub fn start(
+        context: Context,
+        config: Copies,
+        news: UnboundedSender<CopyNews>,
+        stop: CancellationToken,
+    ) -> impl Future<Output = ()> {
         let local = Arc::new(Cluster::new(&context, None));
         let (remotes, owners, quotas, wake, writing, owner_metrics) = Default::default();
-        let copier = Arc::new(Self { context, config, local, remotes, owners, quotas, wake, writing, owner_metrics });
+        let news = Mutex::new(News::new(news));
+        let copier =
+            Arc::new(Self { context, config, local, remotes, owners, quotas, news, wake, writing, owner_metrics });
         let (config, owner_metrics) = (copier.config.clone(), copier.owner_metrics.clone());
         copier
             .context
@@ -120,7 +131,9 @@ impl Copier {
         let watches = copier.watch_owners(false);
         async move {
             let mut reconcilers = JoinSet::new();
-            if !watches.is_empty() {
+            if watches.is_empty() {
+                copier.review_news();
+            } else {
                 stop.run_until_cancelled(copier.supervise(watches, &mut reconcilers)).await;
             }
             let _no_writes_in_flight = copier.writing.write().await;
@@ -160,7 +173,11 @@ impl Copier {
                 });
             }
             Update::Deleted(object) => _ = owners.remove(&Seniority::of(&object)),
-            Update::Synced(_) => owners.retain(|_, owner| owner.kind != owner_kind || owner.listed),
+            Update::Synced(_) => {
+                owners.retain(|_, owner| owner.kind != owner_kind || owner.listed);
+                self.news.lock().note_listed(owner_kind);
+                self.wake.notify_one();
+            }
             Update::Failed => {}
         }
     }
@@ -171,14 +188,17 @@ impl Copier {
         loop {
             if !leadership.is_held() {
                 reconcilers.shutdown().await;
+                self.news.lock().start_over();
                 leadership.held().await;
                 // A standby's watch may have lagged, and an old spec would delete the copies that the new spec asks
                 // for. So the owners are listed again.
                 watches.abort_all();
                 watches = self.watch_owners(self.context.health.readiness().is_ok());
                 self.owners.lock().clear();
+                self.news.lock().start_over();
             }
             self.start_reconcilers(reconcilers);
+            self.review_news();
             while reconcilers.try_join_next().is_some() {}
             // The Lease can expire without any signal, so leadership is checked every second.
             _ = tokio::time::timeout(Duration::from_secs(1), self.wake.notified()).await;
@@ -209,6 +229,16 @@ impl Copier {
                 reconcilers.spawn(reconciler(owner).refuse(owner.latest.subscribe()));
             }
             refusing += owner.latest.receiver_count();
+        }
+    }
+
+    /// Shows the news which owners exist. A propagation that is past the limit of its namespace keeps no copies.
+    fn review_news(&self) {
+        let (mut owners, mut news) = (self.owners.lock(), self.news.lock());
+        if news.is_wanted() {
+            let reconciled = within_limit(&mut owners).filter(|(owner, fits)| *fits || owner.kind == OwnerKind::Mirror);
+            let kinds = reconciled.map(|(owner, _)| (owner.latest.borrow().object.uid().into(), owner.kind));
+            news.review(OwnerKind::enabled(&self.config), &kinds.collect());
         }
     }
 

@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod cleanup;
 pub mod desired;
 pub mod interest;
+pub mod links;
 pub mod observed;
 pub mod plan;
 pub mod quota;

@@ -16,7 +16,9 @@ use super::{
     engine::{
         backlog::Target,
         cleanup,
-        plan::{CopyState, Problem, plan},
+        links::links,
+        observed::Observed,
+        plan::{CopyState, Plan, Problem, plan},
         quota::{MAX_COPIES, MAX_PROPAGATIONS, Quota},
         status::Summary,
     },
@@ -207,12 +209,19 @@ impl Reconciler {
     /// Plans once, queues the writes and updates the status. It returns how long the planning took.
     async fn reconcile(&mut self) -> Result<Duration, Error> {
         let (copier, stored_scope) = (self.copier.clone(), CleanupScope::of(&self.owner));
-        let watched = match self.policy().map(Arc::new) {
+        let policy = self.policy().map(Arc::new);
+        match &policy {
+            Ok(policy) if policy.is_local() => {}
+            Ok(_) => self.retract_links(),
+            Err(_) => self.keep_links(),
+        }
+        let watched = match policy {
             // There is nothing to clean up. The garbage collector deletes a propagation's copies, and a Mirror without
             // our finalizer has none.
             Ok(policy) if policy.phase == Phase::Terminating && (policy.is_propagation() || !self.has_finalizer()) => {
                 self.queue.schedule(Vec::new());
                 self.leave_quota();
+                self.retract_links();
                 return Ok(Duration::ZERO);
             }
             Ok(policy) => self.watches.follow(&copier, &policy, &stored_scope, &self.wake).await.map(|()| policy),
@@ -232,6 +241,7 @@ impl Reconciler {
         let began = Instant::now();
         if policy.is_propagation() && self.exceeds_quota(&policy) {
             let counting = began.elapsed();
+            self.keep_links();
             let message = format!(
                 "the propagations in this namespace ask for more than {MAX_COPIES} copies; delete or narrow some"
             );
@@ -241,6 +251,7 @@ impl Reconciler {
         let (plan, cleanup) = self.watches.with_observed(&copier.context.namespace, |observed| {
             let plan = plan(&policy, observed);
             self.watches.follow_obstacles(&policy, &plan.obstacles);
+            self.tell_links(&policy, observed, &plan);
             let cleanup = cleanup::assess(&policy, observed, &plan, &stored_scope);
             (plan, cleanup)
         });
@@ -274,6 +285,35 @@ impl Reconciler {
             self.report(Some(&policy), summary, unavailable).await?;
         }
         Ok(planning)
+    }
+
+    /// Tells the bumping loop what the copies are. That must come before they are written.
+    fn tell_links(&self, policy: &Policy, observed: &Observed<'_>, plan: &Plan) {
+        let news = &self.copier.news;
+        if !policy.is_local() || !news.lock().is_wanted() {
+            return;
+        }
+        let earlier = news.lock().links_of(self.owner.uid());
+        let Some(links) = links(policy, observed, &plan.copies, &earlier) else { return };
+        news.lock().tell(policy, links);
+        if policy.is_propagation() {
+            news.lock().note_propagation_planned();
+        }
+        self.keep_links();
+    }
+
+    fn retract_links(&self) {
+        self.copier.news.lock().retract(self.owner.uid());
+        self.keep_links();
+    }
+
+    /// Says that the links that were last told are all that this owner has to tell.
+    fn keep_links(&self) {
+        let mut news = self.copier.news.lock();
+        if news.is_wanted() && !news.is_complete() {
+            news.stop_awaiting(self.owner.uid());
+            self.copier.wake.notify_one();
+        }
     }
 
     fn policy(&self) -> Result<Policy, Problem> {

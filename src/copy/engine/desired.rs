@@ -27,6 +27,9 @@ const OWNERSHIP: [&str; 8] = [
     "*.toolkit.fluxcd.io/*",
 ];
 
+/// Of bumper's own annotations, only this one is copied, so that a paused source holds the bumps of its copies too.
+const PAUSE: &str = "bumper.dev/pause";
+
 /// The content that all the copies of one source share.
 #[derive(Debug)]
 pub struct DesiredContent {
@@ -71,6 +74,9 @@ impl DesiredContent {
         let carried = source.annotations.iter().filter(|(key, _)| carries(key));
         let mut annotations: BTreeMap<_, _> =
             carried.map(|(key, value)| (key.to_string(), AnnotationValue::FromSource(*value))).collect();
+        if source.annotation(PAUSE) == Some(Digest::of(["true"])) {
+            annotations.insert(PAUSE.into(), AnnotationValue::Literal("true".into()));
+        }
         if let Naming::K3k(cluster) = &policy.to.naming {
             labels.insert("k3k.io/clusterName".into(), cluster.clone());
             annotations.insert("k3k.io/name".into(), AnnotationValue::Literal(source.id.name.to_string()));

@@ -93,6 +93,11 @@ impl Policy {
         !self.owner.namespace.is_empty()
     }
 
+    /// Whether the sources and the copies are both in bumper's own cluster.
+    pub fn is_local(&self) -> bool {
+        self.from.cluster.is_none() && self.to.cluster.is_none()
+    }
+
     /// Whether the tenant has changed the copy's label, which asks bumper to stop syncing it.
     pub fn is_detached(&self, copy: &CachedObject) -> bool {
         self.is_propagation() && copy.label(PROPAGATION_LABEL) != Some("copy")

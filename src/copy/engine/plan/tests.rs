@@ -9,6 +9,7 @@ use crate::{
         engine::{
             backlog::{Backlog, Target},
             interest::{Interest, Interests},
+            links::{Links, links},
             store::View,
         },
         model::{cached::PROPAGATION_LABEL, owner::OwnerKind},
@@ -74,6 +75,45 @@ fn copy(policy: &Policy, objects: &mut Vec<Object>) {
         let source = objects.iter().find(|it| NamespacedName::of(it) == desired.content.source.id).unwrap();
         objects.push(object(&desired.id.to_string(), desired.body(source, None)));
     }
+}
+
+/// The copies that are linked, or `None` if that cannot be known.
+fn linked(policy: &Policy, store: &Store, earlier: &[&str]) -> Option<Vec<String>> {
+    let view = || View([(ALL.into(), store)].into());
+    let observed = Observed { sources: view(), copies: view(), ..Observed::default() };
+    let earlier: Links = earlier.iter().map(|id| ((*id).to_owned().into(), NamespacedName::new("a", "x"))).collect();
+    let links = links(policy, &observed, &plan(policy, &observed).copies, &earlier)?;
+    Some(links.keys().map(ToString::to_string).collect())
+}
+
+#[test]
+fn a_copy_is_linked_before_it_is_written_but_no_foreign_object_or_forged_mark_is() {
+    let mut objects = vec![source("a/x")];
+    copy(&mirror("m", &["a"], &["forged"], json!({})), &mut objects);
+    objects.push(source("foreign/x"));
+    let policy = mirror("m", &["a"], &["b", "foreign"], json!({}));
+    assert_eq!(linked(&policy, &store(&objects), &[]).unwrap(), ["b/x"]);
+    assert_eq!(linked(&policy, &Store::default(), &["b/x"]), None);
+}
+
+#[test]
+fn a_suspended_mirror_keeps_the_links_of_the_copies_that_exist() {
+    let mut objects = vec![source("a/x")];
+    copy(&mirror("m", &["a"], &["b", "dropped"], json!({})), &mut objects);
+    objects[0].0["data"]["k"] = "edited".into();
+    let policy = mirror("m", &["a"], &["b", "unwritten"], json!({"suspend": true}));
+    assert_eq!(linked(&policy, &store(&objects), &["dropped/x", "gone/x"]).unwrap(), ["b/x", "dropped/x"]);
+}
+
+#[test]
+fn only_a_pause_that_is_true_changes_a_copy() {
+    let copied = |annotations: Value| {
+        let mut objects = vec![object("a/x", json!({"metadata": {"annotations": annotations}}))];
+        copy(&mirror("m", &["a"], &["b"], json!({"omitMetadata": ["*"]})), &mut objects);
+        objects.remove(1)
+    };
+    assert!(copied(json!({"bumper.dev/pause": "true"})).annotations().is_true("bumper.dev/pause"));
+    assert_eq!(copied(json!({"bumper.dev/pause": "false"})).0, copied(json!({})).0);
 }
 
 #[test]
