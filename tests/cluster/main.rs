@@ -11,6 +11,7 @@ mod copying;
 mod faults;
 mod operations;
 mod outcomes;
+mod staging;
 mod support;
 mod tenants;
 mod upgrade;
