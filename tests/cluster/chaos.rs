@@ -7,6 +7,7 @@ mod judge;
 mod observer;
 mod report;
 mod schedule;
+mod staged;
 mod tenant;
 mod traffic;
 mod world;
@@ -69,13 +70,18 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
             break;
         }
     }
+    traffic.staged.finish(Instant::now() + OVERTIME);
     std::thread::sleep(AFTERMATH);
 
-    let groups: Vec<_> = world.casts.iter().map(|cast| cast.sources[0].group()).collect();
+    let groups: Vec<_> =
+        world.casts.iter().map(|cast| cast.sources[0].group()).chain(traffic.staged.groups()).collect();
     let gaps = [world.observer.gaps(&groups), traffic.gaps()].concat();
     let report = report(&world, &rounds);
     report.print();
+    let staged = traffic.staged.verdicts();
+    report::print_staged(&staged);
     let mut failures = report.failures();
+    failures.extend(staged.iter().flat_map(|verdict| verdict.findings.clone()));
     failures.extend(gaps.iter().map(|gap| format!("a gap in the history: {gap}")));
     if !failures.is_empty() {
         for (replica, lines) in faults.complaints().iter().enumerate() {
@@ -86,6 +92,7 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
     drop(faults);
     assert!(failures.is_empty(), "with CHAOS_SEED={seed}:\n{}", failures.join("\n"));
     assert!(report.faults() >= least_faults && report.changes() >= least_changes);
+    assert!(staged.iter().map(|verdict| verdict.completed).sum::<usize>() >= rounds.len(), "too few staged changes");
 }
 
 /// Runs one round, in which sources change before, during and after the faults. It also returns whether every change

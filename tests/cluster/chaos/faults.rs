@@ -139,6 +139,7 @@ impl<'a> Faults<'a> {
             for verb in ["create", "patch", "delete"] {
                 proxy.inject(Filter::new(verb, CONFIGMAP.plural), 5, Fault::LoseReply);
             }
+            proxy.inject(Filter::new("patch", CONFIG_ROLLOUT.plural), 2, Fault::LoseReply);
         });
     }
 
@@ -180,7 +181,7 @@ impl<'a> Faults<'a> {
     }
 
     fn watched_kind(&mut self) -> Kind {
-        [CONFIGMAP, SECRET, MODEL, DEPLOYMENT][self.rng.usize(..4)]
+        [CONFIGMAP, SECRET, MODEL, DEPLOYMENT, CONFIG_ROLLOUT][self.rng.usize(..5)]
     }
 
     /// The sources go on changing meanwhile, through the witness.

@@ -62,6 +62,8 @@ pub struct Version {
     pub deleted: bool,
     pub data: Value,
     pub counter: i64,
+    /// Only a staged dependent's is kept.
+    pub status: Value,
     pub shared: bool,
     pub doomed: bool,
 }
@@ -76,6 +78,7 @@ impl Version {
             deleted,
             data: object["data"].clone(),
             counter: counter.map_or(0, |text| text.parse().unwrap_or(-1)),
+            status: Some(&object["status"]).filter(|it| it["counter"].is_number()).cloned().unwrap_or_default(),
             shared: object["metadata"]["labels"][SHARED].is_string(),
             doomed: object["metadata"]["annotations"][DOOMED].is_string(),
             id,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::history::{Id, Version};
 use super::judge::Verdict;
 use super::schedule::{Round, Trouble};
+use super::staged;
 use super::world::World;
 
 /// A round as it went.
@@ -21,6 +22,17 @@ pub struct Report<'a> {
     pub world: &'a World,
     pub verdict: Verdict,
     pub rounds: &'a [Played],
+}
+
+pub fn print_staged(verdicts: &[staged::Verdict]) {
+    let sum = |count: fn(&staged::Verdict) -> usize| verdicts.iter().map(count).sum::<usize>();
+    for (name, count) in [
+        ("staged: completed", sum(|verdict| verdict.completed)),
+        ("staged: halted", sum(|verdict| verdict.halted)),
+        ("staged: findings", sum(|verdict| verdict.findings.len())),
+    ] {
+        println!("{name:<20}{count:>6}");
+    }
 }
 
 impl Report<'_> {

@@ -10,6 +10,7 @@ use hyper::Method;
 
 use super::history::{Cast, DOOMED, Id, SHARED, revision};
 use super::judge::judge;
+use super::staged::Staged;
 use super::world::{World, content, source};
 use crate::support::*;
 
@@ -17,6 +18,7 @@ const PACE: Duration = Duration::from_millis(40);
 
 pub struct Traffic<'a> {
     world: &'a World,
+    pub staged: Staged<'a>,
     rng: Rng,
     groups: Vec<Group<'a>>,
     values: usize,
@@ -34,12 +36,13 @@ struct Group<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    pub fn new(world: &'a World, rng: Rng) -> Self {
+    pub fn new(world: &'a World, mut rng: Rng) -> Self {
         let group = |(n, cast): (usize, &'a Cast)| {
             let bursts = n % 7 == 0 && cast.sources.len() > 1;
             Group { cast, bursts, unseen: Vec::new(), away: None, settled: false }
         };
-        Self { world, rng, groups: world.casts.iter().enumerate().map(group).collect(), values: 0 }
+        let staged = Staged::start(world, rng.fork());
+        Self { world, staged, rng, groups: world.casts.iter().enumerate().map(group).collect(), values: 0 }
     }
 
     /// Deals the groups into three hands, so that a fault that stalls one hand leaves the next free to change.
@@ -58,6 +61,7 @@ impl<'a> Traffic<'a> {
             let action = scope.spawn(action);
             for index in hand.iter().cycle().take_while(|_| !action.is_finished()) {
                 self.step(*index);
+                self.staged.step();
                 std::thread::sleep(PACE);
             }
             action.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -76,6 +80,8 @@ impl<'a> Traffic<'a> {
             if Instant::now() > deadline {
                 return false;
             }
+            // Staged changes are not awaited, so that the next faults find them under way.
+            self.staged.step();
             std::thread::sleep(Duration::from_millis(100));
         }
         true
@@ -138,7 +144,7 @@ impl<'a> Traffic<'a> {
     /// The source comes back in the group's next step: as it was, which is no change, or with new content.
     fn delete(&mut self, index: usize, id: &'a Id, is_mirrored: bool) {
         let last = self.write(index, id, Method::PATCH, &json!({"metadata": {"annotations": {DOOMED: "true"}}}));
-        self.send(id, &Method::DELETE, None);
+        self.world.send(id, &Method::DELETE, None);
         self.groups[index].unseen.push((id, revision(&last), true));
         let back = if is_mirrored || self.rng.bool() {
             source(id, &self.value())
@@ -155,20 +161,9 @@ impl<'a> Traffic<'a> {
     }
 
     fn write(&mut self, index: usize, id: &'a Id, method: Method, body: &Value) -> Value {
-        let object = self.send(id, &method, Some(body));
+        let object = self.world.send(id, &method, Some(body));
         self.groups[index].unseen.push((id, revision(&object), false));
         self.groups[index].settled = false;
         object
-    }
-
-    /// Tries until it knows that the write has landed. While etcd stops, one can land and still fail.
-    fn send(&self, id: &Id, method: &Method, body: Option<&Value>) -> Value {
-        let admin = &self.world.observer.witness(id.cluster).admin;
-        let path = if method == Method::POST { id.kind.path(&id.namespace) } else { id.path() };
-        wait_for(&format!("{method} of {id}"), || match admin.try_send(method.clone(), &path, body) {
-            Err(error) if method == Method::POST && error.contains("409 Conflict") => admin.try_get(&id.path()),
-            Err(error) if method == Method::DELETE && error.contains("404 Not Found") => Some(Value::Null),
-            reply => reply.ok(),
-        })
     }
 }

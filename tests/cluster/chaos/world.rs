@@ -1,8 +1,11 @@
 //! Two clusters, and the sources, dependents, Mirrors and foreign objects in them.
 
+use hyper::Method;
+
 use super::history::Cluster::{Edge, Home};
 use super::history::{Cast, Id, Reference, SHARED, revision};
 use super::observer::Observer;
+use super::staged::{STAGED, staged_rule};
 use crate::support::*;
 
 /// Groups of a ConfigMap, a Secret and five dependents.
@@ -62,6 +65,17 @@ impl World {
         self.casts.iter().flat_map(|cast| &cast.dependents).map(|(id, _)| id)
     }
 
+    /// Tries until it knows that the write has landed. While etcd stops, one can land and still fail.
+    pub fn send(&self, id: &Id, method: &Method, body: Option<&Value>) -> Value {
+        let admin = &self.observer.witness(id.cluster).admin;
+        let path = if method == Method::POST { id.kind.path(&id.namespace) } else { id.path() };
+        wait_for(&format!("{method} of {id}"), || match admin.try_send(method.clone(), &path, body) {
+            Err(error) if method == Method::POST && error.contains("409 Conflict") => admin.try_get(&id.path()),
+            Err(error) if method == Method::DELETE && error.contains("404 Not Found") => Some(Value::Null),
+            reply => reply.ok(),
+        })
+    }
+
     fn create(&self, id: &Id, object: &Value) -> Value {
         self.observer.witness(id.cluster).admin.post(&id.kind.path(&id.namespace), object)
     }
@@ -85,7 +99,8 @@ fn replicas(own: &Namespace) -> Vec<Bumper> {
     // One rule writes at once and the other waits, so that faults find bumps both in flight and in the queue.
     // Reloader's annotations are what lets the hostile tenant write patterns.
     let workloads = json!({"preset": "workloads", "quiet": "200ms", "annotations": ["bumper", "reloader"]});
-    let rules = json!([rule().with(json!({"sources": sources})), workloads]);
+    let models = rule().with(json!({"sources": sources, "selector": format!("!{STAGED}")}));
+    let rules = json!([models, workloads, staged_rule()]);
     let setup = copying::setup_with_rules(own, rules).config(json!({"secrets": true})).flags(&["--leader-elect"]);
     setup.grant_rights();
     let replicas = vec![setup.replica().spawn_as_granted(), setup.spawn_as_granted()];

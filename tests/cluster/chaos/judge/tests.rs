@@ -19,6 +19,7 @@ fn verdict(cast: &Cast, story: &str, start: Instant) -> Verdict {
             deleted: !step.contains('='),
             data: json!({"value": value, "other": "same"}),
             counter: value.parse().unwrap_or_default(),
+            status: json!(null),
             shared: true,
             doomed: step.contains('!'),
         }
