@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=tests/bed/helm-version.sh
 source tests/bed/helm-version.sh
 
-readonly SCENARIOS=(watcher workload)
+readonly SCENARIOS=(watcher workload staged)
 readonly KUBERNETES=1.34.3 ETCD=3.4.16
 readonly SYSTEM=bumper-system BUMPER_PODS=app.kubernetes.io/name=bumper
 readonly EXAMPLE=manifests/examples/watcher
@@ -145,7 +145,8 @@ create_restricted_namespace() {
 
 bumper_config() {
   cat "$EXAMPLE/config.yaml" # ends in its list of rules
-  echo '  - preset: workloads'
+  echo "  - {preset: workloads, selector: '!staged'}"
+  echo '  - {preset: workloads, name: staged, selector: staged, rollout: {soak: 2s}}'
 }
 
 install_bumper() {
@@ -198,7 +199,7 @@ report_memory() {
 }
 
 # --- Steps for scenarios ------------------------------------------------------
-# A scenario has a namespace of its name, NS, with a ConfigMap and a Deployment called greeter.
+# A scenario has a namespace of its name, NS, with a ConfigMap called greeter, and a Deployment of that name or several.
 
 annotation() { kubectl -n "$NS" get "$1" -o "jsonpath={.metadata.annotations.${2//./\\.}}"; }
 has_annotation() { [[ $(annotation "$@") ]]; }
@@ -249,6 +250,30 @@ wait_for_outcome() {
 
 # has_event KIND REASON
 has_event() { [[ $(kubectl -n "$NS" get events -o name --field-selector "involvedObject.kind=$1,reason=$2") ]]; }
+
+# The counters of all Deployments in the order of their names, each followed by a comma.
+counters() {
+  kubectl -n "$NS" get deployments \
+    -o 'jsonpath={range .items[*]}{.spec.template.metadata.annotations.bumper\.dev/counter},{end}'
+}
+
+# wait_for_phase PHASE: of the namespace's only ConfigRollout.
+wait_for_phase() {
+  wait_for "the phase $1" has_phase "$1"
+  kubectl -n "$NS" get configrollouts
+}
+
+has_phase() { [[ $(kubectl -n "$NS" get configrollouts -o 'jsonpath={.items[*].status.phase}') == "$1" ]]; }
+
+# every_pod_prints COUNT TEXT: there are that many pods, and no old one is left.
+every_pod_prints() {
+  local pod count=0
+  for pod in $(kubectl -n "$NS" get pods -o name); do
+    [[ $(kubectl -n "$NS" logs "$pod") == "$2" ]] || return 1
+    count=$((count + 1))
+  done
+  ((count == $1))
+}
 
 # --- Scenarios ----------------------------------------------------------------
 
@@ -313,6 +338,35 @@ scenario_workload() {
   change_greeting hola
   wait_for_outcome "done"
   expect_rollouts 3 3
+}
+
+scenario_staged() {
+  local n spared others=(kubectl -n "$NS" get pods -l 'app!=greeter-1' -o name)
+  for n in 1 2 3; do
+    sed -e "/^kind: Deployment/,\$ s/^  name: greeter\$/  name: greeter-$n\n  labels: {staged: 'yes'}/" \
+      -e "s/app: greeter/&-$n/" tests/e2e/workload.yaml | kubectl -n "$NS" apply -f -
+  done
+  for n in 1 2 3; do
+    wait_for "bumper to adopt greeter-$n" has_annotation "deployment/greeter-$n" seen.bumper.dev/staged
+    kubectl -n "$NS" rollout status "deployment/greeter-$n" --timeout "${PATIENCE}s"
+  done
+  spared=$("${others[@]}")
+
+  kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"broken"}}'
+  wait_for "the first step's bump" has_event Deployment Bumped
+  kubectl -n "$NS" patch deployment greeter-1 --patch '{"spec":{"progressDeadlineSeconds":10}}'
+  wait_for_phase Halted
+  wait_for "Halted on the ConfigMap" has_event ConfigMap Halted
+  expect "the counters during the halt" 1,,, "$(counters)"
+  say "the bad edit reached 1 of 3 Deployments"
+
+  kubectl -n "$NS" patch deployment greeter-1 --patch '{"spec":{"progressDeadlineSeconds":600}}'
+  kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"hello"}}'
+  wait_for_phase Complete
+  wait_for "three pods to print 'hello'" every_pod_prints 3 hello
+  expect "the counters after the revert" 2,,, "$(counters)"
+  expect "the other Deployments' pods" "$spared" "$("${others[@]}")"
+  say "the revert restarted only that one"
 }
 
 # --- The run ------------------------------------------------------------------
