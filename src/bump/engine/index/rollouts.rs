@@ -171,7 +171,8 @@ impl Index {
         }
     }
 
-    /// A plan that lacked some dependents could give their places to others, so it waits for every list.
+    /// A plan that lacked some dependents could give their places to others, so it waits for every list. It also
+    /// waits for the copier, as any source may have copies whose dependents already have the change.
     fn can_plan(&self, Rollout { rule, source, .. }: &Rollout) -> bool {
         let watches = self.watch_plan.dependents.iter().enumerate();
         let mut of_rule = watches.filter(|(_, watch)| watch.targets.iter().any(|target| target.rule == *rule));
@@ -179,6 +180,7 @@ impl Index {
             self.watch_plan.config.namespace_selector.is_none() || self.synced.contains(&WatchId::Namespaces);
         let is_loading = |watch| self.sources.phase(watch, source.kind) == Phase::Loading;
         knows_namespaces
+            && self.origins.is_complete
             && of_rule.all(|(position, _)| self.synced.contains(&WatchId::Dependents(position)))
             && self.watches_for(source).all(|watch| self.sources.phase(watch, source.kind) == Phase::Synced)
             && !self.watches_of(source.kind).into_iter().any(is_loading)
