@@ -13,14 +13,20 @@ use crate::bump::model::{dependent::DependentKey, reference::Reference};
 
 #[derive(Default)]
 pub struct Lookup {
-    /// Each reference, after the hash of what it refers to. So the references to one source are next to each other.
-    /// A hash takes much less memory than a watch, a namespace and a name.
-    edges: BTreeSet<(u64, Referrer)>,
+    edges: BTreeSet<Edge>,
     hasher: RandomState,
 }
 
+/// One reference, after the hash of what it refers to. So the references to one source are next to each other. A hash
+/// takes much less memory than a watch, a namespace and a name.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    hash: u32,
+    dependent: Arc<DependentKey>,
+    reference: u16,
+}
+
 /// One reference of one dependent.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Referrer {
     pub dependent: Arc<DependentKey>,
     /// The position among the dependent's references.
@@ -40,24 +46,25 @@ impl Lookup {
 
     /// The references that may lead to this source: those that name it, and the patterns and selectors for its
     /// namespace. The caller checks each of them, as a pattern may not match and two hashes may be equal.
-    pub fn candidates(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = &Referrer> {
+    pub fn candidates(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = Referrer> {
         [Some(name), None].map(|name| self.hash(watch, namespace, name)).into_iter().flat_map(|wanted| {
-            let edges = self.edges.range((wanted, Referrer::default())..);
-            edges.take_while(move |(hash, _)| *hash == wanted).map(|(_, referrer)| referrer)
+            let edges = self.edges.range(Edge { hash: wanted, ..Edge::default() }..);
+            let matching = edges.take_while(move |edge| edge.hash == wanted);
+            matching.map(|edge| Referrer { dependent: edge.dependent.clone(), reference: edge.reference.into() })
         })
     }
 
-    fn edges_of(&self, dependent: &DependentKey, references: &[Reference]) -> Vec<(u64, Referrer)> {
+    fn edges_of(&self, dependent: &DependentKey, references: &[Reference]) -> Vec<Edge> {
         let dependent = Arc::new(dependent.clone());
         let edges = references.iter().enumerate().filter_map(|(position, reference)| {
-            let referrer = Referrer { dependent: dependent.clone(), reference: position };
-            Some((self.hash(reference.watch?, &reference.namespace, reference.name()), referrer))
+            let hash = self.hash(reference.watch?, &reference.namespace, reference.name());
+            Some(Edge { hash, dependent: dependent.clone(), reference: position.try_into().ok()? })
         });
         edges.collect()
     }
 
     /// `name` is `None` for a pattern or a selector, which may match any name.
-    fn hash(&self, watch: usize, namespace: &str, name: Option<&str>) -> u64 {
-        self.hasher.hash_one((watch, namespace, name))
+    fn hash(&self, watch: usize, namespace: &str, name: Option<&str>) -> u32 {
+        (self.hasher.hash_one((watch, namespace, name)) >> 32) as u32
     }
 }

@@ -171,7 +171,7 @@ impl Dependent {
     /// Reads the record from a view of this dependent, and drops whatever its references do not cover.
     pub fn read_record(&self, rule: &Rule, object: &Object) -> StoredRecord {
         let untrusted = StoredRecord::read(object.annotations().get(&rule.record_key), &self.uid);
-        trim(untrusted, &self.references)
+        trim(untrusted, &self.uid, &self.references)
     }
 
     /// Lets go of all that its namespace has no room for. Its patterns stay, so that they are not compiled again.

@@ -76,6 +76,11 @@ impl Source {
         }
     }
 
+    /// Drops the digests of the single keys, which take more memory than all the rest.
+    pub fn without_keys(self) -> Self {
+        Self { items: Box::default(), ..self }
+    }
+
     pub fn uid(&self) -> Name {
         let hex = format!("{:032x}", u128::from_be_bytes(self.uid));
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()

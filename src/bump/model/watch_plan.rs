@@ -27,6 +27,8 @@ pub struct SourceWatch {
     pub scope: Option<Name>,
     /// What must be hashed. It is `All` if any rule that shares this watch has `content: all`.
     pub content: Content,
+    /// Whether single keys must be told apart. Only a pod template, or a copy in a staged rollout, can use single keys.
+    pub needs_keys: bool,
 }
 
 /// One watch of objects that may be dependents.
@@ -94,6 +96,7 @@ fn source_watches(config: &Config) -> Vec<SourceWatch> {
             }
         }
     }
+    let needs_keys = config.rules.iter().any(|rule| rule.workload.is_some() || rule.rollout.is_some());
     let mut watches = Vec::new();
     for ((kind, selector), mut scopes) in wanted {
         // A watch of the whole cluster makes the watches of single namespaces unnecessary.
@@ -105,6 +108,7 @@ fn source_watches(config: &Config) -> Vec<SourceWatch> {
             selector: selector.clone(),
             scope,
             content,
+            needs_keys,
         }));
     }
     watches

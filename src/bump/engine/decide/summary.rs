@@ -29,11 +29,45 @@ pub struct Summary {
     changed: Vec<(FindingId, Option<Digest>)>,
     /// Whether a release is about to deliver a change.
     pub awaits_release: bool,
+    /// Most dependents have none of these, and then pay no memory for them.
+    oddities: Option<Box<Oddities>>,
+}
+
+#[derive(Default)]
+struct Oddities {
     /// Those of the changed sources that have `bumper.dev/pause`.
     paused: BTreeSet<FindingId>,
     unverified: BTreeMap<FindingId, SourceId>,
     /// The ids of the references whose source does not exist.
     missing: BTreeSet<Name>,
+}
+
+impl Oddities {
+    /// Adds a finding, in place of any earlier one for the same source.
+    fn add(&mut self, id: &FindingId, finding: &Finding<'_>) {
+        let reference = finding.reference;
+        match reference.watch.filter(|_| finding.state == SourceState::Unverified) {
+            Some(watch) => {
+                let source = SourceId { watch, namespace: reference.namespace.clone(), name: finding.name.clone() };
+                self.unverified.insert(id.clone(), source);
+            }
+            None => _ = self.unverified.remove(id),
+        }
+        if finding.is_missing() {
+            self.missing.insert(reference.id.clone());
+        } else {
+            self.missing.remove(&reference.id);
+        }
+        if finding.is_paused && finding.state == SourceState::Changed {
+            self.paused.insert(id.clone());
+        } else {
+            self.paused.remove(id);
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.paused.is_empty() && self.unverified.is_empty() && self.missing.is_empty()
+    }
 }
 
 /// Whether the baseline has to be written to the dependent's annotation.
@@ -57,7 +91,7 @@ impl Summary {
         if self.is_loading {
             return Decision::WaitForSync;
         }
-        if let Some(source) = self.unverified.values().next() {
+        if let Some(source) = self.oddities.as_ref().and_then(|it| it.unverified.values().next()) {
             return Decision::Verify(LiveRead::Source(source.clone()));
         }
         if self.must_read_key {
@@ -75,20 +109,10 @@ impl Summary {
 
     /// Adds a finding, in place of any earlier one for the same source. Returns whether that alters what is owed.
     pub fn add(&mut self, finding: &Finding<'_>, baseline: &Record, dependent: &Dependent) -> bool {
-        let (reference, name) = (finding.reference, &finding.name);
-        let id = (reference.id.clone(), name.clone());
-        match reference.watch.filter(|_| finding.state == SourceState::Unverified) {
-            Some(watch) => {
-                let source = SourceId { watch, namespace: reference.namespace.clone(), name: name.clone() };
-                self.unverified.insert(id.clone(), source);
-            }
-            None => _ = self.unverified.remove(&id),
-        }
-        if finding.is_missing() {
-            self.missing.insert(reference.id.clone());
-        } else {
-            self.missing.remove(&reference.id);
-        }
+        let id = (finding.reference.id.clone(), finding.name.clone());
+        let mut oddities = self.oddities.take().map(|boxed| *boxed).unwrap_or_default();
+        oddities.add(&id, finding);
+        self.oddities = (!oddities.is_empty()).then(|| Box::new(oddities));
 
         if finding.state.is_owed() {
             // The source may have changed back to what the annotation still says. After a restart, that would be no change.
@@ -98,11 +122,6 @@ impl Summary {
             }
         }
         self.awaits_release |= finding.state == SourceState::InRelease;
-        if finding.is_paused && finding.state == SourceState::Changed {
-            self.paused.insert(id.clone());
-        } else {
-            self.paused.remove(&id);
-        }
 
         let position = self.changed.binary_search_by(|(other, _)| other.cmp(&id));
         if finding.state != SourceState::Changed {
@@ -112,6 +131,8 @@ impl Summary {
         match position {
             Ok(position) => std::mem::replace(&mut self.changed[position].1, digest) != digest,
             Err(position) => {
+                // A list's first allocation would otherwise have room for four.
+                self.changed.reserve_exact(usize::from(self.changed.is_empty()));
                 self.changed.insert(position, (id, digest));
                 true
             }
@@ -137,7 +158,7 @@ impl Summary {
     }
 
     pub fn has_paused_source(&self) -> bool {
-        !self.paused.is_empty()
+        self.oddities.as_ref().is_some_and(|it| !it.paused.is_empty())
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {
@@ -146,6 +167,6 @@ impl Summary {
 
     /// How many of the sources that the dependent names do not exist.
     pub fn missing_sources(&self) -> usize {
-        self.missing.len()
+        self.oddities.as_ref().map_or(0, |it| it.missing.len())
     }
 }

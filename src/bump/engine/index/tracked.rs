@@ -232,7 +232,8 @@ impl Tracked {
             creation.is_adopted |= followed.all(|reference| baseline.refs.contains_key(&reference.id));
         }
 
-        self.clearances.retain(|id, _| summary.change(id).is_some());
+        let clearances = std::mem::take(&mut self.clearances).into_iter();
+        self.clearances = clearances.filter(|(id, _)| summary.change(id).is_some()).collect();
         self.summary = summary;
         self.history.baseline = baseline;
         self.history.is_handling_watch_event = false;

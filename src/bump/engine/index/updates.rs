@@ -137,7 +137,8 @@ impl Index {
         let store = &mut self.sources.stores[watch];
         let content_digest = |store: &Store| store.source(namespace, name).map(|source| source.digest(content, None));
         let old_digest = content_digest(store);
-        let view = exists.then(|| Source::new(object));
+        let needs_keys = self.watch_plan.sources[watch].needs_keys;
+        let view = exists.then(|| if needs_keys { Source::new(object) } else { Source::new(object).without_keys() });
         let differs = store.put(namespace, name, view, version, seen_in, self.clock.advance());
         if !differs || store.phase != Phase::Synced {
             return;
@@ -170,12 +171,12 @@ impl Index {
 
     /// Looks up the references to a source of this watch, by its name or by a pattern or a selector.
     pub(super) fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
-        let leads_to_source = |Referrer { dependent, reference }: &&Referrer| {
+        let leads_to_source = |Referrer { dependent, reference }: &Referrer| {
             let reference = self.dependents.get(&**dependent).and_then(|it| it.dependent.references.get(*reference));
             reference.is_some_and(|it| it.watch == Some(watch) && *it.namespace == *namespace && it.covers(name))
         };
         let references = self.lookup.candidates(watch, namespace, name).filter(leads_to_source);
-        references.filter(|it| self.is_selected(&it.dependent.namespace)).cloned().collect()
+        references.filter(|it| self.is_selected(&it.dependent.namespace)).collect()
     }
 
     /// The dependents that refer to any source of this watch.
