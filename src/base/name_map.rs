@@ -1,6 +1,6 @@
 //! A map for a few entries that are keyed by name.
 //!
-//! It is a sorted `Vec` without spare room. A `BTreeMap` allocates for eleven entries at a time, which doubles the
+//! It is a sorted list without spare room. A `BTreeMap` allocates for eleven entries at a time, which doubles the
 //! memory of a typical record.
 
 use std::{collections::BTreeMap, ops::Index};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::object::Name;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct NameMap<V>(Vec<(Name, V)>);
+pub struct NameMap<V>(Box<[(Name, V)]>);
 
 impl<V> NameMap<V> {
     pub fn len(&self) -> usize {
@@ -36,20 +36,19 @@ impl<V> NameMap<V> {
     pub fn insert(&mut self, name: Name, value: V) {
         match self.position(&name) {
             Ok(at) => self.0[at].1 = value,
-            Err(at) => {
-                self.0.reserve_exact(1);
-                self.0.insert(at, (name, value));
-            }
+            Err(at) => self.resize(|entries| {
+                entries.reserve_exact(1);
+                entries.insert(at, (name, value));
+            }),
         }
     }
 
     pub fn remove(&mut self, name: &str) -> Option<V> {
-        self.position(name).ok().map(|at| self.0.remove(at).1)
+        self.position(name).ok().map(|at| self.resize(|entries| entries.remove(at).1))
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Name, &mut V) -> bool) {
-        self.0.retain_mut(|(name, value)| keep(name, value));
-        self.0.shrink_to_fit();
+        self.resize(|entries| entries.retain_mut(|(name, value)| keep(name, value)));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &V)> {
@@ -60,6 +59,13 @@ impl<V> NameMap<V> {
         self.0.iter().map(|(name, _)| name)
     }
 
+    fn resize<T>(&mut self, change: impl FnOnce(&mut Vec<(Name, V)>) -> T) -> T {
+        let mut entries = std::mem::take(&mut self.0).into_vec();
+        let result = change(&mut entries);
+        self.0 = entries.into();
+        result
+    }
+
     fn position(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(other, _)| (**other).cmp(name))
     }
@@ -67,15 +73,13 @@ impl<V> NameMap<V> {
 
 impl<V> Default for NameMap<V> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(Box::default())
     }
 }
 
 impl<V> From<BTreeMap<Name, V>> for NameMap<V> {
     fn from(entries: BTreeMap<Name, V>) -> Self {
-        let mut entries = Vec::from_iter(entries);
-        entries.shrink_to_fit();
-        Self(entries)
+        Self(entries.into_iter().collect())
     }
 }
 
