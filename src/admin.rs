@@ -3,4 +3,5 @@
 pub mod forget;
 pub mod inspect;
 pub mod rbac;
+pub mod resume;
 pub mod wait;

@@ -11,6 +11,7 @@ mod object;
 mod output;
 mod rbac;
 mod render;
+mod resume;
 mod run;
 mod session;
 mod status;
@@ -38,13 +39,15 @@ enum Command {
     Explain(explain::Args),
     /// Wait until dependents run with their sources' present content, and fail if a rollout does
     Wait(wait::Args),
+    /// Let a halted rollout go on, or let a change skip its steps and windows
+    Resume(resume::Args),
     /// Validate a config, and check that the cluster has the kinds and rights that it needs
     Check(check::Args),
     /// Print the minimal RBAC manifests that a config needs
     Rbac(rbac::Args),
     /// Print the CRDs that copying and staged rollouts need
     Crds(crds::Args),
-    /// Remove bumper's records and finalizers before uninstalling, without restarting anything
+    /// Remove bumper's records, finalizers and ConfigRollouts before uninstalling, without restarting anything
     Forget(forget::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
@@ -128,6 +131,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Status(args) => status::execute(&args).await,
             Command::Explain(args) => explain::execute(&args).await,
             Command::Wait(args) => wait::execute(&args).await,
+            Command::Resume(args) => resume::execute(&args).await,
             Command::Check(args) => check::execute(&args).await,
             Command::Rbac(args) => rbac::execute(&args),
             Command::Crds(args) => crds::execute(&args),

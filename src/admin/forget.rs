@@ -1,4 +1,4 @@
-//! Finds and removes the records and finalizers that bumper has left on objects.
+//! Finds and removes the records and finalizers that bumper has left on objects, and its ConfigRollouts.
 //!
 //! Counters are never removed. Whatever watches a counter would see its removal as a change, and restart.
 
@@ -8,8 +8,13 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_retry::RetryIf;
 
+use super::inspect::rollouts;
 use crate::{
     base::object::{Kind, Name, Object},
+    bump::model::{
+        config_rollout::{self, StoredRollout},
+        watch_plan::WatchPlan,
+    },
     config::Config,
     copy::model::{
         cached::SOURCE_FINALIZER,
@@ -22,7 +27,7 @@ use crate::{
 const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(50), max: Duration::from_secs(2) };
 const RETRIES: usize = 8;
 
-/// The records and finalizers to remove from one object.
+/// The records and finalizers to remove from one object, or a ConfigRollout to delete.
 #[derive(Serialize)]
 pub struct Removal {
     #[serde(serialize_with = "name_of")]
@@ -33,6 +38,9 @@ pub struct Removal {
     pub finalizers: Vec<String>,
     #[serde(skip)]
     patch: Value,
+    /// Whether the whole object is deleted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delete: bool,
 }
 
 fn name_of<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
@@ -61,10 +69,13 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
         }
     }
     let mut removals = find(client, queries).await?;
+    removals.extend(find_config_rollouts(client, config, scope.clone(), &removals).await?);
     if let Some(selector) = config.namespace_selector.as_ref().filter(|_| scope.is_none()) {
         let selected = client.collect(&Query::namespaces().labelled(selector)).await?;
         let selected: BTreeSet<_> = selected.iter().map(Object::name).chain([""]).collect();
-        removals.retain(|removal| selected.contains(&*removal.namespace));
+        let sources = config.rules.iter().flat_map(|rule| &rule.sources);
+        let shared: BTreeSet<_> = sources.filter_map(|source| source.namespace.as_deref()).collect();
+        removals.retain(|it| selected.contains(&*it.namespace) || (it.delete && shared.contains(&*it.namespace)));
     }
 
     // Finalizers are on Mirrors and their sources.
@@ -80,6 +91,38 @@ pub async fn search(client: &ApiClient, config: &Config, namespace: Option<&str>
     Ok(removals)
 }
 
+/// Finds the ConfigRollouts of the config's rules, and of the earlier rules whose records are among `records`.
+async fn find_config_rollouts(
+    client: &ApiClient,
+    config: &Config,
+    scope: Option<Name>,
+    records: &[Removal],
+) -> Result<Vec<Removal>, Error> {
+    let recorded =
+        records.iter().flat_map(|removal| &removal.records).filter_map(|key| key.strip_prefix(RECORD_PREFIX));
+    let rules: BTreeSet<_> = config.rules.iter().map(|rule| &*rule.name).chain(recorded).collect();
+    let planned = WatchPlan::new(config.clone()).config_rollouts;
+    let is_staged = !planned.is_empty();
+    let scopes = if scope.is_some() {
+        vec![scope]
+    } else if is_staged {
+        planned
+    } else {
+        config.scopes()
+    };
+
+    let mut removals = Vec::new();
+    for scope in scopes {
+        let listed = match rollouts::list(client, scope).await {
+            // Someone whose config has no `rollout` needs no right on ConfigRollouts.
+            Err(error) if error.code() == Some(404) || (error.is_forbidden() && !is_staged) => continue,
+            listed => listed?,
+        };
+        removals.extend(listed.iter().filter(|it| rules.contains(&*it.spec.rule)).map(Removal::for_config_rollout));
+    }
+    Ok(removals)
+}
+
 async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Removal>, Error> {
     let mut removals = Vec::new();
     for query in queries.into_iter().map(Query::metadata) {
@@ -89,6 +132,18 @@ async fn find(client: &ApiClient, queries: Vec<Query>) -> Result<Vec<Removal>, E
 }
 
 impl Removal {
+    fn for_config_rollout(rollout: &StoredRollout) -> Self {
+        Self {
+            kind: config_rollout::kind(),
+            namespace: rollout.source.namespace.to_string(),
+            name: config_rollout::name(&rollout.spec.rule, &rollout.source),
+            records: Vec::new(),
+            finalizers: Vec::new(),
+            patch: Value::Null,
+            delete: true,
+        }
+    }
+
     /// Returns `None` if the object has nothing of bumper's on it.
     fn for_object(kind: &Kind, object: &Object) -> Option<Self> {
         let keys = object.annotations().iter().map(|(key, _)| key);
@@ -111,16 +166,31 @@ impl Removal {
             metadata["resourceVersion"] = object.resource_version().into();
         }
         let (namespace, name) = (object.namespace().into(), object.name().into());
-        Some(Self { kind: kind.clone(), namespace, name, records, finalizers, patch: json!({"metadata": metadata}) })
+        Some(Self {
+            kind: kind.clone(),
+            namespace,
+            name,
+            records,
+            finalizers,
+            patch: json!({"metadata": metadata}),
+            delete: false,
+        })
     }
 
-    /// Patches the object. Before each retry it reads the object again and builds a new patch.
+    /// Patches or deletes the object. Before each retry it reads the object again and builds a new patch.
     pub async fn remove(&self, client: &ApiClient) -> Result<(), Error> {
         let Self { kind, namespace, name, .. } = self;
         let mut is_first = true;
         let attempt = || {
             let is_first = std::mem::take(&mut is_first);
             async move {
+                if self.delete {
+                    let current = client.get(kind, namespace, name).await?;
+                    return client
+                        .delete(kind, namespace, name, current.uid(), current.resource_version())
+                        .await
+                        .map(drop);
+                }
                 let patch = if is_first {
                     self.patch.clone()
                 } else {

@@ -8,13 +8,16 @@ mod bare_annotations;
 pub mod checks;
 pub mod controller;
 pub mod dependent;
+pub mod held;
 pub mod install;
 mod reference;
 mod rights;
+pub mod rollouts;
 mod rule_view;
 mod schema;
 pub mod snapshot;
 pub mod source;
+mod steps;
 pub mod tree;
 
 use k8s_openapi::jiff::Timestamp;

@@ -12,13 +12,14 @@
 pub mod assumed;
 mod copies;
 mod observe;
+mod staged;
 pub mod subjects;
 pub mod verdict;
 mod versions;
 mod view;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -114,7 +115,8 @@ impl<'a> Waiter<'a> {
             _ => None,
         };
         let sent_tick = view.index.begin_request();
-        view.index.update_digest_key(key, sent_tick, Instant::now());
+        view.index.update_digest_key(key.clone(), sent_tick, Instant::now());
+        view.key = key;
 
         let metrics = Metrics::new().map_err(|error| error.to_string())?;
         Ok(Self {
@@ -165,6 +167,7 @@ impl<'a> Waiter<'a> {
             maybe_uncovered: &self.maybe_uncovered,
             reader: Reader::new(&view),
             notes: &mut self.notes,
+            halts: BTreeMap::new(),
             now,
         };
         let observations = observer.observe();

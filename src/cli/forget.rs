@@ -1,4 +1,4 @@
-//! `bumper forget` shows the records and finalizers that bumper has left, asks for confirmation, and removes them.
+//! `bumper forget` shows the records, finalizers and ConfigRollouts that bumper has left, asks for confirmation, and removes them.
 
 use std::io::{IsTerminal, Write, stderr, stdin};
 
@@ -92,7 +92,8 @@ fn table(removals: &[Removal]) -> Vec<Vec<Cell>> {
     let rows = removals.iter().map(|removal| {
         let namespace = if removal.namespace.is_empty() { "<none>" } else { &removal.namespace };
         let name = format!("{}/{}", removal.kind.name.to_lowercase(), removal.name);
-        vec![namespace.into(), name.into(), [&removal.records[..], &removal.finalizers].concat().join(",").into()]
+        let parts = [&removal.records[..], &removal.finalizers].concat().join(",");
+        vec![namespace.into(), name.into(), if removal.delete { "the object".into() } else { parts.into() }]
     });
     std::iter::once(["NAMESPACE", "NAME", "TO-REMOVE"].map(Cell::from).into()).chain(rows).collect()
 }
@@ -153,11 +154,12 @@ async fn remove(session: &Session, removals: &[Removal]) -> Result<(), Failure> 
     let removals =
         stream::iter(removals).map(|removal| async move { (removal, removal.remove(&session.client).await) });
     let mut results = removals.buffer_unordered(CONCURRENCY);
-    while let Some((Removal { kind, namespace, name, .. }, result)) = results.next().await {
+    while let Some((Removal { kind, namespace, name, delete, .. }, result)) = results.next().await {
         done += 1;
         if let Err(error) = result {
             failed += 1;
-            output::note(&format!("{}: {}", [&*kind.name, namespace, name].join("/"), cannot("patch it", &error)));
+            let why = cannot(if *delete { "delete it" } else { "patch it" }, &error);
+            output::note(&format!("{}: {why}", [&*kind.name, namespace, name].join("/")));
         }
         // Progress is reported about ten times, and less often for a short list.
         if done % total.div_ceil(10).max(CONCURRENCY) == 0 || done == total {

@@ -33,7 +33,7 @@ pub fn split_kind_and_name(argument: &str) -> Result<(&str, &str), Failure> {
 
 /// Finds the kind that the user typed. The core group and the groups of the config's rules are tried first, which
 /// saves requests and gives them precedence if the name is ambiguous.
-async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Failure> {
+pub async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Failure> {
     let rule_versions = session.config.rules.iter().flat_map(|rule| &rule.kinds).map(|kind| kind.api_version.clone());
     let mut likely: Vec<_> = ["v1".into()].into_iter().chain(rule_versions).collect();
     likely.dedup();

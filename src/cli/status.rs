@@ -11,7 +11,7 @@ use super::{
     session,
     session::{ScopeArgs, SessionArgs},
 };
-use crate::admin::inspect::{age, snapshot::Snapshot, tree::State};
+use crate::admin::inspect::{age, held, snapshot::Snapshot, tree::State};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +42,9 @@ struct Row<'a> {
     rule: &'a str,
     counter: i64,
     state: State,
+    /// What the bump waits for, if the state is `held`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held: Option<String>,
     last_bump: Option<LastBump<'a>>,
     rollout: Option<State>,
 }
@@ -56,7 +59,8 @@ struct LastBump<'a> {
 pub async fn execute(args: &Args) -> Result<(), Failure> {
     let session = args.session.open().await?;
     let namespace = args.scope.namespace(&session);
-    let snapshot = Snapshot::take(&session, namespace).await;
+    let mut snapshot = Snapshot::take(&session, namespace).await;
+    snapshot.read_rollouts().await;
     let rows = rows(&snapshot);
 
     render::print_data_or_text(
@@ -92,17 +96,21 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 }
 
 fn rows<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Row<'a>> {
-    let rows = snapshot.dependents().map(|(key, dependent)| Row {
-        api_version: &snapshot.watch_plan.kind(key.target).api_version,
-        kind: &snapshot.watch_plan.kind(key.target).name,
-        namespace: &key.namespace,
-        name: &key.name,
-        rule: &snapshot.watch_plan.rule(key.target).name,
-        counter: dependent.counter,
-        state: snapshot.state(key, dependent),
-        last_bump: (dependent.record.record().and_then(|record| record.last.as_ref()))
-            .map(|last| LastBump { at: last.at, by: &last.by }),
-        rollout: snapshot.outcome(key).map(State::Rollout),
+    let rows = snapshot.dependents().map(|(key, dependent)| {
+        let state = snapshot.state(key, dependent);
+        Row {
+            api_version: &snapshot.watch_plan.kind(key.target).api_version,
+            kind: &snapshot.watch_plan.kind(key.target).name,
+            namespace: &key.namespace,
+            name: &key.name,
+            rule: &snapshot.watch_plan.rule(key.target).name,
+            counter: dependent.counter,
+            state,
+            held: (state == State::Held).then(|| held::explain(snapshot, key)).flatten().map(|held| held.reason),
+            last_bump: (dependent.record.record().and_then(|record| record.last.as_ref()))
+                .map(|last| LastBump { at: last.at, by: &last.by }),
+            rollout: snapshot.outcome(key).map(State::Rollout),
+        }
     });
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| (row.namespace, row.kind, row.name, row.rule));
@@ -110,8 +118,9 @@ fn rows<'a>(snapshot: &'a Snapshot<'_>) -> Vec<Row<'a>> {
 }
 
 fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
-    let now = Timestamp::now();
-    let header = ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "ROLLOUT"].map(Cell::from);
+    const HEADER: [&str; 9] =
+        ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "HELD", "ROLLOUT"];
+    let (now, header) = (Timestamp::now(), HEADER.map(Cell::from));
     let lines = rows.iter().map(|row| {
         [
             if row.namespace.is_empty() { "<none>" } else { row.namespace }.into(),
@@ -121,10 +130,13 @@ fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
             row.state.into(),
             row.last_bump.map_or_else(|| "<none>".into(), |last| age(last.at, now).into()),
             row.last_bump.map_or_else(|| "<none>".into(), |last| last.by.join(",").into()),
+            row.held.as_deref().unwrap_or("<none>").into(),
             row.rollout.map_or_else(|| "<none>".into(), Cell::from),
         ]
     });
-    let skipped_columns = usize::from(!with_namespace);
-    let columns = |line: [Cell; 8]| line.into_iter().skip(skipped_columns).collect();
+    let with_held = rows.iter().any(|row| row.held.is_some());
+    let is_shown = HEADER.map(|name| (name != "NAMESPACE" || with_namespace) && (name != "HELD" || with_held));
+    let columns =
+        |line: [Cell; 9]| line.into_iter().zip(is_shown).filter(|(_, shown)| *shown).map(|(cell, _)| cell).collect();
     std::iter::once(header).chain(lines).map(columns).collect()
 }

@@ -1,13 +1,18 @@
 //! The checks of `bumper check`. They find the problems of a config that parses, but would not work as intended.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{
-    Session, admission, rights,
+    Session, abbreviate, admission, rights,
+    rollouts::INSTALL_CRD,
     schema::Schema,
+    snapshot::Snapshot,
     tree::{Node, State, cannot},
 };
 use crate::{
     app,
     base::object::Kind,
+    bump::model::{config_rollout, hold::Hold},
     config::Config,
     copy::model::owner::OwnerKind,
     k8s::{
@@ -37,8 +42,32 @@ pub fn offline(config: &Config) -> Vec<Node> {
             }
         }
     }
+    nodes.extend(config.rules.iter().filter_map(check_window));
     nodes.push(check_open_files(config));
     nodes
+}
+
+/// A window that parses can still mean something else than was intended, so this says when it opens.
+fn check_window(rule: &Rule) -> Option<Node> {
+    let windows = rule.windows.as_ref()?;
+    let opening = windows.next_opening(Timestamp::now());
+    let state = opening.map_or_else(|| "is open".into(), |time| format!("next opens at {time}"));
+    Some(Node::new(format!("window in rule {}", rule.name)).is(State::Ok).detail(format!("`{windows}` {state}")))
+}
+
+/// Warns of the dependents that are held because their own window cannot be read.
+async fn check_window_annotations(session: &Session) -> Node {
+    let (node, snapshot) = (Node::new("window annotations"), Snapshot::take(session, None).await);
+    let held = snapshot.dependents().filter(|(_, dependent)| dependent.hold == Some(Hold::UnreadableWindow));
+    let names = abbreviate(held.filter_map(|(key, _)| Some(snapshot.index.status(key)?.object_ref().to_string())));
+    match snapshot.unreadable.first() {
+        _ if !names.is_empty() => node
+            .is(State::Warning)
+            .detail(format!("these are held, as their bumper.dev/window cannot be read: {names}"))
+            .remedy("`bumper explain` says what is wrong with each"),
+        Some(why) => node.unknown(why),
+        None => node.is(State::Ok),
+    }
 }
 
 /// The limit that counts is the controller's, which this process cannot see. So a large need is only a warning.
@@ -68,13 +97,21 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
         }
     }
     let copies = &session.config.copies;
-    let apis = OwnerKind::enabled(copies).map(|api| (api.kind(), "bumper crds | kubectl apply -f -"));
+    let apis = OwnerKind::enabled(copies).map(|api| (api.kind(), INSTALL_CRD));
     for (kind, remedy) in apis.chain(copies.owners.iter().map(|kind| (kind.clone(), "install its CRD"))) {
         let found = check_served(session, Node::new(format!("{} in copies", kind.name)), &kind, remedy).await;
         nodes.push(match found {
             Ok((node, _)) => node.is(State::Ok),
             Err(failed) => failed,
         });
+    }
+    let rules = &session.config.rules;
+    if rules.iter().any(|rule| rule.rollout.is_some()) {
+        let found = check_served(session, Node::new("ConfigRollout"), &config_rollout::kind(), INSTALL_CRD).await;
+        nodes.push(found.map_or_else(|failed| failed, |(node, _)| node.is(State::Ok)));
+    }
+    if rules.iter().any(|rule| rule.rollout.is_some() || rule.windows.is_some()) {
+        nodes.push(check_window_annotations(session).await);
     }
     nodes.push(rights::check(session, account).await);
     nodes.extend(admission::check(session).await);

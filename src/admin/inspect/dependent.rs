@@ -3,7 +3,7 @@
 use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
 
 use super::{
-    Session, abbreviate, age, bare_annotations, controller,
+    Session, abbreviate, age, bare_annotations, controller, held,
     install::ConfigSource,
     reference,
     rule_view::RuleView,
@@ -13,10 +13,9 @@ use super::{
 use crate::{
     base::object::{Kind, Object, ObjectRef},
     bump::{
-        engine::{decide::Decision, gate::Gate},
+        engine::decide::Decision,
         model::{
             dependent::{Dependent, DependentKey, NotApplicable},
-            hold::Hold,
             outcome::Outcome,
             pattern::Patterns,
             watch_plan::Target,
@@ -39,6 +38,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
         snapshot.add(key, view);
     }
     snapshot.read_sources().await;
+    snapshot.read_rollouts().await;
     snapshot.read_coverage([object.namespace().into()].into()).await;
 
     let mut nodes = Vec::new();
@@ -191,18 +191,12 @@ impl RuleView<'_> {
             |last| format!("last bumped {} ago for {}", age(last.at, Timestamp::now()), last.by.join(", ")),
         );
         node = node.detail(format!("counter {}, {history}", dependent.counter));
-        match (self.snapshot.gate(self.key), node.state) {
+        match (held::explain(self.snapshot, self.key), node.state) {
             _ if *decision == Decision::AwaitRelease => node.detail(
                 "it waits for a release, whose new pod template carries the change but has yet to replace the old \
                  pods; it is bumped only if that release is undone",
             ),
-            (Some(Gate::Held(Hold::Paused)), _) => {
-                with_limit_of_hold(node.detail("it is paused"), self.kind).remedy(self.annotate("bumper.dev/pause-"))
-            }
-            (Some(Gate::Held(Hold::While(at))), _) => {
-                let node = node.detail(format!("`holdWhile` defers bumps while {}", self.rule.hold_while[at]));
-with_limit_of_hold(node, self.kind)
-            }
+            (Some(held), _) => Node { remedy: held.remedy, ..with_limit_of_hold(node.detail(held.reason), self.kind) },
             (_, Some(State::NotAdopted)) => node.detail(
 "a running controller adopts it within 2s, and bumps it only for a change that came while the controller \
                  was down or behind",

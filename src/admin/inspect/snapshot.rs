@@ -3,6 +3,8 @@
 //! Dependents are read before their sources. A source is therefore never older than the record that it is compared
 //! with, and `decide` never has to ask for a fresh read.
 
+mod config_rollouts;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -11,10 +13,15 @@ use std::{
 
 use super::{
     Session,
+    rollouts::marked_origin,
     tree::{State, cannot},
 };
 use crate::{
-    base::object::{Kind, Name, Object, SourceKind, Update},
+    base::{
+        copy_link::SourceKey,
+        digest::{Digest, DigestKey},
+        object::{Kind, Name, Object, SourceKind, Update},
+    },
     bump,
     bump::{
         engine::{
@@ -25,12 +32,14 @@ use crate::{
             index::{Index, WatchId},
         },
         model::{
+            config_rollout::StoredRollout,
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
             reference::Reference,
             watch_plan::WatchPlan,
         },
     },
+    copy::model::cached::{CachedObject, MARK},
     k8s::{
         Error, Query,
         discovery::{self, Availability, OtherVersions},
@@ -48,6 +57,11 @@ pub struct Snapshot<'a> {
     unreadable_sources: BTreeMap<usize, String>,
     /// For each namespace, holds whether the config covers it, or the reason why that is unknown.
     coverage: BTreeMap<Name, Result<bool, String>>,
+    key: Option<DigestKey>,
+    /// For each source that is marked as a copy, holds the origin that the mark names.
+    pub origins: BTreeMap<SourceKey, SourceKey>,
+    /// For each namespace that was read, or for `None` if all were, holds its ConfigRollouts by their ids.
+    rollouts: BTreeMap<Option<Name>, Result<BTreeMap<Digest, StoredRollout>, Error>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -58,7 +72,7 @@ impl<'a> Snapshot<'a> {
         config.namespace_selector = None;
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
         let watch_plan = Arc::new(WatchPlan::new(config));
-        let (unreadable, unreadable_sources, coverage) = Default::default();
+        let (unreadable, unreadable_sources, coverage, key, origins, rollouts) = Default::default();
         Self {
             session,
             index: Index::new(watch_plan.clone(), bump::wall_clock()),
@@ -66,6 +80,9 @@ impl<'a> Snapshot<'a> {
             unreadable,
             unreadable_sources,
             coverage,
+            key,
+            origins,
+            rollouts,
         }
     }
 
@@ -96,7 +113,17 @@ impl<'a> Snapshot<'a> {
     }
 
     async fn list(&mut self, watch: WatchId, query: &Query) -> Result<(), String> {
+        let source_kind = SourceKind::ALL.into_iter().find(|kind| kind.kind() == query.kind);
         let mut update = |update| {
+            if let (Update::Listed(object), Some(kind)) = (&update, source_kind)
+                && object.annotations().get(MARK).is_some()
+                && let Some(origin) = marked_origin(kind, &CachedObject::new(object))
+            {
+                self.origins.insert(
+                    SourceKey { kind, namespace: object.namespace().into(), name: object.name().into() },
+                    origin,
+                );
+            }
             self.index.update(watch, &update, Instant::now());
             self.index.take_notices();
         };
@@ -182,7 +209,8 @@ impl<'a> Snapshot<'a> {
                 }
             }
         };
-        self.index.update_digest_key(key.clone().ok(), sent_tick, Instant::now());
+        self.key = key.clone().ok();
+        self.index.update_digest_key(self.key.clone(), sent_tick, Instant::now());
         key.map(drop)
     }
 

@@ -1,24 +1,32 @@
 //! Explains what a change to a source would affect: its dependents, its copies, and the dependents of those copies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{
     Session, abbreviate, controller,
     dependent::{uncovered, with_limit_of_hold},
     install::ConfigSource,
     reference::{muted, secrets_off, unlabelled, with_followed_keys},
+    rollouts,
     snapshot::Snapshot,
+    steps,
     tree::{Node, State, cannot},
 };
 use crate::{
-    base::object::{Name, Object, ObjectRef, SourceKind, Strings},
+    base::{
+        copy_link::{CopyLink, CopyNews, SourceKey},
+        object::{Name, Object, ObjectRef, SourceKind, Strings},
+    },
     bump::{
         engine::{decide::Decision, gate::Gate, index::DependentStatus},
         model::{
             dependent::{Dependent, DependentKey},
             hold::Hold,
             reference::Reference,
-            source::MuteAnnotations,
+            source::{MuteAnnotations, Source},
         },
     },
     config::Config,
@@ -55,7 +63,17 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     if root.children.is_empty() && unreadable.is_empty() {
         root = root.detail("nothing refers to it");
     }
-    root.with(unreadable).with([controller::explain(session).await])
+    let source = impact.key_of(object);
+    let origin = rollouts::marked_origin(kind, &CachedObject::new(object));
+    if Source::new(object).is_paused {
+        let remedy = rollouts::how_to_unpause(origin.as_ref().unwrap_or(&source));
+        root = mark_held(root)
+            .is(State::Held)
+            .detail("bumper.dev/pause holds every bump that it would cause")
+            .remedy(remedy);
+    }
+    let staged = impact.staged_rollouts(object, origin, &affected(&root)).await;
+    root.with(staged).with(unreadable).with([controller::explain(session).await])
 }
 
 /// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
@@ -147,6 +165,47 @@ impl Impact<'_> {
             self.snapshots.push((Some(namespace), snapshot));
         }
         unreadable.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
+    }
+
+    /// Returns a node for each rule with `rollout` that has to do with the source.
+    async fn staged_rollouts(
+        &mut self,
+        object: &Object,
+        origin: Option<SourceKey>,
+        affected: &BTreeSet<String>,
+    ) -> Vec<Node> {
+        let (source, links, is_partial) = (self.key_of(object), self.links(object), self.snapshots.len() > 1);
+        let mut snapshots = self.snapshots.iter_mut();
+        let own = snapshots.find(|(scope, _)| scope.as_ref().is_none_or(|scope| *scope == source.namespace));
+        let Some((_, snapshot)) = own.filter(|(_, it)| !it.watch_plan.config_rollouts.is_empty()) else {
+            return Vec::new();
+        };
+        snapshot.index.update_copies(CopyNews::Links { owner: Name::default(), links }, Instant::now());
+        snapshot.origins.extend(origin.map(|origin| (source.clone(), origin)));
+        snapshot.read_rollouts_of(&[source.clone()].into()).await;
+        let nodes =
+            (0..self.session.config.rules.len()).filter_map(|rule| steps::explain(snapshot, rule, &source, affected));
+        let caveat = "the steps leave out the dependents of its copies, as you may not list all namespaces";
+        nodes.map(|node| if is_partial { node.detail(caveat) } else { node }).collect()
+    }
+
+    /// Returns what the copier would tell the bumping loop of the source's direct and indirect copies.
+    fn links(&self, object: &Object) -> Vec<CopyLink> {
+        let mut links = Vec::new();
+        for origin in self.reach(object).into_values() {
+            for policy in self.policies_selecting(origin, 0).filter(|policy| policy.phase != Phase::Suspended) {
+                links.extend(self.copies_by(policy, origin).iter().map(|copy| CopyLink {
+                    copy: self.key_of(copy),
+                    origin: self.key_of(origin),
+                    keys: policy.projection.keys.clone(),
+                }));
+            }
+        }
+        links
+    }
+
+    fn key_of(&self, source: &Object) -> SourceKey {
+        SourceKey { kind: self.kind, namespace: source.namespace().into(), name: source.name().into() }
     }
 
     /// Returns the source, and all its direct and indirect copies.
@@ -268,6 +327,8 @@ impl Impact<'_> {
                 let node = match snapshot.gate(key)? {
                     Gate::Held(Hold::Paused) => held(node.detail("it is paused")),
                     Gate::Held(Hold::While(at)) => held(node.detail(format!("while {}", rule.hold_while[at]))),
+                    // The node of the rollout tells of the steps.
+                    Gate::Held(Hold::Staged(_)) => node.is(State::WouldBump).detail("it is owed a bump already"),
                     Gate::Held(hold) => node.is(State::Held).detail(hold.reason(rule)),
                     Gate::Open | Gate::Delayed { .. } => node.is(State::WouldBump),
                 };
@@ -277,10 +338,16 @@ impl Impact<'_> {
     }
 }
 
-/// Turns every "would bump" in the tree into "held". A suspended Mirror passes no change on until it is resumed.
+/// Turns every "would bump" in the tree into "held". A suspended Mirror and a paused source pass no change on.
 fn mark_held(node: Node) -> Node {
     let state = node.state.map(|state| if state == State::WouldBump { State::Held } else { state });
     Node { state, children: node.children.into_iter().map(mark_held).collect(), ..node }
+}
+
+/// Returns the subjects of the nodes that a change would bump, at once or after a hold.
+fn affected(node: &Node) -> BTreeSet<String> {
+    let own = matches!(node.state, Some(State::WouldBump | State::Held)).then(|| node.subject.clone());
+    node.children.iter().flat_map(affected).chain(own).collect()
 }
 
 fn key_names(source: &Object) -> impl Iterator<Item = &str> {

@@ -3,7 +3,10 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::{bump::model::outcome::Outcome, k8s::Error};
+use crate::{
+    bump::model::{config_rollout::Phase, outcome::Outcome},
+    k8s::Error,
+};
 
 /// The state of a node. Scripts read these words from `-o json`, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,7 @@ pub enum State {
     Warning,
     Failed,
     Rollout(Outcome),
+    Staged(Phase),
 }
 
 impl State {
@@ -49,11 +53,22 @@ impl State {
             Self::Warning => "warning",
             Self::Failed => "failed",
             Self::Rollout(outcome) => outcome.name(),
+            Self::Staged(Phase::Progressing) => "progressing",
+            Self::Staged(Phase::Halted) => "halted",
+            Self::Staged(Phase::Complete) => "complete",
         }
     }
 
     pub fn is_good(self) -> bool {
-        matches!(self, Self::UpToDate | Self::WouldBump | Self::Running | Self::Ok | Self::Rollout(Outcome::Done))
+        matches!(
+            self,
+            Self::UpToDate
+                | Self::WouldBump
+                | Self::Running
+                | Self::Ok
+                | Self::Rollout(Outcome::Done)
+                | Self::Staged(Phase::Complete)
+        )
     }
 
     pub fn is_bad(self) -> bool {
@@ -63,6 +78,7 @@ impl State {
                 | Self::Missing
                 | Self::NotRunning
                 | Self::Failed
+                | Self::Staged(Phase::Halted)
                 | Self::Rollout(Outcome::Failed(_) | Outcome::Undone(_))
         )
     }

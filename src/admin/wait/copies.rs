@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::view::Reader;
+use super::view::{MAX_WATCHES, Reader};
 use crate::{
     base::{
         names::{is_dns_label, is_dns_subdomain},
@@ -26,8 +26,6 @@ use crate::{
 
 /// Marks are untrusted, so a chain of them can be endless.
 const MAX_DEPTH: usize = 16;
-/// Each origin in another namespace takes a watch, and each watch a connection.
-const MAX_WATCHES: usize = 200;
 
 /// What stands between a copy and the present content of its origin.
 pub enum Lag {

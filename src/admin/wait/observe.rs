@@ -1,25 +1,36 @@
 //! Reads from the view what each dependent is owed, and what cannot be told.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{
     assumed::Evidence,
     copies::{self, Lag},
+    staged,
     subjects::{Named, Subjects},
     verdict::{Doubt, MARGIN, Observation},
     versions::Recorded,
     view::Reader,
 };
 use crate::{
-    admin::inspect::abbreviate,
-    base::object::{Name, ObjectRef},
+    admin::inspect::{abbreviate, rollouts},
+    base::{
+        copy_link::SourceKey,
+        object::{Name, ObjectRef},
+    },
     bump::{
         engine::{
             decide::{Assessment, Decision, Finding, SourceState},
             gate::Gate,
             index::{DependentStatus, WatchId},
         },
-        model::{hold::Hold, record::Record, reference::Reference},
+        model::{
+            config_rollout::{ConfigRolloutStatus, Phase},
+            record::Record,
+            reference::Reference,
+        },
     },
     copy::model::cached::NamespacedName,
 };
@@ -29,6 +40,8 @@ pub struct Observer<'a> {
     pub maybe_uncovered: &'a BTreeSet<Name>,
     pub reader: Reader<'a>,
     pub notes: &'a mut BTreeSet<String>,
+    /// The halts that concern the dependents, by their names.
+    pub halts: BTreeMap<String, Observation>,
     pub now: Instant,
 }
 
@@ -74,7 +87,8 @@ impl<'a> Observer<'a> {
         let mut observations: Vec<_> = chosen.iter().map(|followed| self.observe_one(followed)).collect();
         observations.extend(unmatched.into_iter().map(|named| self.not_followed(named)));
         observations.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(observations)
+        // A halt comes first, as only so many failures are listed.
+        Ok(std::mem::take(&mut self.halts).into_values().chain(observations).collect())
     }
 
     fn followed(&mut self, status: DependentStatus<'a>) -> Option<Followed<'a>> {
@@ -129,7 +143,8 @@ impl<'a> Observer<'a> {
             observation.not_followed = Some(format!("not followed ({})", problem.note));
             return observation;
         }
-        observation.owed = self.owed(followed, &assessment);
+        let staged = self.staged(followed, &assessment);
+        observation.owed = self.owed(followed, &assessment, staged.as_deref());
         match record {
             Some(record) => observation.doubts = self.doubts(followed, record, &assessment),
             None if !is_certain => observation.doubts.push(Doubt { why: "it has no record".into(), instance: 0 }),
@@ -150,13 +165,62 @@ impl<'a> Observer<'a> {
         observation
     }
 
-    /// Says why the controller has yet to write to the dependent, if it has.
-    fn owed(&self, followed: &Followed<'_>, assessment: &Assessment<'_>) -> Option<String> {
+    /// Notes each halt that concerns the dependent. Returns the progress of a rollout that it has yet to be bumped in.
+    fn staged(&mut self, followed: &Followed<'_>, assessment: &Assessment<'_>) -> Option<String> {
+        let (view, dependent) = (self.reader.view, followed.status.dependent());
+        if !dependent.is_staged && !view.is_assumed {
+            return None;
+        }
+        let rule = &view.watch_plan.rule(followed.status.key.target).name;
+        let places = followed.record.and_then(|record| record.last.as_ref()).map_or(&[][..], |last| &last.places);
+        let has_change = |status: &ConfigRolloutStatus| places.iter().any(|place| place.change == status.change_id());
+        let mut progress = None;
+        for finding in &assessment.findings {
+            let (source, is_owed) = (rollouts::source_of(finding), differs(finding));
+            // A Secret that cannot be compared may be owed.
+            let (is_unknown, is_named) = (finding.state == SourceState::Unknown, self.is_named(&source));
+            if !(is_owed || is_unknown || is_named) {
+                continue;
+            }
+            let rollout = staged::rollout(&mut self.reader, self.subjects.namespaces.is_none(), rule, source);
+            if let Err(query) = &rollout
+                && self.reader.unready.is_empty()
+                && (dependent.is_staged || !places.is_empty())
+            {
+                self.notes.insert(format!("A halt may show only as a timeout, as you may not list {query}."));
+            }
+            let Ok(Some(rollout)) = rollout else { continue };
+            let Some(status) = rollout.status.as_ref().filter(|status| status.phase != Phase::Complete) else {
+                continue;
+            };
+            let waits = is_owed || (is_unknown && !has_change(status));
+            if waits {
+                progress = Some(format!(
+                    "the rollout of {}: {}",
+                    rollouts::label(&rollout.source),
+                    rollouts::progress(status)
+                ));
+            }
+            if waits || is_named {
+                let halt = staged::halt(&mut self.reader, rollout, dependent.quiet);
+                self.halts.extend(halt.map(|halt| (halt.name.clone(), halt)));
+            }
+        }
+        progress
+    }
+
+    /// Whether the user has named this source, or one of which it is a copy.
+    fn is_named(&self, source: &SourceKey) -> bool {
+        let id = NamespacedName::new(&source.namespace, &source.name);
+        let is_it = |named: &Named| matches!(named, Named::Source { kind, places, .. } if *kind == source.kind && places.contains(&id));
+        self.subjects.named.iter().any(is_it)
+    }
+
+    /// Says why the controller has yet to write to the dependent, if it has. `staged` is what [`Self::staged`] returned.
+    fn owed(&self, followed: &Followed<'_>, assessment: &Assessment<'_>, staged: Option<&str>) -> Option<String> {
         let Followed { status, record, is_certain, .. } = *followed;
-        // A source that differs from the record is never taken as delivered, even if our view may be the older one.
-        let differs = |finding: &&Finding<'_>| finding.state.is_owed() || finding.state == SourceState::Unverified;
         let counts = |it: &&Finding<'_>| is_certain || record.is_some_and(|record| has_entry(record, it.reference));
-        let findings = assessment.findings.iter().filter(differs).filter(counts);
+        let findings = assessment.findings.iter().filter(|it| differs(it)).filter(counts);
         let sources: BTreeSet<_> = findings.map(|it| it.reference.label(&it.name, &status.key.namespace)).collect();
         // The record tells of a release even where the source that it carries cannot be compared.
         if record.is_some_and(|record| record.release.is_some()) {
@@ -165,10 +229,15 @@ impl<'a> Observer<'a> {
         if !sources.is_empty() {
             let sources = abbreviate(sources);
             return Some(match status.gate(self.now) {
-                Gate::Held(Hold::Paused) => format!("held (it is paused, and is owed a bump for {sources})"),
-                Gate::Held(_) => format!("held (`holdWhile` defers the bump for {sources})"),
+                Gate::Held(hold) => {
+                    let reason = hold.reason(self.reader.view.watch_plan.rule(status.key.target));
+                    format!("held ({reason}; a bump is owed for {sources})")
+                }
                 _ => format!("pending (a bump is owed for {sources})"),
             });
+        }
+        if let Some(rollout) = staged {
+            return Some(format!("held (it may be waiting for {rollout})"));
         }
         // The controller may have seen a change before the adoption, and then bumps right after it.
         let lacks_entry = |reference: &&Reference| record.is_none_or(|record| !has_entry(record, reference));
@@ -255,6 +324,11 @@ impl<'a> Observer<'a> {
             format!("{kind}/{}/{}", object.namespace, object.name)
         }
     }
+}
+
+/// A source that differs from the record is never taken as delivered, even if our view may be the older one.
+fn differs(finding: &Finding<'_>) -> bool {
+    finding.state.is_owed() || finding.state == SourceState::Unverified
 }
 
 fn has_entry(record: &Record, reference: &Reference) -> bool {

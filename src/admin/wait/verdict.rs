@@ -12,7 +12,7 @@ pub const MARGIN: Duration = Duration::from_secs(5);
 /// Where the rollout had finished before its counter was removed, the controller ends `undone` with one write.
 const UNDONE_GRACE: Duration = Duration::from_secs(2);
 
-/// What is known of one dependent under one rule.
+/// What is known of one dependent under one rule, or of one halt.
 #[derive(Clone, Default)]
 pub struct Observation {
     /// The name under which the user is told of it. No two observations have the same.
@@ -24,6 +24,8 @@ pub struct Observation {
     pub outcome: Option<Outcome>,
     /// This is set if the user named the object, but it is no dependent. It says so.
     pub not_followed: Option<String>,
+    /// This is set if the observation is of a halted rollout. It names the dependents that have failed.
+    pub halted: Option<String>,
 }
 
 /// A reason why a change may be on its way without the waiter seeing it.
@@ -107,7 +109,7 @@ fn verdict(observation: &Observation, mut age: impl FnMut(Timed) -> Duration) ->
     if let Some(doubt) = open_doubts.first() {
         return (Verdict::Waiting, format!("unknown for up to {patience:?} ({})", doubt.why));
     }
-    if let Some(why) = &observation.not_followed {
+    if let Some(why) = observation.halted.as_ref().or(observation.not_followed.as_ref()) {
         return (Verdict::Failed, why.clone());
     }
     let Some(outcome) = observation.outcome else { return (Verdict::Passed, "up to date".into()) };

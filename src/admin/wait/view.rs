@@ -5,11 +5,18 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use super::assumed::Evidence;
 use crate::{
-    base::object::{Object, SourceKind, Update},
+    base::{
+        digest::DigestKey,
+        object::{Object, SourceKind, Update, Version},
+    },
     bump::{
         self,
         engine::index::{Index, WatchId},
-        model::watch_plan::WatchPlan,
+        model::{
+            config_rollout::{self, StoredRollout},
+            source::Source,
+            watch_plan::WatchPlan,
+        },
     },
     copy::model::{
         cached::{CachedObject, NamespacedName},
@@ -19,6 +26,9 @@ use crate::{
     k8s::{Query, watch::WatchEvent},
 };
 
+/// Each origin in another namespace takes a watch, and each watch a connection.
+pub const MAX_WATCHES: usize = 200;
+
 pub struct View {
     pub watch_plan: Arc<WatchPlan>,
     pub index: Index,
@@ -26,6 +36,7 @@ pub struct View {
     pub queries: Vec<(WatchId, Query)>,
     /// Whether the rules are a guess, as the user may not read the config.
     pub is_assumed: bool,
+    pub key: Option<DigestKey>,
     feeds: BTreeMap<Query, Feed>,
 }
 
@@ -35,6 +46,9 @@ pub struct Feed {
     /// Whether the index has had a whole list from this watch.
     has_listed: bool,
     pub sources: BTreeMap<NamespacedName, Arc<CachedObject>>,
+    /// The same sources, in the form that can be compared with a ConfigRollout.
+    pub contents: BTreeMap<NamespacedName, (Source, Version)>,
+    pub rollouts: BTreeMap<NamespacedName, StoredRollout>,
     pub owners: BTreeMap<NamespacedName, Policy>,
     /// This is filled only under assumed rules.
     pub workloads: BTreeMap<NamespacedName, Evidence>,
@@ -52,7 +66,7 @@ enum FeedState {
 impl View {
     pub fn new(watch_plan: Arc<WatchPlan>, queries: Vec<(WatchId, Query)>, is_assumed: bool) -> Self {
         let index = Index::new(watch_plan.clone(), bump::wall_clock());
-        Self { watch_plan, index, queries, is_assumed, feeds: BTreeMap::new() }
+        Self { watch_plan, index, queries, is_assumed, key: None, feeds: BTreeMap::new() }
     }
 
     /// Returns whether the feed is new, so that its watch must be started.
@@ -115,7 +129,10 @@ impl Feed {
         let id = NamespacedName::of(object);
         self.remove(&id);
         if SourceKind::ALL.iter().any(|kind| kind.kind() == query.kind) {
+            self.contents.insert(id.clone(), (Source::new(object), object.version()));
             self.sources.insert(id, Arc::new(CachedObject::new(object)));
+        } else if query.kind == config_rollout::kind() {
+            self.rollouts.extend(StoredRollout::read(object).map(|rollout| (id, rollout)));
         } else if let Some(owner_kind) = OwnerKind::ALL.into_iter().find(|owner| owner.kind() == query.kind) {
             self.owners.extend(owner_kind.policy(object).ok().map(|policy| (id, policy)));
         } else if is_assumed {
@@ -125,6 +142,8 @@ impl Feed {
 
     fn remove(&mut self, id: &NamespacedName) {
         self.sources.remove(id);
+        self.contents.remove(id);
+        self.rollouts.remove(id);
         self.owners.remove(id);
         self.workloads.remove(id);
     }

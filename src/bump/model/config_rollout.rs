@@ -76,6 +76,7 @@ pub struct Resume {
     pub all: bool,
 }
 
+/// How the latest change fares. The counts are brought up to date when a step begins, and when the rollout comes to rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ConfigRolloutStatus {
@@ -122,7 +123,7 @@ pub struct ConfigRolloutStatus {
     pub skips_steps: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Progressing,
     Halted,

@@ -56,6 +56,14 @@ fn the_rights_equal_those_of_bumper_rbac() {
         json!({"rules": [{"preset": "workloads", "kinds": [{"apiVersion": "apps/v1", "kind": "Deployment"}]}]}),
         json!({"rules": [workloads.clone().with(vault)], "secrets": true, "namespaces": ["a"]}),
         json!({"rules": [{"preset": "kubedirector", "podTemplate": "$.spec.template", "sources": []}]}),
+        json!({"rules": [workloads.clone().with(json!({"rollout": {}, "window": "Sat,Sun 9:00-17:00 UTC"}))]}),
+        json!({"namespaces": ["a"], "rules": [{"preset": "kubedirector"}, {
+            "preset": "workloads",
+            "sources": [{"kind": "ConfigMap", "namespace": "b", "name": "shared"}],
+            "health": {"deadline": "5m"},
+            "rollout": {"steps": [1, "25%"], "soak": "1m", "maxFailures": 1},
+            "window": ["22:00-04:00 UTC"],
+        }]}),
         json!({"rules": [rollouts]}),
         json!({"rules": [rollouts], "secrets": true, "namespaces": ["a"]}),
         json!({"orderedVersions": false, "rules": [model.clone().with(json!({
@@ -104,24 +112,26 @@ fn copying_configs() -> Vec<Value> {
 fn each_feature_brings_its_crd_as_bumper_crds_prints_it() {
     let printed: Vec<Value> =
         serde_saphyr::from_str_multiple(&output(command(&["crds"], &[], &scratch_dir())).unwrap()).unwrap();
-    let crds = |copies: Value, crds: Value| -> Vec<Value> {
-        let objects = render("home", json!({"config": {"copies": copies}, "crds": crds}));
+    let crds = |config: Value, crds: Value| -> Vec<Value> {
+        let objects = render("home", json!({"config": config, "crds": crds}));
         objects.into_iter().filter(|object| object["kind"] == "CustomResourceDefinition").collect()
     };
     let policy = |crd: &Value| crd["metadata"]["annotations"]["helm.sh/resource-policy"].clone();
 
-    for (copies, name) in [
-        (json!({"propagations": true}), "configmappropagations.bumper.dev"),
-        (json!({"mirrors": ["Secret"]}), "mirrors.bumper.dev"),
+    for (config, name) in [
+        (json!({"copies": {"propagations": true}}), "configmappropagations.bumper.dev"),
+        (json!({"copies": {"mirrors": ["Secret"]}}), "mirrors.bumper.dev"),
+        (json!({"rules": [{"preset": "workloads", "rollout": {}}]}), "configrollouts.bumper.dev"),
     ] {
-        let only = |values| one(&crds(copies.clone(), values), "CustomResourceDefinition").clone();
+        let only = |values| one(&crds(config.clone(), values), "CustomResourceDefinition").clone();
         let crd = only(json!({}));
         assert_eq!(crd["spec"], printed.iter().find(|it| it["metadata"]["name"] == name).unwrap()["spec"]);
         assert_eq!(policy(&crd), "keep");
         assert_eq!(policy(&only(json!({"keep": false}))), Value::Null);
-        assert!(crds(copies, json!({"install": false})).is_empty());
+        assert!(crds(config, json!({"install": false})).is_empty());
     }
-    assert!(crds(json!({"propagations": false, "mirrors": []}), json!({})).is_empty());
+    let off = json!({"copies": {"propagations": false, "mirrors": []}, "rules": [{"preset": "workloads"}]});
+    assert!(crds(off, json!({})).is_empty());
 }
 
 #[test]
@@ -147,21 +157,27 @@ fn the_crds_outlive_their_feature_and_the_release_unless_told_not_to() {
 
 #[test]
 #[ignore = "needs Helm: make test-chart"]
-fn the_built_in_roles_gain_propagations_but_neither_their_status_nor_mirrors() {
+fn the_built_in_roles_gain_propagations_and_config_rollouts_but_neither_their_status_nor_mirrors() {
     let gained = |values: &Value, role: &str| {
         let label = format!("rbac.authorization.k8s.io/aggregate-to-{role}");
         let mut objects = render("home", values.clone());
         objects.retain(|object| object["metadata"]["labels"][&label] == "true");
         rights(&objects)
     };
-    let may = |verbs: &str| -> BTreeSet<_> {
-        verbs.split(' ').map(|verb| ["*", "bumper.dev", "configmappropagations", "*", verb].map(String::from)).collect()
+    let may = |resource: &str, verbs: &str| -> BTreeSet<_> {
+        verbs.split(' ').map(|verb| ["*", "bumper.dev", resource, "*", verb].map(String::from)).collect()
     };
     let on = json!({"config": {"copies": {"propagations": true, "mirrors": ["ConfigMap"]}}});
+    let staged = json!({"config": {"rules": [{"preset": "workloads", "rollout": {}}]}});
 
-    assert_eq!(gained(&on, "view"), may("get list watch"));
+    assert_eq!(gained(&on, "view"), may("configmappropagations", "get list watch"));
+    assert_eq!(gained(&staged, "view"), may("configrollouts", "get list watch"));
     for role in ["edit", "admin"] {
-        assert_eq!(gained(&on, role), may("get list watch create update patch delete deletecollection"));
+        assert_eq!(
+            gained(&on, role),
+            may("configmappropagations", "get list watch create update patch delete deletecollection")
+        );
+        assert_eq!(gained(&staged, role), may("configrollouts", "get list watch patch"));
     }
     for off in [
         json!({"config": {"copies": {"propagations": false}}}),

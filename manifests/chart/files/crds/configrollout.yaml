@@ -101,8 +101,8 @@ spec:
               rule: self.rule == oldSelf.rule && self.source == oldSelf.source
           status:
             description: >-
-              These are brought up to date when a step begins, and whenever the rollout comes
-              to rest.
+              How the latest change fares. The counts are brought up to date when a step
+              begins, and when the rollout comes to rest.
             properties:
               accepted:
                 default: []

@@ -92,7 +92,7 @@ impl Index {
         views.max_by_key(|cached| (cached.current.is_some(), cached.freshness.version))
     }
 
-    pub(super) fn present(&self, source: &SourceKey) -> Option<&Source> {
+    pub fn present(&self, source: &SourceKey) -> Option<&Source> {
         self.cached(source)?.current.as_ref()
     }
 

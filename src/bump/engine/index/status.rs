@@ -4,9 +4,12 @@ use std::time::Instant;
 
 use super::{Index, tracked::Tracked};
 use crate::{
-    base::object::{ObjectRef, SourceKind},
+    base::{
+        copy_link::SourceKey,
+        object::{ObjectRef, SourceKind},
+    },
     bump::{
-        engine::{decide::Assessment, gate::Gate},
+        engine::{decide::Assessment, gate::Gate, staging::standing::Candidate},
         model::{
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
@@ -79,6 +82,17 @@ impl Index {
     pub fn statuses(&self) -> impl Iterator<Item = DependentStatus<'_>> {
         let selected = self.dependents.iter().filter(|(key, _)| self.is_selected(&key.namespace));
         selected.map(|(key, tracked)| DependentStatus { key, index: self, tracked })
+    }
+
+    /// The dependents of a source and of its copies under the rule at this position, in the order of their rank.
+    pub fn ranked_dependents(
+        &self,
+        rule: usize,
+        origin: &SourceKey,
+        now: Instant,
+    ) -> Vec<(DependentStatus<'_>, Candidate)> {
+        let (ties, candidates) = self.candidates(rule, origin, now);
+        ties.iter().zip(candidates).filter_map(|(tie, candidate)| Some((self.status(&tie.key)?, candidate))).collect()
     }
 
     /// Returns one of a reference's sources, if it exists.
