@@ -89,17 +89,14 @@ install_kubernetes() {
 
 # --- Images -------------------------------------------------------------------
 
-# The dev profile, as an optimised build would be most of the run. A folder of its own, so that
-# these flags do not invalidate the build of `make test`.
+# The dev profile, as an optimised build would be most of the run. The flags apply to the binary alone, so most
+# dependencies are those that `make test` has built.
 build_binary() {
-  local target
   if [[ -z ${BUMPER_BINARY:-} ]]; then
     say "building a static binary"
-    target=$(rustc --print host-tuple)
-    CARGO_PROFILE_DEV_DEBUG=0 CARGO_PROFILE_DEV_STRIP=true CARGO_INCREMENTAL=0 \
-      RUSTFLAGS='-C target-feature=+crt-static' \
-      cargo build --locked --target "$target" --target-dir target/static
-    BUMPER_BINARY=target/static/$target/debug/bumper
+    cargo rustc --locked --bin bumper -- -C target-feature=+crt-static -C strip=symbols
+    BUMPER_BINARY=$WORK/bumper-static
+    cp "${CARGO_TARGET_DIR:-target}/debug/bumper" "$BUMPER_BINARY"
   fi
   is_static "$BUMPER_BINARY" || die "$BUMPER_BINARY is not a static binary"
 }
@@ -399,7 +396,6 @@ clean_up() {
 check_machine
 install_system_packages
 install_kubernetes
-build_binary
 
 CLUSTER_UP=false
 WORK=$(mktemp -d -t bumper-e2e.XXXXXX)
@@ -408,6 +404,7 @@ trap 'exit 129' HUP
 trap 'exit 130' INT
 trap 'exit 143' TERM
 
+build_binary
 build_images
 start_cluster
 install_bumper
