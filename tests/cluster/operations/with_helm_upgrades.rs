@@ -20,9 +20,9 @@ fn with_controllers_each_upgrade_rolls_once_if_it_changes_config_or_image_and_ot
     ] {
         std::fs::write(chart.join(file), content.to_string()).unwrap();
     }
-    let ns = Plane::with_deployment_controller().namespace();
+    let ns = Plane::with_pods().namespace();
     let web = Object { ns: ns.clone(), kind: DEPLOYMENT, name: "web".into() };
-    let bumper = setup(&ns, &["bumper"]).rule(json!({"quiet": "2s"})).start();
+    let bumper = setup(&ns, &["bumper"]).rule(json!({"kinds": [DEPLOYMENT.reference()], "quiet": "2s"})).start();
 
     for (step, values, sets, counter) in [
         ("the install", "value=first,tag=1", 1, 0),
