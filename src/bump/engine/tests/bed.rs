@@ -47,6 +47,8 @@ pub struct Server {
     /// The seconds that passed between a snapshot and its restore.
     lost_seconds: u64,
     pub key: u8,
+    /// How far the dependents' versions are ahead of the sources', as they can be if each kind has its own etcd.
+    pub dependents_ahead: u64,
     pub reads: usize,
     pub writes: usize,
     pub status_writes: usize,
@@ -78,7 +80,8 @@ impl Server {
             metadata["generation"] = (generation + 1).into();
         }
         merge_patch(&mut object.0, patch);
-        object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
+        let ahead = if watch == DEPENDENTS { self.dependents_ahead } else { 0 };
+        object.0["metadata"]["resourceVersion"] = (self.version + ahead).to_string().into();
         self.history.push((watch, Update::Applied(object.clone())));
         object.clone()
     }
@@ -96,7 +99,8 @@ impl Server {
     pub fn delete(&mut self, watch: WatchId, name: &str) {
         if let Some(mut object) = self.objects.remove(&(watch, name.into())) {
             self.version += 1;
-            object.0["metadata"]["resourceVersion"] = self.version.to_string().into();
+            let ahead = if watch == DEPENDENTS { self.dependents_ahead } else { 0 };
+            object.0["metadata"]["resourceVersion"] = (self.version + ahead).to_string().into();
             self.history.push((watch, Update::Deleted(object)));
         }
     }

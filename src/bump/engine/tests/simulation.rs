@@ -12,7 +12,6 @@ mod users;
 
 use std::{
     ops::Range,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -25,10 +24,7 @@ use self::{
     users::{SOURCE_NAMES, Setting, Users},
 };
 use super::bed::{DEPENDENTS, SOURCES, Server};
-use crate::{
-    bump::{engine::clock::WallClock, model::watch_plan::WatchPlan},
-    config::Config,
-};
+use crate::bump::engine::clock::WallClock;
 
 const ROUNDS: usize = 4;
 const STEPS: Range<usize> = 5..90;
@@ -54,8 +50,9 @@ impl World {
     fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let setting = Setting::random(&mut rng);
-        let watch_plan = Arc::new(WatchPlan::new(Config::parse(setting.config(&mut rng).as_bytes()).unwrap()));
+        let watch_plan = setting.watch_plan(&mut rng);
         let (mut server, mut users, now) = (Server::default(), Users::new(setting), Instant::now());
+        server.dependents_ahead = if setting.is_split { 1_000_000 } else { 0 };
         users.populate(&mut server, &mut rng);
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
         let nodes =
@@ -76,6 +73,9 @@ impl World {
         self.watch_over()?;
         for _ in 0..ROUNDS {
             self.round()?;
+            if self.users.setting.changes_content {
+                self.change_rule()?;
+            }
         }
         if self.rng.u8(..4) == 0 {
             self.restore_etcd()?;
@@ -111,6 +111,16 @@ impl World {
         self.settle()?;
         self.settled_at = self.server.time();
         Ok(())
+    }
+
+    /// Restarts the replicas under another config. The bumps that are held must survive that, and it must cause none.
+    fn change_rule(&mut self) -> Result<(), Violation> {
+        let watch_plan = self.users.setting.watch_plan(&mut self.rng);
+        for node in &mut self.nodes {
+            node.watch_plan = watch_plan.clone();
+            node.crash(&self.server, self.settled_at, self.now);
+        }
+        self.settle()
     }
 
     /// Plays a round that is then lost. The replicas remember it, but the server and the oracle do not.
@@ -196,6 +206,7 @@ fn it_catches_each_planted_bug() {
     caught(Bug::ResumesWithoutListing, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::ForgetsDowntime, |it| matches!(it, Violation::Missed { .. }));
+    caught(Bug::AssumesOneStore, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::ResumesAfterRestore, |it| matches!(it, Violation::Missed { .. }));
     caught(Bug::IgnoresRecordAtStart, |it| matches!(it, Violation::Restless));
 }

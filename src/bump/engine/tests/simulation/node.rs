@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::oracle::Shown;
 use crate::{
-    base::object::{Name, Update, Version},
+    base::object::{Name, SourceKind, Update, Version},
     bump::{
         engine::{
             clock::WallClock,
@@ -38,10 +38,12 @@ pub enum Bug {
     ForgetsDowntime,
     ResumesAfterRestore,
     DoesNotStoreRollouts,
+    AssumesOneStore,
 }
 
 pub struct Node {
-    watch_plan: Arc<WatchPlan>,
+    /// A change of this takes effect at the next crash.
+    pub watch_plan: Arc<WatchPlan>,
     bug: Option<Bug>,
     wall_clock: WallClock,
     pub index: Index,
@@ -98,6 +100,11 @@ impl Node {
     ) -> Self {
         let mut index = Index::new(watch_plan.clone(), wall_clock);
         index.set_unwatched(server.time(), None);
+        index.set_shares_store(
+            0,
+            SourceKind::ConfigMap,
+            server.dependents_ahead == 0 || bug == Some(Bug::AssumesOneStore),
+        );
         let mut node = Self {
             watch_plan,
             bug,

@@ -1,5 +1,7 @@
 //! What people do to the cluster, and how they have configured bumper.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -7,6 +9,8 @@ use super::forger;
 use crate::{
     base::object::Update,
     bump::engine::tests::bed::{DEPENDENTS, RECORD, SOURCES, Server, counter_of, rule},
+    bump::model::watch_plan::WatchPlan,
+    config::Config,
 };
 
 pub const SOURCE_NAMES: [&str; 3] = ["a", "b", "c"];
@@ -22,6 +26,10 @@ pub struct Setting {
     pub churn: bool,
     /// Whether a tenant keeps editing the record of an app of its own.
     pub has_forger: bool,
+    /// Whether the sources are in an etcd of their own. Their versions then say nothing about order, whatever the config says.
+    pub is_split: bool,
+    /// Whether the rule's `content` changes between the rounds.
+    pub changes_content: bool,
 }
 
 /// How a dependent refers to its sources.
@@ -36,17 +44,20 @@ impl Setting {
     pub fn random(rng: &mut Rng) -> Self {
         let styles =
             [Style::Names, Style::Everything, Style::Workload { optional: true }, Style::Workload { optional: false }];
+        let ordered = rng.u8(..5) > 0;
         Self {
             style: styles[rng.usize(..4)],
             bump_on_delete: rng.u8(..3) == 0,
-            ordered: rng.u8(..5) > 0,
+            ordered,
+            is_split: !ordered && rng.bool(),
+            changes_content: rng.u8(..4) == 0,
             churn: rng.u8(..3) == 0,
             has_forger: rng.u8(..3) == 0,
         }
     }
 
     /// The timing is random too, as it must make no difference to the oracle.
-    pub fn config(self, rng: &mut Rng) -> String {
+    pub fn watch_plan(self, rng: &mut Rng) -> Arc<WatchPlan> {
         let sources = match self.style {
             Style::Names => "",
             Style::Everything => "sources: [{kind: ConfigMap, selector: '!other'}],",
@@ -54,8 +65,11 @@ impl Setting {
         };
         let on_delete = if self.bump_on_delete { "bump" } else { "ignore" };
         let (quiet, pace) = ([0, 0, 2][rng.usize(..3)], [0, 0, 30][rng.usize(..3)]);
-        let rule = rule(&format!("{sources} onDelete: {on_delete}, quiet: {quiet}s, perMinute: {pace}"));
-        format!("orderedVersions: {}\n{rule}", self.ordered)
+        let content = if self.changes_content && rng.bool() { "all" } else { "data" };
+        let rule =
+            rule(&format!("{sources} content: {content}, onDelete: {on_delete}, quiet: {quiet}s, perMinute: {pace}"));
+        let config = format!("orderedVersions: {}\n{rule}", self.ordered || self.is_split);
+        Arc::new(WatchPlan::new(Config::parse(config.as_bytes()).unwrap()))
     }
 }
 
@@ -94,6 +108,8 @@ impl Users {
                     server.set(source, &value.to_string());
                 }
             }
+            // The oracle does not know when an annotation counts as content.
+            11 if self.setting.changes_content => {}
             11 if server.get(SOURCES, source).is_some() => {
                 server.annotate(SOURCES, source, "n", self.fresh.to_string());
             }
