@@ -9,8 +9,8 @@ mod queue;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{
-    api::core::v1::{Event, EventSeries, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+    api::core::v1::{Event, EventSeries, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, Time},
     jiff::Timestamp,
 };
 use parking_lot::Mutex;
@@ -30,6 +30,7 @@ use crate::base::{
     object::{Name, ObjectRef},
 };
 
+const COMPONENT: &str = "bumper.dev/bumper";
 /// How many namespaces may have an Event in flight, apart from those that are slow.
 const CONCURRENCY: u16 = 8;
 /// While bumps wait for permits, only one Event of each type is published in each such interval.
@@ -193,14 +194,14 @@ impl Publisher {
 
 async fn publish(api: &EventApi, instance: &str, queued: QueuedEvent) -> Result<(), Error> {
     let QueuedEvent { subject, event_type, reason, note, time, series } = queued;
+    let Series { count, began } = series.unwrap_or(Series { count: 1, began: time });
     let event = Event {
         metadata: ObjectMeta {
             generate_name: Some(format!("{}-", name_prefix(&subject.name))),
             ..ObjectMeta::default()
         },
-        event_time: Some(MicroTime(series.map_or(time, |series| series.began))),
-        series: series
-            .map(|Series { count, .. }| EventSeries { count: Some(count), last_observed_time: Some(MicroTime(time)) }),
+        event_time: Some(MicroTime(began)),
+        series: series.map(|_| EventSeries { count: Some(count), last_observed_time: Some(MicroTime(time)) }),
         type_: Some(format!("{event_type:?}")),
         reason: Some(reason.into()),
         action: Some("Reconcile".into()),
@@ -213,8 +214,13 @@ async fn publish(api: &EventApi, instance: &str, queued: QueuedEvent) -> Result<
             uid: Some(subject.uid.to_string()),
             ..ObjectReference::default()
         },
-        reporting_component: Some("bumper.dev/bumper".into()),
+        reporting_component: Some(COMPONENT.into()),
         reporting_instance: Some(clip(instance, 128)),
+        // The API server does not derive these older fields, by which readers of the core API sort, count and filter.
+        first_timestamp: Some(Time(began)),
+        last_timestamp: Some(Time(time)),
+        count: Some(count),
+        source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
         ..Event::default()
     };
     // Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.

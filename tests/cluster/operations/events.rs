@@ -20,6 +20,42 @@ fn a_bump_is_announced_on_the_dependent_and_on_the_source() {
 }
 
 #[test]
+fn readers_of_the_core_api_get_the_times_the_count_and_the_source_also_of_repeats() {
+    let ns = Namespace::new();
+    let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
+    let _bumper = ns.bumper().start();
+    let path = format!("/api/v1/namespaces/{}/events", ns.name);
+    let older = json!({
+        "metadata": {"name": "older"},
+        "involvedObject": {"namespace": ns.name},
+        "reason": "Older",
+        "lastTimestamp": "2020-01-01T00:00:00Z",
+    });
+    ns.plane.admin.post(&path, &older);
+
+    for count in 1..=7 {
+        app.edit();
+        web.wait_for_counter(count);
+    }
+
+    let events = wait_for("the count of the repeats", || {
+        let events = ns.plane.admin.get(&format!("{path}?fieldSelector=reason=Bumped"))["items"].as_array()?.clone();
+        events.iter().any(|event| event["series"]["count"] == 7).then_some(events)
+    });
+    let in_seconds = |time: &Value| json!(format!("{}Z", time.as_str().unwrap().split('.').next().unwrap()));
+    for event in &events {
+        let series = event.get("series");
+        let last = series.map_or(&event["eventTime"], |series| &series["lastObservedTime"]);
+        assert_eq!(event["firstTimestamp"], in_seconds(&event["eventTime"]));
+        assert_eq!(event["lastTimestamp"], in_seconds(last));
+        assert_eq!(event["count"], series.map_or(json!(1), |series| series["count"].clone()));
+        assert_eq!(event["source"]["component"], "bumper.dev/bumper");
+    }
+    let sorted = ns.cli().without_config().shell("kubectl get events --sort-by=.lastTimestamp -o name").expect(0);
+    assert_eq!(sorted.stdout.lines().next(), Some("event/older"));
+}
+
+#[test]
 fn the_right_to_events_k8s_io_is_enough_as_in_the_roles_of_0_1_0() {
     let ns = Namespace::new();
     let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
