@@ -103,7 +103,8 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     let health = Health::new(metrics.watch_up.clone(), metrics.kind_missing.clone(), metrics.watch_errors.clone());
     let bump_permits = WritePermits::new(concurrency);
     let events = Events::new(&client, identity, metrics.events_dropped.clone(), bump_permits.clone());
-    let notifier = Notifier::new(if dry_run { &[] } else { &config.notify }, &metrics.notifications);
+    let destinations = if dry_run { &[] } else { &config.notify[..] };
+    let notifier = Notifier::new(destinations, config.cluster_name.clone(), &metrics.notifications);
     let log_repeats = Repeats::default();
     let context = Context {
         client,

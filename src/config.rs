@@ -21,7 +21,7 @@ use crate::{
     rule::{
         Rule,
         spec::{KindSpec, RuleSpec},
-        validated::Namespace,
+        validated::{ClusterName, Namespace},
     },
 };
 
@@ -42,6 +42,8 @@ pub struct Config {
     pub rules: Vec<Rule>,
     pub copies: Copies,
     pub notify: Vec<Destination>,
+    /// What notifications call this cluster.
+    pub cluster_name: Option<String>,
 }
 
 /// What bumper may copy. By default it copies nothing.
@@ -76,6 +78,7 @@ struct File {
     rules: Option<Vec<Spanned<RuleSpec>>>,
     copies: Option<CopiesSpec>,
     notify: Option<Vec<Spanned<Destination>>>,
+    cluster_name: Option<ClusterName>,
 }
 
 #[derive(Default, Deserialize)]
@@ -202,6 +205,7 @@ impl File {
             ordered_versions: self.ordered_versions.unwrap_or(true),
             rules,
             notify,
+            cluster_name: self.cluster_name.map(|name| name.0),
         })
     }
 }

@@ -12,7 +12,7 @@ pub async fn send_test_messages(config: &Config) -> Vec<Node> {
     }
     let check = async |(position, destination): (usize, &Destination)| {
         let node = Node::new(format!("notify[{position}]"));
-        match send(destination, &Message::test(destination.format)).await {
+        match send(destination, &Message::test(destination.format, config.cluster_name.as_deref())).await {
             Ok(()) => node.is(State::Ok).detail("it accepted a test message"),
             Err(failure) => node.is(State::Failed).detail(failure.cause),
         }

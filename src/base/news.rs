@@ -18,6 +18,8 @@ pub enum Topic {
     Failed,
     Halted,
     Completed,
+    /// A failure or a halt is over.
+    Recovered,
 }
 
 impl Topic {
@@ -27,8 +29,22 @@ impl Topic {
             Self::Failed => "failed",
             Self::Halted => "halted",
             Self::Completed => "completed",
+            Self::Recovered => "recovered",
         }
     }
+}
+
+/// How a failure or a halt has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Each dependent that had failed is healthy or gone. That does not end a halt.
+    NoneFailing {
+        is_halted: bool,
+    },
+    Resumed,
+    SourceChanged,
+    /// The source has been deleted, or has become a copy.
+    RolloutRemoved,
 }
 
 /// One message for one destination. It holds only what that destination's `namespaces` cover.
@@ -37,12 +53,16 @@ pub struct News {
     /// It stays the same if another replica announces the same halt again.
     pub id: Digest,
     pub topic: Topic,
+    /// The messages about a failure or a halt share this with the one about its end.
+    pub incident: Option<Digest>,
+    /// This is set if the topic is [`Topic::Recovered`].
+    pub ending: Option<Ending>,
     pub time: Timestamp,
     pub source_kind: SourceKind,
     /// This is `None` if the destination does not cover the source's namespace.
     pub source: Option<SourceKey>,
     pub edit: Option<Edit>,
-    /// The dependents that were bumped, or for a failure and a halt those that have failed.
+    /// The dependents that were bumped, that have failed, or that are healthy again.
     pub dependents: Vec<ObjectRef>,
     /// How many dependents are still owed the change.
     pub waiting: usize,

@@ -26,7 +26,8 @@ pub enum Format {
 
 impl Destination {
     pub fn wants(&self, topic: Topic) -> bool {
-        self.events.as_ref().map_or(matches!(topic, Topic::Failed | Topic::Halted), |events| events.contains(&topic))
+        let is_default = matches!(topic, Topic::Failed | Topic::Halted | Topic::Recovered);
+        self.events.as_ref().map_or(is_default, |events| events.contains(&topic))
     }
 
     /// Whether a message may name objects of this namespace. No pattern covers a cluster-scoped object.
@@ -48,6 +49,9 @@ impl Destination {
             return Err(
                 "with an empty `events` or `namespaces`, nothing would be sent; leave the field out for its default",
             );
+        }
+        if self.wants(Topic::Recovered) && !self.wants(Topic::Failed) && !self.wants(Topic::Halted) {
+            return Err("`recovered` goes only to who has heard of the failure; add `failed` or `halted` to `events`");
         }
         Ok(())
     }

@@ -86,6 +86,17 @@ fn ambiguous_configs_are_refused() {
 }
 
 #[test]
+fn a_name_that_is_unfit_for_a_uri_and_a_recovery_from_nothing_are_refused() {
+    for name in ["''", "prod eu", "prod/eu", "<!channel>", &"a".repeat(64)] {
+        let refusal = refusal(&format!("secrets: true\nclusterName: {name}"));
+        assert!(refusal.starts_with("f:2:") && refusal.contains("is not a cluster's name"), "{refusal}");
+    }
+    assert!(read("clusterName: gke_Shop_europe-west1.a").contains("gke_Shop_europe-west1.a"));
+    let refusal = refusal("notify: [{urlFile: a, format: slack, events: [bumped, recovered]}]");
+    assert!(refusal.contains("add `failed` or `halted`"), "{refusal}");
+}
+
+#[test]
 fn a_config_past_a_limit_is_refused_cheaply() {
     confined(|| {
         let rule = |field: &str| format!("rules:\n- preset: workloads\n  {field}");

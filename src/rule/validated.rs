@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::base::names::{clip, is_dns_label, is_dns_subdomain, is_key};
+use crate::base::names::{clip, is_dns_label, is_dns_subdomain, is_key, is_label_value};
 
 /// Defines a string type for each `Type: is_valid, "what a valid one is";`.
 macro_rules! validated_strings {
@@ -20,6 +20,7 @@ macro_rules! validated_strings {
 
 validated_strings! {
     RuleName: is_dns_label, "a DNS label: up to 63 of a-z, 0-9 and `-`";
+    ClusterName: |name| !name.is_empty() && is_label_value(name), "a cluster's name: up to 63 letters and digits, with `-`, `_` or `.` between them";
     Namespace: is_dns_label, "the name of a namespace";
     SourceName: is_dns_subdomain, "the name of a source; a path goes in `names`";
     ApiVersion: is_api_version, "an apiVersion, like `apps/v1`";

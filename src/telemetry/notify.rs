@@ -6,41 +6,44 @@ mod outbox;
 mod send;
 mod wording;
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::Instant};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
-use tokio::time::sleep;
+use tokio::{sync::Notify, time::sleep_until};
 use tokio_util::task::TaskTracker;
 
-use self::outbox::Outbox;
 pub use self::{message::Message, send::send};
-use crate::{base::news::News, config::notify::Destination, k8s::backoff::Backoff};
-
-const BACKOFF: Backoff = Backoff { initial: Duration::from_millis(500), max: Duration::from_mins(2) };
-/// With `BACKOFF`, a message is tried for about 20 minutes.
-const MAX_ATTEMPTS: usize = 20;
-/// A halt that was refused goes to the back of the queue after this long, as someone may yet mend the URL.
-const PAUSE_AFTER_REFUSAL: Duration = Duration::from_mins(1);
+use self::{
+    outbox::{Attempt, Outbox},
+    send::Failure,
+};
+use crate::{
+    base::news::{News, Topic},
+    config::notify::Destination,
+};
 
 #[derive(Clone)]
 pub struct Notifier {
+    cluster_name: Option<String>,
     couriers: Vec<Arc<Courier>>,
     tasks: TaskTracker,
 }
 
-/// Delivers the messages for one destination, in order.
+/// Makes the attempts that the outbox of one destination hands out.
 struct Courier {
     /// The log names a destination by its position in the config, as its URL is a secret.
     position: usize,
     destination: Destination,
     outbox: Mutex<Outbox>,
+    outbox_changed: Notify,
     results: IntCounterVec,
 }
 
 impl Notifier {
     /// Warns of each destination whose files cannot be used. That stops nothing, as they are read again for each message.
-    pub fn new(destinations: &[Destination], results: &IntCounterVec) -> Self {
+    pub fn new(destinations: &[Destination], cluster_name: Option<String>, results: &IntCounterVec) -> Self {
         for result in ["sent", "retried", "failed", "dropped"] {
             results.with_label_values(&[result]);
         }
@@ -48,20 +51,29 @@ impl Notifier {
             if let Err(cause) = send::Secrets::read(destination) {
                 tracing::warn!(destination = position, cause, "cannot use a destination in `notify`");
             }
-            let (destination, results) = (destination.clone(), results.clone());
-            Arc::new(Courier { position, destination, outbox: Mutex::default(), results })
+            Arc::new(Courier {
+                position,
+                destination: destination.clone(),
+                outbox: Mutex::new(Outbox::new(destination.wants(Topic::Recovered))),
+                outbox_changed: Notify::new(),
+                results: results.clone(),
+            })
         };
-        Self { couriers: destinations.iter().enumerate().map(courier).collect(), tasks: TaskTracker::new() }
+        let couriers = destinations.iter().enumerate().map(courier).collect();
+        Self { cluster_name, couriers, tasks: TaskTracker::new() }
     }
 
     /// Queues a message for the destination at this position, and returns at once.
     pub fn announce(&self, destination: usize, news: &News) {
         let Some(courier) = self.couriers.get(destination) else { return };
+        let message = Message::new(news, courier.destination.format, self.cluster_name.as_deref());
         let mut outbox = courier.outbox.lock();
-        if outbox.push(Message::new(news, courier.destination.format)) {
+        if outbox.push(message) {
             courier.count("dropped");
         }
-        if !std::mem::replace(&mut outbox.is_served, true) {
+        if std::mem::replace(&mut outbox.is_served, true) {
+            courier.outbox_changed.notify_one();
+        } else {
             self.tasks.spawn(courier.clone().serve());
         }
     }
@@ -74,37 +86,44 @@ impl Notifier {
 }
 
 impl Courier {
+    /// Runs until the outbox is empty.
     async fn serve(self: Arc<Self>) {
+        let mut attempts = FuturesUnordered::new();
         loop {
-            let Some(message) = self.outbox.lock().pop() else { return };
-            self.deliver(message).await;
+            let now = Instant::now();
+            let next_due = {
+                let mut outbox = self.outbox.lock();
+                attempts.extend(std::iter::from_fn(|| outbox.begin_attempt(now)).map(|attempt| self.make(attempt)));
+                if outbox.is_empty() {
+                    outbox.is_served = false;
+                    return;
+                }
+                outbox.next_due(now)
+            };
+            tokio::select! {
+                Some(()) = attempts.next() => {}
+                () = sleep_until(next_due.unwrap_or(now).into()), if next_due.is_some() => {}
+                () = self.outbox_changed.notified() => {}
+            }
         }
     }
 
-    async fn deliver(&self, message: Message) {
+    async fn make(&self, attempt: Attempt) {
+        let result = send(&self.destination, &attempt.message).await;
+        let has_given_up = self.outbox.lock().end_attempt(&attempt, result.as_ref().err(), Instant::now());
+        let Err(Failure { cause, kind }) = result else { return self.count("sent") };
         let destination = self.position;
-        for (attempt, delay) in BACKOFF.delays().take(MAX_ATTEMPTS).enumerate() {
-            let Err(failure) = send(&self.destination, &message).await else { return self.count("sent") };
-            if failure.is_final {
-                tracing::warn!(destination, cause = failure.cause, "a notification was refused");
-                self.count("failed");
-                if !message.must_arrive {
-                    return;
-                }
-                sleep(PAUSE_AFTER_REFUSAL).await;
-                break;
-            }
-            if attempt == 0 {
-                tracing::warn!(destination, cause = failure.cause, "cannot send a notification, and will try again");
-            }
-            self.count("retried");
-            sleep(delay.max(failure.retry_after)).await;
+        if kind.is_refusal() {
+            tracing::warn!(destination, cause, "a notification was refused");
+            return self.count("failed");
         }
-        if !message.must_arrive {
+        if attempt.is_first {
+            tracing::warn!(destination, cause, "cannot send a notification, and will try again");
+        }
+        self.count("retried");
+        if has_given_up {
             tracing::warn!(destination, "gave up on a notification");
             self.count("failed");
-        } else if self.outbox.lock().push(message) {
-            self.count("dropped");
         }
     }
 

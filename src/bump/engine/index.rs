@@ -124,6 +124,8 @@ enum Timer {
     SourceProblems(SourceId),
     /// The time for gathering this message has ended.
     Announce(Subject),
+    /// The dependents that have failed may be healthy again.
+    AnnounceRecoveries,
 }
 
 /// A patch for one dependent, with what is needed to report it.
@@ -250,6 +252,7 @@ impl Index {
                 Timer::MissingSources(key) => self.report_missing_sources(&key, now),
                 Timer::SourceProblems(source) => self.report_source_problems(&source),
                 Timer::Announce(subject) => self.finish_draft(&subject, now),
+                Timer::AnnounceRecoveries => announcements::announce_recoveries(self, now),
                 Timer::Reassess(key) | Timer::WindowOpens(key) => self.reassess(&key, now),
                 Timer::ReportFailures(rule, source) => self.report_failures(rule, &source, now),
             }

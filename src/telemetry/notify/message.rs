@@ -3,9 +3,10 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::wording::{as_code, defused, sentences};
+use super::wording::{quote, sentences};
 use crate::{
     base::{
+        digest::Digest,
         news::{News, Topic},
         object::Name,
     },
@@ -20,41 +21,61 @@ pub struct Message {
     pub(super) id: String,
     pub(super) content_type: &'static str,
     pub(super) body: String,
-    /// Whether it is tried for as long as it takes, as a halt is.
-    pub(super) must_arrive: bool,
+    /// A test message has none.
+    pub(super) topic: Option<Topic>,
+    pub(super) incident: Option<Digest>,
     /// The namespace whose share of the queue it takes.
     pub(super) namespace: Name,
 }
 
 impl Message {
-    pub fn new(news: &News, format: Format) -> Self {
-        let text = match format {
-            Format::Slack => sentences(news, as_code),
-            Format::Teams => sentences(news, defused),
-            Format::CloudEvents => sentences(news, str::to_owned),
-        };
-        let message = Self::wrap(format, news.id.to_string(), news.topic.name(), news.time, &text, details(news));
+    pub fn new(news: &News, format: Format, cluster: Option<&str>) -> Self {
+        // Two clusters with the same objects make the same ids, and a receiver must not take one for the other.
+        let in_cluster = |id: Digest| cluster.map_or(id, |name| Digest::of([id.as_ref(), name.as_bytes()]));
+        let (id, incident) = (in_cluster(news.id).to_string(), news.incident.map(in_cluster));
+        let text = sentences(news, |name| quote(format, name));
+        let message = Self::wrap(format, cluster, id, news.topic.name(), news.time, &text, details(news, incident));
         let namespace =
             news.source.as_ref().map(|it| &it.namespace).or(news.dependents.first().map(|it| &it.namespace));
-        Self { must_arrive: news.topic == Topic::Halted, namespace: namespace.cloned().unwrap_or_default(), ..message }
+        Self { topic: Some(news.topic), incident, namespace: namespace.cloned().unwrap_or_default(), ..message }
     }
 
     /// Returns the message that `bumper check --notify` sends.
-    pub fn test(format: Format) -> Self {
+    pub fn test(format: Format, cluster: Option<&str>) -> Self {
         let (id, text) = (format!("test-{:016x}", fastrand::u64(..)), "This is a test message from bumper check.");
-        Self::wrap(format, id, "test", Timestamp::now(), text, json!({}))
+        Self::wrap(format, cluster, id, "test", Timestamp::now(), text, json!({}))
     }
 
-    fn wrap(format: Format, id: String, topic: &str, time: Timestamp, text: &str, mut details: Value) -> Self {
+    pub(super) fn is(&self, topic: Topic) -> bool {
+        self.topic == Some(topic)
+    }
+
+    pub(super) fn shares_incident_with(&self, other: &Self) -> bool {
+        self.incident.is_some() && self.incident == other.incident
+    }
+
+    fn wrap(
+        format: Format,
+        cluster: Option<&str>,
+        id: String,
+        topic: &str,
+        time: Timestamp,
+        text: &str,
+        mut details: Value,
+    ) -> Self {
+        let (text, source) = match cluster {
+            Some(name) => (format!("Cluster {}: {text}", quote(format, name)), format!("/bumper/{name}")),
+            None => (text.into(), "/bumper".into()),
+        };
         let (content_type, body) = match format {
             Format::Slack => ("application/json", json!({"text": text})),
-            Format::Teams => ("application/json", adaptive_card(text)),
+            Format::Teams => ("application/json", adaptive_card(&text)),
             Format::CloudEvents => {
                 details["text"] = text.into();
                 let event = json!({
                     "specversion": "1.0",
                     "id": id,
-                    "source": "/bumper",
+                    "source": source,
                     "type": format!("dev.bumper.{topic}"),
                     "time": time,
                     "datacontenttype": "application/json",
@@ -63,7 +84,7 @@ impl Message {
                 ("application/cloudevents+json", event)
             }
         };
-        Self { id, content_type, body: body.to_string(), must_arrive: false, namespace: Name::default() }
+        Self { id, content_type, body: body.to_string(), topic: None, incident: None, namespace: Name::default() }
     }
 }
 
@@ -78,7 +99,7 @@ fn adaptive_card(text: &str) -> Value {
 }
 
 /// The fields of a CloudEvent's `data`. Programs read them, so they must not change.
-fn details(news: &News) -> Value {
+fn details(news: &News, incident: Option<Digest>) -> Value {
     let listed = news.dependents.iter().take(MAX_LISTED);
     let dependents = listed.map(|it| json!({"kind": it.kind.name, "namespace": it.namespace, "name": it.name}));
     json!({
@@ -87,5 +108,6 @@ fn details(news: &News) -> Value {
         "dependents": dependents.collect::<Value>(),
         "dependentCount": news.dependents.len(),
         "waiting": news.waiting,
+        "incident": incident.map(|id| id.to_string()),
     })
 }

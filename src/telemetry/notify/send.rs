@@ -13,7 +13,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use hyper::{
-    Request, Response, StatusCode, Uri,
+    Request, Response, Uri,
     header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -32,14 +32,32 @@ const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 pub struct Failure {
     pub cause: String,
-    /// Whether the destination has refused the message, so that another attempt would be refused too.
-    pub is_final: bool,
-    pub retry_after: Duration,
+    pub(super) kind: FailureKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum FailureKind {
+    /// The destination cannot be reached, or has an error that may pass.
+    Error,
+    /// No answer came in time, so the message may have arrived.
+    Timeout,
+    /// The destination asks for a pause in all requests.
+    Throttled { retry_after: Duration },
+    /// Another attempt would be refused too, unless someone mends the destination.
+    Refused,
+    /// The destination says that it is gone for good.
+    Gone,
+}
+
+impl FailureKind {
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::Refused | Self::Gone)
+    }
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        Self { cause, is_final: false, retry_after: Duration::ZERO }
+        Self { cause, kind: FailureKind::Error }
     }
 }
 
@@ -85,7 +103,7 @@ pub async fn send(destination: &Destination, message: &Message) -> Result<(), Fa
     match tokio::time::timeout(TIMEOUT, client(&url)?.send(request)).await {
         Ok(Ok(response)) => judge(&response, SystemTime::now()),
         Ok(Err(error)) => Err(unreachable(&error).into()),
-        Err(_) => Err(format!("it did not answer within {TIMEOUT:?}").into()),
+        Err(_) => Err(Failure { cause: format!("it did not answer within {TIMEOUT:?}"), kind: FailureKind::Timeout }),
     }
 }
 
@@ -111,13 +129,16 @@ fn judge<T>(response: &Response<T>, now: SystemTime) -> Result<(), Failure> {
         let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
         text.parse().map(Duration::from_secs).ok().or_else(until_date)
     });
-    let may_pass = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+    let kind = match (status.as_u16(), retry_after) {
+        (429, _) | (408 | 500..600, Some(_)) => {
+            FailureKind::Throttled { retry_after: retry_after.unwrap_or_default().min(MAX_RETRY_AFTER) }
+        }
+        (408 | 500..600, None) => FailureKind::Error,
+        (410, _) => FailureKind::Gone,
+        _ => FailureKind::Refused,
+    };
     let advice = if status.is_redirection() { ", and bumper follows no redirect" } else { "" };
-    Err(Failure {
-        cause: format!("it answered {status}{advice}"),
-        is_final: !may_pass && !status.is_server_error(),
-        retry_after: retry_after.unwrap_or_default().min(MAX_RETRY_AFTER),
-    })
+    Err(Failure { cause: format!("it answered {status}{advice}"), kind })
 }
 
 /// Says why no reply came, from the kind of the innermost I/O error alone.
@@ -165,17 +186,21 @@ mod tests {
 
     #[test]
     fn only_a_failure_that_may_pass_is_tried_again_and_not_before_retry_after() {
-        for (status, header, is_final, seconds) in [
-            (429, "30", false, 30),
-            (503, "Thu, 01 Jan 1970 00:02:00 GMT", false, 120),
-            (429, "99999999999", false, 3600),
-            (500, "soon", false, 0),
-            (404, "", true, 0),
-            (307, "", true, 0),
+        let throttled = |seconds| FailureKind::Throttled { retry_after: Duration::from_secs(seconds) };
+        for (status, header, kind) in [
+            (429, "30", throttled(30)),
+            (429, "", throttled(0)),
+            (503, "Thu, 01 Jan 1970 00:02:00 GMT", throttled(120)),
+            (429, "99999999999", throttled(3600)),
+            (500, "soon", FailureKind::Error),
+            (408, "", FailureKind::Error),
+            (404, "30", FailureKind::Refused),
+            (307, "", FailureKind::Refused),
+            (410, "", FailureKind::Gone),
         ] {
             let response = Response::builder().status(status).header(RETRY_AFTER, header).body(()).unwrap();
             let failure = judge(&response, SystemTime::UNIX_EPOCH).unwrap_err();
-            assert_eq!((failure.is_final, failure.retry_after.as_secs()), (is_final, seconds), "{status} {header}");
+            assert_eq!(failure.kind, kind, "{status} {header}");
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Words a notification, and keeps the text that comes from the cluster from acting in a chat.
 
-use crate::base::{
-    names::clip,
-    news::{News, Topic},
+use crate::{
+    base::{
+        names::clip,
+        news::{Ending, News, Topic},
+    },
+    config::notify::Format,
 };
 
 /// A message names at most this many dependents, and counts the rest.
@@ -33,6 +36,7 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         Topic::Halted if names.is_empty() => format!("bumper has halted the change of {source}."),
         Topic::Halted => format!("bumper has halted the change of {source}, as it failed in {dependents}."),
         Topic::Completed => format!("The change of {source} is complete, and has reached {dependents}."),
+        Topic::Recovered => return recovery(news, &source, &dependents),
     };
     let waiting = match news.waiting {
         0 => String::new(),
@@ -46,13 +50,38 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
     format!("{what}{waiting}{advice}")
 }
 
+/// The end of a halt does not say that the next change is good, and the end of a failure does not end a halt.
+fn recovery(news: &News, source: &str, dependents: &str) -> String {
+    let kind = news.source_kind.name();
+    let no_longer_halted = |why: &str| format!("The change of {source} is no longer halted, as {why}.");
+    let what = match (news.ending, news.dependents.len()) {
+        (Some(Ending::Resumed), _) => no_longer_halted("someone has resumed it"),
+        (Some(Ending::SourceChanged), _) => no_longer_halted(&format!("the {kind} has changed again")),
+        (Some(Ending::RolloutRemoved), _) => no_longer_halted(&format!("the {kind} is gone or has become a copy")),
+        (_, 0) => format!("What failed after the change of {source} has been deleted, or bumper no longer follows it."),
+        (_, 1) => format!("{dependents} is healthy again, after it failed with a change of {source}."),
+        _ => format!("What failed with a change of {source} is healthy again, in {dependents}."),
+    };
+    let is_halted = news.ending == Some(Ending::NoneFailing { is_halted: true });
+    if is_halted { format!("{what} The change is still halted.") } else { what }
+}
+
+/// Makes a name safe to show in a message of this format.
+pub fn quote(format: Format, name: &str) -> String {
+    match format {
+        Format::Slack => as_code(name),
+        Format::Teams => defused(name),
+        Format::CloudEvents => name.into(),
+    }
+}
+
 /// Quotes text for Slack, Mattermost and Google Chat. They read no markup between backticks, apart from what is in `<>`.
-pub fn as_code(text: &str) -> String {
+fn as_code(text: &str) -> String {
     format!("`{}`", defused(text).replace('`', "'").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
 }
 
 /// Breaks up whatever a chat would turn into a mention or a link by itself, such as `@here`, `https://` and `example.com`.
-pub fn defused(text: &str) -> String {
+fn defused(text: &str) -> String {
     let mut defused = String::new();
     for character in clip(text, 512).chars() {
         defused.push(character);

@@ -146,3 +146,23 @@ fn check_sends_a_test_message_and_says_what_is_wrong_without_the_url() {
         assert_hides(&report, &[]);
     }
 }
+
+#[test]
+fn each_format_and_the_test_message_name_the_cluster() {
+    let ns = Namespace::new();
+    let (app, _web) = (ns.configmap("app"), ns.model("web", &["app"]));
+    let [slack, teams, events] = [(); 3].map(|()| Receiver::start(&[]));
+    let notify = [destination(&slack, "slack"), destination(&teams, "teams"), destination(&events, "cloudevents")];
+    let config = json!({"clusterName": "prod-eu", "notify": notify});
+    ns.cli().config(config.clone()).shell("bumper check --offline --notify").expect(0);
+    let _bumper = ns.bumper().config(config).start();
+
+    app.edit();
+
+    for (receiver, name) in [(&slack, "`prod-eu`"), (&teams, "prod-eu"), (&events, "prod-eu")] {
+        let posts = receiver.wait_for_posts(2);
+        assert_mentions(&posts[0].text, &[&format!("Cluster {name}: This is a test message")]);
+        assert_mentions(&posts[1].text, &[&format!("Cluster {name}: For the change of")]);
+    }
+    assert!(events.posts().iter().all(|post| post.body()["source"] == "/bumper/prod-eu"));
+}

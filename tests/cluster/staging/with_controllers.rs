@@ -3,6 +3,7 @@
 mod copies;
 mod halts;
 mod holds;
+mod notifications;
 mod steps;
 
 use std::sync::Once;

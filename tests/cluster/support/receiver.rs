@@ -1,6 +1,5 @@
 //! A receiver of notifications on loopback, which answers as a test tells it to.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +25,7 @@ pub const SECRET_PATH: &str = "/hooks/hunter2?token=hunter2";
 
 #[derive(Clone, Copy)]
 pub enum Answer {
+    Accept,
     /// A status, with one header.
     Status(u16, (&'static str, &'static str)),
     Hang,
@@ -45,10 +45,12 @@ impl Post {
     }
 }
 
-#[derive(Default)]
+type Choose = Box<dyn FnMut(&Post) -> Answer + Send>;
+
 struct State {
-    answers: VecDeque<Answer>,
+    choose: Choose,
     posts: Vec<Post>,
+    accepted: Vec<Post>,
 }
 
 pub struct Receiver {
@@ -61,7 +63,17 @@ pub struct Receiver {
 impl Receiver {
     /// It gives these answers first, and then 200.
     pub fn start(answers: &[Answer]) -> Self {
-        Self::listen(answers, None)
+        let mut answers = Vec::from(answers).into_iter();
+        Self::answering(move |_| answers.next().unwrap_or(Answer::Accept))
+    }
+
+    pub fn answering(choose: impl FnMut(&Post) -> Answer + Send + 'static) -> Self {
+        Self::listen(Box::new(choose), None)
+    }
+
+    /// From now on it answers 200.
+    pub fn mend(&self) {
+        self.state.lock().choose = Box::new(|_| Answer::Accept);
     }
 
     /// It serves TLS with the API server's certificate. Also returns the file that holds the authority.
@@ -69,16 +81,16 @@ impl Receiver {
         let [certificates, key] =
             ["apiserver.crt", "apiserver.key"].map(|it| plane.admin_kubeconfig().with_file_name(it));
         let read = |file| std::fs::read(file).expect("a PEM file");
-        (Self::listen(&[], Some(acceptor(&read(&certificates), &read(&key)))), certificates)
+        (Self::listen(Box::new(|_| Answer::Accept), Some(acceptor(&read(&certificates), &read(&key)))), certificates)
     }
 
-    fn listen(answers: &[Answer], tls: Option<TlsAcceptor>) -> Self {
+    fn listen(choose: Choose, tls: Option<TlsAcceptor>) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
         let (address, scheme) =
             (listener.local_addr().expect("an address"), if tls.is_some() { "https" } else { "http" });
         let url_file = scratch_dir().join("url");
         std::fs::write(&url_file, format!("{scheme}://{address}{SECRET_PATH}\n")).expect("a file");
-        let state = Arc::new(Mutex::new(State { answers: answers.iter().copied().collect(), posts: Vec::new() }));
+        let state = Arc::new(Mutex::new(State { choose, posts: Vec::new(), accepted: Vec::new() }));
         let server = AbortOnDropHandle::new(RUNTIME.spawn(accept(listener, tls, state.clone())));
         Self { url_file, port: address.port(), state, _server: server }
     }
@@ -91,6 +103,13 @@ impl Receiver {
     #[track_caller]
     pub fn wait_for_posts(&self, count: usize) -> Vec<Post> {
         wait_for(&format!("{count} notifications"), || Some(self.posts()).filter(|posts| posts.len() >= count))
+    }
+
+    /// Waits until it has answered 200 to at least `count` requests, and returns the bodies of all those.
+    #[track_caller]
+    pub fn wait_for_accepted(&self, count: usize) -> Vec<Value> {
+        let accepted = || self.state.lock().accepted.iter().map(Post::body).collect::<Vec<_>>();
+        wait_for(&format!("{count} accepted notifications"), || Some(accepted()).filter(|all| all.len() >= count))
     }
 }
 
@@ -116,12 +135,16 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, state: Arc<Mutex<Sta
 async fn answer(request: Request<Incoming>, state: Arc<Mutex<State>>) -> Result<Response<Full<Bytes>>, Infallible> {
     let (head, body) = request.into_parts();
     let text = String::from_utf8_lossy(&body.collect().await.unwrap_or_default().to_bytes()).into_owned();
-    state.lock().posts.push(Post { at: Instant::now(), path: head.uri.to_string(), headers: head.headers, text });
-    let answer = state.lock().answers.pop_front();
+    let post = Post { at: Instant::now(), path: head.uri.to_string(), headers: head.headers, text };
+    state.lock().posts.push(post.clone());
+    let answer = (state.lock().choose)(&post);
     let response = match answer {
-        None => Response::builder(),
-        Some(Answer::Status(status, (name, value))) => Response::builder().status(status).header(name, value),
-        Some(Answer::Hang) => std::future::pending().await,
+        Answer::Accept => {
+            state.lock().accepted.push(post);
+            Response::builder()
+        }
+        Answer::Status(status, (name, value)) => Response::builder().status(status).header(name, value),
+        Answer::Hang => std::future::pending().await,
     };
     // Some servers quote the request in their reply.
     Ok(response.body(Full::from(SECRET_PATH)).expect("a response"))

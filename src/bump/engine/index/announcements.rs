@@ -2,12 +2,20 @@
 //!
 //! Bumps and failures come one by one, perhaps over hours. The first ones are gathered for a moment and announced,
 //! with the number of dependents that still wait. Later ones of the same change are not announced.
+//!
+//! The end of a failure or a halt is handed over for each destination that may have heard of it. Only the outbox knows
+//! whether it has.
+
+mod failures;
+mod recoveries;
 
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
 };
 
+use self::failures::OpenFailures;
+pub(super) use self::recoveries::announce_recoveries;
 use super::{
     Index, Notice, Timer,
     candidates::Tie,
@@ -31,6 +39,7 @@ use crate::{
             outcome::Outcome,
         },
     },
+    config::Config,
 };
 
 /// A message goes once no dependent has been added to it for this long,
@@ -55,6 +64,7 @@ pub(super) struct Announcements {
     drafts: BTreeMap<Subject, Option<Draft>>,
     /// How many subjects were kept when they were last tidied.
     kept: usize,
+    open_failures: OpenFailures,
 }
 
 struct Draft {
@@ -80,13 +90,11 @@ impl Index {
             change.version = Version(change.version.0.saturating_sub(1));
         }
         self.gather(Topic::Failed, &change, &tracked.object_ref(&self.watch_plan, key), None, now);
+        recoveries::await_recovery(self, &change.origin, key, now);
     }
 
     fn gather(&mut self, topic: Topic, change: &Change, dependent: &ObjectRef, had: Option<Version>, now: Instant) {
-        for (position, destination) in self.watch_plan.config.notify.iter().enumerate() {
-            if !destination.wants(topic) || !destination.covers(&dependent.namespace) {
-                continue;
-            }
+        for position in audience(&self.watch_plan.config, topic, &dependent.namespace) {
             let subject = Subject { change: change.clone(), topic, destination: position };
             let new_draft = || Some(Draft { started: now, dependents: BTreeMap::new(), had });
             if let Some(draft) = self.announcements.drafts.entry(subject.clone()).or_insert_with(new_draft) {
@@ -101,10 +109,14 @@ impl Index {
     pub(super) fn finish_draft(&mut self, subject: &Subject, now: Instant) {
         let Some(draft) = self.announcements.drafts.get_mut(subject).and_then(Option::take) else { return };
         let Subject { change: Change { origin, version }, topic, destination } = subject;
+        let incident = (*topic == Topic::Failed).then(|| failure_incident(origin));
         let id = Digest::of([origin.kind.name(), &origin.namespace, &origin.name, &version.0.to_string()]);
+        // After a recovery, the same change can fail in other dependents, and that is no duplicate.
+        let failed = draft.dependents.keys().filter(|_| *topic == Topic::Failed);
+        let id = failed.fold(id, |id, uid| Digest::of([id.as_ref(), uid.as_bytes()]));
         let mut dependents: Vec<_> = draft.dependents.into_values().collect();
         dependents.sort_by_cached_key(ToString::to_string);
-        let mut news = self.news(*destination, *topic, id, origin, dependents, now);
+        let mut news = News { incident, ..self.news(*destination, *topic, id, origin, dependents, now) };
         if let Some(had) = draft.had.filter(|_| news.source.is_some()) {
             news.edit = self.edit_logs.get(origin).and_then(|log| log.since(had, None, origin.kind));
         } else if self.change_of(origin) != subject.change {
@@ -114,7 +126,7 @@ impl Index {
         self.tidy_announcements(now);
     }
 
-    /// Announces that a staged rollout is halted or complete.
+    /// Announces that a staged rollout is halted, is so no longer, or is complete.
     ///
     /// Nothing shows whether the previous leader's message about a halt has arrived, so each leader announces it again.
     pub(super) fn announce_rollout<'t>(
@@ -124,6 +136,7 @@ impl Index {
         (ties, candidates): (&'t [Tie], &[Candidate]),
         now: Instant,
     ) {
+        recoveries::announce_end_of_halt(self, rollout, events, now);
         let watch_plan = self.watch_plan.clone();
         let Some(status) = rollout.storage.status.as_ref().filter(|_| !watch_plan.config.notify.is_empty()) else {
             return;
@@ -159,7 +172,8 @@ impl Index {
             let named = covered
                 .filter(|(_, is_named)| *is_named)
                 .filter_map(|(key, _)| Some(self.dependents.get(*key)?.object_ref(&watch_plan, key)));
-            let news = self.news(position, topic, id, &rollout.source, named.collect(), now);
+            let incident = (topic == Topic::Halted).then_some(rollout_id);
+            let news = News { incident, ..self.news(position, topic, id, &rollout.source, named.collect(), now) };
             self.notices.push(Notice::Announce { destination: position, news });
         }
     }
@@ -179,6 +193,8 @@ impl Index {
         News {
             id: Digest::of([id.as_ref(), topic.name().as_bytes(), &destination.to_be_bytes()]),
             topic,
+            incident: None,
+            ending: None,
             time: self.wall_clock.time_at(now),
             source_kind: origin.kind,
             edit: source.as_ref().and_then(|source| self.edit_logs.get(source)?.last(source.kind)),
@@ -195,7 +211,7 @@ impl Index {
             drafts.retain(|Subject { change, .. }, draft| {
                 draft.is_some() || (self.change_of(&change.origin) == *change && self.is_spreading(&change.origin, now))
             });
-            self.announcements = Announcements { kept: drafts.len(), drafts };
+            (self.announcements.kept, self.announcements.drafts) = (drafts.len(), drafts);
         }
     }
 
@@ -211,6 +227,17 @@ impl Index {
             ties.into_iter().zip(candidates)
         })
     }
+}
+
+/// The positions of the destinations that want to hear of this topic in this namespace.
+fn audience(config: &Config, topic: Topic, namespace: &str) -> impl Iterator<Item = usize> {
+    let destinations = config.notify.iter().enumerate();
+    destinations.filter(move |(_, it)| it.wants(topic) && it.covers(namespace)).map(|(position, _)| position)
+}
+
+/// All failures with changes of one source are one incident. That of a halt is the id of its rollout.
+fn failure_incident(origin: &SourceKey) -> Digest {
+    Digest::of([Topic::Failed.name(), origin.kind.name(), &origin.namespace, &origin.name])
 }
 
 /// Whether a dependent is owed the change, or will be once its copy has caught up.

@@ -36,7 +36,7 @@ pub struct Rollout {
     pub rule: usize,
     pub source: SourceKey,
     pub storage: Storage,
-    /// The id of the last halt that this process has announced.
+    /// The id of the halt that this process has announced, until it announces its end.
     pub announced_halt: Option<Digest>,
     memory: Memory,
     /// Since when a change has waited to begin, or the source has been gone.

@@ -61,7 +61,9 @@ fn the_rights_equal_those_of_bumper_rbac() {
         json!({"rules": [{"preset": "workloads", "sourceKinds": ["ConfigMap"]}], "secrets": true}),
         json!({"rules": [{"preset": "workloads", "sourceKinds": ["Secret"], "sourceSelector": "a"}], "secrets": true}),
         json!({"rules": [model.clone().with(json!({"sources": null, "annotations": ["bumper"]}))], "secrets": true}),
-        json!({"rules": [rollouts]}),
+        json!({"rules": [rollouts], "clusterName": "prod-eu", "notify": [
+            {"urlFile": "/own/url", "format": "slack", "events": ["halted", "recovered"]},
+        ]}),
         json!({"rules": [rollouts], "secrets": true, "namespaces": ["a"]}),
         json!({"orderedVersions": false, "rules": [model.clone().with(json!({
             "selector": "tier=serving",

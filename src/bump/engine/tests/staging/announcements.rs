@@ -3,8 +3,13 @@
 use super::*;
 use crate::base::{
     digest::Digest,
-    news::Topic::{self, Bumped, Completed, Failed, Halted},
+    news::{
+        Ending, News,
+        Topic::{self, Bumped, Completed, Failed, Halted, Recovered},
+    },
 };
+
+const NONE_FAILING: Ending = Ending::NoneFailing { is_halted: false };
 
 impl Fleet {
     fn notifying(mut self) -> Self {
@@ -19,6 +24,31 @@ impl Fleet {
         all.sort_by_key(|news| news.topic);
         let outline = all.iter().map(|it| (it.topic, it.dependents.iter().map(|it| &*it.name).collect(), it.waiting));
         (outline.collect(), all.last().map(|news| news.id))
+    }
+
+    /// Lets time pass, and returns the messages of one topic since the last call.
+    fn hear(&mut self, topic: Topic) -> Vec<News> {
+        self.run(LONG);
+        self.replica.news().into_iter().map(|(_, news)| news).filter(|news| news.topic == topic).collect()
+    }
+
+    /// Says of each recovery how it came about, and who is healthy again.
+    fn recoveries(&mut self) -> Vec<(Ending, String)> {
+        let outline = |it: News| (it.ending.unwrap(), it.dependents.iter().map(|it| &*it.name).collect());
+        self.hear(Recovered).into_iter().map(outline).collect()
+    }
+
+    /// Lets the pod that a bad edit has kept unready become ready after all.
+    fn heal(&mut self, name: &str) {
+        let app = self.deployments.apps.get_mut(name).unwrap();
+        app.running = app.starting.take().unwrap();
+    }
+
+    /// The Deployments `a` and `b`, under a rule without `rollout`.
+    fn unstaged() -> Self {
+        let mut fleet = Self::of("}", &[("ab", &["cm"])]);
+        fleet.config = rule("quiet: 0s, health: {deadline: 60s}");
+        fleet.notifying()
     }
 }
 
@@ -37,7 +67,7 @@ fn a_halt_is_announced_once_by_each_leader_under_one_id() {
     fleet.run(LONG);
     assert_eq!(
         fleet.messages().0.iter().map(|(topic, names, _)| (*topic, names.len())).collect::<Vec<_>>(),
-        [(Bumped, 1), (Completed, 8)]
+        [(Bumped, 1), (Completed, 8), (Recovered, 0), (Recovered, 1)]
     );
 }
 
@@ -66,4 +96,85 @@ fn a_failure_is_not_blamed_on_a_later_edit_whose_own_failure_is_announced_too() 
 
     fleet.annotate("a", "pause", "false");
     assert_eq!(failures(&mut fleet), [Some("key k changed".into())]);
+}
+
+#[test]
+fn a_halt_ends_with_a_revert_a_resume_or_its_source_also_under_a_later_leader() {
+    let revert: fn(&mut Fleet) = |fleet| fleet.edit("first");
+    for (act, ending) in [
+        (revert, Ending::SourceChanged),
+        (|fleet| fleet.server.resume("cm", true), Ending::Resumed),
+        (|fleet| fleet.server.delete(SOURCES, "cm"), Ending::RolloutRemoved),
+    ] {
+        let mut fleet = Fleet::new().notifying().halted();
+        let incident = fleet.hear(Halted)[0].incident;
+        fleet.restart();
+        assert_eq!(fleet.recoveries(), []);
+
+        act(&mut fleet);
+        let ends = fleet.hear(Recovered).into_iter().filter(|news| news.incident == incident);
+        assert_eq!(ends.map(|news| news.ending).collect::<Vec<_>>(), [Some(ending)]);
+    }
+}
+
+#[test]
+fn neither_an_edit_of_another_key_nor_a_healthy_dependent_ends_a_halt() {
+    let mut fleet = Fleet::of("}", &[("abc", &["cm.k"])]).notifying().halted();
+    fleet.edit_key("j", "second");
+    assert_eq!(fleet.recoveries(), []);
+
+    fleet.heal("a");
+    assert_eq!(fleet.recoveries(), [(Ending::NoneFailing { is_halted: true }, "a".into())]);
+}
+
+#[test]
+fn a_failure_is_over_once_and_only_when_no_dependent_fails_any_longer() {
+    let mut fleet = Fleet::unstaged();
+    for value in ["bad", "bad too"] {
+        fleet.edit(value);
+        assert_eq!(fleet.recoveries(), []);
+    }
+    fleet.heal("a");
+    assert_eq!(fleet.recoveries(), []);
+
+    fleet.edit("good");
+    assert_eq!(fleet.recoveries(), [(NONE_FAILING, "ab".into())]);
+    assert_eq!(fleet.recoveries(), []);
+}
+
+#[test]
+fn a_moment_of_readiness_or_no_replicas_is_no_recovery_but_a_rollback_or_a_deletion_ends_a_failure() {
+    let mut fleet = Fleet::unstaged();
+    fleet.annotate("b", "pause", "true");
+    fleet.edit("bad");
+    assert_eq!(fleet.hear(Failed).len(), 1);
+    fleet.heal("a");
+    fleet.run(5);
+    fleet.set_crashing("a", true);
+    assert_eq!(fleet.recoveries(), []);
+    fleet.scale_to_zero("a");
+    fleet.set_crashing("a", false);
+    assert_eq!(fleet.recoveries(), []);
+    fleet.server.delete(DEPENDENTS, "a");
+    assert_eq!(fleet.recoveries(), [(NONE_FAILING, NOBODY.into())]);
+
+    fleet.annotate("b", "pause", "false");
+    assert_eq!(fleet.hear(Failed).len(), 1);
+    fleet.deployments.undo(&mut fleet.server, "b", 1);
+    assert_eq!(fleet.recoveries(), [(NONE_FAILING, "b".into())]);
+}
+
+#[test]
+fn after_a_recovery_the_next_failure_of_the_same_change_is_announced_under_a_new_id() {
+    let mut fleet = Fleet::unstaged();
+    fleet.annotate("b", "pause", "true");
+    fleet.edit("bad");
+    let first = fleet.hear(Failed).remove(0);
+    fleet.heal("a");
+    assert_eq!(fleet.hear(Recovered)[0].incident, first.incident);
+
+    fleet.annotate("b", "pause", "false");
+    let second = fleet.hear(Failed).remove(0);
+    assert_eq!((&*second.dependents[0].name, second.incident), ("b", first.incident));
+    assert_ne!(second.id, first.id);
 }
