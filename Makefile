@@ -21,7 +21,7 @@ test: tools ## Run the tests; ONLY=word runs those with that word in their path
 test-chart: tools ## Test the chart and the plain manifests; needs Helm
 	@tests/bed/chart.sh test
 
-test-upgrade: tools ## Test an upgrade from the last release, and a rollback; needs Helm and git history
+test-upgrade: tools ## Test an upgrade from each release, and a rollback; needs Helm and git history
 	@tests/bed/upgrade.sh
 
 test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus, Helm and Node

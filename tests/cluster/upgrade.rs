@@ -1,12 +1,14 @@
-//! Today's bumper against the last release. `make test-upgrade` builds the release and runs these.
+//! Today's bumper against the releases. `make test-upgrade` builds those, and runs these tests.
 //!
-//! [`handover`] passes one cluster between the two. The other modules ask the release what it offers, and check that
-//! today's bumper still does, so none of them holds a list to keep up to date.
+//! What any release has stored must open today: [`handover`] passes one cluster between a release and today's bumper.
+//! What the last release offers must still work: [`chart`], [`examples`], [`flags`], [`metrics`] and [`output`] ask it
+//! what that is, so none of them holds a list to keep up to date.
 
 mod chart;
 mod copies;
 mod examples;
 mod flags;
+mod halt;
 mod handover;
 mod help;
 mod json;
@@ -29,9 +31,13 @@ struct Version {
 }
 
 impl Version {
-    fn release() -> Self {
-        let root = path_from_env("LAST_RELEASE");
+    fn release(number: &str) -> Self {
+        let root = path_from_env("RELEASES").join(number);
         Self { binary: root.join("bumper"), root }
+    }
+
+    fn last_release() -> Self {
+        Self::release("0.2.0")
     }
 
     fn today() -> Self {
@@ -50,10 +56,10 @@ impl Version {
 
     /// Applies its CRDs over any that are there, as the docs say to.
     fn apply_crds(&self, plane: &Plane) {
-        let file = scratch_file(&self.run(&["crds"]).expect(0).stdout);
+        let crds = self.run(&["crds"]).expect(0).stdout;
         let default = Namespace { plane: plane.clone(), name: "default".into() };
-        default.kubectl(&["apply", "--filename", &file]);
-        for kind in [MIRROR, PROPAGATION] {
+        default.kubectl(&["apply", "--filename", &scratch_file(&crds)]);
+        for kind in [MIRROR, PROPAGATION, CONFIG_ROLLOUT].into_iter().filter(|kind| crds.contains(kind.plural)) {
             plane.wait_until_served(kind);
         }
     }

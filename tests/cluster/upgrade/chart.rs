@@ -12,9 +12,9 @@ use crate::support::*;
 type Objects = BTreeMap<String, Value>;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn the_default_values_give_the_same_objects_and_selectors() {
-    let (release, today) = (Version::release(), Version::today());
+    let (release, today) = (Version::last_release(), Version::today());
     let values = default_values(&release);
     let (before, now) = (render(&release, &values).unwrap(), render(&today, &values).unwrap());
     assert!(before.contains_key("Deployment/bumper"), "{:?}", before.keys());
@@ -28,9 +28,9 @@ fn the_default_values_give_the_same_objects_and_selectors() {
 }
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_value_in_the_schema_is_accepted_and_affects_the_objects_that_it_did() {
-    let (release, today) = (Version::release(), Version::today());
+    let (release, today) = (Version::last_release(), Version::today());
     let schema = Schema(serde_json::from_str(&release.read("manifests/chart/values.schema.json")).unwrap());
     let base = with_everything_on(default_values(&release));
     let (releases_base, todays_base) = (render(&release, &base).unwrap(), render(&today, &base).unwrap());

@@ -1,12 +1,12 @@
-//! The copies that docs/upgrade.md lists as corrected are patched once, and no others are written.
+//! Of the copies that 0.1.0 made, those that the changelog lists as corrected are patched once, and no others are written.
 
 use super::Version;
 use crate::support::*;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn an_upgrade_corrects_only_the_listed_copies() {
-    let (release, today, plane) = (Version::release(), Version::today(), Plane::start());
+    let (release, today, plane) = (Version::release("0.1.0"), Version::today(), Plane::start());
     release.apply_crds(&plane);
     let [home, from, to] = ["bumper", "platform", "team"].map(|name| plane.namespace_named(name));
     let some_keys = json!({"keys": ["value"]});

@@ -9,9 +9,9 @@ use super::{Version, assert_no_breaks, scratch_file};
 use crate::support::*;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_example_config_loads_and_needs_no_new_right() {
-    let (release, today) = (Version::release(), Version::today());
+    let (release, today) = (Version::last_release(), Version::today());
     let configs = examples(|document| document["apiVersion"].is_null());
 
     let mut breaks = Vec::new();
@@ -26,21 +26,19 @@ fn every_example_config_loads_and_needs_no_new_right() {
             let rbac = version.run(&["rbac", "--config", &file, "-o", "json"]).expect(0).stdout;
             rights(&serde_json::from_str(&rbac).unwrap())
         });
-        // The right to either API for Events is enough.
-        let other_api = |right: &str| right.replace(r#""events" of [""]"#, r#""events" of ["events.k8s.io"]"#);
-        let new_rights = needed.iter().filter(|right| !granted.contains(right) && !granted.contains(&other_api(right)));
+        let new_rights = needed.iter().filter(|right| !granted.contains(right));
         breaks.extend(new_rights.map(|right| format!("{name} now needs {right}")));
     }
     assert_no_breaks(&breaks);
 }
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_example_resource_is_accepted_with_the_same_defaults() {
     let resources =
         examples(|document| document["apiVersion"].as_str().is_some_and(|it| it.starts_with("bumper.dev/")));
     // Each version has a plane of its own, because nothing tells when an updated CRD has taken effect.
-    let [before, now] = [Version::release(), Version::today()].map(|version| {
+    let [before, now] = [Version::last_release(), Version::today()].map(|version| {
         let plane = Plane::start();
         version.apply_crds(&plane);
         let ns = plane.namespace();
@@ -84,7 +82,7 @@ fn rights(list: &Value) -> Vec<String> {
 
 /// The wanted YAML documents among the release's examples, each after the name of its file.
 fn examples(is_wanted: impl Fn(&Value) -> bool) -> Vec<(String, Value)> {
-    let folder = Version::release().root.join("manifests/examples");
+    let folder = Version::last_release().root.join("manifests/examples");
     let mut examples = Vec::new();
     for file in yaml_files(&folder) {
         let name = file.strip_prefix(&folder).unwrap().display().to_string();

@@ -4,9 +4,9 @@ use super::help::Argument;
 use super::{Version, assert_no_breaks};
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_flag_is_accepted_and_keeps_its_variable_and_default() {
-    let (release, today) = (Version::release(), Version::today());
+    let (release, today) = (Version::last_release(), Version::today());
     let names = release.commands();
     assert!(names.contains(&"run".into()), "the help was misread: {names:?}");
     let commands = names.iter().map(|name| vec![name.as_str()]).chain([Vec::new()]);

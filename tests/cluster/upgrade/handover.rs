@@ -5,15 +5,25 @@ use super::world::World;
 use crate::support::*;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
-fn an_upgrade_and_a_rollback_rewrite_nothing_and_miss_nothing() {
-    let (world, release) = World::left_by_the_release();
+#[ignore = "needs the releases: make test-upgrade"]
+fn an_upgrade_from_0_1_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
+    upgrade_and_roll_back(&Version::release("0.1.0"));
+}
+
+#[test]
+#[ignore = "needs the releases: make test-upgrade"]
+fn an_upgrade_from_0_2_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
+    upgrade_and_roll_back(&Version::release("0.2.0"));
+}
+
+fn upgrade_and_roll_back(release: &Version) {
+    let (world, old) = World::left_by(release);
     let digest_key = world.home.object(SECRET, "bumper-digest-key");
     let first_key = digest_key.get();
 
-    let today = hand_over(&world, release, &Version::today());
+    let today = hand_over(&world, old, &Version::today());
     world.hold_a_bump(&today);
-    let _release = hand_over(&world, today, &Version::release());
+    let _old = hand_over(&world, today, release);
 
     assert_eq!(digest_key.get(), first_key);
 }
@@ -50,14 +60,14 @@ fn hand_over(world: &World, predecessor: Bumper, successor: &Version) -> Bumper 
 }
 
 /// Grants nothing, so that every version runs with the rights that the release asked for.
-fn start(setup: Setup) -> Bumper {
+pub fn start(setup: Setup) -> Bumper {
     let bumper = setup.spawn_as_granted();
     bumper.wait_until_ready();
     bumper
 }
 
 /// Every write, apart from those to the Lease and Events.
-fn writes(bumper: &Bumper) -> Vec<String> {
+pub fn writes(bumper: &Bumper) -> Vec<String> {
     let writes = bumper.proxy.writes();
     let stored = writes.iter().filter(|write| !["leases", "events"].contains(&write.resource.as_str()));
     stored.map(|write| format!("{} {} {}/{}", write.verb, write.resource, write.namespace, write.name)).collect()

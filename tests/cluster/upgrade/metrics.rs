@@ -11,9 +11,9 @@ use crate::support::*;
 type Metrics = BTreeMap<String, (String, BTreeSet<String>)>;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_metric_keeps_its_type_labels_and_series_and_every_route_answers() {
-    let release = Version::release();
+    let release = Version::last_release();
     let plane = Plane::start();
     plane.install(MODEL);
     release.apply_crds(&plane);

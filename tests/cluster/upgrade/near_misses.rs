@@ -1,4 +1,4 @@
-//! Today's bumper follows sources that the release left out. It adopts them, and rolls nothing for their past.
+//! Today's bumper follows sources that 0.1.0 left out. It adopts them, and rolls nothing for their past.
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -7,7 +7,7 @@ use crate::support::workload::{auto, manifest, pod_using, secret, setup};
 use crate::support::*;
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn what_the_release_did_not_follow_is_adopted_without_a_bump() {
     let ns = Namespace::new();
     let (app, _key) = (ns.configmap("app"), ns.create(secret("key")));
@@ -32,8 +32,10 @@ fn what_the_release_did_not_follow_is_adopted_without_a_bump() {
     let edit = || [&app, &ignored].into_iter().for_each(Object::edit);
 
     // With the Lease, today's bumper knows that it follows an earlier one, and looks for changes that both missed.
-    let release =
-        setup(&ns, &["bumper", "reloader"]).flags(&["--leader-elect"]).binary(&Version::release().binary).start();
+    let release = setup(&ns, &["bumper", "reloader"])
+        .flags(&["--leader-elect"])
+        .binary(&Version::release("0.1.0").binary)
+        .start();
     edit();
     release.expect_counters(&counters(0));
     // A workload from the last 15 seconds of a leader counts as created while no bumper ran, and is owed later changes.

@@ -5,10 +5,10 @@ use super::world::World;
 use super::{Version, assert_no_breaks};
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn every_command_prints_the_json_that_it_did() {
-    let (world, bumper) = World::left_by_the_release();
-    let (release, today) = (Version::release(), Version::today());
+    let (release, today) = (Version::last_release(), Version::today());
+    let (world, bumper) = World::left_by(&release);
     let (releases_cli, todays_cli) = (bumper.cli().binary(&release.binary), bumper.cli().binary(&today.binary));
     // `forget` refuses to work beside a controller.
     bumper.stop();
@@ -40,6 +40,9 @@ fn command_lines(command: &str, world: &World) -> Vec<String> {
     match command {
         "status" => vec!["status -A".into()],
         "forget" => vec!["forget -A --dry-run".into()],
+        // It would wait for the held bump.
+        "wait" => Vec::new(),
+        "migrate" => ["reloader", "wave", "reflector"].map(|tool| format!("migrate {tool}")).into(),
         "explain" => {
             let links = world.references.iter().chain(&world.copies).chain([&world.held]);
             let objects = links.flat_map(|link| [&link.source, &link.target]);

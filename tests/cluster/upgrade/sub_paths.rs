@@ -1,4 +1,4 @@
-//! The release follows all keys of a projected volume, and today's bumper only those that `subPath` mounts reach.
+//! 0.1.0 follows all keys of a projected volume, and today's bumper only those that `subPath` mounts reach.
 //! Both work from the same entry in the record.
 
 use super::Version;
@@ -13,9 +13,9 @@ fn entry(workload: &Object) -> (String, Value) {
 }
 
 #[test]
-#[ignore = "needs the last release: make test-upgrade"]
+#[ignore = "needs the releases: make test-upgrade"]
 fn a_projected_volume_with_a_sub_path_loses_no_change_either_way() {
-    let (release, today, ns) = (Version::release().binary, Version::today().binary, Namespace::new());
+    let (release, today, ns) = (Version::release("0.1.0").binary, Version::today().binary, Namespace::new());
     let app = ns.configmap("app");
     let web = deployment(&ns, "web", auto(), projected_through(json!({}), "value"));
     let patches = |bumper: &Bumper| outline(&bumper.proxy.requests(web.requests("patch")));

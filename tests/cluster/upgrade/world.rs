@@ -1,4 +1,4 @@
-//! A cluster with every sort of reference and copy, in which the last release has done its work.
+//! A cluster with every sort of reference and copy, in which a release has done its work.
 
 use super::Version;
 use crate::support::copying::{self, original};
@@ -29,8 +29,8 @@ pub struct World {
 
 impl World {
     /// The release is still running. It has bumped each dependent once, updated each copy, and holds one bump.
-    pub fn left_by_the_release() -> (Self, Bumper) {
-        let (release, plane) = (Version::release(), Plane::start());
+    pub fn left_by(release: &Version) -> (Self, Bumper) {
+        let plane = Plane::start();
         plane.install(MODEL);
         plane.install(KD_CLUSTER);
         release.apply_crds(&plane);
