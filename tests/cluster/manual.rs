@@ -38,7 +38,7 @@ impl Page {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
         let files = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
         let pages = files.filter(|file| file.extension().is_some_and(|it| it == "md"));
-        pages.chain([root.join("README.md")]).map(|path| Self::read(&path)).collect()
+        pages.chain([root.join("CHANGELOG.md"), root.join("README.md")]).map(|path| Self::read(&path)).collect()
     }
 
     /// The anchor of each heading, as GitHub makes it.
@@ -115,7 +115,8 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
         let name = page.path.file_name().unwrap().display().to_string();
         let broken = page.links().into_iter().filter(|link| !page.leads_somewhere(link));
         complaints.extend(broken.map(|link| format!("{name} links to {link}")));
-        if page.path != readme.path && !readme.links().contains(&format!("docs/{name}")) {
+        let is_linked = readme.links().iter().any(|link| readme.path.with_file_name(link) == page.path);
+        if page.path != readme.path && !is_linked {
             complaints.push(format!("the README does not link to {name}"));
         }
     }

@@ -1,7 +1,7 @@
 //! The labels and annotations by which other tools claim an object, or are told to copy it.
 //!
 //! A copy never gets them, because those tools would then prune it, overwrite it or copy it further. A change to these
-//! lists rewrites existing copies, and so belongs in docs/upgrade.md.
+//! lists rewrites existing copies, and so belongs in CHANGELOG.md.
 
 use super::naming::glob;
 
