@@ -48,6 +48,8 @@ pub struct Rule {
     pub choice: Option<SourceChoice>,
     /// The full path of the counter, its key included.
     pub counter: Fields,
+    /// The full paths of the counters in `counter.also`. They are in the same map, and a bump raises them too.
+    pub further_counters: Vec<Fields>,
     /// A merge patch that is sent along with each bump.
     pub patch: Option<Value>,
     /// A bump waits while the dependent meets any of these.
@@ -68,11 +70,22 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Every counter that a bump raises.
+    pub fn counters(&self) -> impl Iterator<Item = &Fields> {
+        std::iter::once(&self.counter).chain(&self.further_counters)
+    }
+
+    /// The annotation or label of each counter.
+    pub fn counter_keys(&self) -> impl Iterator<Item = &str> {
+        self.counters().filter_map(|counter| counter.fields().last()).map(String::as_str)
+    }
+
     /// Whether a bump writes anything below this path, with its counter or with its `patch`.
     pub fn writes_below(&self, path: &[impl AsRef<str>]) -> bool {
-        let (fields, counter) = (path.iter().map(AsRef::as_ref), self.counter.fields().iter().take(path.len()));
+        let fields = path.iter().map(AsRef::as_ref);
+        let is_below = |counter: &Fields| counter.fields().iter().take(path.len()).eq(fields.clone());
         let patched = self.patch.as_ref().map(|patch| fields.clone().fold(patch, |value, field| &value[field]));
-        counter.eq(fields) || patched.is_some_and(|value| !value.is_null())
+        self.counters().any(is_below) || patched.is_some_and(|value| !value.is_null())
     }
 
     /// Whether a bump restarts the pods by changing their template. Argo's `restartAt`, for one, does it otherwise.

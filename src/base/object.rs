@@ -8,6 +8,9 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// The name under which bumper's writes appear in an object's `managedFields`.
+pub const FIELD_MANAGER: &str = "bumper";
+
 /// A namespace or an object's name. The namespace of a cluster-scoped object is empty.
 pub type Name = Arc<str>;
 

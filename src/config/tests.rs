@@ -113,3 +113,11 @@ fn a_config_past_a_limit_is_refused_cheaply() {
         }
     });
 }
+
+#[test]
+fn a_counter_is_listed_only_once() {
+    for counter in ["{key: a/b, also: [a/b]}", "{also: [a/b, c/d, a/b]}"] {
+        let error = refusal(&format!("rules: [{{preset: workloads, counter: {counter}}}]"));
+        assert!(error.contains("has the counter `a/b` twice"), "{error}");
+    }
+}

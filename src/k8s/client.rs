@@ -24,11 +24,10 @@ use super::{
     list_stream::Splitter,
 };
 use crate::base::{
-    object::{Kind, Name, Object, SourceKind, Version},
+    object::{FIELD_MANAGER, Kind, Name, Object, SourceKind, Version},
     weak_map::WeakMap,
 };
 
-const FIELD_MANAGER: &str = "bumper";
 const PAGE_SIZE: u32 = 500;
 /// How often a patient client sends one request again, and how long it waits for that in all.
 const THROTTLED_RETRIES: u32 = 10;

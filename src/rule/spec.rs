@@ -19,6 +19,8 @@ use crate::base::{
     selector::Selector,
 };
 
+const MAX_FURTHER_COUNTERS: usize = 7;
+
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RuleSpec {
@@ -75,6 +77,7 @@ struct SourceSpec {
 #[serde(deny_unknown_fields)]
 struct CounterSpec {
     key: Option<CounterKey>,
+    also: Option<Vec<CounterKey>>,
     r#in: Option<Fields>,
 }
 
@@ -123,6 +126,7 @@ impl RuleSpec {
         let workload = build_workload(template, self.annotations, self.auto).map_err(in_rule)?;
         let choice = build_choice(has_choice, self.source_kinds, self.source_selector, secrets).map_err(in_rule)?;
         let counter_parent = workload.as_ref().map_or_else(Fields::root, |workload| workload.template.clone());
+        let (counter, further_counters) = self.counter.or(preset.counter).unwrap_or_default().build(&counter_parent);
         let has_health = self.health.is_some();
         let rule = Rule {
             workload,
@@ -133,7 +137,8 @@ impl RuleSpec {
             selector: self.selector.or(preset.selector).unwrap_or_default(),
             conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
             sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
-            counter: self.counter.or(preset.counter).unwrap_or_default().build(&counter_parent),
+            counter,
+            further_counters,
             patch: self.patch.or(preset.patch).map(Value::Object),
             hold_while: self.hold_while.or(preset.hold_while).unwrap_or_default(),
             content: self.content.or(preset.content).unwrap_or_default(),
@@ -207,6 +212,13 @@ fn check(rule: &Rule) -> Result<(), String> {
             format!("has `rollout`, which needs a `health` that says when a {} is healthy", kind.name)
         })?;
     }
+    ensure(rule.further_counters.len() <= MAX_FURTHER_COUNTERS, || {
+        format!("has more than {MAX_FURTHER_COUNTERS} counters in `counter.also`")
+    })?;
+    let mut keys = BTreeSet::new();
+    for key in rule.counter_keys() {
+        ensure(keys.insert(key), || format!("has the counter `{key}` twice"))?;
+    }
     if let Some(patch) = &rule.patch {
         ensure(patch.get("status").is_none(), || "has a `patch` of `status`, which bumper never writes".into())?;
         let is_allowed = patch.get("metadata").is_none_or(sets_only_labels_and_annotations);
@@ -242,9 +254,11 @@ impl SourceSpec {
 }
 
 impl CounterSpec {
-    /// Returns the counter's full path. Unless `in` says otherwise, it is among the annotations below `parent`.
-    fn build(self, parent: &Fields) -> Fields {
+    /// Returns the full paths of the counter and of those in `also`. Unless `in` says otherwise, they are among the
+    /// annotations below `parent`.
+    fn build(self, parent: &Fields) -> (Fields, Vec<Fields>) {
+        let map = self.r#in.unwrap_or_else(|| parent.annotations());
         let key = self.key.as_ref().map_or("bumper.dev/counter", |key| &key.0);
-        self.r#in.unwrap_or_else(|| parent.annotations()).join(key)
+        (map.join(key), self.also.iter().flatten().map(|key| map.join(&key.0)).collect())
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::tree::cannot;
 use crate::{
-    base::object::{Name, Object, elements},
+    base::object::{FIELD_MANAGER, Name, Object, elements},
     bump::model::{
         dependent::{Dependent, DependentKey},
         outcome::Outcome,
@@ -48,11 +48,13 @@ struct AssumedRule {
 struct Counter {
     field: &'static str,
     key: String,
+    /// The keys beside it that a bump also writes.
+    also: Vec<String>,
 }
 
 impl Default for Counter {
     fn default() -> Self {
-        Self { field: "annotations", key: "bumper.dev/counter".into() }
+        Self { field: "annotations", key: "bumper.dev/counter".into(), also: Vec::new() }
     }
 }
 
@@ -100,8 +102,8 @@ impl Assumption {
 
     fn config_with(&self, preset: Option<&str>) -> Result<Config, String> {
         let dialects = Dialect::ALL.map(Dialect::name);
-        let rules = self.0.iter().map(|(name, AssumedRule { counter: Counter { field, key }, auto })| {
-            let counter = json!({"in": format!("$.spec.template.metadata.{field}"), "key": key});
+        let rules = self.0.iter().map(|(name, AssumedRule { counter: Counter { field, key, also }, auto })| {
+            let counter = json!({"in": format!("$.spec.template.metadata.{field}"), "key": key, "also": also});
             json!({"preset": "workloads", "name": name, "annotations": dialects, "auto": auto, "counter": counter})
         });
         let file = json!({
@@ -154,20 +156,24 @@ fn any_workload(auto: bool) -> Workload {
     Workload { template, dialects: Dialect::ALL.into(), auto }
 }
 
-/// Yields the usual places for a counter, and then each entry of the pod template that bumper has written.
+/// Yields the usual places for a counter, and then each entry of the pod template that bumper has written: first as the
+/// only counter, and then with the others that bumper has written beside it.
 fn possible_counters(object: &Object) -> impl Iterator<Item = Counter> {
-    let managed = elements(&object.0["metadata"]["managedFields"]).filter(|entry| entry["manager"] == "bumper");
+    let managed = elements(&object.0["metadata"]["managedFields"]).filter(|entry| entry["manager"] == FIELD_MANAGER);
     let written = managed.flat_map(|entry| {
         let metadata = &entry["fieldsV1"]["f:spec"]["f:template"]["f:metadata"];
         ["annotations", "labels"].into_iter().flat_map(move |field| {
             let keys = metadata[format!("f:{field}")].as_object().into_iter().flat_map(|entries| entries.keys());
-            keys.filter_map(move |key| Some(Counter { field, key: key.strip_prefix("f:")?.into() }))
+            keys.filter_map(move |key| Some(Counter { field, key: key.strip_prefix("f:")?.into(), also: Vec::new() }))
         })
     });
-    [Counter::default(), Counter { field: "labels", ..Counter::default() }]
-        .into_iter()
-        .chain(written)
-        .take(MAX_COUNTERS)
+    let written: Vec<_> = written.take(MAX_COUNTERS).collect();
+    let with_others = |counter: &Counter| {
+        let others = written.iter().filter(|other| other.field == counter.field && other.key != counter.key);
+        Counter { also: others.map(|other| other.key.clone()).collect(), ..counter.clone() }
+    };
+    let combined: Vec<_> = written.iter().map(with_others).collect();
+    [Counter::default(), Counter { field: "labels", ..Counter::default() }].into_iter().chain(written).chain(combined)
 }
 
 /// A bump has an outcome only under a rule with the right counter, because the record has a digest of its place.

@@ -31,13 +31,16 @@ pub fn offline(config: &Config) -> Vec<Node> {
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
     let mut nodes = vec![Node::new("config").is(State::Ok).detail(rules)];
     for (position, rule) in config.rules.iter().enumerate() {
-        for other in config.rules[..position].iter().filter(|other| other.counter == rule.counter) {
+        for other in &config.rules[..position] {
+            let Some(shared) = rule.counters().find(|counter| other.counters().any(|it| it == *counter)) else {
+                continue;
+            };
             for kind in
                 rule.kinds.iter().filter(|kind| other.kinds.iter().any(|other_kind| other_kind.is_same_as(kind)))
             {
                 let node = Node::new(format!("rules {} and {}", other.name, rule.name))
                     .is(State::Warning)
-                    .detail(format!("both write the counter {} on a {}", rule.counter, kind.name))
+                    .detail(format!("both write the counter {shared} on a {}", kind.name))
                     .remedy("merge the rules, or make them select different objects; otherwise a change to a source that both follow bumps twice");
                 nodes.push(node);
             }
@@ -156,7 +159,9 @@ async fn check_writable(
     };
     let Some(schema) = Schema::find(&document.0, kind) else { return node.unknown("its schema is not published") };
     let mut patch = rule.patch.clone().unwrap_or_default();
-    merge(&mut patch, rule.counter.patch("1".into()));
+    for counter in rule.counters() {
+        merge(&mut patch, counter.patch("1".into()));
+    }
     match schema.why_rejected(&patch) {
         None => node.is(State::Ok),
         Some(why) => node.is(State::Failed).detail(why).remedy("correct the rule's `counter` or `patch`, or the CRD"),

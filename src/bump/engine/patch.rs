@@ -12,7 +12,7 @@ use super::{clock::whole_seconds, decide::Assessment};
 use crate::{
     base::object::{Object, Version},
     bump::model::{
-        dependent::{self, Dependent},
+        dependent::Dependent,
         record::{AtBump, LastBump, MAX_CAUSES, Place, Record},
     },
     rule::{Rule, path::merge},
@@ -47,7 +47,10 @@ impl Patch {
             Some(LastBump { at: now, by, rollout: Some(Box::new(AtBump::of(rule, dependent))), places: places.into() });
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
-        merge(&mut body, rule.counter.patch(record.count.to_string().into()));
+        let further_counts = dependent.further_counters.iter().map(|&count| increment(count, 0));
+        for (counter, count) in rule.counters().zip([record.count].into_iter().chain(further_counts)) {
+            merge(&mut body, counter.patch(count.to_string().into()));
+        }
         Self::new(rule, dependent, body, record, causes.into_iter().collect())
     }
 
@@ -73,8 +76,8 @@ impl Patch {
     /// of a patch, and the server still answers 200.
     pub fn dropped_from(&self, reply: &Object, rule: &Rule) -> Option<String> {
         if self.is_bump() {
-            let is_stored = dependent::counter(rule, reply) == self.record.count;
-            (!is_stored).then(|| format!("the counter {}", rule.counter))
+            let dropped = rule.counters().find(|counter| counter.get(&reply.0) != counter.get(&self.body));
+            dropped.map(|counter| format!("the counter {counter}"))
         } else {
             let is_stored = reply.annotations().get(&rule.record_key) == Some(&self.record.encode());
             (!is_stored).then(|| rule.record_key.clone())

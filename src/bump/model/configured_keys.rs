@@ -10,7 +10,7 @@ pub fn configured_keys<'a>(config: &Config, source_selectors: impl Iterator<Item
     let mut texts: Vec<_> = source_selectors.map(ToString::to_string).collect();
     for rule in &config.rules {
         texts.push(rule.selector.to_string());
-        texts.extend(rule.counter.fields().last().map(ToString::to_string));
+        texts.extend(rule.counter_keys().map(ToString::to_string));
         texts.extend(rule.conditions.iter().chain(&rule.hold_while).map(ToString::to_string));
         texts.extend(rule.patch.iter().map(ToString::to_string));
         texts.extend(rule.sources.iter().filter_map(|source| match &source.names {

@@ -28,7 +28,10 @@ use crate::{
         object::{Name, Object, SourceKind, Version},
         window::Windows,
     },
-    rule::{Names, Rule, SourceRule, Workload, path::Path},
+    rule::{
+        Names, Rule, SourceRule, Workload,
+        path::{Fields, Path},
+    },
 };
 
 /// Identifies a dependent under one rule. An object that two rules apply to has two keys.
@@ -46,6 +49,8 @@ pub struct Dependent {
     pub resource_version: Name,
     pub created: Second,
     pub counter: i64,
+    /// The values of the rule's further counters, in their order.
+    pub further_counters: Box<[i64]>,
     pub record: StoredRecord,
     /// The sources that it follows, sorted by the reference's id.
     pub references: Vec<Reference>,
@@ -122,7 +127,8 @@ impl Dependent {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
             created: Second::of_creation(object),
-            counter: counter(rule, object),
+            counter: counter(&rule.counter, object),
+            further_counters: further_counters(rule, object),
             record: StoredRecord::Nothing,
             references: Vec::new(),
             template: Revision::of(object, rule),
@@ -349,7 +355,11 @@ impl Dependent {
     }
 }
 
-/// Reads the counter. One that is missing, or is not a number, counts as 0.
-pub fn counter(rule: &Rule, object: &Object) -> i64 {
-    rule.counter.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+/// Reads a counter. One that is missing, or is not a number, counts as 0.
+pub fn counter(path: &Fields, object: &Object) -> i64 {
+    path.get(&object.0).as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+pub fn further_counters(rule: &Rule, object: &Object) -> Box<[i64]> {
+    rule.further_counters.iter().map(|path| counter(path, object)).collect()
 }

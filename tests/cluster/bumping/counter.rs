@@ -1,5 +1,6 @@
 //! How the counter is incremented, and where it is written.
 
+use crate::support::workload::{auto, deployment, finish_rollout, pod_using};
 use crate::support::*;
 
 const COUNTER: &str = "bumper.dev/counter";
@@ -72,4 +73,22 @@ fn a_place_that_the_schema_would_prune_is_an_error_and_the_change_stays_due() {
     assert!(bumper.metric(r#"bumper_errors_total{reason="rejected"}"#) > 0);
     assert_eq!(bumper.metric("bumper_bumps_total"), 0);
     assert_eq!(gadget.record(), Some(record));
+}
+
+#[test]
+fn further_counters_in_a_pod_template_are_part_of_the_bump_and_no_release() {
+    let ns = Namespace::new();
+    let (app, web) = (ns.configmap("app"), deployment(&ns, "web", auto(), pod_using("app")));
+    let bumper = ns.bumper().preset("workloads").rule(json!({"counter": {"also": ["example.com/reloads"]}})).start();
+
+    for count in [1, 2] {
+        app.edit();
+        bumper.expect_counters(&[(&web, count)]);
+        let expected = json!({COUNTER: count.to_string(), "example.com/reloads": count.to_string()});
+        assert_eq!(web.get()["spec"]["template"]["metadata"]["annotations"], expected);
+
+        // Had the second counter passed for someone else's new template, the bump would have no outcome.
+        finish_rollout(&web);
+        assert_mentions(&bumper.cli().run(&format!("status -n {}", ns.name)).expect(0).stdout, &["done"]);
+    }
 }

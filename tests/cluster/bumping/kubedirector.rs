@@ -2,6 +2,8 @@
 
 use crate::support::*;
 
+const HASH_CHANGES: &str = "kubedirector.hpe.com/hashChangeCounter";
+
 #[test]
 fn without_a_config_a_change_bumps_the_clusters_of_its_namespace_that_list_it() {
     let plane = Plane::start();
@@ -58,17 +60,34 @@ fn labels_and_annotations_count_as_content() {
 }
 
 #[test]
-fn the_operators_own_annotations_are_respected() {
+fn one_patch_raises_both_of_the_operators_counters_from_where_it_left_them() {
     let ns = Namespace::new();
     let (app, spark) = (ns.configmap("app"), ns.kd_cluster("spark", &["app"]));
     let bumper = ns.bumper().preset("kubedirector").start();
-    spark.annotate("kubedirector.hpe.com/hashChangeCounter", "3");
-    spark.annotate("kubedirector.hpe.com/connUpdateCounter", "3");
+    assert_eq!(spark.annotation(HASH_CHANGES), None, "adoption raises no counter");
+    spark.annotate(HASH_CHANGES, "8");
+    spark.annotate(KD_CLUSTER.counter_key(), "3");
+    bumper.settle();
+    bumper.proxy.forget();
 
     app.edit();
 
     bumper.expect_counters(&[(&spark, 4)]);
-    assert_eq!(spark.annotation("kubedirector.hpe.com/hashChangeCounter").unwrap(), "3");
+    assert_eq!(spark.annotation(HASH_CHANGES).unwrap(), "9");
+    assert_eq!(outline(&bumper.proxy.requests(spark.requests("*"))), ["patch 200"]);
+}
+
+#[test]
+fn a_counter_of_the_users_own_replaces_both_of_the_presets() {
+    let ns = Namespace::new();
+    let (app, spark) = (ns.configmap("app"), ns.kd_cluster("spark", &["app"]));
+    let counter = json!({"counter": {"key": KD_CLUSTER.counter_key()}});
+    let bumper = ns.bumper().preset("kubedirector").rule(counter).start();
+
+    app.edit();
+
+    bumper.expect_counters(&[(&spark, 1)]);
+    assert_eq!(spark.annotation(HASH_CHANGES), None);
 }
 
 #[test]
@@ -95,6 +114,7 @@ fn a_conflict_is_resolved_from_the_fresh_copy() {
     bumper.proxy.hold_watches(KD_CLUSTER);
     bumper.proxy.forget();
     spark.annotate(KD_CLUSTER.counter_key(), "7");
+    spark.annotate(HASH_CHANGES, "2");
 
     app.edit();
 
@@ -102,6 +122,7 @@ fn a_conflict_is_resolved_from_the_fresh_copy() {
     bumper.proxy.release_watches(KD_CLUSTER);
     bumper.expect_counters(&[(&spark, 8)]);
     assert_eq!(outline(&bumper.proxy.requests(spark.requests("*"))), ["patch 409", "get 200", "patch 200"]);
+    assert_eq!(spark.annotation(HASH_CHANGES).unwrap(), "3");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn the_rule_is_learned_from_the_records_and_a_secret_is_compared_by_its_version(
     let (app, password) = (ns.configmap("app"), ns.create(secret("app")));
     let web = deployment(&ns, "web", json!({}), pod(env_from("app")));
     finish(&web);
-    let counter = json!({"in": "$.spec.template.metadata.labels", "key": "example.com/restarts"});
+    let counter = json!({"in": "$.spec.template.metadata.labels", "key": "example.com/restarts", "also": ["a.io/b"]});
     let rule = json!({"name": "apps", "auto": true, "counter": counter});
     let setup = workload::setup(&ns, &["bumper"]).rule(rule).start().stop();
     let (_, cli) = member(&ns, "edit");

@@ -213,16 +213,18 @@ impl Index {
     fn cache_reply(&mut self, key: &DependentKey, patch: &Patch, reply: &Object, seen_in: SeenIn, now: Instant) {
         let Some(tracked) = self.dependents.get(key).filter(|it| *it.dependent.uid == *reply.uid()) else { return };
         let rule = self.watch_plan.rule(key.target);
-        let counter = dependent::counter(rule, reply);
+        let counter = dependent::counter(&rule.counter, reply);
         // If the watch was faster than the reply, the cache already has a fuller view of this version.
         if reply.resource_version() != &*tracked.dependent.resource_version {
-            let dependent = Dependent {
+            let mut dependent = Dependent {
                 resource_version: reply.resource_version().into(),
-                counter: if patch.is_bump() { counter } else { tracked.dependent.counter },
                 record: tracked.dependent.read_record(rule, reply),
                 health: Health { generation: reply.generation(), ..tracked.dependent.health },
                 ..tracked.dependent.clone()
             };
+            if patch.is_bump() {
+                (dependent.counter, dependent.further_counters) = (counter, dependent::further_counters(rule, reply));
+            }
             self.put_dependent(key, Some(dependent), reply.version(), seen_in, now);
         }
         // A webhook may have kept the counter and dropped the record. The bump must not be repeated even then.
