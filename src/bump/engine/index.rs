@@ -14,6 +14,7 @@ mod candidates;
 mod causes;
 mod config_rollouts;
 mod coverage;
+mod downtime;
 mod jobs;
 mod near_misses;
 mod outcomes;
@@ -31,7 +32,7 @@ use std::{
 
 use self::{
     announcements::{Announcements, Subject},
-    coverage::Unwatched,
+    downtime::Downtime,
     near_misses::SourceProblems,
     quota::Quota,
     rollouts::Planned,
@@ -83,7 +84,7 @@ pub struct Index {
     synced: BTreeSet<WatchId>,
     /// The positions of the watches of dependents whose namespace is unreachable.
     unreachable: BTreeSet<usize>,
-    unwatched: Unwatched,
+    downtime: Downtime,
     queue: Queue,
     /// The staged rollouts, by the id of their rule and source.
     rollouts: BTreeMap<Digest, Planned>,
@@ -214,7 +215,7 @@ impl Index {
             list_ticks: BTreeMap::new(),
             synced: BTreeSet::new(),
             unreachable: BTreeSet::new(),
-            unwatched: Unwatched::default(),
+            downtime: Downtime::new(watch_plan.dependents.len()),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
             rollouts: BTreeMap::new(),
             rollout_requests: Vec::new(),
@@ -291,7 +292,7 @@ impl Index {
             tracked.deselect();
             // Selecting its namespace later is a change of the config, which bumps nothing.
             if self.synced.contains(&WatchId::Namespaces) {
-                tracked.history.unwatched_creation = None;
+                (tracked.history.unwatched_creation, tracked.awaits_other_records) = (None, false);
             }
             return self.reschedule(key, now);
         }

@@ -6,7 +6,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::base::object::{Object, elements};
+use crate::base::object::{FIELD_MANAGER, Object, elements};
 
 /// Seconds since the Unix epoch. A time that is not known is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +15,16 @@ pub struct Second(u32);
 impl Second {
     pub fn of_creation(object: &Object) -> Self {
         Self::read(&object.0["metadata"]["creationTimestamp"])
+    }
+
+    /// When bumper last wrote to an object, if that was not after `now`. The object's owner can write any time there.
+    pub fn of_bumpers_write(object: &Object, now: Self) -> Option<Self> {
+        let writes = elements(&object.0["metadata"]["managedFields"]).filter(|it| it["manager"] == FIELD_MANAGER);
+        writes.map(|write| Self::read(&write["time"])).filter(|time| *time <= now).max()
+    }
+
+    pub fn minus(self, seconds: u32) -> Self {
+        Self(self.0.saturating_sub(seconds))
     }
 
     pub fn read(time: &Value) -> Self {

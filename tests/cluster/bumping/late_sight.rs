@@ -61,11 +61,46 @@ fn a_dependent_that_was_created_during_downtime_gets_the_edits_that_came_after_i
 }
 
 #[test]
-fn a_first_install_bumps_nothing() {
-    let ns = Namespace::new();
+fn without_a_lease_a_record_on_any_other_dependent_shows_the_downtime() {
+    let (ns, elsewhere, [_, stateful_set, _]) = (Namespace::new(), Namespace::new(), WORKLOADS);
+    let witness = elsewhere.create(manifest(stateful_set, "witness", auto(), pod_using("app")));
+    let bumper = ns.bumper().preset("workloads").config(json!({"namespaces": [ns.name, elsewhere.name]})).start();
+    witness.wait_for_record();
+    let setup = bumper.stop();
     let [stale, fresh] = stale_and_fresh(&ns);
 
-    let bumper = ns.bumper().preset("workloads").flags(&["--leader-elect"]).start();
+    // The only record arrives in the last list.
+    setup.proxy.inject(Filter::new("*", stateful_set.plural), ALWAYS, Fault::Hang);
+    let bumper = setup.spawn();
+    bumper.proxy.wait_for_requests(Filter::new("watch", DEPLOYMENT.plural), 2);
+    bumper.proxy.heal();
+
+    stale.wait_for_counter(1);
+    bumper.expect_counters(&[(&stale, 1), (&fresh, 0), (&witness, 0)]);
+    bumper.stop().start().expect_counters(&[(&stale, 1), (&fresh, 0), (&witness, 0)]);
+}
+
+#[test]
+fn a_first_install_bumps_nothing() {
+    for flags in [&["--leader-elect"][..], &[]] {
+        let ns = Namespace::new();
+        let [stale, fresh] = stale_and_fresh(&ns);
+
+        let bumper = ns.bumper().preset("workloads").flags(flags).start();
+
+        bumper.expect_counters(&[(&stale, 0), (&fresh, 0)]);
+    }
+}
+
+#[test]
+fn the_records_of_another_rule_do_not_make_a_new_rule_bump() {
+    let ns = Namespace::new();
+    let model = ns.model("model", &["other"]);
+    let setup = ns.bumper().start().stop();
+    model.wait_for_record();
+    let [stale, fresh] = stale_and_fresh(&ns);
+
+    let bumper = setup.config(json!({"rules": [rule(), {"preset": "workloads", "quiet": "0s"}]})).start();
 
     bumper.expect_counters(&[(&stale, 0), (&fresh, 0)]);
 }

@@ -92,6 +92,8 @@ pub struct Tracked {
     pub missing: Box<[Missing]>,
     /// Whether `dependent.record` is one that a dry run has only pretended to write.
     pub has_dry_run_record: bool,
+    /// Whether its first record must wait, as the rule's first lists may yet show that it was created during downtime.
+    pub awaits_other_records: bool,
 }
 
 impl Tracked {
@@ -111,6 +113,7 @@ impl Tracked {
             reported: Vec::new(),
             missing: Box::default(),
             has_dry_run_record: false,
+            awaits_other_records: false,
         }
     }
 
@@ -189,6 +192,9 @@ impl Tracked {
     pub fn decision(&self, now: Instant) -> Decision {
         if self.dependent.must_be_read {
             return Decision::Verify(LiveRead::Dependent(self.dependent.uid.clone()));
+        }
+        if self.awaits_other_records {
+            return Decision::WaitForSync;
         }
         self.summary.decision(self.is_contested(now))
     }

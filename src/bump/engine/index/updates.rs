@@ -215,13 +215,19 @@ impl Index {
         watches.filter(|(_, watch)| watch.kind == kind).map(|(position, _)| position).collect()
     }
 
-    fn update_dependents(&mut self, watch: usize, update: &Update, list_tick: Tick, now: Instant) {
+    fn update_dependents(&mut self, position: usize, update: &Update, list_tick: Tick, now: Instant) {
         let watch_plan = self.watch_plan.clone();
-        let watch = &watch_plan.dependents[watch];
+        let watch = &watch_plan.dependents[position];
         for &target in &watch.targets {
             let key = |object| DependentKey::of(target, object);
             match update {
-                Update::Listed(object) => self.update_dependent(&key(object), object, SeenIn::Reply(list_tick), now),
+                Update::Listed(object) => {
+                    let key = key(object);
+                    self.update_dependent(&key, object, SeenIn::Reply(list_tick), now);
+                    if !self.synced.contains(&WatchId::Dependents(position)) {
+                        self.note_last_write(&key, object);
+                    }
+                }
                 Update::Applied(object) => self.update_dependent(&key(object), object, SeenIn::Watch, now),
                 Update::Deleted(object) => self.put_dependent(&key(object), None, object.version(), SeenIn::Watch, now),
                 // A list reports no deletions, so whatever it lacked has been deleted.
@@ -234,6 +240,9 @@ impl Index {
                 }
                 Update::Failed | Update::Listing => {}
             }
+        }
+        if matches!(update, Update::Synced(_) | Update::Failed) {
+            self.end_list(position, now);
         }
     }
 
@@ -289,7 +298,7 @@ impl Index {
             }
             _ => {
                 let mut tracked = Box::new(Tracked::new(dependent, freshness, seen_in));
-                tracked.history.unwatched_creation = self.unwatched_creation(key, &tracked.dependent);
+                self.judge_creation(key, &mut tracked);
                 tracked
             }
         };

@@ -7,7 +7,7 @@ use super::{
     stories::{adopted, uses},
     workloads::{CONFIG, workload},
 };
-use crate::base::object::SourceKind;
+use crate::base::object::{SourceKind, Update};
 
 fn uses_key(key: &str) -> Value {
     let mut app = workload("v1", "cm", false);
@@ -57,6 +57,46 @@ fn a_dependent_that_was_created_during_downtime_gets_the_later_edits_but_an_inst
             assert_eq!(["before", "after"].map(|name| server.counter(name)), expected);
         }
     }
+}
+
+#[test]
+fn without_a_lease_the_downtime_began_at_bumpers_last_write() {
+    let mut server = Server::default();
+    server.set("cm", "1");
+    server.apply(DEPENDENTS, "witness", uses(&["other"]));
+    Replica::start(&rule(""), &server).settle(&mut server);
+    // It was there while bumper ran, and had no record because it used nothing then.
+    server.apply(DEPENDENTS, "older", uses(&["cm"]));
+    server.version += 60;
+    let last_write =
+        json!([{"manager": "bumper", "time": server.time()}, {"manager": "helm", "time": "2100-01-01T00:00:00Z"}]);
+    server.apply(DEPENDENTS, "witness", json!({"metadata": {"managedFields": last_write}}));
+    create_around_an_edit(&mut server);
+    server.version += 60;
+
+    Replica::start(&rule(""), &server).settle(&mut server);
+
+    assert_eq!(["older", "before", "after"].map(|name| server.counter(name)), [0, 1, 0]);
+}
+
+#[test]
+fn an_edit_that_arrives_while_a_first_install_looks_for_records_is_delivered() {
+    let mut server = Server::default();
+    server.set("cm", "1");
+    let app = server.apply(DEPENDENTS, "app", uses(&["cm"]));
+    let mut replica = Replica::cold(&rule(""));
+    replica.index.set_unwatched(server.time(), None);
+    replica.list(SOURCES, &server);
+    replica.index.update(DEPENDENTS, &Update::Listing, replica.now);
+    replica.index.update(DEPENDENTS, &Update::Listed(app), replica.now);
+
+    server.set("cm", "2");
+    replica.settle(&mut server);
+    assert_eq!(server.writes, 0, "the rest of the list may yet show a record");
+    replica.list(DEPENDENTS, &server);
+    replica.settle(&mut server);
+
+    assert_eq!(server.counter("app"), 1);
 }
 
 #[test]
