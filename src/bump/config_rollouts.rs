@@ -25,6 +25,7 @@ impl Bumper {
         if let Some(delay) = delay {
             sleep(delay).await;
         }
+        let ticket = self.limits.rollout_ticket(&request).await;
         let permit = self.context.bump_permits.acquire(&request.source.namespace).await;
         let sent_tick = self.index.lock().begin_request();
         let may_write = permit.is_some() && self.context.leadership.is_held();
@@ -39,7 +40,10 @@ impl Bumper {
                 RolloutResponse::Failed
             }
         };
-        self.update_index(|index, now| index.hand_back_rollout(&request, sent_tick, response, now));
+        let has_failed = self.update_index(|index, now| index.hand_back_rollout(&request, sent_tick, response, now));
+        if let Some(ticket) = ticket.filter(|_| has_failed) {
+            ticket.forfeit();
+        }
     }
 
     async fn send_rollout_request(&self, request: &RolloutRequest) -> Result<RolloutResponse, Error> {

@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::engine::{
     gate::Pace,
+    index::RolloutRequest,
     queue::{Job, Lane},
 };
 use crate::{
@@ -15,12 +16,12 @@ use crate::{
     k8s::{
         Error,
         backoff::{Backoff, fit},
-        limits::{Budget, WritePermit, WritePermits},
+        limits::{Budget, Ticket, WritePermit, WritePermits},
     },
     rule::Rule,
 };
 
-/// After this many failures in a row that are not conflicts, a job's retries count against its rule's budget.
+/// After this many failures in a row, retries count against their rule's budget.
 const PERSISTENT_FAILURES: u32 = 2;
 
 pub struct Limits {
@@ -67,6 +68,15 @@ impl Limits {
             pace_gap: Pace::per_minute(rule.per_minute).gap(),
         });
         Self { permits: context.bump_permits.clone(), backoff: context.backoff, rules: rules.collect() }
+    }
+
+    /// Waits until a request about a ConfigRollout may be sent. Returns its ticket if it needs one, which comes from the
+    /// same budget as those of the rule's bumps.
+    pub async fn rollout_ticket(&self, request: &RolloutRequest) -> Option<Ticket> {
+        if request.failures < PERSISTENT_FAILURES {
+            return None;
+        }
+        Some(self.rules[request.rule].failing_retries.ticket(&request.source.namespace).await)
     }
 
     pub fn attempts(&self, job: &Job, permit: WritePermit) -> Attempts<'_> {

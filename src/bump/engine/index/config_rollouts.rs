@@ -45,14 +45,15 @@ impl Index {
         std::mem::take(&mut self.rollout_requests)
     }
 
+    /// Returns whether the request has failed, as it also has if the reply lacks a part of what was written.
     pub fn hand_back_rollout(
         &mut self,
         request: &RolloutRequest,
         sent_tick: Tick,
         response: RolloutResponse,
         now: Instant,
-    ) {
-        let Some(planned) = self.rollouts.get_mut(&request.id) else { return };
+    ) -> bool {
+        let Some(planned) = self.rollouts.get_mut(&request.id) else { return false };
         let (rollout, seen_in) = (&mut planned.rollout, SeenIn::Reply(sent_tick));
         let has_succeeded = match response {
             RolloutResponse::Object(object) => {
@@ -75,6 +76,7 @@ impl Index {
         // A step's bumps wait for this reply, so the next plan does not wait its turn.
         planned.not_before = now;
         self.request_plan_of(request.id);
+        !has_succeeded
     }
 
     /// How many rollouts of the rule at this position are halted.
