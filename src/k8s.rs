@@ -12,6 +12,7 @@ mod kind_gate;
 pub mod lease;
 pub mod limits;
 mod list_stream;
+mod liveness;
 pub mod open_files;
 pub mod repeats;
 pub mod roots;

@@ -22,6 +22,7 @@ use super::{
     connect::{self, Transport},
     kind_gate::KindGate,
     list_stream::Splitter,
+    liveness::Liveness,
 };
 use crate::base::{
     object::{FIELD_MANAGER, Kind, Name, Object, SourceKind, Version},
@@ -38,6 +39,8 @@ pub struct ApiClient {
     transport: Arc<Transport>,
     /// What the watches of each kind share.
     pub(super) kind_gates: Arc<WeakMap<Kind, KindGate>>,
+    /// The probes of the server, which all the watches share.
+    pub(super) liveness: Arc<Liveness>,
     pub(super) timeout: Duration,
     /// Counts the requests by verb and status code.
     pub(super) requests: IntCounterVec,
@@ -156,8 +159,8 @@ impl ApiClient {
 
     /// The client's connections are driven by the runtime that calls this, and by those that send through it.
     fn new(transport: Transport, timeout: Duration, requests: IntCounterVec) -> Self {
-        let transport = Arc::new(transport);
-        Self { transport, kind_gates: Arc::default(), timeout, requests, read_only: false, patient: false }
+        let (transport, kind_gates, liveness) = (Arc::new(transport), Arc::default(), Arc::default());
+        Self { transport, kind_gates, liveness, timeout, requests, read_only: false, patient: false }
     }
 
     /// Returns a client with this one's timeout, request metric and modes, which shares nothing else with it.
@@ -188,7 +191,12 @@ impl ApiClient {
     }
 
     pub(super) async fn get_url(&self, url: &str) -> Result<Object, Error> {
-        self.call("get", Request::get(url).body(Vec::new()).map_err(request::Error::BuildRequest)).await
+        Object::decode(&self.get_bytes(url).await?).ok_or_else(Error::undecodable)
+    }
+
+    pub(super) async fn get_bytes(&self, url: &str) -> Result<hyper::body::Bytes, Error> {
+        let request = sendable(Request::get(url).body(Vec::new()).map_err(request::Error::BuildRequest))?;
+        self.read(self.send("get", request, self.timeout).await?).await
     }
 
     pub async fn create(&self, kind: &Kind, namespace: &str, object: &impl Serialize) -> Result<Object, Error> {

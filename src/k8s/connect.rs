@@ -1,6 +1,7 @@
 //! Makes the connection to an API server, from a kubeconfig or from the pod's service account.
 
 mod credentials;
+mod http;
 mod kubeconfig;
 pub mod proxy;
 mod transport;
@@ -103,8 +104,6 @@ pub(super) fn transport(mut config: kube::Config) -> Result<Transport, Error> {
     if config.default_namespace.is_empty() {
         config.default_namespace = "default".into();
     }
-    // kube would otherwise repeat a write by itself, without the fresh GET that must come before every retry.
-    config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bumper/", env!("CARGO_PKG_VERSION")))));
     Transport::new(config)
 }

@@ -27,10 +27,6 @@ use super::{
 };
 use crate::base::object::{Kind, Object, Update, Version};
 
-/// The server is asked to end each watch request after this many seconds. If a request lasts longer, its connection
-/// is dead.
-const WATCH_TIMEOUT_SECONDS: u32 = 45;
-
 /// Once a watch has run for this long, its backoff starts again from the shortest delay.
 const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(30);
 
@@ -178,7 +174,8 @@ impl Watch {
         let config = watcher::Config {
             label_selector: non_empty(&query.labels),
             field_selector: non_empty(&query.fields),
-            timeout: Some(WATCH_TIMEOUT_SECONDS),
+            // This turns off the watcher's own timer. The transport sets the timeout, and enforces it.
+            timeout: Some(0),
             ..watcher::Config::default()
         };
 

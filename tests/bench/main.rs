@@ -13,6 +13,7 @@ mod costs;
 mod fixtures;
 mod fleet;
 mod floor;
+mod idle;
 mod isolation;
 mod meter;
 mod observer;

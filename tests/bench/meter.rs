@@ -64,6 +64,11 @@ impl Reading {
         Requests { writes: count("writes"), reads: count("reads"), events: count("events"), watches: count("watches") }
     }
 
+    /// The requests for `/livez`, from any client. A built-in FlowSchema takes them before any of the account's.
+    pub fn liveness_probes(&self) -> usize {
+        self.sum("apiserver_request_total", &[r#"subresource="/livez""#])
+    }
+
     pub fn in_flight(&self) -> usize {
         self.sum("apiserver_flowcontrol_current_executing_requests", &[r#"flow_schema="bench-"#])
     }

@@ -7,7 +7,7 @@ use crate::floor::{BUMPS, COPIES, Work};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
-use crate::{Options, costs, isolation, progress, staged};
+use crate::{Options, costs, idle, isolation, progress, staged};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
@@ -19,6 +19,7 @@ pub enum Scenario {
     Requests,
     Restart,
     Idle,
+    IdleRequests,
     MemoryLarge,
     MemoryMany,
     Scaling,
@@ -33,8 +34,8 @@ pub enum Scenario {
 }
 
 use Scenario::{
-    Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, Latency, ManyMirrors, ManyNamespaces, ManyPropagations,
-    MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
+    Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
+    ManyPropagations, MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
 };
 
 /// Small sources for each dependent.
@@ -50,7 +51,10 @@ pub fn run(options: &Options) -> Vec<Row> {
         }
     };
     if options.wants(&[Idle]) {
-        add(Idle, idle(options));
+        add(Idle, idle_memory(options));
+    }
+    if options.wants(&[IdleRequests]) {
+        add(IdleRequests, idle::requests(options));
     }
     if options.wants(&[Latency]) {
         add(Latency, latency(options));
@@ -98,7 +102,7 @@ pub fn run(options: &Options) -> Vec<Row> {
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-fn idle(options: &Options) -> Row {
+fn idle_memory(options: &Options) -> Row {
     let world = World::of_dependents(options, 0, &[]);
     let (bumper, _) = world.start();
     std::thread::sleep(Duration::from_secs(3));

@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use super::{
     Error,
     credentials::{Credentials, Origin, describe},
+    http,
 };
 use crate::k8s;
 
@@ -145,7 +146,7 @@ fn build_client(config: &kube::Config, credentials: &Credentials) -> Result<kube
     if user["token"].as_str().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
         return Err(Error::Malformed("its token has a line break or a control character"));
     }
-    Ok(kube::Client::try_from(config)?)
+    Ok(http::client(&config)?)
 }
 
 /// Tells the failure of an `auth-provider` from that of the network.

@@ -1,43 +1,60 @@
-//! The client through which kube-runtime's watcher sends its requests. It makes up for four things:
+//! The client through which kube-runtime's watcher sends its requests. It makes up for five things:
 //!
 //! - The watcher buffers each page of a list. This client passes the objects straight to the sink instead.
+//! - The watcher gives every watch request the same timeout. This client draws one for each.
 //! - The watcher does not say when the server accepts a watch. This client reports it.
 //! - The watcher quietly reconnects when a watch goes silent. This client turns the silence into an error.
 //! - The watcher resumes from its resourceVersion even if the store has gone back. This client refuses to.
 
-use std::{io, ops::Range, sync::Arc, time::Duration};
+use std::{io, ops::RangeInclusive, sync::Arc, time::Duration};
 
-use futures::stream;
+use futures::{Stream, stream};
 use http_body_util::{BodyExt, Either, StreamBody};
-use hyper::{Request, Response};
+use hyper::{Request, Response, body::Frame};
 use kube::client::Body;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
-use super::{WATCH_TIMEOUT_SECONDS, Watch, WatchEvent};
+use super::{Watch, WatchEvent};
 use crate::{
     base::object::{Object, Update, Version},
-    k8s::{ApiClient, Error, Query},
+    k8s::{ApiClient, Error, Query, liveness::PROBE_PATH},
 };
+
+/// The server is asked to end each watch request after a random one of these times, so that the watches do not all end
+/// together. client-go draws from 5 to 10 minutes. Leaving out the shorter times pays for the probes of liveness.
+const TIMEOUT_SECONDS: RangeInclusive<u64> = 480..=600;
+
+/// A watch counts as silent when it outlasts its timeout by this much.
+const GRACE: Duration = Duration::from_secs(4);
 
 /// Watch requests start at least this far apart, so that a proxy that closes each one at once does not cause a
 /// flood.
 const MIN_RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A watch counts as silent when it outlasts its timeout by this much. The watcher's own margin is 5 s, and this
-/// one must expire first.
-const GRACE: Duration = Duration::from_secs(4);
+/// When a watch request started, and how long it was asked to last.
+#[derive(Clone, Copy)]
+struct Term {
+    start: Instant,
+    timeout: Duration,
+}
 
-const TIMEOUT: Duration = Duration::from_secs(WATCH_TIMEOUT_SECONDS as u64);
+impl Term {
+    fn begin() -> Self {
+        Self { start: Instant::now(), timeout: Duration::from_secs(fastrand::u64(TIMEOUT_SECONDS)) }
+    }
 
-/// If a watch request starts this long after the previous one, the previous one has simply timed out.
-const ROUTINE_INTERVAL: Range<Duration> = TIMEOUT..TIMEOUT.saturating_add(GRACE);
+    /// Returns whether a request that ends now has simply timed out.
+    fn has_just_ended(self) -> bool {
+        (self.timeout..self.timeout + GRACE).contains(&self.start.elapsed())
+    }
+}
 
 /// Returns the client for one list and the watch requests that follow it. `query` has the kind as it was discovered.
 pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
-    let last_start = Arc::new(Mutex::new(None::<Instant>));
-    let service = tower::service_fn(move |request: Request<Body>| {
-        let (watch, query, last_start) = (watch.clone(), query.clone(), last_start.clone());
+    let latest_term = Arc::new(Mutex::new(None::<Term>));
+    let service = tower::service_fn(move |mut request: Request<Body>| {
+        let (watch, query, latest_term) = (watch.clone(), query.clone(), latest_term.clone());
         async move {
             let Watch { client, gate, health, .. } = &*watch;
             if parameter(&request, "watch") != Some("true") {
@@ -47,28 +64,49 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
 
-            let previous_start = *last_start.lock();
-            if let Some(previous_start) = previous_start.filter(|start| !ROUTINE_INTERVAL.contains(&start.elapsed())) {
-                sleep_until(previous_start + MIN_RECONNECT_INTERVAL).await;
+            let previous = *latest_term.lock();
+            if let Some(previous) = previous.filter(|term| !term.has_just_ended()) {
+                sleep_until(previous.start + MIN_RECONNECT_INTERVAL).await;
                 let resumed = Version::parse(parameter(&request, "resourceVersion").unwrap_or_default());
                 gate.in_turn(check_reached(client, &query, resumed)).await?;
             }
-            *last_start.lock() = Some(Instant::now());
+            let term = *latest_term.lock().insert(Term::begin());
+            set_timeout(&mut request, term.timeout)?;
             let body = gate.in_turn(client.open_watch(request, query.reply)).await?;
             health.up();
             (watch.sink)(WatchEvent::Up);
 
-            let deadline = Instant::now() + TIMEOUT + GRACE;
-            let frames = stream::try_unfold(body, move |mut body| async move {
-                match timeout_at(deadline, body.frame()).await {
-                    Ok(frame) => Ok(frame.transpose().map_err(io::Error::other)?.map(|frame| (frame, body))),
-                    Err(_) => Err(io::Error::other("the watch went silent")),
-                }
-            });
+            let frames = frames(body, term.timeout, client.liveness.until_dead(client));
             Ok(Response::new(Either::Right(StreamBody::new(frames))))
         }
     });
     kube::Client::new(service, "")
+}
+
+/// Passes on the frames of a watch that has just been accepted, and fails if the watch goes silent.
+fn frames<B>(
+    body: B,
+    timeout: Duration,
+    server_is_dead: impl Future<Output = ()>,
+) -> impl Stream<Item = io::Result<Frame<B::Data>>>
+where
+    B: hyper::body::Body<Error = kube::Error> + Unpin,
+{
+    let deadline = Instant::now() + timeout + GRACE;
+    let silence = Box::pin(async move {
+        tokio::select! {
+            () = server_is_dead => format!("the watch went silent, and a request for {PROBE_PATH} got no answer"),
+            () = sleep_until(deadline) => "the watch went silent, and outlasted its timeout".into(),
+        }
+    });
+    stream::try_unfold((body, silence), move |(mut body, mut silence)| async move {
+        let frame = tokio::select! {
+            biased;
+            frame = body.frame() => frame,
+            cause = &mut silence => return Err(io::Error::other(cause)),
+        };
+        Ok(frame.transpose().map_err(io::Error::other)?.map(|frame| (frame, (body, silence))))
+    })
 }
 
 /// Fails if the store is at an earlier version than the one from which a watch would resume.
@@ -79,6 +117,34 @@ async fn check_reached(client: &ApiClient, query: &Query, resumed: Version) -> R
     Ok(())
 }
 
+/// Replaces the watcher's timeout, which is 0.
+fn set_timeout(request: &mut Request<Body>, timeout: Duration) -> Result<(), Error> {
+    let uri = request.uri().to_string().replace("timeoutSeconds=0", &format!("timeoutSeconds={}", timeout.as_secs()));
+    *request.uri_mut() = uri.parse().map_err(|_| Error::Unexpected("the watch has no valid URL".into()))?;
+    Ok(())
+}
+
 fn parameter<'a>(request: &'a Request<Body>, name: &str) -> Option<&'a str> {
     request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, pin::pin};
+
+    use futures::StreamExt;
+    use hyper::body::Bytes;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_outlasts_its_timeout_fails_although_the_probes_are_answered() {
+        let (start, timeout) = (Instant::now(), Duration::from_secs(500));
+        let silent = StreamBody::new(stream::pending::<kube::Result<Frame<Bytes>>>());
+
+        let error = pin!(frames(silent, timeout, pending())).next().await.unwrap().unwrap_err();
+
+        assert_eq!(error.to_string(), "the watch went silent, and outlasted its timeout");
+        assert_eq!(start.elapsed(), timeout + GRACE);
+    }
 }

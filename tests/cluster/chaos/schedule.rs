@@ -46,7 +46,7 @@ impl Round {
 
     /// How long the recovery may take.
     pub fn limit(&self) -> Duration {
-        Duration::from_secs(if self.major == Some(SilentWatch) { 70 } else { 30 })
+        Duration::from_secs(if self.major == Some(SilentWatch) { 60 } else { 30 })
     }
 
     pub fn troubles(&self) -> impl Iterator<Item = Trouble> {

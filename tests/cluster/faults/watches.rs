@@ -1,4 +1,6 @@
-//! Watches that break, expire or lag.
+//! Watches that break, expire, lag or fall silent.
+
+use std::collections::BTreeSet;
 
 use crate::support::*;
 
@@ -106,20 +108,55 @@ fn a_list_that_hangs_is_given_up_and_retried() {
 }
 
 #[test]
-fn a_silent_watch_is_replaced_and_counted() {
-    let ns = Namespace::new();
-    let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
-    let bumper = ns.bumper().start();
-    bumper.proxy.hold_watches(CONFIGMAP);
-    bumper.proxy.forget();
-    app.edit();
+fn each_watch_asks_for_a_timeout_of_its_own_of_8_to_10_minutes() {
+    let bumper = Namespace::new().bumper().start();
+    let watches = Filter::new("watch", "configmaps");
+    for count in 1..=4 {
+        bumper.proxy.wait_for_requests(watches.clone(), count);
+        bumper.proxy.end_watches(CONFIGMAP);
+    }
 
-    bumper.proxy.wait_for_requests(Filter::new("watch", "configmaps"), 1);
-    // Meanwhile the other watch has timed out in the ordinary way, after which it needs no list.
-    bumper.proxy.wait_for_requests(Filter::new("watch", "models"), 1);
-    assert_eq!(outline(&bumper.proxy.requests(Filter::new("list", "models"))), [""; 0]);
-    assert_eq!(bumper.metric(r#"bumper_watch_errors_total{resource="configmaps"}"#), 1);
-    assert_mentions(&bumper.process.stderr(), &["went silent"]);
-    bumper.proxy.release_watches(CONFIGMAP);
+    let timeout =
+        |watch: &Request| watch.query.split('&').find_map(|it| it.strip_prefix("timeoutSeconds=")?.parse().ok());
+    let timeouts: BTreeSet<u32> = bumper.proxy.wait_for_requests(watches, 5).iter().filter_map(timeout).collect();
+    assert!(timeouts.len() > 1 && timeouts.iter().all(|seconds| (480..=600).contains(seconds)), "{timeouts:?}");
+}
+
+/// The cases share a test, so that they wait at the same time. Each must be noticed long before a watch times out.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_dead_connection_and_a_remote_that_hangs_are_noticed_and_a_proxys_timeout_costs_no_list() {
+    const REMOTE_UP: &str = r#"bumper_watch_up{resource="remote:configmaps"}"#;
+    let hub = copying::plane();
+    let (home, from, to) = (hub.namespace(), Namespace::new(), hub.namespace());
+    let (source, remote) = (from.configmap("app"), Remote::source(&home, &[&from]));
+    let (app, web) = (from.configmap("other"), from.model("web", &["other"]));
+    let copier = copying::setup(&home).flags(&["--request-timeout", "5s"]).start();
+    let mirror = hub.mirror("edge", remote.pull(&from, &to));
+    let bumper = from.bumper().start();
+    bumper.settle();
+    copier.wait_for_metric(REMOTE_UP, 1);
+    to.object(CONFIGMAP, "app").wait_for_value("first");
+
+    bumper.proxy.forget();
+    bumper.proxy.silence_watches(CONFIGMAP);
+    remote.proxy.hold_watches(CONFIGMAP);
+    remote.proxy.inject(Filter::ANY, ALWAYS, Fault::Hang);
+    app.edit();
+    source.set("second");
+
     bumper.expect_counters(&[(&web, 1)]);
+    assert_mentions(&bumper.process.stderr(), &["cannot watch", "timed out"]);
+    // The other watch has been idle meanwhile, so this is what a proxy would do to it.
+    bumper.proxy.cut_watches(MODEL);
+    bumper.proxy.wait_for_requests(Filter::new("watch", "models"), 1);
+    assert!(bumper.proxy.requests(Filter::new("list", "models")).iter().all(Request::is_version_probe));
+    assert_eq!(bumper.metric("bumper_watch_errors_total"), 1);
+
+    copier.wait_for_metric(REMOTE_UP, 0);
+    assert_mentions(&copier.process.stderr(), &["went silent", "/livez"]);
+    remote.proxy.heal();
+    remote.proxy.release_watches(CONFIGMAP);
+    to.object(CONFIGMAP, "app").wait_for_value("second");
+    mirror.wait_for_reason("Copied");
 }

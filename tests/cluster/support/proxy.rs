@@ -18,11 +18,12 @@ use hyper_util::rt::TokioIo;
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::streams::{Flow, Orders};
+use self::streams::{Flow, Orders, black_hole};
 use super::api::Api;
 use super::{Filter, Kind, RUNTIME, Request, wait_for};
 
@@ -155,8 +156,8 @@ impl Proxy {
         self.state.flow(kind.plural).send_modify(|flow| (flow.held, flow.expiries) = (false, flow.expiries + 1));
     }
 
-    /// Makes the open watches deliver nothing ever again, not even their end, as when a NAT forgets a connection.
-    /// Later ones work, so bumper has to notice by itself.
+    /// Drops every packet of the open watches' connections, as when a NAT forgets them. Later ones work, so bumper has
+    /// to notice by itself. Only Linux can do that without root, and elsewhere the connections are closed.
     pub fn silence_watches(&self, kind: Kind) {
         self.state.flow(kind.plural).send_modify(|flow| flow.silences += 1);
     }
@@ -166,11 +167,13 @@ impl Proxy {
         self.state.hits.0.lock().get(&hit).copied().unwrap_or_default()
     }
 
-    /// The requests that match, in order of arrival. Those that `Bumper::settle` causes are left out.
+    /// The requests that match, in order of arrival. Those that `Bumper::settle` causes are left out, and so are the
+    /// probes of `/livez`, which come at any time.
     pub fn requests(&self, filter: Filter) -> Vec<Request> {
         let requests = self.state.requests.lock();
         let recent = requests.iter().skip(*self.state.forgotten.lock());
-        recent.filter(|request| filter.matches(request) && !request.is_for_sentinel()).cloned().collect()
+        let is_hidden = |request: &Request| request.is_for_sentinel() || request.path == "/livez";
+        recent.filter(|request| filter.matches(request) && !is_hidden(request)).cloned().collect()
     }
 
     /// Waits until at least `count` matching requests have arrived.
@@ -201,9 +204,17 @@ impl Proxy {
 async fn serve(listener: TcpListener, state: Arc<State>) {
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
-        let state = state.clone();
-        let service = service_fn(move |request| state.clone().handle(request));
-        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        tokio::spawn(serve_connection(socket, state.clone()));
+    }
+}
+
+async fn serve_connection(socket: TcpStream, state: Arc<State>) {
+    let silence = CancellationToken::new();
+    let service = service_fn(|request| Box::pin(state.clone().handle(request, silence.clone())));
+    let mut connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service);
+    if silence.run_until_cancelled(&mut connection).await.is_none() {
+        let socket = connection.into_parts().io.into_inner();
+        black_hole(socket).await;
     }
 }
 
@@ -219,7 +230,11 @@ impl State {
         Some(fault.clone())
     }
 
-    async fn handle(self: Arc<Self>, incoming: hyper::Request<Incoming>) -> Result<Reply, Failure> {
+    async fn handle(
+        self: Arc<Self>,
+        incoming: hyper::Request<Incoming>,
+        silence: CancellationToken,
+    ) -> Result<Reply, Failure> {
         let (mut head, body) = incoming.into_parts();
         let body = body.collect().await?.to_bytes();
         let request = Request::new(&head, &body);
@@ -239,7 +254,7 @@ impl State {
             let reply = self.upstream.send(hyper::Request::from_parts(head, Body::from(body))).await;
             let reply = reply.inspect_err(|_| self.hits.count(Hit::Unreachable))?;
             Ok::<Reply, Failure>(match orders {
-                Some(orders) if reply.status().is_success() => reply.map(|events| orders.relay(events)),
+                Some(orders) if reply.status().is_success() => reply.map(|events| orders.relay(events, silence)),
                 _ => reply.map(|body| body.map_err(Failure::from).boxed_unsync()),
             })
         };
