@@ -5,9 +5,12 @@ mod error;
 pub mod helm;
 pub mod notify;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_saphyr::Spanned;
 
 pub use self::error::Error;
@@ -109,6 +112,14 @@ impl Config {
     pub fn scopes(&self) -> Vec<Option<Name>> {
         self.namespaces.as_ref().map_or(vec![None], |names| names.iter().cloned().map(Some).collect())
     }
+}
+
+/// A config's fields, without their values. A field that is null has `None`.
+type Fields = BTreeMap<String, Option<IgnoredAny>>;
+
+/// Whether this config gives no field a value, and so stands for the default config.
+pub fn is_empty(bytes: &[u8]) -> bool {
+    decode(bytes).and_then(|text| only_document::<Fields>(&text)).is_ok_and(|it| it.values().all(Option::is_none))
 }
 
 /// Returns strict limits for the YAML parser. Under its default limits, a kilobyte of aliases can expand to hundreds

@@ -9,12 +9,11 @@ use std::{
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
-use super::Failure;
+use super::{Failure, output};
 use crate::{
     admin::inspect::commands::Commands,
     base::{duration, names::is_dns_label},
-    config,
-    config::{Config, helm},
+    config::{self, Config},
     k8s::{ApiClient, connect},
     telemetry::metrics::Metrics,
 };
@@ -27,31 +26,37 @@ pub struct ConfigArg {
 }
 
 impl ConfigArg {
-    /// Reads and parses the config file. Returns the default config if no file was given.
+    /// Reads and parses the config file, and warns if it is empty. Returns the default config if no file was given.
     pub fn load(&self) -> Result<Config, Failure> {
-        let Some(path) = &self.config else { return parse(b"", "the default config") };
-        let bytes = read(path)
-            .map_err(|error| Failure::usage(format!("cannot read the config {}: {error}", path.display())))?;
-        parse(&bytes, &path.display().to_string())
+        let (config, empty_file) = self.load_quietly()?;
+        if let Some(file) = empty_file {
+            output::note(&format!("warning: {file}: {NO_CONFIG}"));
+        }
+        Ok(config)
+    }
+
+    /// Like [`Self::load`], but returns the name of an empty file in place of the warning.
+    pub fn load_quietly(&self) -> Result<(Config, Option<String>), Failure> {
+        let Some(path) = &self.config else { return Ok((parse(b"", "the default config")?, None)) };
+        let (bytes, file) = (read("config", path)?, path.display().to_string());
+        Ok((parse(&bytes, &file)?, config::is_empty(&bytes).then_some(file)))
     }
 }
+
+/// What a warning says of an empty file.
+pub const NO_CONFIG: &str = "it has no config, so bumper follows only KubeDirectorClusters";
 
 pub fn parse(bytes: &[u8], file: &str) -> Result<Config, Failure> {
     Config::parse(bytes).map_err(|error| Failure::usage(error.in_file(file)))
 }
 
-/// Reads the config in a values file of the chart, and the words in it that Helm would change.
-pub fn load_values(path: &Path) -> Result<(Config, Vec<helm::Rewrite>), Failure> {
-    let file = path.display().to_string();
-    let bytes = read(path).map_err(|error| Failure::usage(format!("cannot read the values {file}: {error}")))?;
-    helm::parse(&bytes).map_err(|error| Failure::usage(error.in_file(&file)))
-}
-
 /// Reads at most one byte more than the size limit, so that an endless file is refused like any other that is too
-/// large.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+/// large. `what` names the file in an error.
+pub fn read(what: &str, path: &Path) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(config::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)
+        .and_then(|file| file.take(config::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Failure::usage(format!("cannot read the {what} {}: {error}", path.display())))?;
     Ok(bytes)
 }
 

@@ -1,10 +1,17 @@
 //! `bumper check` validates a config, and checks it against the cluster if there is one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Failure, args::load_values, output, output::Format, render, session, session::SessionArgs};
+use super::{
+    Failure,
+    args::{ConfigArg, NO_CONFIG, read},
+    output,
+    output::Format,
+    render, session,
+    session::SessionArgs,
+};
 use crate::{
     admin::{
         inspect::{
@@ -14,7 +21,10 @@ use crate::{
         },
         migration, notify,
     },
-    config::{Config, helm::Rewrite},
+    config::{
+        Config,
+        helm::{self, Rewrite},
+    },
     k8s::{ApiClient, connect},
     telemetry::metrics::Metrics,
 };
@@ -60,9 +70,9 @@ struct CheckResults {
 }
 
 pub async fn execute(mut args: Args) -> Result<(), Failure> {
-    let (config, rewrites) = match &args.values {
+    let (config, file_checks) = match &args.values {
         Some(path) => load_values(path)?,
-        None => (args.session.config.load()?, Vec::new()),
+        None => load_config(&args.session.config)?,
     };
     // From here on, a values file stands where a config file would, and so wins over the installed config.
     args.session.config.config = args.values.take().or(args.session.config.config);
@@ -78,7 +88,7 @@ pub async fn execute(mut args: Args) -> Result<(), Failure> {
         }
         None => offline(&args, &config),
     };
-    results.checks.extend(rewrites.iter().map(rewrite_failure).chain(test_messages));
+    results.checks.extend(file_checks.into_iter().chain(test_messages));
     render::print_data_or_text(args.output, &results, |text| {
         for check in &results.checks {
             text.tree(check);
@@ -95,6 +105,25 @@ pub async fn execute(mut args: Args) -> Result<(), Failure> {
         1 => Err(Failure::new("a check failed")),
         count => Err(Failure::new(format!("{count} checks failed"))),
     }
+}
+
+/// Returns the config, and what is wrong with its file.
+fn load_config(arg: &ConfigArg) -> Result<(Config, Vec<Node>), Failure> {
+    let (config, empty_file) = arg.load_quietly()?;
+    Ok((config, empty_file.iter().map(|file| no_config_warning(file, "give it `rules`")).collect()))
+}
+
+/// Like [`load_config`], for a values file of the chart.
+fn load_values(path: &Path) -> Result<(Config, Vec<Node>), Failure> {
+    let file = path.display().to_string();
+    let reading = helm::parse(&read("values", path)?).map_err(|error| Failure::usage(error.in_file(&file)))?;
+    let remedy = "put `rules` under `config`, unless another values file has them";
+    let warning = reading.is_empty.then(|| no_config_warning(&file, remedy));
+    Ok((reading.config, reading.rewrites.iter().map(rewrite_failure).chain(warning).collect()))
+}
+
+fn no_config_warning(file: &str, remedy: &str) -> Node {
+    Node::new(file).is(State::Warning).detail(NO_CONFIG).remedy(remedy)
 }
 
 fn rewrite_failure(Rewrite { line, written, read, .. }: &Rewrite) -> Node {

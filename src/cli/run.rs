@@ -60,11 +60,14 @@ enum LogFormat {
 }
 
 pub async fn execute(args: Args) -> Result<(), Failure> {
-    let config = args.config.load()?;
+    let (config, empty_file) = args.config.load_quietly()?;
     if args.retry_initial > args.retry_max {
         return Err(Failure::usage("--retry-initial must not be longer than --retry-max"));
     }
     start_logging(args.log_format, args.log_level);
+    if let Some(file) = empty_file {
+        tracing::warn!("{file}: {}", super::args::NO_CONFIG);
+    }
     // A panic in any task ends the process. A replica that has lost a task would look healthy while it misses
     // changes, whereas a restart loses nothing.
     let print_panic = std::panic::take_hook();

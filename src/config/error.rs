@@ -67,8 +67,12 @@ impl From<serde_saphyr::Error> for Error {
 /// Describes an unknown field or value, and suggests a valid one if it looks like a typo.
 fn unknown(what: &str, found: &str, expected: &[&str]) -> String {
     let found = crate::base::names::clip(found, 80);
+    format!("unknown {what} `{found}`{} (valid here: {})", guess(&found, expected), expected.join(", "))
+}
+
+/// Continues a message with the valid name of which `found` looks like a typo, if there is one.
+pub(super) fn guess(found: &str, valid: &[&str]) -> String {
     let distance = |name: &&&str| strsim::damerau_levenshtein(&found.to_lowercase(), &name.to_lowercase());
-    let nearest = expected.iter().min_by_key(distance).filter(|name| distance(name) <= name.len() / 2);
-    let guess = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-    format!("unknown {what} `{found}`{guess} (valid here: {})", expected.join(", "))
+    let nearest = valid.iter().min_by_key(distance).filter(|name| distance(name) <= name.len() / 2);
+    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }

@@ -4,16 +4,17 @@
 //! reach bumper as another one: `yes` as `true`, `010` as `8`, and `1.10` as `1.1`.
 
 mod scalar;
+mod schema;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
 };
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
-use super::{Config, Error, File, decode, only_document};
+use super::{Config, Error, Fields, File, decode, is_empty, only_document};
 
 /// In these fields, `yes` means `true` to bumper too.
 const BOOLEAN_FIELDS: [&str; 5] = ["secrets", "orderedVersions", "propagations", "auto", "exists"];
@@ -28,31 +29,43 @@ pub struct Rewrite {
     pub read: String,
 }
 
-/// The values that hold the config. Helm checks the others against the chart's schema.
+/// What the chart would install from a values file.
+#[derive(Debug)]
+pub struct Reading {
+    pub config: Config,
+    /// Whether the file has no config, so that `config` is the default one.
+    pub is_empty: bool,
+    pub rewrites: Vec<Rewrite>,
+}
+
+/// The values that hold the config.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Values<C> {
     config: Option<C>,
     config_text: Option<String>,
-    /// The chart has no such value, so a file with it is a config that was passed by mistake.
-    rules: Option<IgnoredAny>,
 }
 
-/// Returns the config that the chart would install, and the words that Helm would change on the way.
-#[expect(clippy::zero_sized_map_values, reason = "YAML has the fields as a map, and only their number matters")]
-pub fn parse(bytes: &[u8]) -> Result<(Config, Vec<Rewrite>), Error> {
-    let mut text = decode(bytes)?;
-    // This also refuses a file that is nested too deeply for `Walk`.
-    let Values::<BTreeMap<String, IgnoredAny>> { config, config_text, rules } = only_document(&text)?;
-    if rules.is_some() {
-        return Err(Error::new("`rules` belongs under `config`; if this file is a config, pass it with --config"));
+pub fn parse(bytes: &[u8]) -> Result<Reading, Error> {
+    let text = decode(bytes)?;
+    // The config comes first, as its errors have a line. So do the rewrites, as they explain a wrong type.
+    let reading = read_config(text.clone())?;
+    if reading.rewrites.is_empty() {
+        schema::check(&only_document(&text)?).map_err(Error::new)?;
     }
+    Ok(reading)
+}
+
+fn read_config(mut text: String) -> Result<Reading, Error> {
+    // This also refuses a file that is nested too deeply for `Walk`.
+    let Values::<Fields> { config, config_text } = only_document(&text)?;
+    let has_fields = config.is_some_and(|fields| !fields.is_empty());
     if let Some(config_text) = config_text.filter(|text| !text.is_empty()) {
-        if config.is_some_and(|fields| !fields.is_empty()) {
+        if has_fields {
             return Err(Error::new("give `config` or `configText`, not both"));
         }
         let config = Config::parse(config_text.as_bytes()).map_err(|error| Error::new(error.in_file("configText")))?;
-        return Ok((config, Vec::new()));
+        return Ok(Reading { config, is_empty: is_empty(config_text.as_bytes()), rewrites: Vec::new() });
     }
 
     let rewrites = Walk::rewrites_in_config(&text);
@@ -62,7 +75,7 @@ pub fn parse(bytes: &[u8]) -> Result<(Config, Vec<Rewrite>), Error> {
         }
     }
     let config = only_document::<Values<File>>(&text)?.config.unwrap_or_default().build()?;
-    Ok((config, rewrites.into_iter().collect()))
+    Ok(Reading { config, is_empty: !has_fields, rewrites: rewrites.into_iter().collect() })
 }
 
 impl Rewrite {
@@ -150,7 +163,7 @@ mod tests {
         let values = "# é\nother: [no, &shared [off]]\nconfig:\n  secrets: y # on\n  rules:\n  - preset: workloads\n    \
                       where:\n    - {path: $.a, in: [yes, 'no', !!str on, 1.10, true, 3]}\n    \
                       - {path: $.b, notIn: *shared}\nlast: on\n";
-        let (config, rewrites) = parse(values.as_bytes()).unwrap();
+        let Reading { config, rewrites, .. } = parse(values.as_bytes()).unwrap();
         let found: Vec<_> = rewrites.iter().map(|it| (it.line, &*it.written, &*it.read)).collect();
         assert_eq!(found, [(2, "off", "false"), (8, "yes", "true"), (8, "1.10", "1.1")]);
         assert!(config.secrets);
@@ -159,10 +172,10 @@ mod tests {
 
     #[test]
     fn text_is_left_alone_and_no_config_is_the_default() {
-        let (config, rewrites) = parse(b"config: {}\nconfigText: |\n  namespaces: [no]\n").unwrap();
+        let Reading { config, rewrites, .. } = parse(b"config: {}\nconfigText: |\n  namespaces: [no]\n").unwrap();
         assert_eq!((config.scopes(), rewrites), (vec![Some("no".into())], vec![]));
         for values in ["", "replicas: 1", "config:", "config: {}\nconfigText: ''"] {
-            assert_eq!(&*parse(values.as_bytes()).unwrap().0.rules[0].name, "kubedirector");
+            assert_eq!(&*parse(values.as_bytes()).unwrap().config.rules[0].name, "kubedirector");
         }
     }
 
@@ -172,6 +185,28 @@ mod tests {
         assert!(error("configText: 'secret: true'").starts_with("v: configText:1:1: unknown field"));
         assert!(error("config: {secrets: true}\nconfigText: a").contains("not both"));
         assert!(error(&format!("other:\n  {}a", "- ".repeat(50_000))).starts_with("v:2:"));
+    }
+
+    #[test]
+    fn a_value_must_have_the_type_that_the_chart_needs() {
+        for (values, path, found) in [
+            ("config: {secrets: 'true'}", "config.secrets", "string"),
+            ("config: {namespaces: [a, 123]}", "config.namespaces[1]", "number"),
+            ("config:\n  rules:\n  - preset: workloads\n    rollout:", "config.rules[0].rollout", "null"),
+            ("image: {tag: 1.10}", "image.tag", "number"),
+            ("podLabels: {a: yes}", "podLabels.a", "boolean"),
+        ] {
+            assert!(
+                error(values).ends_with(&format!("`{path}`, but Helm reads the type {found}")),
+                "{}",
+                error(values)
+            );
+        }
+        for values in
+            ["config: {secrets: y, namespaces: [inf, nan, '1']}", "replicas: 2.0", "resources: {limits: null}"]
+        {
+            parse(values.as_bytes()).unwrap();
+        }
     }
 
     #[test]

@@ -5,9 +5,52 @@ use crate::support::*;
 
 /// Checks `config` where there is no kubeconfig.
 fn offline(config: &str) -> Outcome {
+    check_file("--config", config)
+}
+
+fn check_file(flag: &str, text: &str) -> Outcome {
     let dir = scratch_dir();
-    std::fs::write(dir.join("my.yaml"), config).unwrap();
-    Outcome::of(&command(&["check", "--config", "my.yaml"], &[], &dir))
+    std::fs::write(dir.join("my.yaml"), text).unwrap();
+    Outcome::of(&command(&["check", flag, "my.yaml"], &[], &dir))
+}
+
+#[test]
+fn a_key_that_the_chart_refuses_is_named() {
+    let config = "config:\n  rules: [{preset: workloads}]\n";
+    for (values, words) in [
+        (config.replace("config", "Config"), ["`Config`", "did you mean `config`?"]),
+        (format!("{config}secrets: true"), ["`secrets`", "belongs under `config`"]),
+        (format!("{config}image:\n  secrets: true"), ["`image.secrets`", "belongs under `config`"]),
+        (format!("{config}image: {{repositroy: a}}"), ["`image.repositroy`", "did you mean `repository`?"]),
+    ] {
+        assert_mentions(&check_file("--values", &values).expect(2).stderr, &words);
+    }
+}
+
+#[test]
+fn the_other_commands_warn_of_an_empty_config_too() {
+    let dir = scratch_dir();
+    std::fs::write(dir.join("my.yaml"), "").unwrap();
+    for name in ["rbac", "run", "wait"] {
+        let said = Outcome::of(&command(&[name, "--config", "my.yaml"], &[], &dir)).both();
+        assert_mentions(&said, &["my.yaml: it has no config"]);
+    }
+}
+
+#[test]
+fn a_file_that_configures_nothing_gets_a_warning() {
+    let configs = ["", "# rules: [{preset: workloads}]\n", "{}", "rules:\n"].map(|text| ("--config", text));
+    let values = ["", "replicas: 1", "config:", "config: {}", "configText: '# none'"].map(|text| ("--values", text));
+    for (flag, text) in configs.into_iter().chain(values) {
+        let stdout = check_file(flag, text).expect(0).stdout;
+        assert_mentions(&stdout, &["my.yaml", "warning", "no config", "only KubeDirectorClusters"]);
+    }
+    for (flag, text) in
+        [("--config", "rules: []"), ("--values", "config: {secrets: true}"), ("--values", "configText: 'rules: []'")]
+    {
+        let stdout = check_file(flag, text).expect(0).stdout;
+        assert!(!stdout.contains("warning"), "{text}: {stdout}");
+    }
 }
 
 #[test]

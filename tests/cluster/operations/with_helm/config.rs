@@ -30,6 +30,25 @@ fn check_reports_exactly_the_words_that_helm_changes() {
 
 #[test]
 #[ignore = "needs Helm: make test-chart"]
+fn check_refuses_the_same_keys_and_types_as_helm() {
+    for (values, is_valid) in [
+        (json!({"Config": {"secrets": true}}), false),
+        (json!({"secrets": true}), false),
+        (json!({"image": {"config": {"secrets": true}}}), false),
+        (json!({"imagePullSecrets": [{"name": "a", "secrets": true}]}), false),
+        (json!({"config": {"secrets": "true"}}), false),
+        (json!({"config": {"rules": null}}), false),
+        (json!({"config": null, "resources": {"limits": null}}), true),
+        (json!({"enabled": true, "global": {"any": 1}, "podLabels": {"any": "a"}, "affinity": {"any": {}}}), true),
+        (yaml(&std::fs::read_to_string(format!("{CHART}/values.yaml")).unwrap()), true),
+    ] {
+        let check = output(command(&["check", "--values", &file(&values)], &[], &scratch_dir()));
+        assert_eq!([template("home", &values).is_ok(), check.is_ok()], [is_valid; 2], "{values}");
+    }
+}
+
+#[test]
+#[ignore = "needs Helm: make test-chart"]
 fn config_text_reaches_the_pods_unchanged_and_brings_the_same_rights() {
     let text = "# Mine.\nnamespaces: ['no']\nrules:\n  - preset: workloads\n    rollout: {}\n    where: [{path: $.a, in: [yes]}]\n";
     let objects = render("home", json!({"configText": text}));
