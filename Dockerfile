@@ -16,6 +16,8 @@ FROM rust:1.95 AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+# `bumper check --values` has the chart's schema compiled in.
+COPY manifests/chart/values.schema.json manifests/chart/
 # The image has no libc. Naming the target keeps the flag off proc macros, which cannot be static.
 RUN target=$(rustc --print host-tuple) \
     && RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target "$target" \

@@ -17,9 +17,18 @@ source tests/bed/helm.sh
 
 # --- The binary ---------------------------------------------------------------
 
+# Before 2.34, glibc loads its resolver from shared libraries at run time, and the image has none.
+check_c_library() {
+  local libc
+  libc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || return 0 # another C library, such as musl
+  printf '%s\n' "glibc 2.34" "$libc" | sort --check=quiet --version-sort ||
+    die "a static binary that is linked with $libc could resolve no host name; build with glibc 2.34 or later, or from the Dockerfile"
+}
+
 # build_binary FILE. The flags apply to the binary alone, so the dependencies are those of any other build.
 build_binary() {
   local built
+  check_c_library
   say "building a static binary with the $PROFILE profile"
   built=$(cargo rustc --locked --profile "$PROFILE" --bin bumper --message-format json-render-diagnostics \
     -- -C target-feature=+crt-static -C strip=symbols | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')

@@ -5,6 +5,7 @@ mod events;
 mod http;
 mod metrics_docs;
 mod notifications;
+mod packages;
 mod with_helm;
 mod with_helm_upgrades;
 mod with_prometheus;
