@@ -102,7 +102,7 @@ impl History {
         if let Some((from, to)) = old.template.zip(new.template).filter(|(from, to)| to.restarts(*from)) {
             // A read shows only that the template changed at some time after the old state.
             let since = if self.is_handling_watch_event { new.version() } else { old.version() };
-            self.releases.begin(from.digest, to.digest, since);
+            self.releases.begin(from.digest, to.digest, since, old.health.changed);
             if self.is_handling_watch_event {
                 let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
                 self.awaited.extend(added.map(|id| (id.clone(), new.version())));

@@ -2,6 +2,7 @@
 //!
 //! The pods of a new template start with the sources as they are then, so a release carries every earlier change. But
 //! it does so only once it has replaced the old pods. If it is undone first, those pods stay, with the old content.
+//! They also stay if the new template is only spelled differently, which a rule's `health.changed` shows by not moving.
 
 use crate::{
     base::{digest::Digest, object::Version},
@@ -26,6 +27,16 @@ struct EarlierTemplates {
     known: Vec<(Digest, Version)>,
     /// Whether there may be more. Any new template may then be one of them.
     has_unknown: bool,
+    /// The status that the present template has to move on from, if this process saw that template arrive.
+    status_before: Option<StatusBefore>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct StatusBefore {
+    /// The digest of the field that the rule's `health.changed` names.
+    changed: Option<Digest>,
+    /// What [`Releases::since`] was before the first template that arrived while the field had this value.
+    since: Version,
 }
 
 impl Releases {
@@ -33,15 +44,19 @@ impl Releases {
     pub fn new(dependent: &Dependent) -> Self {
         let mut releases = Self::default();
         if dependent.health.may_run_earlier_template() {
-            releases.unfinished = Some(Box::new(EarlierTemplates { known: Vec::new(), has_unknown: true }));
+            releases.unfinished = Some(Box::new(EarlierTemplates { has_unknown: true, ..EarlierTemplates::default() }));
         }
         releases.observe(dependent);
         releases
     }
 
     /// Notes that the dependent went from the template `old` to `new`, at the version `since` or later.
-    pub fn begin(&mut self, old: Digest, new: Digest, since: Version) {
+    /// `changed` is from the health that it had with `old`.
+    pub fn begin(&mut self, old: Digest, new: Digest, since: Version, changed: Option<Digest>) {
         let earlier = self.unfinished.get_or_insert_default();
+        if earlier.status_before.is_none_or(|before| before.changed != changed) {
+            earlier.status_before = Some(StatusBefore { changed, since: self.since });
+        }
         let undone_to = earlier.known.iter().position(|(digest, _)| *digest == new);
         let since = match undone_to {
             Some(position) => earlier.known.remove(position).1,
@@ -62,11 +77,19 @@ impl Releases {
         let is_present = |noted: &&Release| dependent.template.is_some_and(|it| it.digest == noted.template);
         if let Some(noted) = noted.filter(is_present).filter(|noted| noted.since > self.since) {
             self.since = noted.since;
-            self.unfinished.get_or_insert_default().has_unknown = true;
+            let earlier = self.unfinished.get_or_insert_default();
+            earlier.has_unknown = true;
+            earlier.status_before = None;
         }
         let health = &dependent.health;
         if health.runs_only_present_template() || health.unobserved == Some(Unobserved::NoHealthRule) {
-            self.unfinished = None;
+            let finished = self.unfinished.take();
+            // Under a rule with `health.changed`, only a move of that field proves that the pods were replaced.
+            match finished.filter(|_| health.must_change).map(|earlier| earlier.status_before) {
+                Some(Some(before)) if before.changed == health.changed => self.since = self.since.min(before.since),
+                Some(None) => self.since = Version(0),
+                _ => {}
+            }
         }
     }
 

@@ -170,6 +170,33 @@ fn a_release_carries_a_change_only_if_it_finishes_whether_or_not_bumper_restarts
 }
 
 #[test]
+fn under_a_rule_with_changed_a_release_carries_a_change_only_if_that_field_is_seen_to_move() {
+    let health = "health: {changed: $.status.hash, ready: [{path: $.status.phase, in: [Healthy]}]}";
+    // Each case has the hash that the status shows after each of two new templates.
+    for (hashes, restarts, bumps) in
+        [(["a", "b"], false, 0), (["b", "b"], false, 0), (["a", "a"], false, 1), (["a", "a"], true, 1)]
+    {
+        let mut story = Story::new(health);
+        story.set_status(&json!({"phase": "Healthy", "hash": "a"}));
+        story.server.set("cm", "second");
+        for (image, hash) in ["v2", "v3"].into_iter().zip(hashes) {
+            Deployments::set_image(&mut story.server, "web", image);
+            story.set_status(&json!({"hash": hash}));
+        }
+        story.replica.run(&mut story.server, 60);
+        assert_eq!(story.server.counter("web"), 0);
+        if restarts {
+            story.restart();
+        }
+
+        let generation = story.server.get(DEPENDENTS, "web").unwrap().generation();
+        story.set_status(&json!({"phase": "Healthy", "observedGeneration": generation}));
+        story.replica.run(&mut story.server, 60);
+        assert_eq!(story.server.counter("web"), bumps, "{hashes:?}, {restarts}");
+    }
+}
+
+#[test]
 fn a_new_template_carries_nothing_where_the_bump_is_not_in_the_template() {
     let mut story = Story::new("counter: {in: $.metadata.annotations}, patch: {spec: {restartAt: $now}}");
     story.server.set("cm", "second");
