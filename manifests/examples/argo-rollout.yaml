@@ -5,19 +5,23 @@
 #   bumper run --config argo-rollout.yaml
 #
 # To follow Secrets too, add `secrets: true`. To take over from Reloader, see reloader-argo-rollouts.yaml.
+# docs/gitops.md lists the traps.
 rules:
   - name: rollouts
     kinds: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout}]
     # Where the references are read. A Rollout with `workloadRef` has no template, and is not followed.
     podTemplate: $.spec.template
     # Argo replaces the pods that are older than restartAt. That makes no new revision, and runs no canary steps.
+    # It evicts them without a surge, so a Rollout with one replica has downtime.
     patch:
       spec: {restartAt: $now}
     # The counter stays out of the template, where it would start a new revision.
-    # To send each change through the Rollout's strategy instead, remove both `patch` and `counter`.
+    # To send each change through the Rollout's strategy instead, start from reloader-argo-rollouts.yaml.
     counter: {in: $.metadata.annotations}
     # restartAt raises the generation, so a phase counts only once status.observedGeneration has caught up.
-    # If changes go through a strategy with pauses, add a `deadline` that allows for them.
     health:
-      ready: [{path: $.status.phase, in: [Healthy]}]
+      # The phase alone is not enough: Argo writes Healthy once more, just before Progressing.
+      ready:
+        - {path: $.status.phase, in: [Healthy]}
+        - {path: "$.status.conditions[?@.type == 'Healthy'].status", in: ["True"]}
       failed: [{path: $.status.phase, in: [Degraded]}]

@@ -5,7 +5,7 @@
 #   bumper run --config reloader-argo-rollouts.yaml
 #
 # A Rollout with `workloadRef` has no template, and is not followed. Each rule keeps its own record, so a change that
-# is still owed when you edit the strategy is not delivered.
+# is still owed when you edit the strategy is not delivered. docs/gitops.md lists the other traps.
 secrets: true
 rules:
   # The strategy `rollout`, which is Reloader's default. The counter goes into the pod template, so a change makes a new
@@ -20,10 +20,16 @@ rules:
     health:
       # Allow for the pauses in your strategies.
       deadline: 1h
-      ready: [{path: $.status.phase, in: [Healthy]}]
+      # Each revision has its own hash, which tells a second abort from the first. It also tells a release from a
+      # template that is only spelled differently, for which Argo replaces no pod.
+      changed: $.status.currentPodHash
+      ready:
+        - {path: $.status.phase, in: [Healthy]}
+        - {path: "$.status.conditions[?@.type == 'Healthy'].status", in: ["True"]}
       failed: [{path: $.status.phase, in: [Degraded]}]
 
   # The strategy `restart`. Argo replaces the pods that are older than restartAt, and makes no new revision.
+  # It evicts them without a surge, so a Rollout with one replica has downtime.
   - name: rollout-restarts
     kinds: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout}]
     where:
@@ -35,5 +41,8 @@ rules:
       spec: {restartAt: $now}
     counter: {in: $.metadata.annotations}
     health:
-      ready: [{path: $.status.phase, in: [Healthy]}]
+      # The phase alone is not enough: Argo writes Healthy once more, just before Progressing.
+      ready:
+        - {path: $.status.phase, in: [Healthy]}
+        - {path: "$.status.conditions[?@.type == 'Healthy'].status", in: ["True"]}
       failed: [{path: $.status.phase, in: [Degraded]}]

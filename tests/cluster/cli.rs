@@ -8,6 +8,7 @@ mod explain;
 mod fixes;
 mod forget;
 mod habits;
+mod hooks;
 mod kubeconfigs;
 mod migration;
 mod staged;

@@ -11,7 +11,7 @@ cd "$(dirname "$0")/../.."
 source tests/bed/helm-version.sh
 
 readonly PROFILE=${1:-release} DIST=target/dist IMAGE=localhost/bumper
-readonly SCENARIOS=(watcher workload staged)
+readonly SCENARIOS=(watcher workload staged hook)
 readonly KUBERNETES=1.34.3 ETCD=3.4.16
 readonly SYSTEM=bumper-system BUMPER_PODS=app.kubernetes.io/name=bumper
 readonly EXAMPLE=manifests/examples/watcher
@@ -397,6 +397,9 @@ scenario_staged() {
   expect "the other Deployments' pods" "$spared" "$("${others[@]}")"
   say "the revert restarted only that one"
 }
+
+# shellcheck source=tests/e2e/hook.sh
+source tests/e2e/hook.sh
 
 # --- The run ------------------------------------------------------------------
 

@@ -216,27 +216,31 @@ fn the_prometheus_operator_finds_the_counter_in_pod_metadata() {
 }
 
 #[test]
-fn the_filter_for_the_opentelemetry_operator_keeps_the_record_from_the_pods_but_not_the_counter() {
+fn an_opentelemetry_collector_passes_on_only_the_counter_and_a_sidecar_is_left_alone() {
     PLANE.install(COLLECTOR);
     let ns = PLANE.namespace();
     let rules = ns.configmap("rules");
-    let spec = json!({"configmaps": [{"name": "rules", "mountpath": "/etc/rules"}]});
-    let collector = create(&ns, COLLECTOR, "main", json!({"spec": spec}));
-    let _bumper = start(&ns, "opentelemetry-operator.yaml", &[&collector]);
+    let body = json!({
+        "metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}},
+        "spec": {"configmaps": [{"name": "rules", "mountpath": "/etc/rules"}]},
+    });
+    let sidecar = create(&ns, COLLECTOR, "sidecar", body.clone().with(json!({"spec": {"mode": "sidecar"}})));
+    let collector = create(&ns, COLLECTOR, "main", body);
+    let bumper = start(&ns, "opentelemetry-operator.yaml", &[&collector]);
     let example = fs::read_to_string(repository().join("manifests/examples/opentelemetry-operator.yaml")).unwrap();
-    let (_, pattern) = example.lines().find_map(|line| line.split_once("--annotations-filter=")).unwrap();
-    let filter = regex::Regex::new(pattern).unwrap();
+    let patterns = example.lines().filter_map(|line| Some(line.split_once("--annotations-filter=")?.1));
+    let filters = regex::RegexSet::new(patterns).unwrap();
     let passed_on = |object: &Value| -> Vec<String> {
         let maps = [&object["metadata"]["annotations"], &object["spec"]["podAnnotations"]];
         let keys = maps.into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
-        keys.filter(|key| !filter.is_match(key)).cloned().collect()
+        keys.filter(|key| !filters.is_match(key)).cloned().collect()
     };
-    assert_eq!(passed_on(&collector.get()), [""; 0]);
 
     rules.edit();
 
     let bumped = collector.wait_until("be bumped", |object| object["spec"]["podAnnotations"].is_object());
-    assert_eq!(passed_on(&bumped), ["bumper.dev/counter"]);
+    bumper.wait_until_idle();
+    assert_eq!((passed_on(&bumped), sidecar.record()), (vec!["bumper.dev/counter".into()], None));
 }
 
 #[test]

@@ -1,0 +1,3 @@
+# Replace this with `rules` and `secrets` as the installed bumper has them.
+rules:
+  - preset: workloads
