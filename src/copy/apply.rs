@@ -1,10 +1,12 @@
 //! Makes the requests for one action of a plan.
 //!
 //! A copy is created with a POST. It is changed or deleted only with its uid and version as preconditions, so an object
-//! that has taken its place in the meantime is never harmed.
+//! that has taken its place in the meantime is never harmed. A copy that cannot be patched is deleted only once a dry
+//! run has shown that its replacement would be accepted.
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -16,10 +18,10 @@ use super::{
         plan::Action,
         takeover::{clear_former_marks, note_release},
     },
-    model::cached::{CachedObject, SOURCE_FINALIZER},
+    model::cached::{CachedObject, NamespacedName, SOURCE_FINALIZER},
 };
 use crate::{
-    base::object::{Name, ObjectRef},
+    base::object::{Name, Object, ObjectRef},
     k8s::{
         Error, Reply,
         limits::{Budget, Ticket},
@@ -38,6 +40,16 @@ pub struct Task {
     pub attempts: usize,
     /// Cancelled when a later plan no longer has the action.
     pub withdrawn: CancellationToken,
+    pub replacements: Arc<Replacements>,
+}
+
+/// What the tasks of one owner share, so that failing replacements cost it at most one copy.
+#[derive(Default)]
+pub struct Replacements {
+    /// A task holds this from before it deletes a copy until it has tried to create it again.
+    turn: tokio::sync::Mutex<()>,
+    /// The copy that is [lost](super::engine::lost_copy), if any.
+    pub lost: Mutex<Option<NamespacedName>>,
 }
 
 /// How a task ended, if it did not fail.
@@ -80,11 +92,8 @@ enum SourceCheck {
 }
 
 impl Task {
-    /// Runs the action within the budget of its namespace, and of `retries` if it is given. Each reply goes into the
-    /// store at once, so that the next plan does not repeat the write.
+    /// Runs the action. Each reply goes into the store at once, so that the next plan does not repeat the write.
     pub async fn run(&self, copier: &Copier, retries: Option<&Budget>) -> Result<Outcome, Error> {
-        let (cluster, namespace) = (&self.watch.cluster, &self.action.id().namespace);
-        let budget = if self.action.is_creation() { &cluster.failing_creations } else { &cluster.failing_changes };
         let Some(_admission) = self.withdrawn.run_until_cancelled(self.admission()).await else {
             return Ok(Outcome::NotSent);
         };
@@ -92,6 +101,31 @@ impl Task {
         if self.read_source().await? == SourceCheck::Changed {
             return Ok(Outcome::NotSent);
         }
+        if !self.action.is_replacement() {
+            return self.send(copier, retries, self.write(copier)).await;
+        }
+        // The dry run comes before the turn, so that a namespace that hangs or refuses holds up no other.
+        if matches!(self.send(copier, retries, self.try_replacement()).await?, Outcome::NotSent) {
+            return Ok(Outcome::NotSent);
+        }
+        let Some(_turn) = self.withdrawn.run_until_cancelled(self.replacements.turn.lock()).await else {
+            return Ok(Outcome::NotSent);
+        };
+        if self.replacements.lost.lock().as_ref().is_some_and(|lost| lost != self.action.id()) {
+            return Ok(Outcome::NotSent);
+        }
+        self.send(copier, retries, self.write(copier)).await
+    }
+
+    /// Makes the requests within the budget of the action's namespace, and of `retries` if it is given.
+    async fn send(
+        &self,
+        copier: &Copier,
+        retries: Option<&Budget>,
+        requests: impl Future<Output = Result<Option<Operation>, Error>>,
+    ) -> Result<Outcome, Error> {
+        let (cluster, namespace) = (&self.watch.cluster, &self.action.id().namespace);
+        let budget = if self.action.is_creation() { &cluster.failing_creations } else { &cluster.failing_changes };
         let turn = async {
             let mut tickets = vec![budget.ticket(namespace).await];
             if let Some(retries) = retries {
@@ -104,7 +138,7 @@ impl Task {
         };
         let Some(_writing) = copier.may_write().await else { return Ok(Outcome::NotSent) };
 
-        let result = self.write(copier).await;
+        let result = requests.await;
         // An occasional conflict only means that the store was behind.
         if result.as_ref().is_err_and(|error| !error.is_conflict() || retries.is_some()) {
             for ticket in tickets {
@@ -191,8 +225,12 @@ impl Task {
         Ok(Arc::new(CachedObject { uid, resource_version, ..CachedObject::new(&read) }))
     }
 
+    fn source_data(&self) -> Option<&Object> {
+        self.source.as_ref().and_then(|(_, payload)| payload.get())
+    }
+
     async fn put(&self, desired: &DesiredCopy, existing: Option<&CachedObject>) -> Result<Option<Operation>, Error> {
-        let Some(source) = self.source.as_ref().and_then(|(_, payload)| payload.get()) else { return Ok(None) };
+        let Some(source) = self.source_data() else { return Ok(None) };
         let taken = existing.filter(|object| object.mark_of(&self.owner.uid).is_none());
         let patch = || {
             let mut patch = desired.body(source, existing);
@@ -208,14 +246,8 @@ impl Task {
                 reply.map(|metadata| desired.as_written(metadata, copy))
             }
             Some(copy) if !desired.must_replace(copy) => self.send_patch(copy, &patch(), Reply::Whole).await?,
-            _ => {
-                if let Some(copy) = existing {
-                    self.delete(copy).await?;
-                }
-                let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
-                let created = client.create(kind, &desired.id.namespace, &desired.body(source, None)).await?;
-                Some(CachedObject::new(&created))
-            }
+            Some(copy) => Some(self.replace(copy, &desired.body(source, None)).await?),
+            None => Some(self.create(&desired.body(source, None)).await?),
         };
         let Some(stored) = stored else { return Ok(None) };
         let is_as_sent = desired.is_met_by(&stored);
@@ -228,6 +260,38 @@ impl Task {
             Some(_) => Operation::Update,
             None => Operation::Create,
         }))
+    }
+
+    async fn create(&self, body: &Value) -> Result<CachedObject, Error> {
+        let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
+        Ok(CachedObject::new(&client.create(kind, &self.action.id().namespace, body).await?))
+    }
+
+    /// Creates the new copy as a dry run. A refusal does not count if the old copy is its only cause.
+    async fn try_replacement(&self) -> Result<Option<Operation>, Error> {
+        let (Action::Put(desired, _), Some(source)) = (&self.action, self.source_data()) else { return Ok(None) };
+        let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
+        match client.create_dry_run(kind, &desired.id.namespace, &desired.body(source, None)).await {
+            Err(mut error) if !error.is_already_exists() && !error.is_quota_just_full() => {
+                if let Error::Refused { message, .. } = &mut error {
+                    message.push_str("; the copy is kept, as this was a dry run of its replacement");
+                }
+                Err(error)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn replace(&self, copy: &CachedObject, body: &Value) -> Result<CachedObject, Error> {
+        let deleted = self.delete(copy).await;
+        // After a timeout or an error of the server, the copy may be gone all the same.
+        if let Err(refusal @ Error::Refused { code: ..500, .. }) = deleted {
+            return Err(refusal);
+        }
+        let created = self.create(body).await;
+        let is_lost = created.as_ref().is_err_and(|error| !error.is_already_exists());
+        *self.replacements.lost.lock() = is_lost.then(|| copy.id.clone());
+        created.map_err(|error| deleted.err().unwrap_or(error))
     }
 
     /// Patches the object and caches its new state.

@@ -5,6 +5,7 @@ pub mod cleanup;
 pub mod desired;
 pub mod interest;
 pub mod links;
+pub mod lost_copy;
 pub mod observed;
 pub mod plan;
 mod problem;

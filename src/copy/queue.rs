@@ -10,13 +10,16 @@ use tracing::Instrument;
 
 use super::{
     Copier,
-    apply::{Operation, Outcome, Task},
+    apply::{Operation, Outcome, Replacements, Task},
     cluster::Payload,
     engine::{
         backlog::{Backlog, Intent, Target},
-        plan::Action,
+        lost_copy,
+        observed::Observed,
+        plan::{Action, CopyState, Plan, Problem},
+        status::Summary,
     },
-    model::cached::NamespacedName,
+    model::{cached::NamespacedName, policy::Policy},
     watches::Watches,
 };
 use crate::{
@@ -44,6 +47,7 @@ pub struct Queue {
     retries: Arc<Budget>,
     /// The source that was read last. It is kept from one write to the next, so that all its copies need only one read.
     payload: Option<Arc<Payload>>,
+    replacements: Arc<Replacements>,
 }
 
 struct InFlight {
@@ -56,9 +60,20 @@ struct InFlight {
 }
 
 impl Queue {
-    pub fn new(copier: Arc<Copier>, owner: ObjectRef) -> Self {
+    pub fn new(copier: Arc<Copier>, owner: ObjectRef, lost: Option<NamespacedName>) -> Self {
         let (backlog, running, in_flight, retries, payload) = Default::default();
-        Self { copier, owner, backlog, running, in_flight, retries, payload }
+        let replacements = Arc::<Replacements>::default();
+        *replacements.lost.lock() = lost;
+        Self { copier, owner, backlog, running, in_flight, retries, payload, replacements }
+    }
+
+    /// Takes the replacements out of the plan for as long as a copy is lost.
+    pub fn hold_back_replacements(&self, plan: &mut Plan, observed: &Observed<'_>) {
+        let mut lost = self.replacements.lost.lock();
+        lost.take_if(|lost| lost_copy::is_settled(lost, plan, observed));
+        if let Some(lost) = &*lost {
+            lost_copy::hold_back_others(lost, plan);
+        }
     }
 
     /// Replaces the actions that have not been sent yet. If some must wait for their backoff, it returns the time at
@@ -127,7 +142,8 @@ impl Queue {
             source = Some((watch.clone(), self.payload.insert(watch.payload(cached)).clone()));
         }
         let attempts = self.backlog.attempts(&Target::of(&action)).map_or(0, |past| past.count);
-        Some(Task { action, owner: self.owner.clone(), watch, source, attempts, withdrawn: CancellationToken::new() })
+        let (owner, replacements) = (self.owner.clone(), self.replacements.clone());
+        Some(Task { action, owner, watch, source, attempts, withdrawn: CancellationToken::new(), replacements })
     }
 
     fn spawn(&mut self, task: Task, now: Instant) {
@@ -174,9 +190,40 @@ impl Queue {
         self.backlog.is_empty() && self.in_flight.is_empty()
     }
 
+    /// Adds the writes that keep failing to the summary, which the plan alone knows nothing about.
+    ///
+    /// A write outside the policy's sources and destinations is only returned for the log, as anyone could have forged
+    /// its object.
+    pub fn add_failures(&self, policy: Option<&Policy>, summary: &mut Summary) -> Option<Error> {
+        let mut of_copies = BTreeMap::new();
+        let mut elsewhere = None;
+        for (Target { is_source, id }, error) in self.failures() {
+            if !*is_source {
+                of_copies.insert(id, error);
+            } else if policy
+                .is_none_or(|policy| policy.from.cluster.is_some() || policy.from.namespaces.covers(&id.namespace))
+            {
+                summary.problem =
+                    Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
+            } else {
+                elsewhere = Some((id, error));
+            }
+        }
+        for copy in summary.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending) {
+            if let Some(error) = of_copies.remove(&copy.id) {
+                copy.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
+            }
+        }
+        if let Some(lost) = &*self.replacements.lost.lock() {
+            lost_copy::report(lost, &mut summary.copies);
+        }
+        let (id, error) = elsewhere.or(of_copies.pop_first())?;
+        Some(Error::Unexpected(format!("cannot clean up {id}: {error}")))
+    }
+
     /// Yields the writes that are failing. The first few conflicts do not count, as they only mean that the store was
     /// behind.
-    pub fn failures(&self) -> impl Iterator<Item = (&Target, &Error)> {
+    fn failures(&self) -> impl Iterator<Item = (&Target, &Error)> {
         self.backlog.history().filter_map(|(target, past)| {
             let error = past.error.as_ref()?;
             (!error.is_conflict() || past.count > 3).then_some((target, error))

@@ -1,6 +1,6 @@
 //! Reconciles one owner: it starts the watches, plans, queues the writes, reports, and waits for something to change.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -14,9 +14,9 @@ use tracing::Instrument;
 use super::{
     Copier, WatchedOwner,
     engine::{
-        backlog::Target,
         cleanup,
         links::links,
+        lost_copy,
         observed::Observed,
         plan::{CopyState, Plan, Problem, plan},
         quota::{MAX_COPIES, MAX_PROPAGATIONS, Quota},
@@ -72,7 +72,7 @@ impl Reconciler {
     pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, watched: WatchedOwner) -> Self {
         let WatchedOwner { object: owner, lists, is_orphaning } = watched;
         let owner_ref = ObjectRef::of(owner_kind.kind(), &owner);
-        let queue = Queue::new(copier.clone(), owner_ref.clone());
+        let queue = Queue::new(copier.clone(), owner_ref.clone(), lost_copy::stored(&owner));
         let reporter = Reporter::new(copier.clone(), owner_kind, owner_ref);
         let seniority = Seniority::of(&owner);
         let quota = copier.quotas.get(&seniority.namespace, SharedQuota::default);
@@ -266,10 +266,11 @@ impl Reconciler {
             return Ok(counting);
         }
         let (plan, cleanup) = self.watches.with_observed(&copier.context.namespace, |observed| {
-            let plan = plan(&policy, observed);
+            let mut plan = plan(&policy, observed);
             self.watches.follow_obstacles(&policy, &plan.obstacles);
             self.tell_links(&policy, observed, &plan);
             let cleanup = cleanup::assess(&policy, observed, &plan, &stored_scope);
+            self.queue.hold_back_replacements(&mut plan, observed);
             (plan, cleanup)
         });
         let (planning, unavailable) = (began.elapsed(), self.watches.unavailable(&policy));
@@ -355,7 +356,9 @@ impl Reconciler {
     ) -> Result<(), Error> {
         let loading = matches!(unavailable, Some(Unavailable::Loading));
         let suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
-        self.add_failures(policy, &mut summary);
+        if let Some(error) = self.queue.add_failures(policy, &mut summary) {
+            self.reporter.cannot_update(&error);
+        }
         summary.problem = match unavailable {
             _ if suspended => Some(Problem::new("Suspended", "spec.suspend is set")),
             Some(Unavailable::Failed(problem)) => Some(problem),
@@ -389,34 +392,6 @@ impl Reconciler {
             self.patch_status(status).await?;
         }
         Ok(())
-    }
-
-    /// Adds the writes that keep failing to the summary, which the plan alone knows nothing about.
-    ///
-    /// A write outside the policy's sources and destinations is only logged, as anyone could have forged its object.
-    fn add_failures(&mut self, policy: Option<&Policy>, summary: &mut Summary) {
-        let mut of_copies = BTreeMap::new();
-        let mut elsewhere = None;
-        for (Target { is_source, id }, error) in self.queue.failures() {
-            if !*is_source {
-                of_copies.insert(id, error);
-            } else if policy
-                .is_none_or(|policy| policy.from.cluster.is_some() || policy.from.namespaces.covers(&id.namespace))
-            {
-                summary.problem =
-                    Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
-            } else {
-                elsewhere = Some((id, error));
-            }
-        }
-        for copy in summary.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending) {
-            if let Some(error) = of_copies.remove(&copy.id) {
-                copy.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
-            }
-        }
-        if let Some((id, error)) = elsewhere.or(of_copies.pop_first()) {
-            self.reporter.cannot_update(&Error::Unexpected(format!("cannot clean up {id}: {error}")));
-        }
     }
 
     fn has_finalizer(&self) -> bool {

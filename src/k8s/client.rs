@@ -200,7 +200,22 @@ impl ApiClient {
     }
 
     pub async fn create(&self, kind: &Kind, namespace: &str, object: &impl Serialize) -> Result<Object, Error> {
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        self.post(kind, namespace, object, false).await
+    }
+
+    /// Has the API server validate and admit the object, without storing it.
+    pub async fn create_dry_run(&self, kind: &Kind, namespace: &str, object: &impl Serialize) -> Result<(), Error> {
+        self.post(kind, namespace, object, true).await.map(drop)
+    }
+
+    async fn post(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        object: &impl Serialize,
+        dry_run: bool,
+    ) -> Result<Object, Error> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run };
         let body = serde_json::to_vec(object).map_err(request::Error::SerializeBody);
         let request = body.and_then(|body| collection(kind, namespace).create(&params, body));
         self.call("create", request).await

@@ -114,6 +114,20 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// Returns whether a creation failed only because the name is taken. The API server finds that out last, after
+    /// validation and admission.
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused { code: 409, message, .. } if message.ends_with(" already exists"))
+    }
+
+    /// Returns whether a creation failed at a ResourceQuota that is full but not overdrawn, so that one deletion makes
+    /// room. Quotas are the last step of admission.
+    pub fn is_quota_just_full(&self) -> bool {
+        let Self::Refused { code: 403, message, .. } = self else { return false };
+        let amounts = message.split_once(" exceeded quota: ").and_then(|(_, rest)| rest.split_once(", used: "));
+        amounts.and_then(|(_, rest)| rest.split_once(", limited: ")).is_some_and(|(used, limited)| used == limited)
+    }
+
     /// Returns whether the object is known not to exist. A 404 from a proxy, or for the whole kind, does not prove
     /// that.
     pub fn is_not_found(&self) -> bool {
@@ -201,6 +215,17 @@ mod tests {
         let denial = "admission webhook \"w\" denied the request: hunter2";
         assert_eq!(text(403, denial, false), format!("403: {denial}"));
         assert_eq!(text(403, denial, true), "403: admission webhook \"w\" denied the request");
+    }
+
+    #[test]
+    fn a_quota_is_just_full_only_if_no_resource_is_overdrawn() {
+        let is_just_full = |start: &str, used: &str| {
+            let message = format!("{start} exceeded quota: q, requested: a=1,b=1, used: {used}, limited: a=1,b=2");
+            Error::refused(403, json!({"message": message}).to_string().as_bytes(), None, true).is_quota_just_full()
+        };
+        assert!(is_just_full("secrets \"s\" is forbidden:", "a=1,b=2"));
+        assert!(!is_just_full("secrets \"s\" is forbidden:", "a=1,b=3"));
+        assert!(!is_just_full("admission webhook \"w\" denied the request:", "a=1,b=2"));
     }
 
     #[test]

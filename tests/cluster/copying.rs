@@ -10,3 +10,4 @@ mod remote_faults;
 mod remote_k3k;
 mod remote_liqo;
 mod remote_secrets;
+mod replacements;

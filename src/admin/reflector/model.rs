@@ -5,8 +5,10 @@
 
 mod expression;
 pub mod inventory;
+mod lookahead;
 pub mod manifest;
 mod namespaces;
+mod own_metadata;
 #[cfg(test)]
 mod tests;
 pub mod translate;

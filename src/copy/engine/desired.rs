@@ -16,7 +16,7 @@ use crate::{
         naming::{Naming, glob},
         policy::Policy,
         secret_type::missing_keys,
-        tool_marks::is_tool_mark,
+        tool_marks::{HNC_NONE, HNC_SELECTORS, is_tool_mark},
     },
 };
 
@@ -58,10 +58,9 @@ pub struct DesiredCopy {
 impl DesiredContent {
     pub fn new(policy: &Policy, source: &Arc<CachedObject>, visited: Vec<String>) -> Self {
         let projection = &policy.projection;
-        let carries = |key: &str| {
-            let Some(omit) = &projection.omit else { return false };
-            !is_ours(key) && !is_tool_mark(key) && !omit.iter().any(|pattern| glob(pattern, key))
-        };
+        let is_asked_for =
+            |key: &str| projection.omit.as_ref().is_some_and(|omit| !omit.iter().any(|pattern| glob(pattern, key)));
+        let carries = |key: &str| is_asked_for(key) && !is_ours(key) && !is_tool_mark(key);
         let carried = source.labels.iter().filter(|(key, _)| carries(key));
         let mut labels: BTreeMap<_, _> = carried.map(|(key, value)| (key.to_string(), value.to_string())).collect();
         labels.extend(projection.labels.clone());
@@ -70,6 +69,11 @@ impl DesiredContent {
         let carried = source.annotations.iter().filter(|(key, _)| projection.keys.is_none() && carries(key));
         let mut annotations: BTreeMap<_, _> =
             carried.map(|(key, value)| (key.to_string(), AnnotationValue::FromSource(*value))).collect();
+        let loses = |key: &&str| projection.keys.is_none() && is_asked_for(key) && source.annotation(key).is_some();
+        let instructs_hnc = projection.annotations.keys().any(|key| key.starts_with("propagate.hnc.x-k8s.io/"));
+        if HNC_SELECTORS.iter().any(loses) && !instructs_hnc {
+            annotations.insert(HNC_NONE.into(), AnnotationValue::Literal("true".into()));
+        }
         let added = projection.annotations.iter();
         annotations.extend(added.map(|(key, value)| (key.clone(), AnnotationValue::Literal(value.clone()))));
         for (key, is_set) in [(PAUSE, source.is_paused), (IGNORE, source.is_ignored)] {

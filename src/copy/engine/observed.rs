@@ -64,6 +64,7 @@ impl<'a> Observed<'a> {
     pub fn is_stray(&self, policy: &Policy, copy: &CachedObject) -> bool {
         let namespace = &copy.id.namespace;
         match &policy.to.namespaces {
+            _ if policy.to.excluded.covers(namespace) => true,
             Namespaces::Selected(selector) => self.namespaces.store(ALL).is_some_and(|store| {
                 let found = store.get(&NamespacedName::new("", namespace));
                 !found.is_some_and(|object| selector.matches(|key| object.label(key)))

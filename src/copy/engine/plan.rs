@@ -100,6 +100,11 @@ impl Action {
         matches!(self, Self::Put(_, None))
     }
 
+    /// Whether the action deletes a copy in order to create it again.
+    pub fn is_replacement(&self) -> bool {
+        matches!(self, Self::Put(desired, Some(copy)) if desired.must_replace(copy))
+    }
+
     pub fn writes_source(&self) -> bool {
         matches!(self, Self::SetFinalizer(..))
     }
@@ -185,7 +190,8 @@ impl Planner<'_> {
             let name = Name::from(policy.to.naming.name(&source.id));
             let content = Arc::new(DesiredContent::new(policy, source, visited));
             self.plan.hint = self.plan.hint.take().or_else(|| content.type_hint(policy));
-            for namespace in destinations.as_deref().unwrap_or(std::slice::from_ref(&source.id.namespace)) {
+            let namespaces = destinations.as_deref().unwrap_or(std::slice::from_ref(&source.id.namespace));
+            for namespace in namespaces.iter().filter(|namespace| !policy.to.excluded.covers(namespace)) {
                 let id = NamespacedName { namespace: namespace.clone(), name: name.clone() };
                 let into_controller_namespace =
                     policy.kind == SourceKind::Secret && **namespace == *observed.controller_namespace;
@@ -307,9 +313,8 @@ impl Planner<'_> {
             Some(copy) if copy.is_abridged => return too_large(&copy.id),
             _ => {}
         }
-        let last_good = existing.as_ref().filter(|object| object.mark.is_some() || object.release.is_some());
-        if let Some(problem) = sources::missing_key(policy, &source, last_good.map(Arc::as_ref)) {
-            if let Some(copy) = last_good.filter(|copy| self.owns(copy)) {
+        if let Some(problem) = sources::missing_key(policy, &source, existing.as_deref()) {
+            if let Some(copy) = existing.as_ref().filter(|copy| self.owns(copy)) {
                 let unwanted = desired.unwanted_annotations(copy);
                 self.plan.actions.extend((!unwanted.is_empty()).then(|| Action::Redact(copy.clone(), unwanted)));
             }

@@ -47,8 +47,12 @@ fn of_names(policy: &Policy, observed: &Observed<'_>, copied: &BTreeSet<&Name>) 
     for source in observed.possible_sources(policy).filter(|it| !it.deleting && names.contains(&it.id.name)) {
         found.entry(&source.id.name).or_default().push(source);
     }
-    // A selector or a pattern may match no namespace, so only with other destinations does a source without a copy mean a refusal.
-    let has_destinations = matches!(policy.to.namespaces, Namespaces::Named(_) | Namespaces::Same);
+    // A selector or a pattern may match no namespace, and an exclusion may leave none. That is no refusal.
+    let has_destinations = |source: &CachedObject| match &policy.to.namespaces {
+        Namespaces::Named(scope) => !scope.is_empty(),
+        Namespaces::Same => !policy.to.excluded.covers(&source.id.namespace),
+        Namespaces::Matched(_) | Namespaces::Selected(_) => false,
+    };
     let namespaces: Vec<_> = policy.from.namespaces.iter().map(|namespace| &**namespace).collect();
 
     let mut problems = Vec::new();
@@ -67,7 +71,7 @@ fn of_names(policy: &Policy, observed: &Observed<'_>, copied: &BTreeSet<&Name>) 
             continue;
         }
         for source in sources.iter().filter(|source| policy.asks_for(source)) {
-            let has_no_copy = has_destinations && !copied.contains(name);
+            let has_no_copy = has_destinations(source) && !copied.contains(name);
             let nowhere = "each destination is bumper's own namespace, or a place that this content came from";
             let why = policy.refusal(source, observed.controller_namespace).or(has_no_copy.then_some(nowhere));
             problems.extend(why.map(|why| refused(&source.id, why)));
@@ -100,7 +104,7 @@ fn of_namespaces(policy: &Policy, observed: &Observed<'_>) -> Vec<SourceProblem>
 
 /// Says which key the source lacks, if that should keep the `existing` copy as it is.
 ///
-/// A key that `keys` does not list is never missing, so a user can narrow the list.
+/// A user can narrow `keys`, but to take a key from a copy while the list names one that the source lacks is a typo.
 pub fn missing_key(policy: &Policy, source: &CachedObject, existing: Option<&CachedObject>) -> Option<Problem> {
     let is_listed = |key: &str| policy.projection.keys.as_ref().is_none_or(|keys| keys.contains(key));
     let problem = |what: String| Some(Problem::new("KeyMissing", format!("the source {} {what}", source.id)));
@@ -116,7 +120,17 @@ pub fn missing_key(policy: &Policy, source: &CachedObject, existing: Option<&Cac
     if present.is_empty() {
         return problem("has none of the keys in spec.keys".into());
     }
-    let mut in_copy = existing?.data.iter().map(|entry| &*entry.key);
-    let lost = in_copy.find(|key| keys.contains(*key) && !present.contains(key))?;
-    problem(format!("lacks the key {lost}, which the copy has; restore it, or take it out of spec.keys"))
+    let absent = keys.iter().find(|key| !present.contains(key.as_str()))?;
+    let copy = existing?;
+    let in_copy = || copy.data.iter().map(|entry| &*entry.key);
+    let was_copied = copy.mark.is_some() || copy.release.is_some();
+    if let Some(lost) = in_copy().find(|key| was_copied && keys.contains(*key) && !present.contains(key)) {
+        return problem(format!("lacks the key {lost}, which the copy has; restore it, or take it out of spec.keys"));
+    }
+    // Someone else has added a key that the source lacks, unless the source has lost it, which has been reported.
+    let is_from_source = |key: &str| policy.reports_missing_key || source.data.iter().any(|entry| *entry.key == *key);
+    let taken = in_copy().find(|key| !keys.contains(*key) && is_from_source(key))?;
+    problem(format!(
+        "lacks the key {absent}, and the copy would lose {taken}; correct {absent} in spec.keys, or take it out"
+    ))
 }

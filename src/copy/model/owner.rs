@@ -25,7 +25,7 @@ use crate::{
     base::{
         crd,
         names::{is_dns_label, is_ours},
-        object::{Kind, Name, Object, ObjectRef, SourceKind},
+        object::{Kind, Name, Object, ObjectRef, SourceKind, elements},
     },
     config::Copies,
 };
@@ -85,7 +85,7 @@ impl OwnerKind {
         let owner = ObjectRef::of(self.kind(), object);
         let mut policy = match self {
             Self::Propagation => propagation_policy(owner, spec_of(object)?)?,
-            Self::Mirror => mirror_policy(owner, spec_of(object)?)?,
+            Self::Mirror => mirror_policy(owner, spec_of(object)?, &object.0["status"])?,
         };
         // What the copies would hold does not matter for their removal, so it cannot hold up a deletion.
         if !object.is_deleting() {
@@ -138,6 +138,7 @@ fn propagation_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy,
         to: To {
             cluster: None,
             namespaces: Namespaces::Named(Scope::from_iter([owner.namespace.clone()])),
+            excluded: NamesAndPatterns::default(),
             naming: Naming::Prefixed(owner.name.to_string()),
             owner_ref: OwnerRef::Fixed(reference),
         },
@@ -146,17 +147,20 @@ fn propagation_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy,
         take_over: TakeOver::Never,
         source_finalizer: false,
         phase: Phase::Active,
+        reports_missing_key: false,
         owner,
     })
 }
 
-fn mirror_policy(owner: ObjectRef, spec: MirrorSpec) -> Result<Policy, String> {
+fn mirror_policy(owner: ObjectRef, spec: MirrorSpec, status: &Value) -> Result<Policy, String> {
     let (from, to) = (spec.from, spec.to);
+    let excluded = NamesAndPatterns::parse(to.exclude_namespaces.unwrap_or_default())?;
     let namespaces = match (to.namespaces, to.namespace_selector) {
-        (Some(entries), None) => match NamesAndPatterns::parse(entries)? {
-            list if list.patterns.is_empty() => Namespaces::Named(list.names),
-            list => Namespaces::Matched(list),
-        },
+        (Some(entries), None) => {
+            let mut list = NamesAndPatterns::parse(entries)?;
+            list.names = list.names.iter().filter(|name| !excluded.covers(name)).cloned().collect();
+            if list.patterns.is_empty() { Namespaces::Named(list.names) } else { Namespaces::Matched(list) }
+        }
         (None, Some(selector)) => Namespaces::Selected(selector.parse()?),
         (None, None) if from.cluster.is_none() => Namespaces::Same,
         _ => return Err("the Mirror needs exactly one of to.namespaces and to.namespaceSelector".into()),
@@ -180,7 +184,7 @@ fn mirror_policy(owner: ObjectRef, spec: MirrorSpec) -> Result<Policy, String> {
             names: from.names,
             selector: from.selector.unwrap_or_default().parse()?,
         },
-        to: To { cluster: to.cluster.map(|cluster| cluster.secret), namespaces, naming, owner_ref },
+        to: To { cluster: to.cluster.map(|cluster| cluster.secret), namespaces, excluded, naming, owner_ref },
         projection: Projection {
             keys: spec.keys,
             r#type: spec.r#type,
@@ -192,6 +196,7 @@ fn mirror_policy(owner: ObjectRef, spec: MirrorSpec) -> Result<Policy, String> {
         take_over: spec.take_over.unwrap_or_default(),
         source_finalizer: spec.source_finalizer.unwrap_or_default(),
         phase: if spec.suspend.unwrap_or_default() { Phase::Suspended } else { Phase::Active },
+        reports_missing_key: elements(&status["problems"]).any(|problem| problem["reason"] == "KeyMissing"),
     })
 }
 

@@ -28,6 +28,8 @@ pub struct Policy {
     pub take_over: TakeOver,
     pub source_finalizer: bool,
     pub phase: Phase,
+    /// Whether the owner's stored status has the reason `KeyMissing`.
+    pub reports_missing_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +56,8 @@ pub struct From {
 pub struct To {
     pub cluster: Option<Name>,
     pub namespaces: Namespaces,
+    /// These get no copies, even if a pattern or a selector matches them. `namespaces` names none of them.
+    pub excluded: NamesAndPatterns,
     pub naming: Naming,
     pub owner_ref: OwnerRef,
 }

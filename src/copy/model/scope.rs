@@ -44,7 +44,7 @@ impl FromIterator<Name> for Scope {
 }
 
 /// Names of namespaces, together with patterns of such names.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct NamesAndPatterns {
     pub names: Scope,
     pub patterns: Vec<NamespacePattern>,
@@ -59,5 +59,11 @@ impl NamesAndPatterns {
 
     pub fn covers(&self, namespace: &str) -> bool {
         self.names.covers(namespace) || self.patterns.iter().any(|pattern| pattern.matches(namespace))
+    }
+
+    /// Returns the name or the pattern that covers the namespace.
+    pub fn entry_for(&self, namespace: &str) -> Option<String> {
+        let pattern = || self.patterns.iter().find(|pattern| pattern.matches(namespace)).map(ToString::to_string);
+        self.names.covers(namespace).then(|| namespace.to_owned()).or_else(pattern)
     }
 }

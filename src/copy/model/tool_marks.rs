@@ -41,6 +41,10 @@ const MARKS: &[&str] = &[
     "service.*.openshift.io/originating-service-*",
     "service.*.openshift.io/inject-cabundle",
     "config.openshift.io/inject-trusted-cabundle",
+    // Cluster managers, which delete an object with one of these marks if they do not know it.
+    "management.cattle.io/project-scoped-secret*",
+    "management.cattle.io/rancher-managed-pull-secret",
+    "resources.gardener.cloud/garbage-collectable-reference",
     // Copiers.
     "reflector.v1.k8s.emberstack.com/*",
     "replicator.v1.mittwald.de/*",
@@ -49,7 +53,14 @@ const MARKS: &[&str] = &[
     "clustersecret.io/*",
     "hnc.x-k8s.io/inherited-from",
     "propagate.hnc.x-k8s.io/all",
+    HNC_SELECTORS[0],
+    HNC_SELECTORS[1],
 ];
+
+/// These annotations ask HNC for copies in some child namespaces. Without them, HNC may copy to all child namespaces,
+/// so a copy gets [`HNC_NONE`] in their place.
+pub const HNC_SELECTORS: [&str; 2] = ["propagate.hnc.x-k8s.io/select", "propagate.hnc.x-k8s.io/treeSelect"];
+pub const HNC_NONE: &str = "propagate.hnc.x-k8s.io/none";
 
 /// These match a pattern above, but they tell Argo CD what a Secret is for, and not who manages it.
 const EXCEPTIONS: [&str; 3] = [
@@ -81,6 +92,12 @@ mod tests {
             "reflector.v1.k8s.emberstack.com/reflection-allowed",
             "replicator.v1.mittwald.de/replicate-to",
             "kubed.appscode.com/sync",
+            "management.cattle.io/project-scoped-secret",
+            "management.cattle.io/project-scoped-secret-copy",
+            "management.cattle.io/rancher-managed-pull-secret",
+            "resources.gardener.cloud/garbage-collectable-reference",
+            "propagate.hnc.x-k8s.io/select",
+            "propagate.hnc.x-k8s.io/treeSelect",
         ] {
             assert!(is_tool_mark(key), "{key}");
         }
@@ -94,6 +111,8 @@ mod tests {
             "sealedsecrets.bitnami.com/sealed-secrets-key",
             "secrets-store.csi.k8s.io/used",
             "propagate.hnc.x-k8s.io/none",
+            "field.cattle.io/description",
+            "gardener.cloud/role",
         ] {
             assert!(!is_tool_mark(key), "{key}");
         }

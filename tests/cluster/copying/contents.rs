@@ -18,6 +18,7 @@ fn a_copy_holds_what_its_spec_asks_for_and_goes_where_it_says() {
     a_partial_copy_gets_the_type_that_is_set(&plane);
     copies_carry_ignore_and_pause(&plane, &bumper);
     patterns_and_a_name_place_the_copies(&plane);
+    an_excluded_namespace_has_no_copy_and_explain_says_why(&plane, &bumper);
 }
 
 fn certificate(metadata: Value) -> Value {
@@ -135,4 +136,28 @@ fn patterns_and_a_name_place_the_copies(plane: &Plane) {
     mirror.patch_spec(json!({"to": {"namespaces": null}}));
     mirror.wait_for_copies(1);
     assert_eq!(from.names(CONFIGMAP), ["app", "other"]);
+}
+
+fn an_excluded_namespace_has_no_copy_and_explain_says_why(plane: &Plane, bumper: &Bumper) {
+    let from = plane.namespace();
+    let [kept, named, matched] = ["shop-a", "shop-b", "shop-a-dev"].map(|name| plane.namespace_named(name));
+    from.configmap("rates");
+    let mirror =
+        plane.mirror("excluding", spec(CONFIGMAP, &from, &kept).with(json!({"to": {"namespaces": ["shop-*"]}})));
+    mirror.wait_for_copies(3);
+
+    mirror.patch_spec(json!({"to": {"excludeNamespaces": ["shop-b", "*-dev", "absent"]}}));
+    mirror.wait_for_copies(1);
+    for ns in [&named, &matched] {
+        ns.object(CONFIGMAP, "rates").wait_until_gone();
+    }
+    let late = plane.namespace_named("shop-c-dev");
+    plane.namespace_named("shop-c");
+    mirror.wait_for_copies(2);
+    assert!(late.names(CONFIGMAP).is_empty());
+
+    let explain = |what: &str, code| bumper.cli().run(&format!("explain {what}")).expect(code).both();
+    assert_mentions(&explain("mirror/excluding", 0), &["in shop-*, except shop-b, *-dev, absent"]);
+    assert_mentions(&explain("cm/rates -n shop-c-dev", 1), &["`to.excludeNamespaces` has `*-dev`"]);
+    assert!(!explain("cm/rates -n shop-a", 0).contains("excludeNamespaces"));
 }

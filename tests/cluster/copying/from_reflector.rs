@@ -27,6 +27,60 @@ fn documented_steps() -> String {
     blocks.map(|block| block.split_once("```").unwrap().0).collect()
 }
 
+/// A hand-made copy with metadata of its own, some of which kubectl's YAML would misread unless it is quoted.
+fn labelled_reflection() -> Value {
+    let odd = ["~", "<<", "=", "", " a: b #c ", "0o7", "1_000", "12:30", "--- x", "größe", &"long  text ".repeat(30)];
+    let annotations: Value = odd.iter().enumerate().map(|(n, value)| (format!("example.com/{n}"), *value)).collect();
+    let labels: Value = ODD_NAMES.into_iter().map(|text| (text, text)).chain([("follow", "yes")]).collect();
+    reflection("tls", "platform/tls", "False").with(json!({"metadata": {"labels": labels, "annotations": annotations}}))
+}
+
+#[test]
+fn all_but_some_namespaces_keep_their_copies_and_a_hand_made_one_keeps_its_metadata() {
+    let plane = copying::plane();
+    let [home, platform, shop, own, sandbox] =
+        ["bumper", "platform", "shop", "own", "sandbox"].map(|name| plane.namespace_named(name));
+    let allowed = ("reflection-allowed-namespaces", "^(?!(?:sandbox|kube-system)$).*");
+    let issued = secret("tls", &[("reflection-allowed", "true"), ("reflection-auto-enabled", "true"), allowed]);
+    let source = platform.create(issued.clone());
+    let copies = [shop.create(reflection("tls", "platform/tls", "True")), own.create(labelled_reflection())];
+    let uses = json!({"envFrom": [{"secretRef": {"name": "tls"}}]});
+    let web = workload::deployment(&own, "web", workload::auto(), workload::pod(uses));
+    let kinds = [DEPLOYMENT.reference()];
+    let rule = json!({"preset": "workloads", "kinds": kinds, "quiet": "0s", "sourceSelector": "follow=yes"});
+    let bumper = copying::setup_with_rules(&home, json!([rule])).config(json!({"secrets": true})).start();
+    web.wait_for_record();
+
+    let migrate = "bumper migrate reflector --controller-namespace bumper";
+    let steps = format!(
+        "set -e; {migrate} > mirrors.yaml; kubectl apply -f mirrors.yaml
+         kubectl wait --for=condition=Ready -f mirrors.yaml --timeout=2m
+         {migrate} | grep -v '^#' > again.yaml; grep -v '^#' mirrors.yaml | diff - again.yaml"
+    );
+    home.cli().without_config().shell(&steps).expect(0);
+
+    source.delete();
+    copies[0].wait_until_gone();
+    platform.create(issued.with(json!({"stringData": {"tls.crt": "two"}})));
+    let data = source.get()["data"].take();
+    let late = plane.namespace_named("late").object(SECRET, "tls");
+    for copy in copies.iter().chain([&late]) {
+        copy.wait_until("the new certificate", |copy| copy["data"] == data);
+    }
+    web.wait_for_counter(1);
+    bumper.settle_copies();
+    assert!(sandbox.names(SECRET).is_empty());
+
+    copies[1].delete();
+    let restored = copies[1].wait_until("be created again", |copy| copy["data"].is_object());
+    for field in ["labels", "annotations"] {
+        let made = labelled_reflection()["metadata"][field].take();
+        for (key, value) in made.as_object().unwrap().iter().filter(|(key, _)| !key.starts_with(PREFIX)) {
+            assert_eq!(restored["metadata"][field][key], *value, "{key}");
+        }
+    }
+}
+
 #[test]
 fn the_documented_steps_keep_every_copy_restart_nothing_and_pass_on_the_next_rotation() {
     let plane = copying::plane();

@@ -64,6 +64,13 @@ fn the_last_good_copy_stays_while_a_key_is_missing(plane: &Plane) {
     mirror.wait_for_copies(1);
     let good = copy.get();
 
+    mirror.patch_spec(json!({"keys": ["ca.crt", "valeu"]}));
+    let status = mirror.wait_for_status("done with the edit", |status| ready(status)["reason"] != "Syncing");
+    assert_eq!(copy.get(), good);
+    assert_mentions(&ready(&status).to_string(), &["KeyMissing", "valeu", "value"]);
+    mirror.patch_spec(json!({"keys": ["ca.crt", "value"]}));
+    mirror.wait_for_copies(1);
+
     source.patch(json!({"data": {"ca.crt": null, "value": "second"}}));
     assert_mentions(&mirror.wait_for_reason("KeyMissing").to_string(), &["ca.crt"]);
     mirror.patch_spec(json!({"keys": ["valeu"]}));

@@ -236,6 +236,16 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  excludeNamespaces:
+                    description: >-
+                      Names or patterns of namespaces that get no copies, whatever the other fields
+                      say.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9*]([-a-z0-9*]*[a-z0-9*])?$
+                      type: string
+                    maxItems: 10000
+                    type: array
                   name:
                     description: >-
                       The name of the copies. It needs exactly one source, given by one namespace and

@@ -61,16 +61,17 @@ async fn sources(session: &Session, policy: &Policy) -> Node {
 }
 
 async fn copies(session: &Session, policy: &Policy, object: &Object) -> Node {
+    let entries = |field: &str| elements(&object.0["spec"]["to"][field]).filter_map(Value::as_str).collect::<Vec<_>>();
     let mut places = match &policy.to.namespaces {
         _ if policy.is_propagation() => format!("in {}", policy.owner.namespace),
         Namespaces::Same => "in the namespace of each source".into(),
         Namespaces::Selected(selector) if selector.is_empty() => "in all namespaces".into(),
         Namespaces::Selected(selector) => format!("in the namespaces with the labels `{selector}`"),
-        Namespaces::Named(_) | Namespaces::Matched(_) => {
-            format!("in {}", abbreviate(elements(&object.0["spec"]["to"]["namespaces"]).filter_map(Value::as_str)))
-        }
+        Namespaces::Named(_) | Namespaces::Matched(_) => format!("in {}", abbreviate(entries("namespaces"))),
     };
     places.extend(policy.to.cluster.as_ref().map(|cluster| format!(" of the cluster {cluster}")));
+    let excluded = entries("excludeNamespaces");
+    places.extend((!excluded.is_empty()).then(|| format!(", except {}", abbreviate(excluded))));
     let node = Node::new("copies").detail(places).with(first_few(status::entries(object).map(|entry| {
         let node = entry.explain(subject(policy.kind, &entry.copy));
         entry.source.iter().fold(node, |node, source| node.detail(format!("from {}", subject(policy.kind, source))))

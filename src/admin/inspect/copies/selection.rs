@@ -130,8 +130,13 @@ pub fn explain_destination(
     if policy.kind == SourceKind::Secret && session.controller_namespace.as_deref() == Some(name) {
         return Some(node.detail("no Secret is copied into bumper's own namespace"));
     }
+    if policy.to.cluster.is_some() {
+        return Some(node.detail("the copies go to another cluster"));
+    }
+    if let Some(entry) = policy.to.excluded.entry_for(name) {
+        return Some(node.detail(format!("`to.excludeNamespaces` has `{entry}`")));
+    }
     match (&policy.to.namespaces, namespace) {
-        _ if policy.to.cluster.is_some() => Some(node.detail("the copies go to another cluster")),
         (Namespaces::Same, _) if [name, ALL].contains(&&*source.namespace) && policy.from.namespaces.covers(name) => {
             None
         }

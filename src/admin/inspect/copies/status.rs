@@ -100,6 +100,7 @@ fn hint(reason: &str) -> Option<&'static str> {
         "Collision" => {
             "delete or rename the object that has the name, or narrow the selection; a Mirror can also have `takeOver`"
         }
+        "CopyLost" => "remove the cause that the message names, or undo the edit; no other copy is replaced meanwhile",
         "Detached" => "label it bumper.dev/propagation=copy to follow the source again, which overwrites its content",
         "InvalidKubeconfig" => "mend the kubeconfig in the Secret that the message names",
         "InvalidSpec" => "mend the field that the message names",

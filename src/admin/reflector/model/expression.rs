@@ -7,6 +7,7 @@ use regex_automata::{
     util::syntax,
 };
 
+use super::lookahead::Lookahead;
 use crate::base::namespace_pattern::NamespacePattern;
 
 const MAX_BYTES: usize = 512;
@@ -17,36 +18,52 @@ const MAX_COMPILED_BYTES: usize = 256 << 10;
 pub fn as_pattern(expression: &str) -> Option<NamespacePattern> {
     let bare = expression.strip_prefix('^').unwrap_or(expression);
     let bare = bare.strip_suffix('$').unwrap_or(bare);
+    // No name is empty.
+    let bare = if bare == ".+" { ".*" } else { bare };
     let literals: Vec<_> = bare.split(".*").collect();
     // A `*` that follows anything but a dot repeats that character, so `team-*` does not match `team-a`.
     if literals.iter().any(|literal| literal.contains('*')) { None } else { literals.join("*").parse().ok() }
 }
 
-pub struct Expression(Box<dense::DFA<Vec<u32>>>);
+type Dfa = Box<dense::DFA<Vec<u32>>>;
+
+pub struct Expression {
+    name: Dfa,
+    /// What the negative lookaheads refuse at the start of a name.
+    unless: Option<Dfa>,
+}
 
 impl Expression {
     /// Returns `None` if the expression is invalid or too large, or if .NET might read it differently.
     pub fn compile(text: &str) -> Option<Self> {
-        if text.len() > MAX_BYTES || !means_the_same_in_dotnet(text) {
-            return None;
-        }
-        let limit = Some(MAX_COMPILED_BYTES);
-        let nfa = thompson::Config::new().utf8(false).which_captures(WhichCaptures::None).nfa_size_limit(limit);
-        let dfa = dense::Config::new().start_kind(StartKind::Anchored);
-        let compiled = dense::Builder::new()
-            .syntax(syntax::Config::new().unicode(false).utf8(false))
-            .thompson(nfa)
-            .configure(dfa.determinize_size_limit(limit).dfa_size_limit(limit))
-            .build(text);
-        Some(Self(Box::new(compiled.ok()?)))
+        Some(match Lookahead::parse(text) {
+            Some(Lookahead { unless, rest }) => Self { name: compile(rest)?, unless: Some(compile(&unless)?) },
+            None => Self { name: compile(text)?, unless: None },
+        })
     }
 
     /// Reflector takes the first match, and asks whether that is the whole name. So `app|app-dev` does not match
     /// `app-dev`, although it would if it were anchored at both ends.
     pub fn matches(&self, namespace: &str) -> bool {
-        let first = self.0.try_search_fwd(&Input::new(namespace).anchored(Anchored::Yes));
-        matches!(first, Ok(Some(end)) if end.offset() == namespace.len())
+        let input = Input::new(namespace).anchored(Anchored::Yes);
+        matches!(self.name.try_search_fwd(&input), Ok(Some(end)) if end.offset() == namespace.len())
+            && self.unless.as_ref().is_none_or(|unless| matches!(unless.try_search_fwd(&input), Ok(None)))
     }
+}
+
+fn compile(text: &str) -> Option<Dfa> {
+    if text.len() > MAX_BYTES || !means_the_same_in_dotnet(text) {
+        return None;
+    }
+    let limit = Some(MAX_COMPILED_BYTES);
+    let nfa = thompson::Config::new().utf8(false).which_captures(WhichCaptures::None).nfa_size_limit(limit);
+    let dfa = dense::Config::new().start_kind(StartKind::Anchored);
+    let compiled = dense::Builder::new()
+        .syntax(syntax::Config::new().unicode(false).utf8(false))
+        .thompson(nfa)
+        .configure(dfa.determinize_size_limit(limit).dfa_size_limit(limit))
+        .build(text);
+    compiled.ok().map(Box::new)
 }
 
 /// Whether the text keeps to the syntax that both engines read alike. They differ in their flags and escapes, in

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::own_metadata::OwnMetadata;
 use crate::{
     base::object::{Name, Object, SourceKind},
     copy::model::cached::{CachedObject, NamespacedName},
 };
 
-const ANNOTATION_PREFIX: &str = "reflector.v1.k8s.emberstack.com/";
+pub(super) const ANNOTATION_PREFIX: &str = "reflector.v1.k8s.emberstack.com/";
 
 /// The name of every Mirror that the translation makes begins with this.
 pub const MIRROR_PREFIX: &str = "reflector-";
@@ -25,6 +26,8 @@ pub(super) struct Item {
     pub object: CachedObject,
     /// Reflector's annotations, without their prefix.
     annotations: BTreeMap<String, String>,
+    /// It is empty unless the object may be a hand-made copy.
+    pub own: OwnMetadata,
 }
 
 impl Inventory {
@@ -38,7 +41,15 @@ impl Inventory {
         let annotations = object.annotations().iter();
         let annotations = annotations
             .filter_map(|(key, value)| Some((key.strip_prefix(ANNOTATION_PREFIX)?.to_owned(), value.to_owned())));
-        let item = Item { kind, object: CachedObject::new(object), annotations: annotations.collect() };
+        let mut item = Item {
+            kind,
+            object: CachedObject::new(object),
+            annotations: annotations.collect(),
+            own: OwnMetadata::default(),
+        };
+        if item.claimed_source().is_some() && !item.is_true("auto-reflects") {
+            item.own = OwnMetadata::of(kind, object);
+        }
         self.items.insert((kind, item.object.id.clone()), item);
     }
 

@@ -1,12 +1,14 @@
 //! Writes the Mirrors and the notes as a file that `kubectl apply` accepts.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{
     inventory::{Item, MIRROR_PREFIX},
     namespaces::{Destination, values},
 };
-use crate::base::{digest::Digest, selector::Test};
+use crate::base::{digest::Digest, namespace_pattern::NamespacePattern, selector::Test};
 
 /// What the translation has to say of one source, or of one copy that has no source.
 pub struct Section {
@@ -20,16 +22,53 @@ pub struct Section {
 pub(super) struct Shape<'a> {
     pub name: &'a str,
     pub r#type: Option<&'a str>,
+    /// The copy's namespace, if it has a Mirror to itself.
+    pub only_in: Option<&'a str>,
 }
 
 impl<'a> Shape<'a> {
     pub fn of(item: &'a Item) -> Self {
-        Self { name: &item.object.id.name, r#type: item.object.r#type.as_deref() }
+        Self { name: &item.object.id.name, r#type: item.object.r#type.as_deref(), only_in: None }
+    }
+
+    /// A copy with metadata of its own gets a Mirror to itself. One that has been taken over stays with its Mirror,
+    /// whatever metadata it has now.
+    pub fn of_hand_made(source: &Item, copy: &'a Item) -> Self {
+        let alone = Self { only_in: Some(&copy.object.id.namespace), ..Self::of(copy) };
+        let is_alone = match &copy.object.mark {
+            Some(mark) => mark.provenance.owner == format!("Mirror/{}", mirror_name(source, Some(&alone))),
+            None => copy.own.keys().next().is_some(),
+        };
+        if is_alone { alone } else { Self::of(copy) }
     }
 }
 
-/// Returns the Mirror for a source's automatic copies, or for its hand-made copies of one shape.
-pub(super) fn mirror(source: &Item, destination: &Destination, hand_made: Option<&Shape>) -> Value {
+/// Returns the Mirror for a source's automatic copies.
+pub(super) fn automatic_mirror(source: &Item, to: &Destination, excluded: &BTreeSet<NamespacePattern>) -> Value {
+    let mut mirror = mirror(source, to, None);
+    // A list of names has only those that get a copy.
+    let is_list = matches!(to, Destination::Patterns(patterns) if patterns.iter().all(|it| it.name().is_some()));
+    if !is_list && !excluded.is_empty() {
+        mirror["spec"]["to"]["excludeNamespaces"] = excluded.iter().map(ToString::to_string).collect();
+    }
+    mirror
+}
+
+/// Returns the Mirror for a source's hand-made copies of one shape.
+pub(super) fn hand_made_mirror(source: &Item, shape: &Shape, copies: &[&Item]) -> Value {
+    let namespaces = copies.iter().flat_map(|copy| copy.object.id.namespace.parse()).collect();
+    let mut mirror = mirror(source, &Destination::Patterns(namespaces), Some(shape));
+    if let (Some(_), [copy]) = (shape.only_in, copies) {
+        for (field, entries) in [("labels", &copy.own.labels), ("annotations", &copy.own.annotations)] {
+            if !entries.is_empty() {
+                mirror["spec"][field] = json!(entries);
+            }
+        }
+    }
+    mirror
+}
+
+fn mirror(source: &Item, destination: &Destination, hand_made: Option<&Shape>) -> Value {
     let id = &source.object.id;
     let mut spec = json!({
         "kind": source.kind,
@@ -57,7 +96,9 @@ pub(super) fn mirror(source: &Item, destination: &Destination, hand_made: Option
 /// The name ends in a digest, so that no tenant can name a source such that its Mirror replaces another's.
 fn mirror_name(source: &Item, hand_made: Option<&Shape>) -> String {
     let id = &source.object.id;
-    let shape = hand_made.into_iter().flat_map(|shape| [shape.name, shape.r#type.unwrap_or_default()]);
+    let shape = hand_made
+        .into_iter()
+        .flat_map(|shape| [shape.name, shape.r#type.unwrap_or_default()].into_iter().chain(shape.only_in));
     let digest = Digest::of([source.kind.name(), &id.namespace, &id.name].into_iter().chain(shape));
     let digest = digest.as_ref().iter().take(8).fold(0_u64, |number, byte| number << 8 | u64::from(*byte));
     let readable = format!("{MIRROR_PREFIX}{}-{}", id.namespace, id.name).replace('.', "-");
@@ -95,9 +136,20 @@ impl Section {
     pub fn to_yaml(&self) -> Result<String, impl std::error::Error + use<>> {
         let mut text = format!("---\n{}", comment(&self.title));
         text.extend(self.notes.iter().map(|note| comment(&format!("NOTE: {note}"))));
-        let mirrors: Result<Vec<_>, _> = self.mirrors.iter().map(serde_saphyr::to_string).collect();
+        let mirrors: Result<Vec<_>, _> = self.mirrors.iter().map(mirror_yaml).collect();
         mirrors.map(|mirrors| text + &mirrors.join("---\n"))
     }
+}
+
+/// A tenant wrote the labels and annotations. As JSON, none of them can be taken for anything but a string.
+fn mirror_yaml(mirror: &Value) -> Result<String, impl std::error::Error + use<>> {
+    let mut mirror = mirror.clone();
+    let lines = ["labels", "annotations"].map(|field| {
+        let entries = mirror["spec"].as_object_mut().and_then(|spec| spec.remove(field));
+        entries.map(|entries| format!("  {field}: {entries}\n")).unwrap_or_default()
+    });
+    // The spec comes last.
+    serde_saphyr::to_string(&mirror).map(|text| text + &lines.concat())
 }
 
 /// Only printable ASCII is kept, because kubectl's YAML also ends a line at characters such as U+2028.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     expression::{self, Expression},
     inventory::Item,
+    lookahead::Lookahead,
 };
 use crate::{
     base::{
@@ -22,12 +23,15 @@ const MAX_EXPRESSIONS: usize = 32;
 const MAX_REQUIREMENTS: usize = 64;
 const MAX_VALUES: usize = 256;
 
-/// The namespaces that match any of the patterns, any of the expressions, or the selector.
+/// The namespaces that match any of the patterns, any of the expressions, or the selector, and are not excluded.
 #[derive(Default)]
 pub struct NamespaceSet {
     patterns: BTreeSet<NamespacePattern>,
     expressions: Vec<Expression>,
     selector: Option<Selector>,
+    pub excluded: BTreeSet<NamespacePattern>,
+    /// Whether a part of the annotations could not be read, so that Reflector may match more.
+    pub is_partial: bool,
 }
 
 /// Where a Mirror's copies go.
@@ -46,7 +50,14 @@ impl NamespaceSet {
             set.patterns.extend("*".parse());
             return set;
         }
-        for (index, entry) in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).enumerate() {
+        let entries: Vec<_> = list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect();
+        // Another entry or the selector could let in what a lookahead keeps out, whereas an exclusion always wins.
+        if let ([only], "") = (&entries[..], selector)
+            && let Some((pattern, excluded)) = Lookahead::parse(only).and_then(|lookahead| lookahead.as_patterns())
+        {
+            return Self { patterns: [pattern].into(), excluded, ..set };
+        }
+        for (index, entry) in entries.into_iter().enumerate() {
             // An invalid entry makes Reflector fail before it looks at the later ones, or at the selector.
             if index >= MAX_ENTRIES || set.add(entry).is_none() {
                 notes.push(format!(
@@ -54,12 +65,13 @@ impl NamespaceSet {
                      the later ones and the selector are left out.",
                     clip(entry, 80)
                 ));
-                return set;
+                return Self { is_partial: true, ..set };
             }
         }
         if !selector.is_empty() {
             set.selector = parse_selector(selector);
             if set.selector.is_none() {
+                set.is_partial = true;
                 notes.push(format!("{key}-selector is left out, as bumper cannot read `{}`.", clip(selector, 80)));
             }
         }
@@ -77,6 +89,9 @@ impl NamespaceSet {
 
     pub fn contains(&self, namespace: &CachedObject) -> bool {
         let name = &*namespace.id.name;
+        if self.excluded.iter().any(|pattern| pattern.matches(name)) {
+            return false;
+        }
         self.patterns.iter().any(|pattern| pattern.matches(name))
             || self.expressions.iter().any(|expression| expression.matches(name))
             || self.selector.as_ref().is_some_and(|selector| selector.matches(|key| namespace.label(key)))
@@ -107,6 +122,7 @@ impl NamespaceSet {
     }
 
     /// Returns a destination that is within both sets for ever, and whether it is all that they will ever share.
+    /// The exclusions of both sets still have to be taken from it.
     pub fn intersect(&self, other: &Self) -> (Destination, bool) {
         if let Some(both) = self.as_selector().zip(other.as_selector()).and_then(|(a, b)| conjunction(a, &b)) {
             return (Destination::Selector(both), true);

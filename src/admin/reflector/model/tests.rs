@@ -3,7 +3,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{inventory::Inventory, manifest::Section, translate::translate};
-use crate::base::object::{Object, SourceKind};
+use crate::{
+    base::object::{Object, SourceKind},
+    rule::path::merge,
+};
 
 const ALLOWED: &str = "reflection-allowed-namespaces";
 const AUTO: &str = "reflection-auto-namespaces";
@@ -78,12 +81,122 @@ fn what_a_mirror_can_say_is_kept_and_the_rest_becomes_todays_namespaces() {
 }
 
 #[test]
+fn a_negative_lookahead_becomes_an_exclusion() {
+    let all_but = |excluded: &[&str]| json!({"namespaceSelector": {}, "excludeNamespaces": excluded});
+    let today = |names: &[&str]| json!({"namespaces": names});
+    let cases: [(&[_], _, _); 11] = [
+        (&[(ALLOWED, "^(?!(?:sandbox|kube-system)$).*")], all_but(&["kube-system", "sandbox"]), false),
+        (&[(ALLOWED, r"^(?!app$|kube\-(system|public)$).+$")], all_but(&["app", "kube-public", "kube-system"]), false),
+        (&[(AUTO, "(?!kube-)(?!.*-dev$)(?!app.*).*")], all_but(&["*-dev", "app*", "kube-*"]), false),
+        (&[(AUTO, "^((?!dev|test).)*$")], all_but(&["*dev*", "*test*"]), false),
+        (&[(ALLOWED, "(?!app$).*"), (AUTO, "(?!team).*")], all_but(&["app", "team*"]), false),
+        (&[(AUTO, "(?!team-1$)team-.*")], json!({"namespaces": ["team-*"], "excludeNamespaces": ["team-1"]}), false),
+        (&[(ALLOWED, "(?!app$).*"), (AUTO, "app,team-a")], today(&["team-a"]), false),
+        (&[(AUTO, r"(?!team-\d).*")], today(&["app", "app-dev", "team-a"]), true),
+        (&[(AUTO, "(?!app$)[a-z-]+")], today(&["app-dev", "team-a"]), true),
+        (&[(AUTO, "(?!team).*,team-a")], today(&["app", "app-dev", "team-a"]), true),
+        (&[(AUTO, "(?!app).*"), (AUTO_SELECTOR, "tier=web")], today(&["app", "app-dev", "team-1", "team-a"]), true),
+    ];
+    for (annotations, expected, is_frozen) in cases {
+        let sections = run(&[automatic("platform/tls", annotations)]);
+        assert_eq!(destinations(&sections), json!([expected]), "{annotations:?}");
+        assert_eq!(notes(&sections).contains(FROZEN), is_frozen, "{annotations:?}");
+    }
+}
+
+#[test]
+fn no_note_claims_to_know_what_an_unread_entry_allows() {
+    for key in [ALLOWED, AUTO] {
+        let copy = secret("app/tls", &[("reflects", "platform/tls"), ("auto-reflects", "True")]);
+        let notes = notes(&run(&[automatic("platform/tls", &[(key, "(?=app).*")]), copy]));
+        assert!(notes.contains("app/tls is left out, as bumper cannot tell"), "{notes}");
+        assert!(notes.contains("No namespace is known to get"), "{notes}");
+    }
+}
+
+fn copy_with(id: &str, is_automatic: &str, metadata: Value) -> Value {
+    let mut copy = secret(id, &[("reflects", "platform/tls"), ("auto-reflects", is_automatic)]);
+    merge(&mut copy["metadata"], metadata);
+    copy
+}
+
+#[test]
+fn a_hand_made_copy_with_metadata_gets_a_mirror_that_carries_it() {
+    let own = json!({"labels": {"follow": "yes"}, "annotations": {"example.com/team": "a"}});
+    let applied = json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}});
+    let sections = run(&[
+        automatic("platform/tls", &[]),
+        copy_with("app/tls", "False", own.clone()),
+        copy_with("app-dev/tls", "False", applied),
+        copy_with("team-1/tls", "True", own.clone()),
+        copy_with("team-1/cert", "False", json!({})),
+        copy_with("team-a/cert", "False", own.clone()),
+    ]);
+    let expected = json!([
+        {"namespaceSelector": {}, "excludeNamespaces": ["app"]},
+        {"name": "cert", "namespaces": ["team-1"]},
+        {"name": "cert", "namespaces": ["team-a"]},
+        {"namespaces": ["app"]},
+    ]);
+    assert_eq!(destinations(&sections), expected);
+    for field in ["labels", "annotations"] {
+        let carried: Value = specs(&sections).iter().map(|spec| spec[field].clone()).collect();
+        assert_eq!(carried, json!([null, null, own[field], own[field]]));
+    }
+    assert_eq!(notes(&sections), "The Mirror will create copies in team-a, where Reflector has none.");
+}
+
+#[test]
+fn metadata_that_a_mirror_must_not_carry_is_named_in_a_note() {
+    let unfit = json!({
+        "bumper.dev/pause": "true",
+        "meta.helm.sh/release-name": "app",
+        "example.com/encoded": r#"{"key":"dmFsdWU="}"#,
+        "example.com/decoded": "key: value",
+        "example.com/lines": "a\u{2028}kind: B",
+        "example.com/long": "x".repeat(20_000),
+    });
+    let labels: Value = (0..65).map(|number| (format!("label-{number:02}"), "")).collect();
+    let copy = copy_with("app/tls", "False", json!({"labels": labels, "annotations": unfit}));
+    let sections = run(&[secret("platform/tls", &[("reflection-allowed", "true")]), copy]);
+    let spec = specs(&sections)[0];
+    assert_eq!((spec["labels"].as_object().map(serde_json::Map::len), &spec["annotations"]), (Some(64), &Value::Null));
+    for key in unfit.as_object().unwrap().keys().map(String::as_str).chain(["label-64"]) {
+        assert!(notes(&sections).contains(key), "{key}");
+    }
+}
+
+#[test]
+fn a_copy_that_has_been_taken_over_stays_with_its_mirror() {
+    let source = secret("platform/tls", &[("reflection-allowed", "true")]);
+    let mirrors = |copy: Value| run(&[source.clone(), copy]).remove(0);
+    for (before, is_carried) in [(json!({}), false), (json!({"labels": {"first": "1"}}), true)] {
+        let name = mirrors(copy_with("app/tls", "False", before)).mirrors[0]["metadata"]["name"].take();
+        let mark = json!({
+            "v": 1, "at": "app/tls", "owner": format!("Mirror/{}", name.as_str().unwrap()), "uid": "1",
+            "source": "platform/tls", "labels": [], "annotations": [], "trail": [],
+        });
+        let labels = json!({"later": "1", "bumper.dev/owner-uid": "1"});
+        let taken = json!({"labels": labels, "annotations": {"bumper.dev/copy": mark.to_string()}});
+        let again = mirrors(copy_with("app/tls", "False", taken));
+        assert_eq!(again.mirrors[0]["metadata"]["name"], name);
+        assert_eq!(again.mirrors[0]["spec"]["labels"]["later"] == "1", is_carried);
+        assert_eq!(notes(&[again]).contains("later"), !is_carried);
+    }
+}
+
+#[test]
 fn what_reflector_does_not_match_or_might_not_is_not_granted() {
     let unmatched = ["team-*", "team", "team-.*?", " ", ",", "gone", "platform", "bumper"];
     let doubtful = [
         "*",
         "*,app",
-        "(?!kube).*",
+        "(?=app).*",
+        "(?!team)app|team-a",
+        "(?!team)*.*",
+        "(?!(a.)*$).*",
+        "(?!(?i)TEAM).*",
+        "(?!team.*",
         "team-[a-z-[a]]",
         "[[:alpha:]]+",
         "ap*+",
@@ -142,10 +255,14 @@ fn a_copy_gets_only_a_source_that_allows_its_namespace() {
 
 #[test]
 fn no_mirror_reaches_an_object_that_is_not_a_copy_of_its_source() {
-    for (list, expected) in [("", json!(["app", "app-dev", "team-1"])), ("team-.*,app.*", json!(["app*", "team-1"]))] {
+    for (list, expected) in [
+        ("", json!({"namespaceSelector": {}, "excludeNamespaces": ["team-a"]})),
+        ("team-.*,app.*", json!({"namespaces": ["app*", "team-*"], "excludeNamespaces": ["team-a"]})),
+        ("team-a,app", json!({"namespaces": ["app"]})),
+    ] {
         let sections = run(&[automatic("platform/tls", &[(AUTO, list)]), secret("team-a/tls", &[])]);
-        assert_eq!(destinations(&sections), json!([{"namespaces": expected}]));
-        assert!(notes(&sections).contains("leave out team-a") && notes(&sections).contains(FROZEN));
+        assert_eq!(destinations(&sections), json!([expected]));
+        assert!(notes(&sections).contains("leave out team-a") && !notes(&sections).contains(FROZEN));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     inventory::{Inventory, Item},
-    manifest::{Section, Shape, mirror},
+    manifest::{Section, Shape, automatic_mirror, hand_made_mirror},
     namespaces::{Destination, NamespaceSet},
 };
 use crate::{
@@ -68,29 +68,30 @@ impl Translation<'_> {
         } else {
             NamespaceSet::default()
         };
-        let automatic = if is_automatic { self.add_automatic(&allowed, &mut section) } else { BTreeSet::new() };
+        let automatic =
+            is_automatic.then(|| NamespaceSet::read(source, "reflection-auto-namespaces", &mut section.notes));
+        let reached = automatic.as_ref().map(|it| self.add_automatic(&allowed, it, &mut section)).unwrap_or_default();
 
-        let mut hand_made = BTreeMap::<_, BTreeSet<NamespacePattern>>::new();
-        for copy in copies {
-            let id = &copy.object.id;
-            if id.name != source.object.id.name || !automatic.contains(&*id.namespace) {
-                if let Some(reason) = self.objection_to_hand_made(copy, &allowed) {
+        let mut hand_made = BTreeMap::<_, Vec<_>>::new();
+        for &copy in copies {
+            let (id, title) = (&copy.object.id, copy.title());
+            if id.name != source.object.id.name || !reached.contains(&*id.namespace) {
+                if let Some(reason) = self.objection_to_hand_made(copy, &allowed, automatic.as_ref()) {
                     // A copy that has been taken over already has its Mirror.
                     if copy.object.mark.is_none() {
-                        section.notes.push(format!("{} is left out, as {reason}.", copy.title()));
+                        section.notes.push(format!("{title} is left out, as {reason}."));
                     }
                     continue;
                 }
-                hand_made.entry(Shape::of(copy)).or_default().extend(id.namespace.parse());
+                let shape = Shape::of_hand_made(source, copy);
+                section.notes.extend(note_on_metadata(copy, &shape));
+                hand_made.entry(shape).or_default().push(copy);
             }
             if copy.object.data != source.object.data && copy.object.mark.is_none() {
-                let title = copy.title();
                 section.notes.push(format!("{title} has other data than its source, so it will be a Collision."));
             }
         }
-        for (shape, namespaces) in hand_made {
-            section.mirrors.push(mirror(source, &Destination::Patterns(namespaces), Some(&shape)));
-        }
+        section.mirrors.extend(hand_made.iter().map(|(shape, copies)| hand_made_mirror(source, shape, copies)));
         section
     }
 
@@ -117,9 +118,8 @@ impl Translation<'_> {
     }
 
     /// Adds the Mirror for the automatic copies, and returns the namespaces that it reaches today.
-    fn add_automatic(&self, allowed: &NamespaceSet, section: &mut Section) -> BTreeSet<&str> {
+    fn add_automatic(&self, allowed: &NamespaceSet, automatic: &NamespaceSet, section: &mut Section) -> BTreeSet<&str> {
         let (source, notes) = (self.source, &mut section.notes);
-        let automatic = NamespaceSet::read(source, "reflection-auto-namespaces", notes);
         let is_wanted = |namespace: &&CachedObject| {
             namespace.id.name != source.object.id.namespace
                 && !self.is_closed(&namespace.id.name)
@@ -127,9 +127,17 @@ impl Translation<'_> {
                 && automatic.contains(namespace)
         };
         let wanted = self.inventory.namespaces.values().filter(is_wanted).map(|namespace| &*namespace.id.name);
+        let has_own_mirror = |copy: &Item| {
+            self.is_plain_copy(copy)
+                && Shape::of_hand_made(source, copy).only_in.is_some()
+                && self.objection_to_hand_made(copy, allowed, None).is_none()
+        };
+        let (served, wanted): (Vec<_>, Vec<_>) =
+            wanted.partition(|it| self.namesake_in(it).is_some_and(has_own_mirror));
         // With `takeOver`, a Mirror could seize an object that is not a copy, so it must not reach such a namespace.
-        let (reached, occupied): (BTreeSet<_>, BTreeSet<_>) =
-            wanted.partition(|namespace| self.namesake_in(namespace).is_none_or(|it| self.is_plain_copy(it)));
+        let (reached, occupied): (BTreeSet<_>, BTreeSet<_>) = wanted
+            .into_iter()
+            .partition(|namespace| self.namesake_in(namespace).is_none_or(|it| self.is_plain_copy(it)));
         if !occupied.is_empty() {
             let names = list(occupied.iter().copied());
             notes.push(format!("The automatic copies leave out {names}, where a different object has this name."));
@@ -139,16 +147,12 @@ impl Translation<'_> {
             notes.push(format!("The Mirror will create copies in {}, where Reflector has none.", list(empty)));
         }
 
-        let (destination, is_exact) = match allowed.intersect(&automatic) {
-            (Destination::Patterns(patterns), is_exact) => {
-                let (patterns, lost_one) = self.complete(patterns, &reached, &occupied, notes);
-                (Destination::Patterns(patterns), is_exact && !lost_one)
-            }
-            selector if occupied.is_empty() => selector,
-            _ => (Destination::Patterns(reached.iter().flat_map(|name| name.parse()).collect()), false),
-        };
+        let (mut destination, is_exact) = allowed.intersect(automatic);
+        if let Destination::Patterns(patterns) = &mut destination {
+            self.complete(patterns, &reached, notes);
+        }
         if matches!(&destination, Destination::Patterns(patterns) if patterns.is_empty()) {
-            notes.push("No namespace gets an automatic copy today, so there is no Mirror for those.".into());
+            notes.push("No namespace is known to get an automatic copy today, so there is no Mirror for those.".into());
             return reached;
         }
         if !is_exact {
@@ -158,32 +162,24 @@ impl Translation<'_> {
                     .into(),
             );
         }
-        section.mirrors.push(mirror(source, &destination, None));
+        let mut excluded = &allowed.excluded | &automatic.excluded;
+        excluded.extend(occupied.iter().chain(&served).flat_map(|name| name.parse()));
+        section.mirrors.push(automatic_mirror(source, &destination, &excluded));
         reached
     }
 
-    /// Returns the `*` patterns that reach no occupied namespace, with the names of the namespaces that they miss. It
-    /// also says whether it dropped a pattern.
-    fn complete(
-        &self,
-        patterns: BTreeSet<NamespacePattern>,
-        reached: &BTreeSet<&str>,
-        occupied: &BTreeSet<&str>,
-        notes: &mut Vec<String>,
-    ) -> (BTreeSet<NamespacePattern>, bool) {
+    /// Keeps the `*` patterns, and puts the names of the reached namespaces that they miss in place of the other names.
+    fn complete(&self, patterns: &mut BTreeSet<NamespacePattern>, reached: &BTreeSet<&str>, notes: &mut Vec<String>) {
         // A Mirror that names a missing namespace would never be Ready.
         let names = patterns.iter().filter_map(NamespacePattern::name);
         let missing: Vec<_> = names.filter(|name| !self.inventory.namespaces.contains_key(*name)).collect();
         if !missing.is_empty() {
             notes.push(format!("These namespaces do not exist, and are left out: {}.", list(missing)));
         }
-        let wildcards = patterns.into_iter().filter(|pattern| pattern.name().is_none());
-        let (dropped, mut kept): (BTreeSet<_>, BTreeSet<_>) =
-            wildcards.partition(|pattern| occupied.iter().any(|name| pattern.matches(name)));
-        let missed = reached.iter().filter(|name| !kept.iter().any(|pattern| pattern.matches(name)));
+        patterns.retain(|pattern| pattern.name().is_none());
+        let missed = reached.iter().filter(|name| !patterns.iter().any(|pattern| pattern.matches(name)));
         let missed: Vec<NamespacePattern> = missed.flat_map(|name| name.parse()).collect();
-        kept.extend(missed);
-        (kept, !dropped.is_empty())
+        patterns.extend(missed);
     }
 
     fn namesake_in(&self, namespace: &str) -> Option<&Item> {
@@ -199,24 +195,49 @@ impl Translation<'_> {
     }
 
     /// Says why a copy that is not among the automatic ones gets no Mirror either.
-    fn objection_to_hand_made(&self, copy: &Item, allowed: &NamespaceSet) -> Option<&'static str> {
+    fn objection_to_hand_made(
+        &self,
+        copy: &Item,
+        allowed: &NamespaceSet,
+        automatic: Option<&NamespaceSet>,
+    ) -> Option<&'static str> {
         let CachedObject { id, r#type, .. } = &copy.object;
         if *id == self.source.object.id {
             Some("it reflects itself")
         } else if self.is_closed(&id.namespace) {
             Some("no Secret is copied into bumper's namespace")
         } else if !self.inventory.namespaces.get(&id.namespace).is_some_and(|it| allowed.contains(it)) {
-            Some("its namespace is not among those that the source allows")
+            Some(if allowed.is_partial {
+                "bumper cannot tell whether the source allows its namespace"
+            } else {
+                "its namespace is not among those that the source allows"
+            })
         } else if has_controller(copy) {
             Some("a controller owns it")
         } else if copy.is_true("auto-reflects") {
-            Some("it is an automatic copy, but not one that the source asks for")
+            Some(if automatic.is_some_and(|set| set.is_partial) {
+                "bumper cannot tell whether the source asks for this automatic copy"
+            } else {
+                "it is an automatic copy, but not one that the source asks for"
+            })
         } else if r#type.as_deref().is_some_and(|name| !is_key(name) || name.ends_with("/service-account-token")) {
             Some("a Mirror cannot give a copy its type")
         } else {
             None
         }
     }
+}
+
+/// Names the labels and annotations of a hand-made copy that its Mirror does not carry.
+fn note_on_metadata(copy: &Item, shape: &Shape) -> Option<String> {
+    let keys = match shape.only_in {
+        Some(_) => list(copy.own.unfit.iter().map(String::as_str)),
+        None => list(copy.own.keys()),
+    };
+    (!keys.is_empty()).then(|| {
+        let (title, keys) = (copy.title(), clip(&keys, 1000));
+        format!("{title} keeps these labels and annotations, but lacks them if bumper has to create it again: {keys}.")
+    })
 }
 
 fn has_controller(item: &Item) -> bool {

@@ -10,6 +10,7 @@ use crate::{
             backlog::{Backlog, Target},
             interest::{Interest, Interests},
             links::{Links, links},
+            lost_copy,
             store::View,
         },
         model::{cached::PROPAGATION_LABEL, owner::OwnerKind},
@@ -118,6 +119,78 @@ fn only_a_pause_that_holds_changes_a_copy() {
         assert!(copied(json!({"bumper.dev/pause": pause})).annotations().is_true("bumper.dev/pause"));
     }
     assert_eq!(copied(json!({"bumper.dev/pause": "false"})).0, copied(json!({})).0);
+}
+
+#[test]
+fn a_copy_that_loses_the_selector_of_hnc_is_not_propagated_any_further() {
+    let (select, none) = ("propagate.hnc.x-k8s.io/select", "propagate.hnc.x-k8s.io/none");
+    for (extra, expected) in [
+        (json!({}), [None, Some("true")]),
+        (json!({"annotations": {select: "own"}}), [Some("own"), None]),
+        (json!({"omitMetadata": ["*"]}), [None, None]),
+    ] {
+        let mut objects = vec![object("a/x", json!({"metadata": {"annotations": {select: "child"}}}))];
+        copy(&mirror("m", &["a"], &["b"], extra), &mut objects);
+        assert_eq!([select, none].map(|key| objects[1].annotations().get(key)), expected);
+    }
+}
+
+#[test]
+fn an_exclusion_wins_over_every_way_to_choose_namespaces() {
+    let namespaces = store(&["a", "b", "c-dev"].map(|name| object(name, json!({}))));
+    let mut objects = vec![source("a/x")];
+    copy(&mirror("m", &["a"], &["c-dev"], json!({})), &mut objects);
+    let objects = store(&objects);
+    let view = |store| View([(ALL.into(), store)].into());
+    let observed = Observed {
+        sources: view(&objects),
+        copies: view(&objects),
+        namespaces: view(&namespaces),
+        ..Observed::default()
+    };
+    for (mut to, excluded, expected) in [
+        (json!({"namespaces": ["b", "c-dev", "gone-dev"]}), "*-dev", &["Put b/x", "Delete c-dev/x"][..]),
+        (json!({"namespaces": ["*"]}), "c-dev", &["Put b/x", "Delete c-dev/x"]),
+        (json!({"namespaces": null, "namespaceSelector": {}}), "c-*", &["Put b/x", "Delete c-dev/x"]),
+        (json!({"namespaces": null, "naming": "K3k", "clusterName": "v"}), "a", &["Delete c-dev/x"]),
+    ] {
+        to["excludeNamespaces"] = json!([excluded]);
+        let plan = plan(&mirror("m", &["a"], &[], json!({"to": to})), &observed);
+        assert_eq!(outline(&plan), expected, "{to}");
+        assert!(plan.copies.iter().all(|copy| &*copy.id.namespace == "b"), "{to}");
+    }
+}
+
+#[test]
+fn a_named_source_is_not_refused_because_its_destinations_are_excluded() {
+    let objects = store(&[source("a/x")]);
+    for to in
+        [json!({"excludeNamespaces": ["b"]}), json!({"namespaces": null, "name": "y", "excludeNamespaces": ["a"]})]
+    {
+        let policy = mirror("m", &["a"], &["b"], json!({"from": {"names": ["x"]}, "to": to}));
+        let view = || View([(ALL.into(), &objects)].into());
+        let plan = plan(&policy, &Observed { sources: view(), copies: view(), ..Observed::default() });
+        assert!(plan.actions.is_empty() && plan.source_problems.is_empty(), "{plan:?}");
+    }
+}
+
+#[test]
+fn a_lost_copy_holds_back_only_replacements_and_only_while_it_is_wanted() {
+    let typed = |to: &[&str], name: &str| mirror("m", &["a"], to, json!({"kind": "Secret", "type": name}));
+    let mut objects = vec![source("a/x")];
+    copy(&typed(&["b", "dropped"], "old"), &mut objects);
+    let (objects, lost) = (store(&objects), NamespacedName::new("lost", "x"));
+
+    let mut plan = plan_with(&typed(&["b", "lost", "new"], "new"), &objects, &objects);
+    assert!(!lost_copy::is_settled(&lost, &plan, &Observed::default()));
+    lost_copy::hold_back_others(&lost, &mut plan);
+    assert_eq!(outline(&plan), ["Put lost/x", "Put new/x", "Delete dropped/x"]);
+
+    let plan = plan_with(&typed(&["b"], "new"), &objects, &objects);
+    assert!(lost_copy::is_settled(&lost, &plan, &Observed::default()));
+    let unlisted = Store::default();
+    let sources = View([(ALL.into(), &unlisted)].into());
+    assert!(!lost_copy::is_settled(&lost, &plan, &Observed { sources, ..Observed::default() }));
 }
 
 #[test]

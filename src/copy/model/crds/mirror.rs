@@ -127,6 +127,10 @@ pub struct ToSpec {
     /// Or to the namespaces with these labels. An empty selector is all.
     pub namespace_selector: Option<LabelSelector>,
 
+    /// Names or patterns of namespaces that get no copies, whatever the other fields say.
+    #[schemars(length(max = 10_000), inner(length(max = 63), pattern(NAMESPACE_PATTERN)))]
+    pub exclude_namespaces: Option<Vec<Name>>,
+
     /// The name of the copies. It needs exactly one source, given by one namespace and one name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: Option<Name>,

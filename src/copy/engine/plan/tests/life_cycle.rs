@@ -128,12 +128,40 @@ fn a_key_is_missing_only_if_it_is_still_asked_for() {
     assert_eq!(verdict(&with_keys(json!(["typo"])), &objects), "KeyMissing");
     copy(&with_keys(json!(["k", "l", "optional"])), &mut objects);
     assert_eq!(verdict(&with_keys(json!(["typo"])), &objects), "KeyMissing");
-    assert_eq!(verdict(&with_keys(json!(["k", "optional"])), &objects), "Put b/x");
+    assert_eq!(verdict(&with_keys(json!(["k"])), &objects), "Put b/x");
 
     objects[0].0["data"] = json!({"k": "v"});
     assert_eq!(verdict(&with_keys(json!(["k", "l"])), &objects), "KeyMissing");
     assert_eq!(verdict(&with_keys(json!(["k"])), &objects), "Put b/x");
     assert_eq!(verdict(&with_keys(Value::Null), &objects), "Put b/x");
+}
+
+#[test]
+fn an_edit_that_takes_a_key_from_a_copy_and_names_an_absent_one_is_a_typo() {
+    let with_keys = |keys: &Value| mirror("m", &["a"], &["b"], json!({"keys": keys, "takeOver": "Always"}));
+    let (right, misspelt) = (json!(["user", "password"]), json!(["user", "pasword"]));
+    let login = |id| object(id, json!({"data": {"user": "u", "password": "p"}}));
+    assert_eq!(verdict(&with_keys(&misspelt), &[login("a/x"), login("b/x")]), "KeyMissing", "a takeover");
+    for before in [&right, &Value::Null] {
+        let mut objects = vec![login("a/x")];
+        copy(&with_keys(before), &mut objects);
+        assert_eq!(verdict(&with_keys(&misspelt), &objects), "KeyMissing");
+        assert_eq!(verdict(&with_keys(&json!(["user", "password", "optional"])), &objects), "");
+        objects[0].0["data"] = json!({"user": "u", "pass": "renamed"});
+        assert_eq!(verdict(&with_keys(&right), &objects), "KeyMissing");
+        let mended = |keys| Policy { reports_missing_key: true, ..with_keys(&keys) };
+        assert_eq!(verdict(&mended(json!(["user", "pas"])), &objects), "KeyMissing");
+        assert_eq!(verdict(&mended(json!(["user", "pass"])), &objects), "Put b/x");
+    }
+}
+
+#[test]
+fn a_key_that_someone_adds_to_a_copy_is_no_typo() {
+    let policy = mirror("m", &["a"], &["b"], json!({"keys": ["k", "optional"]}));
+    let mut objects = vec![source("a/x")];
+    copy(&policy, &mut objects);
+    objects[1].0["data"]["added"] = "v".into();
+    assert_eq!(verdict(&policy, &objects), "Put b/x");
 }
 
 #[test]
