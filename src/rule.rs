@@ -24,7 +24,7 @@ use self::{
 };
 use crate::base::{
     duration::DurationSpec,
-    object::{Kind, Name, SourceKind},
+    object::{Kind, Name, Object, SourceKind},
     selector::Selector,
     window::Windows,
 };
@@ -78,6 +78,11 @@ impl Rule {
     /// The annotation or label of each counter.
     pub fn counter_keys(&self) -> impl Iterator<Item = &str> {
         self.counters().filter_map(|counter| counter.fields().last()).map(String::as_str)
+    }
+
+    /// Whether an object of its kinds passes its `selector` and its `where`.
+    pub fn selects(&self, object: &Object) -> bool {
+        self.selector.matches(|key| object.labels().get(key)) && self.conditions.iter().all(|it| it.holds(&object.0))
     }
 
     /// Whether a bump writes anything below this path, with its counter or with its `patch`.

@@ -18,6 +18,7 @@ pub mod left_out;
 mod mute;
 mod no_rule;
 pub mod owner;
+pub mod pause;
 pub mod recorded;
 mod reference;
 mod rights;

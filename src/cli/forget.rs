@@ -123,14 +123,15 @@ async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result
         }
     }
     let controller = controller::explain(session).await;
-    if controller.state == Some(State::Unknown) {
+    if matches!(controller.state, Some(State::Unknown | State::NotFound)) {
         let why = controller.detail.unwrap_or_default();
         output::note(&format!("Warning: a controller may be running, and would restore what is removed: {why}."));
     }
     match (controller.state, &session.controller_namespace) {
         (Some(State::Running), Some(controller_namespace)) => Err(Failure::new(format!(
             "a controller is running, and would restore what is removed; stop it first, as with \
-             `kubectl -n {controller_namespace} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`"
+             `kubectl -n {controller_namespace} scale deployment -l app.kubernetes.io/name=bumper --replicas 0`, \
+             after you have suspended any GitOps tool that would undo that"
         ))),
         _ => Ok(()),
     }

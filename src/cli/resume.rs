@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     admin::{
-        inspect::{Session, install::ConfigSource, rollouts},
+        inspect::{Session, install::ConfigSource, pause, tree::Remedy},
         resume::{self, Resumer},
     },
     base::{copy_link::SourceKey, object::SourceKind},
@@ -77,9 +77,12 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 
     let resumer = Resumer { client, source, rule, all: args.all, patience: args.timeout };
     let object = resumer.read_source().await.map_err(Failure::new)?;
-    if object.as_ref().is_some_and(|object| Source::new(object).is_paused) {
-        let command = rollouts::how_to_unpause(&session.commands, &resumer.source);
-        output::note(&format!("The source is paused, so its bumps are held until you run `{command}`."));
+    if let Some(paused) = object.as_ref().filter(|object| Source::new(object).is_paused) {
+        let action = match pause::how_to_end(&session, &resumer.source.kind.kind(), paused) {
+            Remedy::Fix(command) => format!("run `{command}`"),
+            Remedy::Hint(advice) => advice,
+        };
+        output::note(&format!("The source is paused, so its bumps are held until you {action}."));
     }
     for change in resumer.find(object.as_ref()).await.map_err(Failure::new)? {
         output::print(&format!("{}\n", resumer.resume(&change).await.map_err(Failure::new)?))?;

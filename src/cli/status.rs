@@ -2,6 +2,8 @@
 
 mod names;
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
@@ -76,6 +78,9 @@ struct Row<'a> {
     /// The sources whose state the user cannot tell, each with the reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unknown_sources: Vec<String>,
+    /// The Secrets that it uses while the config lacks `secrets: true`. The state does not cover them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unfollowed_secrets: Vec<String>,
 }
 
 /// The part of the record's `last` that is for people. Scripts rely on its having exactly these fields.
@@ -113,6 +118,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     )?;
     if args.output.is_none() {
         print_notes(&rows, namespace.is_none());
+        print_unfollowed_secrets(&snapshot, is_meant);
     }
     let doubtful = chosen.iter().filter(|(key, _)| snapshot.may_have_opted_out(key));
     let doubtful = abbreviate(doubtful.map(|(key, _)| &*key.name));
@@ -182,11 +188,28 @@ fn row<'a>(
         rule: &snapshot.watch_plan.rule(key.target).name,
         counter: dependent.counter,
         state,
-        held: (state == State::Held).then(|| held::explain(snapshot, key)).flatten().map(|held| held.reason),
+        held: (state == State::Held).then(|| held::reason(snapshot, key)).flatten(),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
         rollout: snapshot.outcome(key).map(State::Rollout),
         warnings: problems.chain(reported.map(|event| format!("{}, {}", event.reason, event.text()))).collect(),
         unknown_sources: unknown.map(|node| format!("{}: {}", node.subject, node.detail.unwrap_or_default())).collect(),
+        unfollowed_secrets: snapshot.unfollowed_secrets(key, dependent),
+    }
+}
+
+/// Names the Secrets that are not followed, also those of a workload that uses nothing else and so has no row.
+fn print_unfollowed_secrets(snapshot: &Snapshot<'_>, is_meant: impl Fn(&(&DependentKey, &Dependent)) -> bool) {
+    let all = snapshot.index.statuses().map(|status| (status.key, status.dependent()));
+    let meant = all.filter(is_meant).filter(|(key, _)| snapshot.covers(&key.namespace) != Ok(false));
+    let secrets = meant.flat_map(|(key, dependent)| {
+        let user = format!("{}/{}", snapshot.watch_plan.kind(key.target).name.to_lowercase(), key.name);
+        snapshot.unfollowed_secrets(key, dependent).into_iter().map(move |secret| format!("{secret} of {user}"))
+    });
+    let secrets = abbreviate(secrets.collect::<BTreeSet<_>>());
+    if !secrets.is_empty() {
+        output::note(&format!(
+            "These Secrets are not followed, which takes `secrets: true` in bumper's config: {secrets}."
+        ));
     }
 }
 

@@ -150,7 +150,7 @@ fn controller_note(controller: &Node) -> Option<String> {
     let why = controller.detail.as_deref().unwrap_or_default();
     match controller.state? {
         State::Running => None,
-        State::Unknown => Some(format!("Cannot tell whether a controller is running: {why}.")),
+        State::Unknown | State::NotFound => Some(format!("Cannot tell whether a controller is running: {why}.")),
         _ => Some(format!("No controller is seen: {why}. The wait goes on.")),
     }
 }

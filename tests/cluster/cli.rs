@@ -6,6 +6,7 @@ mod config_files;
 mod examples;
 mod explain;
 mod fixes;
+mod flux;
 mod forget;
 mod habits;
 mod hooks;

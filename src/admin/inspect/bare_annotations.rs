@@ -21,7 +21,7 @@ fn warning() -> Node {
         .is(State::Warning)
         .detail("it has a bare `annotations:` where the counter goes, so each client-side apply takes a bump back")
         .remedy(
-            "write `annotations: {}` in the manifest, use server-side apply, or give the rule \
+            "delete that line from the manifest, use server-side apply, or give the rule \
              `counter: {in: $.spec.template.metadata.labels}`",
         )
 }

@@ -1,6 +1,12 @@
-//! Writes the commands that the user is told to run, so that they work when they are pasted into a shell.
+//! Writes the commands that the user is told to run, so that they work when they are pasted into a shell, and so
+//! that Flux does not undo them.
 
-use crate::base::{object::Kind, selector::Selector};
+use super::tree::Remedy;
+use crate::base::{
+    flux,
+    object::{Kind, Object, ObjectRef},
+    selector::Selector,
+};
 
 #[derive(Default)]
 pub struct Commands {
@@ -38,24 +44,51 @@ impl Commands {
         format!("{} | {}", line(self.program().chain(["crds"])), line(apply))
     }
 
-    /// Returns the command that makes an object match the selector, or `None` if no labels can. `label` looks up the
-    /// value of one of its labels.
-    pub fn label<'a>(
-        &self,
-        operand: Operand<'_>,
-        selector: &Selector,
-        label: impl Fn(&str) -> Option<&'a str>,
-    ) -> Option<String> {
-        let mut words = Vec::new();
-        for (key, value) in selector.changes_to_match(label)? {
-            // The API server keeps this label equal to the name, and undoes any change to it without an error.
-            if *operand.kind == Kind::namespace() && key == "kubernetes.io/metadata.name" {
-                return None;
-            }
-            words.push(value.map_or_else(|| format!("{key}-"), |value| format!("{key}={value}")));
+    /// Like [`Self::kubectl`], for a command that adds a field to the object.
+    pub fn edit(&self, verb: &str, kind: &Kind, object: &Object, rest: &[&str]) -> String {
+        let flag = flux::kubectl_flag(object);
+        self.kubectl(verb, Operand::of(kind, object), &[rest, flag.as_slice()].concat())
+    }
+
+    /// Says how to set an annotation, or with `None` how to remove it.
+    pub fn annotate(&self, kind: &Kind, object: &Object, key: &str, value: Option<&str>) -> Remedy {
+        self.change_metadata("annotate", "annotations", kind, object, &[(key, value)])
+    }
+
+    /// Says how to make an object match the selector. Returns `None` if no labels can.
+    pub fn label(&self, kind: &Kind, object: &Object, selector: &Selector) -> Option<Remedy> {
+        let changes = selector.changes_to_match(|key| object.labels().get(key))?;
+        // The API server keeps this label equal to the name, and undoes any change to it without an error.
+        if *kind == Kind::namespace() && changes.iter().any(|(key, _)| *key == "kubernetes.io/metadata.name") {
+            return None;
         }
-        let words: Vec<_> = words.iter().map(String::as_str).chain(["--overwrite"]).collect();
-        Some(self.kubectl("label", operand, &words))
+        Some(self.change_metadata("label", "labels", kind, object, &changes))
+    }
+
+    fn change_metadata(
+        &self,
+        verb: &str,
+        field: &str,
+        kind: &Kind,
+        object: &Object,
+        changes: &[(&str, Option<&str>)],
+    ) -> Remedy {
+        if changes.iter().any(|(key, _)| flux::sets(object, &["metadata", field, key])) {
+            let steps = changes.iter().map(|(key, value)| match value {
+                Some(value) => format!("set `{key}: \"{value}\"`"),
+                None => format!("remove `{key}`"),
+            });
+            let steps = steps.collect::<Vec<_>>().join(" and ");
+            return edit_manifest(&format!("{steps} among the {field}"), kind, object);
+        }
+        let word = |(key, value): &(&str, Option<&str>)| value.map_or(format!("{key}-"), |it| format!("{key}={it}"));
+        let words: Vec<_> = changes.iter().map(word).collect();
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        Remedy::Fix(if changes.iter().any(|(_, value)| value.is_some()) {
+            self.edit(verb, kind, object, &[&words[..], &["--overwrite"]].concat())
+        } else {
+            self.kubectl(verb, Operand::of(kind, object), &words)
+        })
     }
 
     fn program(&self) -> impl Iterator<Item = &str> {
@@ -67,7 +100,17 @@ impl Commands {
     }
 }
 
+/// Sends the user to the manifest, for a change to a field that [Flux sets](flux::sets).
+pub fn edit_manifest(change: &str, kind: &Kind, object: &Object) -> Remedy {
+    let object = ObjectRef::of(kind.clone(), object);
+    Remedy::Hint(format!("{change} in the manifest of {object}, as Flux would undo a command"))
+}
+
 impl<'a> Operand<'a> {
+    fn of(kind: &'a Kind, object: &'a Object) -> Self {
+        Self { kind, namespace: object.namespace(), name: object.name() }
+    }
+
     fn namespace_flag(self) -> impl Iterator<Item = &'a str> {
         ["-n", self.namespace].into_iter().filter(move |_| !self.namespace.is_empty())
     }

@@ -1,4 +1,4 @@
-//! Finds out from the Lease whether a controller is running.
+//! Finds out from the Lease whether a controller is running. One without `--leader-elect` has no Lease, and cannot be seen.
 
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 
@@ -19,7 +19,10 @@ pub async fn explain(session: &Session) -> Node {
     };
     let stopped = |node: Node, why: &str| {
         node.is(State::NotRunning)
-            .detail(format!("no controller is running, as the Lease {controller_namespace}/{} {why}", lease::NAME))
+            .detail(format!(
+                "no controller is running with --leader-elect, as the Lease {controller_namespace}/{} {why}",
+                lease::NAME
+            ))
             .remedy(format!(
                 "look at the pods in the namespace {controller_namespace}; changes are delivered once it is back"
             ))
@@ -27,15 +30,16 @@ pub async fn explain(session: &Session) -> Node {
     match live_leader(session, controller_namespace).await {
         Ok(Some(holder)) => node.is(State::Running).detail(format!("{holder} leads")),
         Ok(None) => stopped(node, "is released or has expired"),
+        // The chart always passes `--leader-elect`.
         Err(error) if error.is_not_found() && matches!(session.config_source, ConfigSource::Installed(_)) => {
             stopped(node, "does not exist")
         }
         Err(error) if error.is_not_found() => node
             .is(State::NotFound)
             .detail(format!(
-                "the namespace {controller_namespace} has no Lease, so no controller runs there with --leader-elect"
+                "the namespace {controller_namespace} has no Lease, but a controller may be running without --leader-elect"
             ))
-            .remedy("start the controller, or pass --controller-namespace"),
+            .remedy("if it runs in another namespace, pass --controller-namespace"),
         Err(error) => node.unknown(cannot(&format!("read the Lease {controller_namespace}/{}", lease::NAME), &error)),
     }
 }

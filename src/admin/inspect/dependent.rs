@@ -9,11 +9,10 @@ use super::{
     commands::Operand,
     controller,
     events::{self, Known},
-    held::{self, Held, Remedy},
-    no_rule, reference,
+    held, no_rule, reference,
     rule_view::RuleView,
     snapshot::Snapshot,
-    tree::{Node, State},
+    tree::{Node, State, withdraw_needless_advice},
 };
 use crate::{
     base::object::{Kind, Object, ObjectRef},
@@ -28,7 +27,7 @@ use crate::{
         },
     },
     k8s::{Error, discovery},
-    rule::{Dialect, Names, Workload},
+    rule::{Dialect, Names, Rule, Workload},
 };
 
 pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
@@ -47,7 +46,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     snapshot.read_rollouts().await;
     snapshot.read_coverage([object.namespace().into()].into()).await;
 
-    let (mut nodes, mut known) = (Vec::new(), Known::default());
+    let (mut by_rule, mut known) = (Vec::new(), Known::default());
     for (key, object) in &views {
         let dependent = snapshot.index.status(key).map(DependentStatus::dependent);
         // Assumed rules apply to more than the real ones do.
@@ -58,8 +57,10 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
         records.remove(&rule.name);
         known.problems.extend(snapshot.problems(key));
         known.last_bump = known.last_bump.max(snapshot.record(key).and_then(|record| Some(record.last.as_ref()?.at)));
-        nodes.push(RuleView { snapshot: &snapshot, rule, key, kind, object }.explain().await);
+        let node = RuleView { snapshot: &snapshot, rule, key, kind, object }.explain().await;
+        by_rule.push((Reach::of(rule, object, &node), node));
     }
+    let mut nodes = with_needed_advice(by_rule);
     for (rule, record) in records.iter().filter_map(|(rule, stored)| Some((rule, stored.record()?))) {
         nodes.push(no_rule::explain_record(session, object, rule, record).await);
     }
@@ -69,6 +70,32 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     known.awaits_write = nodes.iter().filter_map(|node| node.state).any(State::may_await_write);
     nodes.extend(events::explain(session, object, &known).await);
     Ok(root.with(nodes).with([controller::explain(session).await]))
+}
+
+/// How near a rule comes to following an object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    LeavesOut,
+    Selects,
+    Follows,
+}
+
+impl Reach {
+    fn of(rule: &Rule, object: &Object, node: &Node) -> Self {
+        match node.state {
+            Some(State::NotFollowed) if rule.selects(object) => Self::Selects,
+            Some(State::NotFollowed) => Self::LeavesOut,
+            _ => Self::Follows,
+        }
+    }
+}
+
+/// An object needs only one rule, so only those that come nearest to following it keep their advice.
+fn with_needed_advice(mut by_rule: Vec<(Reach, Node)>) -> Vec<Node> {
+    let nearest = by_rule.iter().map(|(reach, _)| *reach).max();
+    by_rule.iter_mut().filter(|(reach, _)| Some(*reach) < nearest).for_each(|(_, node)| node.withdraw_advice());
+    withdraw_needless_advice(by_rule.iter_mut().flat_map(|(_, node)| &mut node.children));
+    by_rule.into_iter().map(|(_, node)| node).collect()
 }
 
 /// Returns the object once for each rule that covers its kind, in the API version that the rule names.
@@ -123,7 +150,7 @@ impl RuleView<'_> {
         if let Decision::Skip(problem) = &assessment.decision {
             return node.detail(&problem.note);
         }
-        let node = self.progress(node, &dependent, &assessment.decision);
+        let node = self.progress(node, &dependent, &assessment.decision).await;
         let node = node.with(reference::explain(self, &dependent, &assessment).await);
         node.with(self.rollout()).with(bare_annotations::explain(self.rule, self.object))
     }
@@ -131,6 +158,7 @@ impl RuleView<'_> {
     /// Gives the outcome of the last bump, if it has one.
     fn rollout(&self) -> Option<Node> {
         let outcome = self.snapshot.outcome(self.key)?;
+        let (commands, key) = (&self.snapshot.session.commands, self.key);
         let mut node = Node::new("rollout").is(State::Rollout(outcome));
         if let Some(reason) = outcome.reason() {
             node = node.detail(reason);
@@ -139,11 +167,15 @@ impl RuleView<'_> {
             Outcome::Rolling => node.detail("it is not yet healthy with the change"),
             Outcome::Failed(_) => node.remedy(format!(
                 "find the cause with `{}`; correcting the source bumps it again",
-                self.kubectl("describe", &[])
+                commands.kubectl(
+                    "describe",
+                    Operand { kind: self.kind, namespace: &key.namespace, name: &key.name },
+                    &[]
+                )
             )),
             Outcome::Undone(_) if self.kind.group() == "apps" => node
                 .remedy("to deliver the change all the same, restart its pods")
-                .fix(self.kubectl("rollout restart", &[])),
+                .fix(commands.edit("rollout restart", self.kind, self.object, &[])),
             Outcome::Undone(_) => node.remedy("to deliver the change all the same, restart its pods"),
             Outcome::Done | Outcome::Unobserved(_) => node,
         })
@@ -156,8 +188,8 @@ impl RuleView<'_> {
             NotApplicable::Selector => {
                 let (selector, commands) = (&self.rule.selector, &self.snapshot.session.commands);
                 let node = node.detail(format!("its labels do not match the rule's selector `{selector}`"));
-                match commands.label(self.operand(), selector, |key| self.object.labels().get(key)) {
-                    Some(command) => node.fix(command),
+                match commands.label(self.kind, self.object, selector) {
+                    Some(remedy) => node.advise(remedy),
                     None => node.remedy("no labels can match that selector, so correct it in the config"),
                 }
             }
@@ -191,31 +223,28 @@ impl RuleView<'_> {
         let node = node.detail(if workload.auto { "it has opted out" } else { "it has not opted in" });
         match workload.dialects.first() {
             Some(dialect) => {
-                node.fix(self.kubectl("annotate", &[&format!("{}=true", dialect.opt_in()), "--overwrite"]))
+                let commands = &self.snapshot.session.commands;
+                node.advise(commands.annotate(self.kind, self.object, dialect.opt_in(), Some("true")))
             }
             None => node,
         }
     }
 
     /// Adds the counter, the last bump, and whatever delays the next one.
-    fn progress(&self, mut node: Node, dependent: &Dependent, decision: &Decision) -> Node {
+    async fn progress(&self, mut node: Node, dependent: &Dependent, decision: &Decision) -> Node {
         node = node.detail(no_rule::history(dependent.counter, self.snapshot.record(self.key)));
         if self.snapshot.may_have_opted_out(self.key) {
             node = node.detail(MAY_HAVE_OPTED_OUT);
         }
         let is_assumed = self.snapshot.session.is_assumed();
-        match (held::explain(self.snapshot, self.key), node.state) {
+        match (held::reason(self.snapshot, self.key), node.state) {
             _ if *decision == Decision::AwaitRelease => node.detail(
                 "it waits for a release, whose new pod template carries the change but has yet to replace the old \
                  pods; it is bumped only if that release is undone",
             ),
-            (Some(Held { reason, remedy }), _) => {
+            (Some(reason), _) => {
                 let node = with_limit_of_hold(node.detail(reason), self.kind);
-                match remedy {
-                    Some(Remedy::Hint(advice)) => node.remedy(advice),
-                    Some(Remedy::Fix(command)) => node.fix(command),
-                    None => node,
-                }
+                held::remedy(self).await.into_iter().fold(node, Node::advise)
             }
             (_, Some(State::NotAdopted)) if is_assumed => node.detail(
                 "if it has no record within seconds, the controller is down, or its config does not cover this object",
@@ -224,9 +253,9 @@ impl RuleView<'_> {
                 node.detail("the config says when it is due, and may hold it for a window or pace it")
             }
             (_, Some(State::NotAdopted)) => node.detail(
-"a running controller adopts it within 2s, and bumps it only for a change that came while the controller \
-                 was down or behind",
-),
+                "a running controller adopts it within 2s, and bumps it only for a change that came while the \
+                 controller was down or behind",
+            ),
             (_, Some(State::Pending)) => {
                 let pace = Some(self.rule.per_minute).filter(|rate| *rate > 0);
                 let pace = pace.map(|rate| format!(", at {rate} bumps a minute")).unwrap_or_default();
@@ -234,10 +263,6 @@ impl RuleView<'_> {
             }
             _ => node,
         }
-    }
-
-    fn kubectl(&self, verb: &str, rest: &[&str]) -> String {
-        self.snapshot.session.commands.kubectl(verb, self.operand(), rest)
     }
 }
 
@@ -263,10 +288,9 @@ pub fn uncovered(node: Node, snapshot: &Snapshot<'_>, namespace: &str) -> Node {
         Some(selector) => {
             let node =
                 node.detail(format!("the namespace {namespace} does not match the namespaceSelector `{selector}`"));
-            let operand = Operand { kind: &Kind::namespace(), namespace: "", name: namespace };
-            let label = |found: &Object| session.commands.label(operand, selector, |key| found.labels().get(key));
+            let label = |found| session.commands.label(&Kind::namespace(), found, selector);
             match snapshot.namespace(namespace).and_then(label) {
-                Some(command) => node.fix(command),
+                Some(remedy) => node.advise(remedy),
                 None => node.remedy("change the namespaceSelector in the config, so that it selects this namespace"),
             }
         }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{
-    abbreviate,
-    commands::Operand,
+    abbreviate, pause,
     rollouts::{self, source_of},
+    rule_view::RuleView,
     snapshot::Snapshot,
-    tree::cannot,
+    tree::{Remedy, cannot},
 };
 use crate::{
     base::copy_link::SourceKey,
@@ -17,52 +17,60 @@ use crate::{
     },
 };
 
-pub struct Held {
-    pub reason: String,
-    pub remedy: Option<Remedy>,
+struct Held {
+    reason: String,
+    remedy: Option<Remedy>,
 }
 
-pub enum Remedy {
-    /// Advice in words, where the user has a choice to make.
-    Hint(String),
-    /// A command that ends the hold.
-    Fix(String),
-}
-
-/// Returns `None` if nothing holds the dependent's bumps. Call [`Snapshot::read_rollouts`] first.
-pub fn explain(snapshot: &Snapshot<'_>, key: &DependentKey) -> Option<Held> {
+/// Says what the dependent's bump waits for, or `None` if nothing holds it. Call [`Snapshot::read_rollouts`] first.
+pub fn reason(snapshot: &Snapshot<'_>, key: &DependentKey) -> Option<String> {
     let Gate::Held(hold) = snapshot.gate(key)? else { return None };
-    let (rule, assessment) = (snapshot.watch_plan.rule(key.target), snapshot.assessment(key)?);
-    let reason = hold.reason(rule);
-    let commands = &snapshot.session.commands;
-    let operand = Operand { kind: snapshot.watch_plan.kind(key.target), namespace: &key.namespace, name: &key.name };
-    let annotate = |words: &[&str]| commands.kubectl("annotate", operand, words);
-    Some(match hold {
-        Hold::Paused => Held { reason, remedy: Some(Remedy::Fix(annotate(&["bumper.dev/pause-"]))) },
-        Hold::While(_) => Held { reason, remedy: None },
+    let reason = hold.reason(snapshot.watch_plan.rule(key.target));
+    Some(match (hold, stage_of_dependent(snapshot, key, hold)) {
+        (Hold::SourcePaused, _) => {
+            format!("{reason}: {}", abbreviate(paused_sources(snapshot, key).iter().map(rollouts::label)))
+        }
+        (Hold::Staged(_), Some((_, held))) | (_, Some((Stage::Stopped | Stage::SkipsSteps, held))) => held.reason,
+        (_, Some((_, held))) => format!("{reason}; {}", held.reason),
+        (_, None) => reason,
+    })
+}
+
+/// Says what would end the hold, if the user can end it.
+pub async fn remedy(&RuleView { snapshot, key, kind, object, .. }: &RuleView<'_>) -> Option<Remedy> {
+    let Gate::Held(hold) = snapshot.gate(key)? else { return None };
+    let session = snapshot.session;
+    match hold {
+        Hold::Paused => Some(pause::how_to_end(session, kind, object)),
         Hold::UnreadableWindow => {
-            let example = annotate(&["--overwrite", "bumper.dev/window=Mon-Fri 22:00-04:00 UTC"]);
-            Held { reason, remedy: Some(Remedy::Hint(format!("write the window that you mean, as in `{example}`"))) }
+            let example = session.commands.annotate(kind, object, "bumper.dev/window", Some("Mon-Fri 22:00-04:00 UTC"));
+            Some(Remedy::Hint(match example {
+                Remedy::Fix(command) => format!("write the window that you mean, as in `{command}`"),
+                Remedy::Hint(advice) => format!("write the window that you mean; for example, {advice}"),
+            }))
         }
         Hold::SourcePaused => {
-            let paused: BTreeSet<_> = assessment.changes().filter(|it| it.is_paused).map(source_of).collect();
+            let paused = paused_sources(snapshot, key);
             // A copy has its origin's pause.
             let origins: BTreeSet<_> = paused.iter().filter_map(|source| snapshot.lineage(source).last()).collect();
-            let fixes: Vec<_> = origins.into_iter().map(|origin| rollouts::how_to_unpause(commands, origin)).collect();
-            let reason = format!("{reason}: {}", abbreviate(paused.iter().map(rollouts::label)));
-            Held { reason, remedy: (!fixes.is_empty()).then(|| Remedy::Fix(fixes.join(" && "))) }
+            pause::how_to_end_on_sources(session, origins).await
         }
-        Hold::Window(_) | Hold::Staged(_) => {
-            let is_staged = rule.rollout.is_some() || matches!(hold, Hold::Staged(_));
-            let changed = assessment.changes().filter(|_| is_staged).map(source_of);
-            let stages = changed.map(|source| stage(snapshot, &rule.name, &source));
-            match (hold, stages.max_by_key(|(stage, _)| *stage)) {
-                (Hold::Staged(_), Some((_, held))) | (_, Some((Stage::Stopped | Stage::SkipsSteps, held))) => held,
-                (_, Some((_, held))) => Held { reason: format!("{reason}; {}", held.reason), ..held },
-                (_, None) => Held { reason, remedy: None },
-            }
-        }
-    })
+        Hold::While(_) | Hold::Window(_) | Hold::Staged(_) => stage_of_dependent(snapshot, key, hold)?.1.remedy,
+    }
+}
+
+fn paused_sources(snapshot: &Snapshot<'_>, key: &DependentKey) -> BTreeSet<SourceKey> {
+    let Some(assessment) = snapshot.assessment(key) else { return BTreeSet::new() };
+    assessment.changes().filter(|change| change.is_paused).map(source_of).collect()
+}
+
+/// Returns `None` if no staged rollout has a say in this hold.
+fn stage_of_dependent(snapshot: &Snapshot<'_>, key: &DependentKey, hold: Hold) -> Option<(Stage, Held)> {
+    let rule = snapshot.watch_plan.rule(key.target);
+    let is_staged = matches!(hold, Hold::Staged(_)) || (matches!(hold, Hold::Window(_)) && rule.rollout.is_some());
+    let assessment = is_staged.then(|| snapshot.assessment(key))??;
+    let stages = assessment.changes().map(|change| stage(snapshot, &rule.name, &source_of(change)));
+    stages.max_by_key(|(stage, _)| *stage)
 }
 
 /// If several of a dependent's sources have changed, the variant that comes last here is explained.

@@ -5,7 +5,6 @@ use k8s_openapi::jiff::Timestamp;
 use super::{
     Session, age,
     assumed::Evidence,
-    commands::Operand,
     recorded::{Recorded, Versions},
     tree::{Node, State},
 };
@@ -30,12 +29,10 @@ pub fn explain(session: &Session, kind: &Kind, object: &Object) -> Node {
         if !is_in_preset(kind) || Evidence::of(object).has_opted_in {
             return node;
         }
-        let operand = Operand { kind, namespace: object.namespace(), name: object.name() };
-        let opt_in = format!("{}=true", Dialect::Bumper.opt_in());
         return node
             .detail("it has not opted in")
             .remedy("opting in takes effect if the installed config has a rule for this namespace's workloads")
-            .fix(session.commands.kubectl("annotate", operand, &[&opt_in, "--overwrite"]));
+            .advise(session.commands.annotate(kind, object, Dialect::Bumper.opt_in(), Some("true")));
     }
     let node = node.detail(format!("no rule covers a served version of {}", kind.name));
     match rule_for(&session.config, kind, object) {

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::{
     Session, abbreviate,
     assumed::has_entry,
-    commands::Operand,
     copies, left_out,
     mute::muted,
     rule_view::RuleView,
@@ -180,14 +179,13 @@ async fn search_for_missing(view: &RuleView<'_>, node: Node, Finding { reference
 
 /// Says that the source does not match the rule's selector, and gives the command that labels it.
 pub fn unlabelled(node: Node, session: &Session, reference: &Reference, source: &Object, selector: &Selector) -> Node {
-    let operand = Operand { kind: &reference.kind.kind(), namespace: source.namespace(), name: source.name() };
     let node = match reference.narrowing {
         Some(Narrowing::Selector) => node.is(State::NotFollowed).detail("the rule's `sourceSelector` leaves it out"),
         _ => node,
     };
     let node = node.detail(format!("the {} exists, but lacks the label `{selector}`", reference.kind.name()));
-    match session.commands.label(operand, selector, |key| source.labels().get(key)) {
-        Some(command) => node.fix(command),
+    match session.commands.label(&reference.kind.kind(), source, selector) {
+        Some(remedy) => node.advise(remedy),
         None => node.remedy("no labels can match that selector, so correct it in the config"),
     }
 }

@@ -67,11 +67,6 @@ pub fn how_to_end_halt(commands: &Commands, source: &SourceKey) -> String {
     )
 }
 
-pub fn how_to_unpause(commands: &Commands, source: &SourceKey) -> String {
-    let operand = Operand { kind: &source.kind.kind(), namespace: &source.namespace, name: &source.name };
-    commands.kubectl("annotate", operand, &["bumper.dev/pause-"])
-}
-
 /// Says how far a change has come, as in `step 1 of 3, 1 bumped, 2 waiting, 1 failed: Deployment/web`.
 pub fn progress(status: &ConfigRolloutStatus) -> String {
     let counts = &status.counts;

@@ -27,6 +27,7 @@ use crate::{
             index::{DependentStatus, Index, WatchId},
         },
         model::{
+            annotation::ORDER,
             config_rollout::StoredRollout,
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
@@ -80,7 +81,12 @@ impl<'a> Snapshot<'a> {
             config.exclude_namespaces.clear();
         }
         config.namespaces = namespace.map(|namespace| [namespace.into()].into()).or(config.namespaces);
-        let watch_plan = Arc::new(WatchPlan::new(config));
+        let mut watch_plan = WatchPlan::new(config);
+        if session.is_assumed() {
+            // The real rule may have `rollout`, so an order must not be taken for a near miss.
+            watch_plan.configured_keys.insert(ORDER.into());
+        }
+        let watch_plan = Arc::new(watch_plan);
         let (unreadable, unreadable_sources, coverage, key, origins, rollouts) = Default::default();
         Self {
             session,

@@ -14,11 +14,12 @@ use super::{
     events::{self, Known},
     left_out,
     mute::muted,
+    pause,
     reference::{secrets_off, unlabelled, with_followed_keys},
     rollouts,
     snapshot::Snapshot,
     steps,
-    tree::{Node, State, cannot},
+    tree::{Node, State, cannot, withdraw_needless_advice},
 };
 use crate::{
     base::{
@@ -27,11 +28,12 @@ use crate::{
         object::{Name, Object, ObjectRef, SourceKind, Strings},
     },
     bump::{
-        engine::{decide::Decision, gate::Gate, index::DependentStatus},
+        engine::{decide::Decision, gate::Gate},
         model::{
             dependent::{Dependent, DependentKey},
             hold::Hold,
-            near_miss,
+            near_miss::{self, NearMiss},
+            problem::Problem,
             reference::Reference,
             source::{MuteAnnotations, Source},
             watch_plan::WatchPlan,
@@ -71,13 +73,11 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     let source = impact.key_of(object);
     let origin = rollouts::marked_origin(kind, &CachedObject::new(object));
     if Source::new(object).is_paused {
-        let command = rollouts::how_to_unpause(&session.commands, origin.as_ref().unwrap_or(&source));
-        root = mark_held(root)
-            .is(State::Held)
-            .detail("bumper.dev/pause holds every bump that it would cause")
-            .fix(command);
+        let remedy = pause::how_to_end_on_sources(session, [origin.as_ref().unwrap_or(&source)]).await;
+        root = mark_held(root).is(State::Held).detail("bumper.dev/pause holds every bump that it would cause");
+        root = remedy.into_iter().fold(root, Node::advise);
     }
-    let problems = near_miss::on_source(&WatchPlan::new(session.config.clone()), kind, object);
+    let problems = impact.near_misses(object);
     root = root.with(problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note)));
     let staged = impact.staged_rollouts(object, origin, &affected(&root)).await;
     let has_rollout = staged.iter().any(|node| matches!(node.state, Some(State::Staged(_))));
@@ -286,8 +286,25 @@ impl Impact<'_> {
         }))
     }
 
+    /// Returns the near misses on the source, except those that concern none of the dependents that it has.
+    fn near_misses(&self, source: &Object) -> Vec<Problem> {
+        let dependents = self.referrers(source);
+        let matters =
+            |miss: &NearMiss| dependents.is_empty() || dependents.iter().any(|(.., it)| miss.concerns(&it.annotations));
+        let found = near_miss::on_source(&WatchPlan::new(self.session.config.clone()), self.kind, source);
+        found.into_iter().filter(matters).map(|miss| miss.problem).collect()
+    }
+
     fn dependents(&self, source: &Object) -> Vec<Node> {
-        let mut nodes = Vec::new();
+        let explain = |(snapshot, key, dependent)| self.dependent(snapshot, key, dependent, source);
+        let mut nodes: Vec<_> = self.referrers(source).into_iter().filter_map(explain).collect();
+        withdraw_needless_advice(&mut nodes);
+        nodes
+    }
+
+    /// Returns each dependent that refers to the source, once for each of its rules.
+    fn referrers(&self, source: &Object) -> Vec<(&Snapshot<'_>, &DependentKey, &Dependent)> {
+        let mut referrers = Vec::new();
         for (scope, snapshot) in &self.snapshots {
             let planned = &snapshot.watch_plan.sources;
             let watches = (0..planned.len()).filter(|watch| planned[*watch].kind == self.kind);
@@ -295,11 +312,10 @@ impl Impact<'_> {
                 .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                let Some(dependent) = snapshot.index.status(key).map(DependentStatus::dependent) else { continue };
-                nodes.extend(self.dependent(snapshot, key, dependent, source));
+                referrers.extend(snapshot.index.status(key).map(|status| (snapshot, status.key, status.dependent())));
             }
         }
-        nodes
+        referrers
     }
 
     /// Says what a change to the source would do to one dependent. Returns `None` if the dependent does not refer to the

@@ -1,6 +1,8 @@
 //! The tree that `explain` and `check` print. Each node names something that was inspected, gives its state, and
 //! may suggest a fix.
 
+use std::collections::BTreeSet;
+
 use serde::{Serialize, Serializer};
 
 use crate::{
@@ -112,6 +114,14 @@ pub struct Node {
     pub children: Vec<Self>,
 }
 
+/// What the user can do about a node.
+pub enum Remedy {
+    /// Advice in words, where the user has a choice to make or no command would last.
+    Hint(String),
+    /// A command that mends it.
+    Fix(String),
+}
+
 impl Node {
     pub fn new(subject: impl Into<String>) -> Self {
         Self { subject: subject.into(), ..Self::default() }
@@ -140,6 +150,17 @@ impl Node {
         Self { remedy: self.remedy.or_else(|| Some(command.clone())), fix: Some(command), ..self }
     }
 
+    pub fn advise(self, remedy: Remedy) -> Self {
+        match remedy {
+            Remedy::Hint(advice) => self.remedy(advice),
+            Remedy::Fix(command) => self.fix(command),
+        }
+    }
+
+    pub fn withdraw_advice(&mut self) {
+        (self.remedy, self.fix) = (None, None);
+    }
+
     /// Appends children to the node.
     pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
@@ -149,6 +170,15 @@ impl Node {
     pub fn unknown(self, why: impl Into<String>) -> Self {
         self.is(State::Unknown).detail(why)
     }
+}
+
+/// Takes the nodes that several rules gave, and withdraws the advice on each subject that another rule follows.
+/// Taking that advice could move the subject out of that rule, which drops any change that is owed.
+pub fn withdraw_needless_advice<'a>(nodes: impl IntoIterator<Item = &'a mut Node>) {
+    let (left_out, followed): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|node| node.state == Some(State::NotFollowed));
+    let followed: BTreeSet<_> = followed.iter().map(|node| &node.subject).collect();
+    left_out.into_iter().filter(|node| followed.contains(&node.subject)).for_each(Node::withdraw_advice);
 }
 
 /// Words a failed request for the user. `action` is a phrase such as "list configmaps".

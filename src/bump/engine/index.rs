@@ -17,6 +17,7 @@ mod coverage;
 mod downtime;
 mod jobs;
 mod near_misses;
+mod opt_outs;
 mod outcomes;
 mod quota;
 mod rollouts;

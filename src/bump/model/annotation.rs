@@ -3,6 +3,7 @@
 use super::problem::Problem;
 use crate::base::{names::clip, object::Strings};
 
+pub const ORDER: &str = "bumper.dev/order";
 pub(super) const PAUSE: &str = "bumper.dev/pause";
 
 /// Reads an annotation that must be "true" or "false", in any letter case. Any other value is added to `problems`.

@@ -6,10 +6,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use super::{
-    annotation::{PAUSE, flag},
+    annotation::{ORDER, PAUSE, flag},
     health::Health,
     hold::Hold,
-    near_miss,
+    near_miss::{self, OwnAnnotations},
     pattern::{Pattern, Patterns},
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     base::{
-        duration,
+        duration, flux,
         names::{clip, is_dns_subdomain},
         object::{Name, Object, SourceKind, Version},
         window::Windows,
@@ -72,6 +72,9 @@ pub struct Dependent {
     /// The rule's `maxWait`, unless an annotation overrides it.
     pub max_wait: Duration,
     pub problems: Vec<Problem>,
+    pub annotations: OwnAnnotations,
+    /// If Flux manages it, this is the flag that a kubectl command needs.
+    pub flux_flag: Option<&'static str>,
     /// Its patterns, including the invalid ones. The namespace keeps a pattern for as long as a dependent holds it.
     pub patterns: Box<[Arc<Pattern>]>,
     /// This is set if its namespace has no room for it. Its references and its record are then not kept.
@@ -142,6 +145,8 @@ impl Dependent {
             quiet: rule.quiet,
             max_wait: rule.max_wait,
             problems: Vec::new(),
+            annotations: OwnAnnotations::of(object),
+            flux_flag: flux::kubectl_flag(object),
             patterns: Box::default(),
             no_room: None,
             must_be_read: false,
@@ -213,6 +218,11 @@ impl Dependent {
     /// Whether any of its references is watched.
     pub fn is_followed(&self) -> bool {
         self.references.iter().any(|reference| reference.watch.is_some())
+    }
+
+    /// The command that restarts its pods, for a message. Flux would take a plain one back, and so restart them twice.
+    pub fn restart_command(&self) -> String {
+        [&["kubectl rollout restart"], self.flux_flag.as_slice()].concat().join(" ")
     }
 
     /// Whether it has no references, no record and no problems. That is true of most objects, and they need no
@@ -308,7 +318,7 @@ impl Dependent {
             }
             None => {}
         }
-        if let Some(text) = annotations.get("bumper.dev/order") {
+        if let Some(text) = annotations.get(ORDER).filter(|_| self.is_staged) {
             // Whoever sets an order wants the dependent to go late, so one that cannot be read must not put it first.
             self.order = text.trim().parse().unwrap_or_else(|_| {
                 let note =

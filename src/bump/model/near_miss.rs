@@ -1,11 +1,16 @@
 //! Finds the labels and annotations that were meant for bumper, and that have no effect as they are written: a key that
 //! is misspelt, that is a label instead of an annotation, or that is on the wrong object.
 
+mod common;
 mod keys;
 
 use std::collections::BTreeSet;
 
-use self::keys::{Home, KEYS, Key, is_written_by_a_controller};
+pub use self::common::OwnAnnotations;
+use self::{
+    common::Misplaced,
+    keys::{Home, KEYS, Key, is_written_by_a_controller},
+};
 use super::{
     annotation::{PAUSE, exact_flag, flag},
     problem::{MAX_PROBLEMS, Problem},
@@ -23,6 +28,21 @@ use crate::{
 const MAX_EXAMINED: usize = 64;
 /// The most problems that are kept for one source.
 const MAX_SOURCE_PROBLEMS: usize = 3;
+
+/// A label or an annotation that has no effect.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NearMiss {
+    pub problem: Problem,
+    /// This is set if the problem is an annotation that belongs on a dependent.
+    pub misplaced: Option<Misplaced>,
+}
+
+impl NearMiss {
+    /// Whether a near miss on a source is a mistake for one of its dependents, which has these annotations.
+    pub fn concerns(&self, dependent: &OwnAnnotations) -> bool {
+        self.misplaced.is_none_or(|annotation| !dependent.has(annotation))
+    }
+}
 
 /// One object, with the annotations that the config's rules read on it.
 struct Reader<'a> {
@@ -55,17 +75,17 @@ pub fn on_dependent(watch_plan: &WatchPlan, target: Target, object: &Object) -> 
         dialects: dialects_of(rule).collect(),
         is_source: SourceKind::ALL.iter().any(|source| source.name() == kind.name),
     };
-    let mut problems = reader.on_metadata();
+    let mut misses = reader.on_metadata();
     if let Some(workload) = &rule.workload {
         let metadata = &workload.template.get(&object.0)["metadata"];
-        problems.extend(reader.examine(Strings(&metadata["annotations"]), Place::TemplateAnnotations));
-        problems.extend(reader.examine(Strings(&metadata["labels"]), Place::TemplateLabels));
+        misses.extend(reader.examine(Strings(&metadata["annotations"]), Place::TemplateAnnotations));
+        misses.extend(reader.examine(Strings(&metadata["labels"]), Place::TemplateLabels));
     }
-    problems
+    misses.into_iter().map(|miss| miss.problem).collect()
 }
 
 /// Returns the near misses on a source, and the values that cannot be read.
-pub fn on_source(watch_plan: &WatchPlan, kind: SourceKind, object: &Object) -> Vec<Problem> {
+pub fn on_source(watch_plan: &WatchPlan, kind: SourceKind, object: &Object) -> Vec<NearMiss> {
     let rules = watch_plan.config.rules.iter();
     let reader = Reader {
         object,
@@ -83,9 +103,12 @@ pub fn on_source(watch_plan: &WatchPlan, kind: SourceKind, object: &Object) -> V
             exact_flag(object.annotations(), key, &mut problems);
         }
     }
-    problems.extend(reader.on_metadata());
-    problems.truncate(MAX_SOURCE_PROBLEMS);
-    problems
+    let unreadable = problems.into_iter().map(|problem| NearMiss { problem, misplaced: None });
+    let mut misses: Vec<_> = unreadable.chain(reader.on_metadata()).collect();
+    // Those that may concern nobody must not crowd the others out.
+    misses.sort_by_key(|miss| miss.misplaced.is_some());
+    misses.truncate(MAX_SOURCE_PROBLEMS);
+    misses
 }
 
 /// The families of opt-in annotations that a rule reads.
@@ -101,26 +124,27 @@ fn is_suspect(key: &str) -> bool {
 }
 
 impl Reader<'_> {
-    fn on_metadata(&self) -> Vec<Problem> {
-        let mut problems = self.examine(self.object.annotations(), Place::Annotations);
-        problems.extend(self.examine(self.object.labels(), Place::Labels));
-        problems
+    fn on_metadata(&self) -> Vec<NearMiss> {
+        let mut misses = self.examine(self.object.annotations(), Place::Annotations);
+        misses.extend(self.examine(self.object.labels(), Place::Labels));
+        misses
     }
 
-    fn examine(&self, entries: Strings<'_>, place: Place) -> Vec<Problem> {
+    fn examine(&self, entries: Strings<'_>, place: Place) -> Vec<NearMiss> {
         let suspects = entries
             .iter()
             .filter(|(key, _)| is_suspect(key) && !is_written_by_a_controller(key) && !self.configured.contains(*key));
-        let problems = suspects.take(MAX_EXAMINED).filter_map(|(key, value)| {
-            let why = match KEYS.iter().find(|known| known.name == key) {
+        let misses = suspects.take(MAX_EXAMINED).filter_map(|(key, value)| {
+            let why = match Key::named(key) {
                 // Charts often put the same annotations everywhere. The one in the right place then has its effect.
                 Some(_) if place != Place::Annotations && self.object.annotations().get(key) == Some(value) => None,
                 Some(known) => self.why_misplaced(known, place),
                 None => self.why_unknown(key),
             }?;
-            Some(Problem::invalid(format!("{} is ignored, as {why}", clip(key, 100))))
+            let problem = Problem::invalid(format!("{} is ignored, as {why}", clip(key, 100)));
+            Some(NearMiss { problem, misplaced: Misplaced::read(key, value).filter(|_| place == Place::Annotations) })
         });
-        problems.take(MAX_PROBLEMS).collect()
+        misses.take(MAX_PROBLEMS).collect()
     }
 
     /// A workload may well carry Reloader's or Wave's annotations for those tools themselves.
@@ -171,6 +195,10 @@ impl Reader<'_> {
             Home::DependentOrSource => return None,
             _ if self.rules.is_empty() => "it belongs on the workload that uses this source",
             Home::Dependent => return None,
+            Home::StagedDependent if self.rules.iter().any(|it| it.rollout.is_some() && it.selects(self.object)) => {
+                return None;
+            }
+            Home::StagedDependent => "no rule that applies to this object has `rollout`",
             _ if key.name == Dialect::Bumper.opt_in() && self.rules.iter().all(|rule| rule.workload.is_none()) => {
                 "no rule for this kind has a `podTemplate`, in which bumper could find the sources"
             }

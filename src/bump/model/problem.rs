@@ -29,6 +29,8 @@ pub enum Reason {
     RolloutFailed,
     /// Someone has taken the counter back.
     BumpUndone,
+    /// A workload has stopped following a source whose change it was still owed.
+    OptInLost,
 }
 
 impl Reason {
@@ -41,6 +43,7 @@ impl Reason {
             Self::TemplateMutated => "TemplateMutated",
             Self::RolloutFailed => "RolloutFailed",
             Self::BumpUndone => "BumpUndone",
+            Self::OptInLost => "OptInLost",
         }
     }
 }

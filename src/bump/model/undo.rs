@@ -37,7 +37,7 @@ impl UndoneBy {
             }
             Self::ClientSideApply => {
                 "the manifest has a bare `annotations:` where the counter goes, so each client-side apply removes the \
-                 counter; write `annotations: {}`, use server-side apply, or have the rule keep its `counter` in the \
+                 counter; delete that line, use server-side apply, or have the rule keep its `counter` in the \
                  pod template's labels"
             }
             Self::Operator => {

@@ -128,6 +128,46 @@ fn the_lease_tells_whether_a_controller_runs() {
 }
 
 #[test]
+fn a_controller_without_a_lease_is_not_taken_to_be_stopped() {
+    let ns = Namespace::new();
+    ns.model("web", &["app"]);
+    let bumper = ns.bumper().start();
+    let cli = bumper.cli();
+
+    let text = cli.run("explain model/web").expect(0).stdout;
+    assert!(text.contains("may be running without --leader-elect") && !text.contains("start"), "{text}");
+    assert_mentions(&cli.run("forget --yes").expect(0).stderr, &["a controller may be running"]);
+}
+
+#[test]
+fn a_rule_that_the_workload_does_not_need_offers_no_fix() {
+    let ns = Namespace::new();
+    ns.configmap("app").label("shared", "true");
+    let web = deployment(&ns, "web", json!({}), pod_using("app"));
+    web.label("tier", "production");
+    let rule = |name: &str, fields: Value| json!({"preset": "workloads", "name": name}).with(fields);
+    let with_rules = |first, second| ns.cli().config(json!({"rules": [rule("first", first), rule("second", second)]}));
+    let by_tier = with_rules(json!({"selector": "tier=production"}), json!({"selector": "tier!=production"}));
+
+    // The one fix is the opt-in, under the rule that selects it.
+    super::fixes::paste_fix(&by_tier, "explain deploy/web");
+    assert_eq!(web.get()["metadata"]["labels"]["tier"], "production");
+
+    for cli in [
+        by_tier,
+        with_rules(json!({}), json!({"annotations": ["reloader"]})),
+        with_rules(json!({"sourceSelector": "shared"}), json!({"sourceSelector": "!shared"})),
+    ] {
+        expect(&cli.json("explain deploy/web"), &["rule first"], "not adopted", &[]);
+        for args in ["explain deploy/web", "explain cm/app"] {
+            let tree = cli.json(args);
+            let nodes = tree["children"].as_array().unwrap().iter().filter(|node| node["subject"] != "controller");
+            assert!(nodes.clone().all(|node| !node.to_string().contains("remedy")), "{tree:#}");
+        }
+    }
+}
+
+#[test]
 fn what_the_user_may_not_read_is_unknown_and_no_secret_is_shown() {
     let ns = Namespace::new();
     ns.configmap("app");

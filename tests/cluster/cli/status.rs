@@ -1,6 +1,7 @@
 //! `bumper status`: its table, its states, where it finds its config, and what it costs.
 
 use crate::support::cli::{Account, states};
+use crate::support::workload::{auto, deployment, env_from, pod, secret};
 use crate::support::*;
 
 /// The cells of each line of a table.
@@ -53,6 +54,29 @@ fn each_state_foretells_what_the_controller_then_does() {
     setup.start().expect_counters(&[(&behind, 1), (&current, 0), (&new, 0), (&orphan, 0), (&paused, 0)]);
     let after = ["behind: up to date", "current: up to date", "new: up to date", before[3], before[4]];
     assert_eq!(states(&cli.json("status")), after);
+}
+
+#[test]
+fn a_secret_that_is_not_followed_is_named() {
+    let ns = Namespace::new();
+    ns.configmap("app");
+    ns.create(secret("app"));
+    deployment(&ns, "web", auto(), pod(env_from("app")));
+    let admin = ns.bumper().preset("workloads").start().cli();
+    let team = admin.without_config().as_user(&Account::with_role(&ns, "edit"));
+
+    for cli in [&admin, &team] {
+        let notes = cli.run("status").expect(0).stderr;
+        assert_mentions(&notes, &["not followed", "secret/app of deployment/web", "`secrets: true`"]);
+        assert_eq!(cli.json("status")["items"][0]["unfollowedSecrets"], json!(["secret/app"]));
+    }
+    let only_secret =
+        json!({"containers": [{"name": "app", "image": "app", "envFrom": [{"secretRef": {"name": "app"}}]}]});
+    deployment(&ns, "worker", auto(), only_secret);
+    assert_mentions(&admin.run("status").expect(0).stderr, &["secret/app of deployment/worker"]);
+    for cli in [admin.config(json!({"secrets": true})), admin.rule(json!({"sourceKinds": ["ConfigMap"]}))] {
+        assert_eq!(cli.json("status")["items"][0].get("unfollowedSecrets"), None);
+    }
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn it_follows_a_change_through_its_hold_and_its_rollout_without_polling() {
     cli.proxy.forget();
     let waiter = cli.spawn("wait cm/app");
     expect_step(&waiter, "deployment/web: held");
-    expect_step(&waiter, "No controller is seen");
+    expect_step(&waiter, "Cannot tell whether a controller is running");
     web.annotate("bumper.dev/pause", Value::Null);
     expect_step(&waiter, "deployment/web: rolling");
     assert_eq!(bumper.cli().json("status")["items"][0]["rollout"], "rolling");
@@ -193,7 +193,7 @@ fn explain_and_check_tell_what_keeps_a_bump_from_working() {
     let bumper = ns.bumper().preset("workloads").start();
     let cli = bumper.cli();
 
-    let warning = ["bare `annotations:`", "annotations: {}", "server-side apply", "$.spec.template.metadata.labels"];
+    let warning = ["bare `annotations:`", "delete that line", "server-side apply", "$.spec.template.metadata.labels"];
     assert_mentions(&cli.run("explain deploy/bare").expect(0).stdout, &warning);
     let checks = cli.json("check")["checks"].take();
     let check = checks.as_array().unwrap().iter().find(|it| it["subject"] == "last applied configuration").unwrap();

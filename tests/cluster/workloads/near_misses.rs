@@ -1,5 +1,6 @@
 //! What is almost right is honoured, or else reported in a Warning, in `status` and in `explain`.
 
+use crate::support::cli::Account;
 use crate::support::workload::*;
 use crate::support::*;
 
@@ -35,6 +36,7 @@ fn a_near_miss_is_honoured_or_reported() {
         ("label", &app, json!({"metadata": {"labels": auto()}}), 0, "make it an annotation"),
         ("wrong-object", &app, opted_in("bumper.dev/ignore", "true"), 1, "belongs on a ConfigMap or Secret"),
         ("exclusion", &app, opted_in("bumper.dev/exclude", "configmap/ap"), 1, "matches no source"),
+        ("order", &app, opted_in("bumper.dev/order", "1"), 1, "has `rollout`"),
         ("no-name", &app, own(json!({RELOAD_SECRETS: "db_main"})), 0, "can match no name"),
         ("template-exclusion", &app, exclusion, 1, "it is on the pod template"),
         ("csi", &app, csi, 1, "CSI volume `vault` is not followed"),
@@ -67,4 +69,39 @@ fn a_near_miss_is_honoured_or_reported() {
             assert_mentions(&text, &[warning]);
         }
     }
+}
+
+#[test]
+fn kustomizes_common_annotations_are_no_near_miss() {
+    let ns = Namespace::new();
+    let dir = scratch_dir();
+    let common = auto().with(json!({"bumper.dev/quiet": "0s"}));
+    for (file, content) in [
+        ("kustomization.yaml", json!({"resources": ["app.yaml", "web.yaml"], "commonAnnotations": common})),
+        ("app.yaml", configmap("app")),
+        ("web.yaml", manifest(DEPLOYMENT, "web", json!({}), pod_using("app"))),
+    ] {
+        std::fs::write(dir.join(file), content.to_string()).unwrap();
+    }
+    ns.kubectl(&["apply", "-k", dir.to_str().unwrap()]);
+    let admin = ns.bumper().preset("workloads").start().cli();
+
+    for cli in [&admin, &admin.without_config().as_user(&Account::with_role(&ns, "edit"))] {
+        for args in ["status", "explain deploy/web", "explain cm/app"] {
+            let text = cli.run(args).expect(0).both();
+            assert!(text.contains("web") && !text.contains("is ignored"), "{text}");
+        }
+    }
+    ns.object(DEPLOYMENT, "web").delete();
+    assert_mentions(&admin.run("explain cm/app").expect(0).stdout, &["belongs on the workload"]);
+}
+
+#[test]
+fn a_team_that_cannot_see_the_rule_is_not_told_that_its_order_is_ignored() {
+    let ns = Namespace::new();
+    ns.configmap("app");
+    deployment(&ns, "web", auto().with(json!({"bumper.dev/order": "1"})), pod_using("app"));
+    let team = ns.cli().without_config().as_user(&Account::with_role(&ns, "edit"));
+    let status = team.json("status");
+    assert_eq!((&status["items"][0]["name"], status["items"][0].get("warnings")), (&json!("web"), None));
 }

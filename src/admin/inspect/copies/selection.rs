@@ -6,7 +6,6 @@ use super::subject;
 use crate::{
     admin::inspect::{
         Session, abbreviate,
-        commands::Operand,
         tree::{Node, State, cannot},
     },
     base::object::{Kind, Name, Object, SourceKind},
@@ -149,13 +148,11 @@ pub fn explain_destination(
         (Namespaces::Selected(selector), _) if selector.is_empty() => None,
         (Namespaces::Selected(_), Err(why)) => Some(node.unknown(why)),
         (Namespaces::Selected(selector), Ok(namespace)) => {
-            let label = |key: &str| namespace.labels().get(key);
-            if selector.matches(label) {
+            if selector.matches(|key| namespace.labels().get(key)) {
                 return None;
             }
             let node = node.detail(format!("`to.namespaceSelector` asks for the labels `{selector}`"));
-            let operand = Operand { kind: &Kind::namespace(), namespace: "", name };
-            Some(session.commands.label(operand, selector, label).into_iter().fold(node, Node::fix))
+            Some(session.commands.label(&Kind::namespace(), namespace, selector).into_iter().fold(node, Node::advise))
         }
     }
 }

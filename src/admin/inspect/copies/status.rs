@@ -6,10 +6,11 @@ use super::is_turned_off;
 use crate::{
     admin::inspect::{
         Session,
-        commands::Operand,
+        commands::{Operand, edit_manifest},
         tree::{Node, State},
     },
     base::{
+        flux,
         names::clip,
         object::{Kind, Object, elements},
     },
@@ -71,6 +72,9 @@ pub fn explain(session: &Session, kind: &Kind, owner: &Object) -> Node {
     if owner.is_deleting() {
         node.detail("it is being deleted")
     } else if owner.0["spec"]["suspend"] == true {
+        if flux::sets(owner, &["spec", "suspend"]) {
+            return node.advise(edit_manifest("remove `spec.suspend`", kind, owner));
+        }
         let operand = Operand { kind, namespace: owner.namespace(), name: owner.name() };
         node.fix(session.commands.kubectl("patch", operand, &["--type=merge", "-p", r#"{"spec":{"suspend":false}}"#]))
     } else {

@@ -11,7 +11,7 @@ use crate::{
         rollouts::source_of,
         tree::{Node, State},
     },
-    base::object::Name,
+    base::object::{Name, SourceKind},
     bump::{
         engine::{
             decide::{Assessment, Decision, SourceState},
@@ -22,7 +22,7 @@ use crate::{
             dependent::{Dependent, DependentKey},
             hold::{Clearance, Hold},
             record::Record,
-            reference::Reference,
+            reference::{Narrowing, Reference},
         },
     },
     rule::OnDelete,
@@ -68,6 +68,19 @@ impl Snapshot<'_> {
     pub fn has_reference(&self, key: &DependentKey, dependent: &Dependent, reference: &Reference) -> bool {
         let is_recorded = || self.record(key).is_none_or(|record| is_in(record, reference));
         !self.session.is_assumed() || (self.is_followed(key, dependent) && is_recorded())
+    }
+
+    /// Names the Secrets that the dependent would follow if the config had `secrets: true`.
+    pub fn unfollowed_secrets(&self, key: &DependentKey, dependent: &Dependent) -> Vec<String> {
+        let secrets = dependent.references.iter().filter(|it| it.kind == SourceKind::Secret);
+        let are_off = match self.record(key) {
+            _ if !self.session.is_assumed() => !self.session.config.secrets,
+            // A record names a digest key as soon as it has a Secret.
+            Some(record) => record.key.is_none() && !secrets.clone().any(|it| is_in(record, it)),
+            None => false,
+        };
+        let unfollowed = secrets.filter(|it| are_off && it.narrowing != Some(Narrowing::Kinds));
+        unfollowed.map(|it| it.label(&it.name_text(), &key.namespace)).collect()
     }
 
     /// Under an assumed rule, only the findings of the references that the record has are kept.

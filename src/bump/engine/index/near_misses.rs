@@ -12,7 +12,7 @@ use crate::{
         engine::store::{Phase, SourceId},
         model::{
             dependent::DependentKey,
-            near_miss,
+            near_miss::{self, NearMiss},
             problem::{MAX_PROBLEMS, Problem},
             reference::Reference,
         },
@@ -21,13 +21,26 @@ use crate::{
 
 /// A release often creates a workload before its sources, so a source is reported only once it has been missing this long.
 const MISSING_FOR: Duration = Duration::from_secs(30);
+/// An apply reaches a source before its workloads, so they get this long to receive an annotation that it has got.
+const MISPLACED_FOR: Duration = Duration::from_secs(30);
 /// When sources come and go, a dependent's references are looked at only this often.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
 
 /// The near misses on one source. They are kept apart from the store, so a source that has none costs no memory.
 pub(super) struct SourceProblems {
-    problems: Box<[Problem]>,
-    is_reported: bool,
+    misses: Box<[NearMiss]>,
+    /// Holds the positions of the misses that have been reported.
+    reported: Vec<usize>,
+}
+
+impl SourceProblems {
+    fn unreported(&self) -> impl Iterator<Item = (usize, &NearMiss)> {
+        self.misses.iter().enumerate().filter(|(position, _)| !self.reported.contains(position))
+    }
+
+    fn report_at(&self, now: Instant) -> Instant {
+        if self.unreported().any(|(_, miss)| miss.misplaced.is_some()) { now + MISPLACED_FOR } else { now }
+    }
 }
 
 /// A reference from an annotation, for which there is no source.
@@ -45,16 +58,17 @@ impl Index {
             return;
         }
         let id = SourceId { watch, namespace: object.namespace().into(), name: object.name().into() };
-        let problems = match cached.and_then(|cached| cached.current.as_ref()) {
+        let misses = match cached.and_then(|cached| cached.current.as_ref()) {
             Some(_) => near_miss::on_source(&self.watch_plan, self.watch_plan.sources[watch].kind, object),
             None => Vec::new(),
         };
-        if problems.is_empty() {
+        if misses.is_empty() {
             self.source_problems.remove(&id);
             self.timers.set(Timer::SourceProblems(id), None);
-        } else if self.source_problems.get(&id).is_none_or(|known| *known.problems != *problems) {
-            self.source_problems.insert(id.clone(), SourceProblems { problems: problems.into(), is_reported: false });
-            self.timers.set_no_later(Timer::SourceProblems(id), now);
+        } else if self.source_problems.get(&id).is_none_or(|known| *known.misses != *misses) {
+            let known = SourceProblems { misses: misses.into(), reported: Vec::new() };
+            self.timers.set(Timer::SourceProblems(id.clone()), Some(known.report_at(now)));
+            self.source_problems.insert(id, known);
         }
     }
 
@@ -66,9 +80,11 @@ impl Index {
 
     /// Sets the timers for whatever there may be to report about a dependent's sources.
     pub(super) fn look_for_near_misses(&mut self, key: &DependentKey, now: Instant) {
-        let unreported = self.problems_of_sources(key).filter(|(.., known)| !known.is_reported);
-        for id in unreported.map(|(_, id, _)| id.clone()).collect::<Vec<_>>() {
-            self.timers.set_no_later(Timer::SourceProblems(id), now);
+        let unreported = self
+            .problems_of_sources(key)
+            .filter(|(.., known)| known.unreported().any(|(_, miss)| self.concerns(miss, key)));
+        for (id, time) in unreported.map(|(_, id, known)| (id.clone(), known.report_at(now))).collect::<Vec<_>>() {
+            self.timers.set_no_later(Timer::SourceProblems(id), time);
         }
         let was_missing = self.dependents.get(key).is_some_and(|tracked| !tracked.missing.is_empty());
         if was_missing || self.missing_references(key).next().is_some() {
@@ -88,15 +104,20 @@ impl Index {
         }
     }
 
-    /// Reports the near misses on a source once, however many dependents it has. With none, it is not bumper's concern.
+    /// Reports each near miss on a source once, as soon as it concerns any of the source's dependents.
     pub(super) fn report_source_problems(&mut self, id: &SourceId) {
-        let is_followed = !self.references_to(id.watch, &id.namespace, &id.name).is_empty();
+        let Some(known) = self.source_problems.get(id) else { return };
+        let dependents = self.dependents_of(id.watch, &id.namespace, &id.name);
         let source = self.source_ref_of(&self.source_key(id.watch, &id.namespace, &id.name));
-        if let Some(known) = self.source_problems.get_mut(id).filter(|known| is_followed && !known.is_reported) {
-            known.is_reported = true;
-            let notice = |problem: &Problem| Notice::SourceProblem { source: source.clone(), problem: problem.clone() };
-            self.notices.extend(known.problems.iter().map(notice));
-        }
+        let due = known.unreported().filter(|(_, miss)| dependents.iter().any(|key| self.concerns(miss, key)));
+        let notice = |miss: &NearMiss| Notice::SourceProblem { source: source.clone(), problem: miss.problem.clone() };
+        let (positions, notices): (Vec<_>, Vec<_>) = due.map(|(position, miss)| (position, notice(miss))).unzip();
+        self.notices.extend(notices);
+        self.source_problems.entry(id.clone()).and_modify(|known| known.reported.extend(positions));
+    }
+
+    fn concerns(&self, miss: &NearMiss, key: &DependentKey) -> bool {
+        self.dependents.get(key).is_some_and(|tracked| miss.concerns(&tracked.dependent.annotations))
     }
 
     /// Notes which of a dependent's sources are missing, and reports those that have been for long enough.
@@ -122,10 +143,11 @@ impl Index {
     /// Returns the problems of a dependent's sources as the commands show them, without a wait for missing ones.
     pub(super) fn near_misses(&self, key: &DependentKey) -> Vec<Problem> {
         let mut problems: Vec<_> = self.missing_references(key).map(|(_, problem)| problem).collect();
-        for (reference, id, known) in self.problems_of_sources(key).take(MAX_PROBLEMS) {
+        let matters = |(.., known): &(_, _, &SourceProblems)| known.misses.iter().any(|it| self.concerns(it, key));
+        for (reference, id, known) in self.problems_of_sources(key).filter(matters).take(MAX_PROBLEMS) {
             let label = reference.label(&id.name, &key.namespace);
-            for problem in &known.problems {
-                let problem = Problem::invalid(format!("on {label}, {}", problem.note));
+            for miss in known.misses.iter().filter(|miss| self.concerns(miss, key)) {
+                let problem = Problem::invalid(format!("on {label}, {}", miss.problem.note));
                 // Several references can lead to one source.
                 if !problems.contains(&problem) {
                     problems.push(problem);

@@ -53,8 +53,10 @@ impl Tracked {
                 (Reason::RolloutFailed, note)
             }
             (Some(Outcome::Undone(by)), false) => {
-                let harm = "some pods may still have the old content; restart them to deliver it, as with `kubectl \
-                            rollout restart`";
+                let harm = format!(
+                    "some pods may still have the old content; restart them to deliver it, as with `{}`",
+                    self.dependent.restart_command()
+                );
                 (Reason::BumpUndone, format!("bump {count} was undone, so {harm}. The cause: {}", by.reason()))
             }
             (_, true) if is_taken_back => {

@@ -285,6 +285,13 @@ impl Index {
         }
 
         let old = self.remove(key);
+        if let (Some(old), Some(new)) = (&old, &dependent)
+            && old.dependent.uid == new.uid
+            && let Some(problem) = old.lost_opt_in(new, &key.namespace)
+        {
+            let dependent = old.object_ref(&self.watch_plan, key);
+            self.notices.push(Notice::Problem { key: key.clone(), dependent, problem });
+        }
         let Some(dependent) = dependent.filter(|dependent| !dependent.is_irrelevant()) else { return };
         self.lookup.insert(key, &dependent.references);
         // A lower version means that etcd was restored. What is remembered of the dependent then never happened.

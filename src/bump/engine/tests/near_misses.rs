@@ -218,7 +218,7 @@ fn a_listed_source_is_reported_once_each_time_that_it_stays_missing() {
 #[test]
 fn a_near_miss_on_a_source_is_reported_once_and_only_if_it_is_followed() {
     let mut server = Server::default();
-    server.annotate(SOURCES, "cm", "bumper.dev/auto", "true");
+    server.annotate(SOURCES, "cm", "bumper.dev/auto", "false");
     let mut replica = Replica::start(&config(""), &server);
     assert_eq!(warnings_within(60, &mut replica, &mut server), [""; 0]);
 
@@ -238,4 +238,80 @@ fn a_near_miss_on_a_source_is_reported_once_and_only_if_it_is_followed() {
     server.delete(SOURCES, "cm");
     replica.settle(&mut server);
     assert!(replica.index.statuses().all(|status| status.problems().is_empty()));
+}
+
+#[test]
+fn a_workloads_annotation_on_a_source_is_reported_only_if_a_dependent_lacks_it() {
+    let common = annotations(json!({"bumper.dev/auto": "true", AUTO: "true", "bumper.dev/quiet": "1s"}));
+    let mut server = Server::default();
+    server.apply(SOURCES, "cm", json!({"metadata": common}));
+    server.apply(DEPENDENTS, "a", workload(&common, &common));
+    let mut replica = Replica::start(&config(ALL_DIALECTS), &server);
+    assert_eq!(warnings_within(60, &mut replica, &mut server), [""; 0]);
+    assert!(replica.index.statuses().all(|status| status.problems().is_empty()));
+
+    // An apply reaches the source before the workload.
+    let edited = annotations(json!({"bumper.dev/quiet": "2s"}));
+    for (watch, name, patch) in
+        [(SOURCES, "cm", json!({"metadata": edited})), (DEPENDENTS, "a", workload(&edited, &edited))]
+    {
+        server.apply(watch, name, patch);
+        assert_eq!(warnings_within(20, &mut replica, &mut server), [""; 0]);
+    }
+
+    // It has opted in with another annotation than the source has, and has no `quiet`.
+    server.apply(DEPENDENTS, "b", workload(&annotations(json!({"bumper.dev/configmaps": "cm"})), &json!({})));
+    let misplaced = "cm: bumper.dev/quiet is ignored, as it belongs on the workload that uses this source";
+    assert_eq!(warnings_within(60, &mut replica, &mut server), [misplaced]);
+    let problems: Vec<_> = replica.index.statuses().map(|status| status.problems().len()).collect();
+    assert_eq!(problems, [0, 1]);
+}
+
+#[test]
+fn an_order_is_reported_unless_a_rule_with_rollout_applies() {
+    let kinds = "kinds: [{apiVersion: apps/v1, kind: Deployment}], podTemplate: $.spec.template, auto: true";
+    let rules = format!("rules: [{{name: plain, {kinds}}}, {{name: staged, selector: tier, rollout: {{}}, {kinds}}}]");
+    let watch_plan = WatchPlan::new(Config::parse(rules.as_bytes()).unwrap());
+    let key = DependentKey { target: Target::default(), namespace: "ns".into(), name: "app".into() };
+    let ignored = "bumper.dev/order is ignored, as no rule that applies to this object has `rollout`";
+    for (labels, order, expected) in
+        [(json!({}), "1", &[ignored][..]), (json!({}), "last", &[ignored]), (json!({"tier": "a"}), "1", &[])]
+    {
+        let own = json!({"labels": labels, "annotations": {"bumper.dev/order": order}});
+        let dependent = Dependent::new(&watch_plan, &key, &Object(workload(&own, &json!({})))).unwrap();
+        assert_eq!(notes(&dependent), expected, "{own}");
+    }
+}
+
+#[test]
+fn an_opt_in_that_goes_is_reported_only_if_a_change_goes_with_it() {
+    let own = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+    let opt_out = own(json!({"bumper.dev/auto": null}));
+    let mut release = opt_out.clone();
+    release["spec"] = json!({"template": {"spec": {"hostname": "new"}}});
+    for (is_owed, patch, is_reported) in [
+        (true, &opt_out, true),
+        (true, &own(json!({"bumper.dev/auto": null, "bumper.dev/configmaps": "other"})), true),
+        (true, &own(json!({"bumper.dev/auto": null, "seen.bumper.dev/apps": null})), true),
+        (true, &own(json!({"bumper.dev/auto": null, "bumper.dev/configmaps": "cm"})), false),
+        (true, &release, false),
+        (false, &opt_out, false),
+    ] {
+        let mut server = Server::default();
+        server.set("cm", "1");
+        server.set("other", "1");
+        let paused = annotations(json!({"bumper.dev/auto": "true", "bumper.dev/pause": "true"}));
+        server.apply(DEPENDENTS, "app", workload(&paused, &json!({})));
+        let mut replica = Replica::start(&config(""), &server);
+        replica.settle(&mut server);
+        if is_owed {
+            server.set("cm", "2");
+        }
+        replica.settle(&mut server);
+
+        server.apply(DEPENDENTS, "app", patch.clone());
+        let warnings = warnings_within(600, &mut replica, &mut server);
+        assert_eq!(warnings.len(), usize::from(is_reported), "{patch}: {warnings:?}");
+        assert!(warnings.iter().all(|it| it.contains("configmap/cm") && !it.contains("Flux")), "{warnings:?}");
+    }
 }

@@ -18,6 +18,8 @@ pub struct Key {
 #[derive(Clone, Copy)]
 pub enum Home {
     Dependent,
+    /// A dependent whose rule has `rollout`.
+    StagedDependent,
     DependentOrSource,
     /// A dependent whose rule reads the opt-in annotations of the key's dialect.
     Workload,
@@ -39,7 +41,7 @@ pub const KEYS: &[Key] = &[
     key(Bumper, "bumper.dev/pause", Home::DependentOrSource),
     key(Bumper, "bumper.dev/quiet", Home::Dependent),
     key(Bumper, "bumper.dev/window", Home::Dependent),
-    key(Bumper, "bumper.dev/order", Home::Dependent),
+    key(Bumper, "bumper.dev/order", Home::StagedDependent),
     key(Bumper, "bumper.dev/ignore", Home::Source),
     key(Bumper, "bumper.dev/allowed-namespaces", Home::Source),
     key(Bumper, "bumper.dev/no-copy", Home::SourceOrItsLabels),
@@ -64,6 +66,15 @@ pub const KEYS: &[Key] = &[
 ];
 
 impl Key {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        KEYS.iter().find(|key| key.name == name)
+    }
+
+    /// Whether only a dependent reads it, and never a source.
+    pub fn is_for_dependents(&self) -> bool {
+        matches!(self.home, Home::Dependent | Home::StagedDependent | Home::Workload | Home::WorkloadOrTemplate)
+    }
+
     /// The part after the slash.
     pub fn short_name(&self) -> &'static str {
         self.name.rsplit('/').next().unwrap_or_default()

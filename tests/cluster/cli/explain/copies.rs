@@ -76,6 +76,13 @@ pub fn assert_missing_copies(bumper: &Bumper, platform: &Namespace, pushed: &Nam
     mirror.wait_for_copies(1);
     let tree = cli.json("explain cm/ca -n pulled");
     expect(&tree, &["origin of ConfigMap/pushed/ca"], "up to date", &["platform/ca", "Mirror/push"]);
+
+    let suspend = r#"--patch={"spec":{"suspend":true}}"#;
+    platform.kubectl(&["patch", "mirror/onward", "--type=merge", "--field-manager=kustomize-controller", suspend]);
+    mirror.wait_for_reason("Suspended");
+    let text = cli.run("explain mirror/onward").expect(0).stdout;
+    assert!(text.contains("hint: remove `spec.suspend` in the manifest") && !text.contains("fix: "), "{text}");
+    mirror.patch_spec(json!({"suspend": false}));
 }
 
 pub fn assert_marks_are_untrusted(bumper: Bumper, pushed: &Namespace) {

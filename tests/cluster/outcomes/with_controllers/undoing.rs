@@ -77,7 +77,7 @@ fn a_bare_annotations_strips_the_counter_and_the_warning_names_the_remedies() {
 
     apply_bare_annotations(&web.ns);
 
-    let remedies = ["needlessly", "bare `annotations:`", "`annotations: {}`", "server-side apply", "labels"];
+    let remedies = ["needlessly", "bare `annotations:`", "delete that line", "server-side apply", "labels"];
     assert_mentions(&warning(&web, "BumpUndone"), &remedies);
     expect_outcome(&bumper, &web, Value::Null);
     bumper.expect_counters(&[(&web, 0)]);
