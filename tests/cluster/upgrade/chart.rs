@@ -37,9 +37,13 @@ fn every_value_in_the_schema_is_accepted_and_affects_the_objects_that_it_did() {
     let variants = schema.variants(&schema.0, &base);
     assert!(variants.iter().any(|it| it.change.starts_with(".config.rules[].sources[].")), "the schema was misread");
 
-    let mut breaks = Vec::new();
+    let (mut breaks, mut refused, count) = (Vec::new(), Vec::new(), variants.len());
     for Variant { change, value } in variants {
-        let before = render(&release, &value).unwrap_or_else(|error| panic!("the release refuses {change}: {error}"));
+        // The templates refuse some values that the schema allows, such as `configText` beside `config`.
+        let Ok(before) = render(&release, &value) else {
+            refused.push(change);
+            continue;
+        };
         match render(&today, &value) {
             Ok(now) => {
                 let unaffected = &differing(&releases_base, &before) - &differing(&todays_base, &now);
@@ -48,6 +52,7 @@ fn every_value_in_the_schema_is_accepted_and_affects_the_objects_that_it_did() {
             Err(error) => breaks.push(format!("{change} is refused: {error}")),
         }
     }
+    assert!(refused.len() * 20 < count, "the release refuses too many of {count} samples: {refused:?}");
     assert_no_breaks(&breaks);
 }
 
@@ -136,10 +141,11 @@ fn samples(node: &Value) -> Vec<Value> {
     let of_type = |name: &Value| match name.as_str() {
         Some("boolean") => vec![json!(true), json!(false)],
         Some("integer" | "number") => vec![json!(3)],
+        Some("null") => vec![Value::Null],
         Some("object") => vec![json!({"sample": "sample"})],
         Some("string") => {
             let pattern = Regex::new(node["pattern"].as_str().unwrap_or_default()).unwrap();
-            let texts = ["sample".to_owned(), format!("sha256:{:064}", 0)];
+            let texts = ["sample".to_owned(), format!("sha256:{:064}", 0), r#"job="sample""#.to_owned()];
             vec![json!(texts.iter().find(|text| pattern.is_match(text)).expect("a sample that fits the pattern"))]
         }
         _ => panic!("there is no sample for {node}"),

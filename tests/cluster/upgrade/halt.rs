@@ -55,7 +55,9 @@ impl Halt {
         let bumper = start(setup);
         bumper.settle_copies();
         halt.expect_counters(&bumper, [1, 0, 0]);
-        assert_eq!(writes(&bumper), [""; 0], "the writes after the upgrade");
+        // The sentinels that show that bumper has settled have rollouts of their own, in its namespace.
+        let writes: Vec<_> = writes(&bumper).into_iter().filter(|write| !write.contains(" bumper/")).collect();
+        assert_eq!(writes, [""; 0], "the writes after the upgrade");
         assert_eq!((bumper.metric("bumper_halted"), &halt.rollout.get()["status"]), (1, &stored));
         (halt, bumper)
     }

@@ -37,13 +37,19 @@ impl Argument {
         let unwrapped = entry.split_whitespace().collect::<Vec<_>>().join(" ");
         let find = |pattern| Regex::new(pattern).unwrap().captures(&unwrapped).map(|found| found[1].to_owned());
         let possible_values = find(r"\[possible values: ([^\]]+)\]").unwrap_or_default();
+        let described_values = Regex::new(r"(?m)^ +- (\w+): ").unwrap();
+        let described_values = described_values.captures_iter(entry).map(|found| found[1].to_owned());
         Self {
             long: find(r"^(?:-\w, )?(--[-\w]+)"),
             short: find(r"^(-\w),"),
             takes_value: find(r"^(?:-\w, )?(?:--[-\w]+)?[ \[=]*(<)").is_some(),
             variable: find(r"\[env: (\w+)="),
             default: find(r"\[default: ([^\s\]]+)\]"),
-            possible_values: possible_values.split_terminator(", ").map(str::to_owned).collect(),
+            possible_values: possible_values
+                .split_terminator(", ")
+                .map(str::to_owned)
+                .chain(described_values)
+                .collect(),
         }
     }
 }

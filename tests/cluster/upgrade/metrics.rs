@@ -36,7 +36,7 @@ fn every_metric_keeps_its_type_labels_and_series_and_every_route_answers() {
     }
     breaks.extend(series(&before).difference(&series(&now)).map(|series| format!("the series {series} is gone")));
 
-    let routes = captures(r"(?m)^\| `(/\w+)` \|", &docs);
+    let routes = captures(r"(?m)^- `(/\w+)` ", &docs);
     assert!(routes.contains("/metrics"), "the routes were misread: {routes:?}");
     breaks.extend(routes.iter().filter(|route| bumper.http(route).0 != 200).map(|route| format!("{route} fails")));
     assert_no_breaks(&breaks);

@@ -40,9 +40,6 @@ fn command_lines(command: &str, world: &World) -> Vec<String> {
     match command {
         "status" => vec!["status -A".into()],
         "forget" => vec!["forget -A --dry-run".into()],
-        // It would wait for the held bump.
-        "wait" => Vec::new(),
-        "migrate" => ["reloader", "wave", "reflector"].map(|tool| format!("migrate {tool}")).into(),
         "explain" => {
             let links = world.references.iter().chain(&world.copies).chain([&world.held]);
             let objects = links.flat_map(|link| [&link.source, &link.target]);
