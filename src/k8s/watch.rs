@@ -6,6 +6,7 @@
 //! After an outage the watch starts over with a list, because etcd may have been restored from a snapshot meanwhile.
 //! The server would accept a watch from the old resourceVersion all the same, and drop the events below it.
 
+mod timeouts;
 mod transport;
 
 use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
@@ -42,6 +43,7 @@ pub struct Watch {
     /// The resourceVersion of the latest list. The transport records it, because kube-runtime's watcher does not
     /// expose it.
     list_version: Mutex<Version>,
+    timeouts: Mutex<timeouts::Timeouts>,
 }
 
 type BeforeList = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
@@ -77,6 +79,7 @@ impl Watch {
             before_list: None,
             excluded: Vec::new(),
             list_version: Mutex::default(),
+            timeouts: Mutex::default(),
         }
     }
 

@@ -6,7 +6,7 @@
 //! - The watcher quietly reconnects when a watch goes silent. This client turns the silence into an error.
 //! - The watcher resumes from its resourceVersion even if the store has gone back. This client refuses to.
 
-use std::{io, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use futures::{Stream, stream};
 use http_body_util::{BodyExt, Either, StreamBody};
@@ -20,10 +20,6 @@ use crate::{
     base::object::{Object, Update, Version},
     k8s::{ApiClient, Error, Query, liveness::PROBE_PATH},
 };
-
-/// The server is asked to end each watch request after a random one of these times, so that the watches do not all end
-/// together. client-go draws from 5 to 10 minutes. Leaving out the shorter times pays for the probes of liveness.
-const TIMEOUT_SECONDS: RangeInclusive<u64> = 480..=600;
 
 /// A watch counts as silent when it outlasts its timeout by this much.
 const GRACE: Duration = Duration::from_secs(4);
@@ -40,8 +36,9 @@ struct Term {
 }
 
 impl Term {
-    fn begin() -> Self {
-        Self { start: Instant::now(), timeout: Duration::from_secs(fastrand::u64(TIMEOUT_SECONDS)) }
+    fn begin(watch: &Watch) -> Self {
+        let start = Instant::now();
+        Self { start, timeout: watch.timeouts.lock().draw(start) }
     }
 
     /// Returns whether a request that ends now has simply timed out.
@@ -70,13 +67,18 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
                 let resumed = Version::parse(parameter(&request, "resourceVersion").unwrap_or_default());
                 gate.in_turn(check_reached(client, &query, resumed)).await?;
             }
-            let term = *latest_term.lock().insert(Term::begin());
+            let term = *latest_term.lock().insert(Term::begin(&watch));
             set_timeout(&mut request, term.timeout)?;
             let body = gate.in_turn(client.open_watch(request, query.reply)).await?;
             health.up();
             (watch.sink)(WatchEvent::Up);
 
-            let frames = frames(body, term.timeout, client.liveness.until_dead(client));
+            let server_is_dead = client.liveness.until_dead(client);
+            let body = body.map_err(move |error| {
+                watch.timeouts.lock().note_break(term.start, Instant::now());
+                error
+            });
+            let frames = frames(body, term.timeout, server_is_dead);
             Ok(Response::new(Either::Right(StreamBody::new(frames))))
         }
     });
