@@ -13,7 +13,7 @@ use futures::{
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{ApiClient, Error};
+use super::error::Error;
 
 /// With the default timeout of a request, a dead server is noticed within 55 s.
 const PROBE_INTERVAL: Duration = Duration::from_secs(40);
@@ -21,6 +21,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(40);
 /// Every user may read this path, and API Priority and Fairness never queues the request.
 pub const PROBE_PATH: &str = "/livez";
 
+type Reply = BoxFuture<'static, Result<(), Error>>;
 type Probes = BoxFuture<'static, ()>;
 
 /// Holds the probes that are under way. They go on for as long as a watch waits for them.
@@ -28,21 +29,21 @@ type Probes = BoxFuture<'static, ()>;
 pub struct Liveness(Mutex<Option<WeakShared<Probes>>>);
 
 impl Liveness {
-    /// Returns a future that ends when the server has left a probe unanswered.
-    pub fn until_dead(&self, client: &ApiClient) -> Shared<Probes> {
+    /// Returns a future that ends when the server has left a probe unanswered. `probe` sends a GET of [`PROBE_PATH`].
+    pub fn until_dead(&self, probe: impl Fn() -> Reply + Send + 'static) -> Shared<Probes> {
         let mut latest = self.0.lock();
         let running = latest.as_ref().and_then(WeakShared::upgrade).filter(|probes| probes.peek().is_none());
-        let probes = running.unwrap_or_else(|| probe_until_unanswered(client.clone()).boxed().shared());
+        let probes = running.unwrap_or_else(|| probe_until_unanswered(probe).boxed().shared());
         *latest = probes.downgrade();
         probes
     }
 }
 
-async fn probe_until_unanswered(client: ApiClient) {
+async fn probe_until_unanswered(probe: impl Fn() -> Reply) {
     loop {
         sleep(PROBE_INTERVAL).await;
         // A refusal is an answer too, unless it comes from a proxy that cannot reach the server.
-        let reply = client.get_bytes(PROBE_PATH).await;
+        let reply = probe().await;
         if let Err(Error::Timeout(_) | Error::Network(_) | Error::Refused { code: 502..=504, .. }) = reply {
             return;
         }

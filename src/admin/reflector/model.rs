@@ -9,6 +9,7 @@ mod lookahead;
 pub mod manifest;
 mod namespaces;
 mod own_metadata;
+mod pattern;
 #[cfg(test)]
 mod tests;
 pub mod translate;

@@ -13,11 +13,9 @@ use crate::{
         cached::{CachedObject, Mark, OWNER_LABEL, RELEASED, Release},
         crds::mirror::TakeOver,
         policy::Policy,
+        tool_marks::REFLECTOR,
     },
 };
-
-/// The prefix of the annotations by which Emberstack Reflector knows its copies.
-const REFLECTOR: &str = "reflector.v1.k8s.emberstack.com/";
 
 /// Says why the policy may not take the object that has the name of its copy, or returns `None` if it may.
 pub fn objection(

@@ -5,6 +5,9 @@
 
 use super::naming::glob;
 
+/// Reflector's annotations begin with this.
+pub const REFLECTOR: &str = "reflector.v1.k8s.emberstack.com/";
+
 const MARKS: &[&str] = &[
     // Deploy tools. kubectl, kapp, Rancher and many operators also store the whole object in an annotation.
     "*/last-applied*",

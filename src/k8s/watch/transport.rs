@@ -73,7 +73,8 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
             health.up();
             (watch.sink)(WatchEvent::Up);
 
-            let server_is_dead = client.liveness.until_dead(client);
+            let prober = client.clone();
+            let server_is_dead = client.liveness.until_dead(move || Box::pin(probe(prober.clone())));
             let body = body.map_err(move |error| {
                 watch.timeouts.lock().note_break(term.start, Instant::now());
                 error
@@ -83,6 +84,10 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
         }
     });
     kube::Client::new(service, "")
+}
+
+async fn probe(client: ApiClient) -> Result<(), Error> {
+    client.get_bytes(PROBE_PATH).await.map(drop)
 }
 
 /// Passes on the frames of a watch that has just been accepted, and fails if the watch goes silent.

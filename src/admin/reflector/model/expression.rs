@@ -8,22 +8,10 @@ use regex_automata::{
 };
 
 use super::lookahead::Lookahead;
-use crate::base::namespace_pattern::NamespacePattern;
 
 const MAX_BYTES: usize = 512;
 /// The most memory that each stage of compiling may take. This bounds the time too.
 const MAX_COMPILED_BYTES: usize = 256 << 10;
-
-/// Returns the name or `*` pattern that matches exactly the same namespaces as the expression, if there is one.
-pub fn as_pattern(expression: &str) -> Option<NamespacePattern> {
-    let bare = expression.strip_prefix('^').unwrap_or(expression);
-    let bare = bare.strip_suffix('$').unwrap_or(bare);
-    // No name is empty.
-    let bare = if bare == ".+" { ".*" } else { bare };
-    let literals: Vec<_> = bare.split(".*").collect();
-    // A `*` that follows anything but a dot repeats that character, so `team-*` does not match `team-a`.
-    if literals.iter().any(|literal| literal.contains('*')) { None } else { literals.join("*").parse().ok() }
-}
 
 type Dfa = Box<dense::DFA<Vec<u32>>>;
 

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::own_metadata::OwnMetadata;
 use crate::{
     base::object::{Name, Object, SourceKind},
-    copy::model::cached::{CachedObject, NamespacedName},
+    copy::model::{
+        cached::{CachedObject, NamespacedName},
+        tool_marks::REFLECTOR,
+    },
 };
-
-pub(super) const ANNOTATION_PREFIX: &str = "reflector.v1.k8s.emberstack.com/";
 
 /// The name of every Mirror that the translation makes begins with this.
 pub const MIRROR_PREFIX: &str = "reflector-";
@@ -39,8 +40,8 @@ impl Inventory {
 
     pub fn add(&mut self, kind: SourceKind, object: &Object) {
         let annotations = object.annotations().iter();
-        let annotations = annotations
-            .filter_map(|(key, value)| Some((key.strip_prefix(ANNOTATION_PREFIX)?.to_owned(), value.to_owned())));
+        let annotations =
+            annotations.filter_map(|(key, value)| Some((key.strip_prefix(REFLECTOR)?.to_owned(), value.to_owned())));
         let mut item = Item {
             kind,
             object: CachedObject::new(object),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::expression::as_pattern;
+use super::pattern::as_pattern;
 use crate::base::namespace_pattern::NamespacePattern;
 
 const MAX_BYTES: usize = 2048;

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    expression::{self, Expression},
-    inventory::Item,
-    lookahead::Lookahead,
-};
+use super::{expression::Expression, inventory::Item, lookahead::Lookahead, pattern::as_pattern};
 use crate::{
     base::{
         names::clip,
@@ -79,7 +75,7 @@ impl NamespaceSet {
     }
 
     fn add(&mut self, entry: &str) -> Option<()> {
-        match expression::as_pattern(entry) {
+        match as_pattern(entry) {
             Some(pattern) => _ = self.patterns.insert(pattern),
             None if self.expressions.len() < MAX_EXPRESSIONS => self.expressions.push(Expression::compile(entry)?),
             None => return None,

@@ -12,7 +12,7 @@ use crate::{
     },
     copy::model::{
         cached::{MARK, OWNER_LABEL, RELEASED},
-        tool_marks::is_tool_mark,
+        tool_marks::{REFLECTOR, is_tool_mark},
     },
 };
 
@@ -63,7 +63,7 @@ fn carried(entries: Strings<'_>, secrets: &[String], unfit: &mut Vec<String>) ->
 
 /// Whether Reflector, bumper or kubectl wrote the key for its own use.
 fn is_bookkeeping(key: &str) -> bool {
-    key.starts_with(super::inventory::ANNOTATION_PREFIX)
+    key.starts_with(REFLECTOR)
         || [MARK, OWNER_LABEL, RELEASED, "kubectl.kubernetes.io/last-applied-configuration"].contains(&key)
 }
 
