@@ -1,5 +1,6 @@
 //! Choosing what to follow: `excludeNamespaces`, `sourceKinds`, `sourceSelector`, and annotations on any kind.
 
+use super::late_sight::wait_for_the_servers_next_second;
 use crate::support::cli::states;
 use crate::support::workload::{auto, deployment, env_from, pod, pod_using, secret};
 use crate::support::*;
@@ -41,6 +42,8 @@ fn excluded_namespaces_are_left_alone_without_a_right_on_namespaces() {
         app.edit();
     }
     served.wait_for_counter(1);
+    // A dependent that was created just before bumper's last write counts as created during the downtime.
+    (0..5).for_each(|_| wait_for_the_servers_next_second(&home));
     defaults.edit();
 
     bumper.expect_counters(&[(served, 2), (by_name, 0), (by_pattern, 0)]);

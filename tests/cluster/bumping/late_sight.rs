@@ -6,7 +6,7 @@ use crate::support::workload::{auto, deployment, manifest, pod, pod_using};
 use crate::support::*;
 
 /// Timestamps have whole seconds. After this, a write has a later one than every write before.
-fn wait_for_the_servers_next_second(ns: &Namespace) {
+pub(super) fn wait_for_the_servers_next_second(ns: &Namespace) {
     let path = format!("{}?dryRun=All", CONFIGMAP.path(&ns.name));
     let now =
         || ns.plane.admin.send(Method::POST, &path, Some(&configmap("clock")))["metadata"]["creationTimestamp"].take();

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// A dependent that was created this many seconds before bumper's last write may still have been waiting for its record.
-const ADOPTION_SECONDS: u32 = 15;
+const ADOPTION_SECONDS: u32 = 5;
 
 pub(super) struct Downtime {
     process_started: Option<Second>,
