@@ -246,7 +246,7 @@ impl Task {
                 reply.map(|metadata| desired.as_written(metadata, copy))
             }
             Some(copy) if !desired.must_replace(copy) => self.send_patch(copy, &patch(), Reply::Whole).await?,
-            Some(copy) => Some(self.replace(copy, &desired.body(source, None)).await?),
+            Some(copy) => Some(self.replace(copy, &desired.replacement(source, copy)).await?),
             None => Some(self.create(&desired.body(source, None)).await?),
         };
         let Some(stored) = stored else { return Ok(None) };
@@ -269,9 +269,11 @@ impl Task {
 
     /// Creates the new copy as a dry run. A refusal does not count if the old copy is its only cause.
     async fn try_replacement(&self) -> Result<Option<Operation>, Error> {
-        let (Action::Put(desired, _), Some(source)) = (&self.action, self.source_data()) else { return Ok(None) };
+        let (Action::Put(desired, Some(copy)), Some(source)) = (&self.action, self.source_data()) else {
+            return Ok(None);
+        };
         let (client, kind) = (&self.watch.cluster.client, &self.watch.query.kind);
-        match client.create_dry_run(kind, &desired.id.namespace, &desired.body(source, None)).await {
+        match client.create_dry_run(kind, &desired.id.namespace, &desired.replacement(source, copy)).await {
             Err(mut error) if !error.is_already_exists() && !error.is_quota_just_full() => {
                 if let Error::Refused { message, .. } = &mut error {
                     message.push_str("; the copy is kept, as this was a dry run of its replacement");

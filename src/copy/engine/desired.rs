@@ -166,6 +166,19 @@ impl DesiredCopy {
         copy.r#type != self.content.r#type || (copy.immutable && *copy.data != self.content.data)
     }
 
+    /// Returns the object to create in place of `copy`. It keeps the labels that others gave that copy, as a selector may
+    /// rely on them. It keeps no such annotation, as one may hold data that the new copy must not have.
+    pub fn replacement(&self, source: &Object, copy: &CachedObject) -> Value {
+        let mut body = self.body(source, None);
+        let was_ours = |key: &str| copy.mark.iter().flat_map(|mark| &mark.provenance.labels).any(|ours| ours == key);
+        for (key, value) in copy.labels.iter().filter(|(key, _)| !was_ours(key) && !is_ours(key)) {
+            if !self.content.labels.contains_key(&**key) {
+                body["metadata"]["labels"][&**key] = json!(value);
+            }
+        }
+        body
+    }
+
     /// Returns the object to create, or the merge patch for an `existing` copy. `source` is the source with its data.
     pub fn body(&self, source: &Object, existing: Option<&CachedObject>) -> Value {
         let content = &self.content;

@@ -123,9 +123,12 @@ fn too_large(object: &NamespacedName) -> CopyState {
     blocked("LimitExceeded", message)
 }
 
-pub fn plan(policy: &Policy, observed: &Observed<'_>) -> Plan {
+pub fn plan<'a>(policy: &'a Policy, observed: &'a Observed<'a>) -> Plan {
+    let copies = observed.copies_to_await(policy).filter(|copy| policy.projection.keys.is_some() && !copy.deleting);
+    let by_source =
+        copies.filter_map(|copy| Some(((&copy.id.namespace, &copy.mark.as_ref()?.provenance.source), copy))).collect();
     let mut planner =
-        Planner { policy, observed, plan: Plan::default(), kept: BTreeSet::new(), copied: BTreeSet::new() };
+        Planner { policy, observed, by_source, plan: Plan::default(), kept: BTreeSet::new(), copied: BTreeSet::new() };
     let is_terminating = policy.phase == Phase::Terminating;
     // Until the namespaces have been listed, every copy would look as if it were no longer desired.
     let knows_namespaces = observed.namespaces.is_current() && observed.local_namespaces.is_current();
@@ -163,6 +166,8 @@ fn keep_only_source_deletions(actions: &mut Vec<Action>, policy: &Policy, observ
 struct Planner<'a> {
     policy: &'a Policy,
     observed: &'a Observed<'a>,
+    /// Our copies, by their namespace and their source. Only a policy with `keys` needs them.
+    by_source: BTreeMap<(&'a Name, &'a NamespacedName), &'a Arc<CachedObject>>,
     plan: Plan,
     /// The copies that are desired, and so must not be removed.
     kept: BTreeSet<NamespacedName>,
@@ -313,8 +318,10 @@ impl Planner<'_> {
             Some(copy) if copy.is_abridged => return too_large(&copy.id),
             _ => {}
         }
-        if let Some(problem) = sources::missing_key(policy, &source, existing.as_deref()) {
-            if let Some(copy) = existing.as_ref().filter(|copy| self.owns(copy)) {
+        let present = existing.clone().or_else(|| self.under_earlier_name(&desired.id.namespace, &source.id));
+        if let Some(problem) = sources::missing_key(policy, &source, present.as_deref()) {
+            if let Some(copy) = present.as_ref().filter(|copy| self.owns(copy)) {
+                self.kept.insert(copy.id.clone());
                 let unwanted = desired.unwanted_annotations(copy);
                 self.plan.actions.extend((!unwanted.is_empty()).then(|| Action::Redact(copy.clone(), unwanted)));
             }
@@ -411,6 +418,11 @@ impl Planner<'_> {
 
     fn existing(&self, id: &NamespacedName) -> Option<&Arc<CachedObject>> {
         self.observed.copies.store(&id.namespace)?.get(id)
+    }
+
+    /// Our copy of a source in a namespace where the desired one does not exist, as after a change of `to.name`.
+    fn under_earlier_name(&self, namespace: &Name, source: &NamespacedName) -> Option<Arc<CachedObject>> {
+        self.by_source.get(&(namespace, source)).copied().cloned()
     }
 
     fn is_unreadable(&self, source: &NamespacedName) -> bool {

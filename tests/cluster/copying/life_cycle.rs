@@ -68,7 +68,11 @@ fn the_last_good_copy_stays_while_a_key_is_missing(plane: &Plane) {
     let status = mirror.wait_for_status("done with the edit", |status| ready(status)["reason"] != "Syncing");
     assert_eq!(copy.get(), good);
     assert_mentions(&ready(&status).to_string(), &["KeyMissing", "valeu", "value"]);
-    mirror.patch_spec(json!({"keys": ["ca.crt", "value"]}));
+    mirror.patch_spec(json!({"from": {"names": ["app"]}, "to": {"name": "renamed"}}));
+    let status = mirror.wait_for_status("done with the new name", |status| ready(status)["reason"] != "Syncing");
+    assert_eq!((copy.try_get(), to.object(CONFIGMAP, "renamed").try_get()), (Some(good.clone()), None));
+    assert_eq!(ready(&status)["reason"], "KeyMissing");
+    mirror.patch_spec(json!({"keys": ["ca.crt", "value"], "to": {"name": null}}));
     mirror.wait_for_copies(1);
 
     source.patch(json!({"data": {"ca.crt": null, "value": "second"}}));

@@ -14,6 +14,7 @@ fn a_copy_stays_if_its_replacement_is_refused() {
     let bumper = copying::setup(&plane.namespace()).start();
 
     a_malformed_value_deletes_no_copy(&plane);
+    a_replacement_keeps_the_labels_that_others_added(&plane);
     a_policy_against_the_new_type_deletes_no_copy(&plane);
     a_quota_keeps_a_copy_back_unless_its_deletion_makes_room(&plane);
     a_deletion_whose_reply_is_lost_is_followed_by_the_creation(&plane, &bumper);
@@ -54,6 +55,21 @@ impl Mirrored {
         assert_eq!(ready["reason"], "WriteFailed");
         assert_mentions(&ready["message"].to_string(), &[cause, "the copy is kept"]);
     }
+}
+
+fn a_replacement_keeps_the_labels_that_others_added(plane: &Plane) {
+    let Mirrored { mirror, copies: [copy, ..] } = Mirrored::new(plane, "labelled");
+    mirror.patch_spec(json!({"labels": {"from-mirror": "true"}}));
+    mirror.wait_for_copies(3);
+    copy.label("reload", "true");
+
+    mirror.patch_spec(json!({"type": "Opaque", "labels": null}));
+    mirror.wait_for_copies(3);
+
+    let replaced = copy.get();
+    let labels = &replaced["metadata"]["labels"];
+    assert_eq!((&replaced["type"], &labels["reload"]), (&json!("Opaque"), &json!("true")));
+    assert_eq!(labels["from-mirror"], Value::Null);
 }
 
 /// Refuses the creation of an Opaque Secret of this name, unless the CEL expression holds. Returns the binding's path.
