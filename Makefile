@@ -9,10 +9,10 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: tools ## Show bumper at work on a throwaway control plane
-	@tests/bed/demo.sh
+	@demo/run.sh
 
 playground: tools ## Start the demo's cluster, print its kubeconfig, and stay up until Ctrl-C
-	@tests/bed/demo.sh --playground
+	@demo/run.sh --playground
 
 test: tools ## Run the tests; ONLY=word runs those with that word in their path
 	@$(if $(ONLY),,tests/bed/tools-test.sh)
@@ -28,7 +28,7 @@ test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus, H
 	@tests/bed/monitoring.sh
 
 dist: ## Put a static binary, the image and the chart in target/dist; PROFILE=dev builds sooner
-	@tests/bed/dist.sh $(PROFILE)
+	@manifests/packaging/dist.sh $(PROFILE)
 
 e2e: ## Make dist, and run its image and chart on a one-node cluster with real pods; needs root
 	@tests/e2e/run.sh $(PROFILE)

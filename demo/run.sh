@@ -16,13 +16,13 @@ esac
 BINARY=${BUMPER_BINARY:-}
 [[ -z $BINARY || $BINARY == /* ]] || BINARY=$PWD/$BINARY
 
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 source tests/bed/control-plane.sh
-source tests/bed/demo/screen.sh
-source tests/bed/demo/pods.sh
-source tests/bed/demo/scene.sh
-source tests/bed/demo/story.sh
-source tests/bed/demo/playground.sh
+source demo/screen.sh
+source demo/pods.sh
+source demo/scene.sh
+source demo/story.sh
+source demo/playground.sh
 
 [[ $BINARY ]] || BINARY=$(tests/bed/build.sh)
 [[ -f $BINARY && -x $BINARY ]] || die "$BINARY is not a program"
@@ -34,7 +34,7 @@ else
   tell_the_story
 fi
 if [[ $MODE == --picture ]]; then
-  awk -v names="${APPS[*]}" -f tests/bed/demo/picture.awk "$WORK/timeline" >"$WORK/halt.svg"
+  awk -v names="${APPS[*]}" -f demo/picture.awk "$WORK/timeline" >"$WORK/halt.svg"
   cp "$WORK/halt.svg" docs/halt.svg
   say "docs/halt.svg shows this run."
 fi

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sets up what the demo and the playground share: the cluster, its objects, and a running bumper.
 
-readonly CONFIG=tests/bed/demo-config.yaml
+readonly CONFIG=demo/config.yaml
 APPS=(cart catalog checkout orders search web)
 
 # The commands and the controller get an empty environment, so that the user's BUMPER_* and RUST_LOG
@@ -33,12 +33,12 @@ crds_are_served() { kubectl get kdcluster,configrollouts >"$WORK/crds.log" 2>&1;
 
 create_objects() {
   local app
-  bumper crds | kubectl apply -f tests/bed/demo-crd.yaml -f - >/dev/null
+  bumper crds | kubectl apply -f demo/crd.yaml -f - >/dev/null
   wait_for "the CRDs" crds_are_served
   for app in "${APPS[@]}"; do
     echo ---
-    sed "s/APP/$app/" tests/bed/demo-deployment.yaml
-  done | kubectl apply -f tests/bed/demo-objects.yaml -f - >/dev/null
+    sed "s/APP/$app/" demo/deployment.yaml
+  done | kubectl apply -f demo/objects.yaml -f - >/dev/null
 }
 
 set_the_scene() {

@@ -12,8 +12,8 @@ readonly PROFILE=${1:-release} DIST=target/dist CHART=manifests/chart
 say() { echo "dist: $*" >&2; }
 die() { say "$@"; exit 1; }
 
-# shellcheck source=tests/bed/helm.sh
-source tests/bed/helm.sh
+# shellcheck source=manifests/packaging/helm.sh
+source manifests/packaging/helm.sh
 
 # --- The binary ---------------------------------------------------------------
 

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Finds Helm. Source this from the repository's root, in a script that defines `say` and `die`.
 
-# shellcheck source=tests/bed/helm-version.sh
-source tests/bed/helm-version.sh
+# shellcheck source=manifests/packaging/helm-version.sh
+source manifests/packaging/helm-version.sh
 
 # Prints the path of helm, which it installs if PATH has none.
 find_helm() {

@@ -8,7 +8,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 bench=$(cd "$root" && cargo bench --bench bench --no-run --locked --message-format=json-render-diagnostics |
   sed -n 's/.*"name":"bench".*"executable":"\([^"]*\)".*/\1/p')
 if [[ -z ${BUMPER_BINARY:-} ]]; then
-  "$root/tests/bed/dist.sh"
+  "$root/manifests/packaging/dist.sh"
   tar --extract --file "$root"/target/dist/bumper-*-linux-*.tar.gz --directory "$root/target/tmp"
   BUMPER_BINARY=$root/target/tmp/bumper
 fi

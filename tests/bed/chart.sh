@@ -9,8 +9,8 @@ readonly CHART=manifests/chart
 say() { echo "chart: $*" >&2; }
 die() { say "$@"; exit 1; }
 
-# shellcheck source=tests/bed/helm.sh
-source tests/bed/helm.sh
+# shellcheck source=manifests/packaging/helm.sh
+source manifests/packaging/helm.sh
 
 # generate FOLDER: writes the generated files of `manifests` there.
 generate() {

@@ -7,8 +7,8 @@ cd "$(dirname "$0")/../.."
 say() { echo "monitoring: $*" >&2; }
 die() { say "$@"; exit 1; }
 
-# shellcheck source=tests/bed/helm.sh
-source tests/bed/helm.sh
+# shellcheck source=manifests/packaging/helm.sh
+source manifests/packaging/helm.sh
 
 installed() {
   command -v prometheus >/dev/null && command -v promtool >/dev/null

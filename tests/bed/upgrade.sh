@@ -8,8 +8,8 @@ readonly RELEASES=$PWD/.testbed/releases
 say() { echo "upgrade: $*" >&2; }
 die() { say "$@"; exit 1; }
 
-# shellcheck source=tests/bed/helm.sh
-source tests/bed/helm.sh
+# shellcheck source=manifests/packaging/helm.sh
+source manifests/packaging/helm.sh
 
 # build_release VERSION COMMIT: leaves the release's files in $RELEASES/VERSION, and its binary among them as `bumper`.
 build_release() {

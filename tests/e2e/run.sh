@@ -7,8 +7,8 @@
 # BUMPER_BINARY names a static binary to test in place of a fresh build.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-# shellcheck source=tests/bed/helm-version.sh
-source tests/bed/helm-version.sh
+# shellcheck source=manifests/packaging/helm-version.sh
+source manifests/packaging/helm-version.sh
 
 readonly PROFILE=${1:-release} DIST=target/dist IMAGE=localhost/bumper
 readonly SCENARIOS=(watcher workload staged hook)
@@ -94,7 +94,7 @@ install_kubernetes() {
 # --- Images -------------------------------------------------------------------
 
 make_dist() {
-  tests/bed/dist.sh "$PROFILE"
+  manifests/packaging/dist.sh "$PROFILE"
   (cd "$DIST" && sha256sum --check --quiet SHA256SUMS)
 }
 

@@ -84,7 +84,7 @@ fn make_dist_builds_only_with_a_c_library_that_resolves_names_in_a_static_binary
             fs::set_permissions(dir.join(program), fs::Permissions::from_mode(0o755)).unwrap();
         }
         let path = format!("{}:{}", dir.display(), std::env::var("PATH").unwrap());
-        let dist = Process::spawn(&Path::new(ROOT).join("tests/bed/dist.sh"), &[], &[("PATH", &path)], &dir);
+        let dist = Process::spawn(&Path::new(ROOT).join("manifests/packaging/dist.sh"), &[], &[("PATH", &path)], &dir);
 
         let stderr = Outcome::of(&dist).expect(1).stderr;
         assert_eq!(stderr.contains("cargo ran"), builds, "{getconf}: {stderr}");
