@@ -1,10 +1,8 @@
-//! The logic behind every command except `run`. Only `cli` imports this module.
+//! The logic behind the commands other than `run` and `migrate`. Only `cli` and `migrate` import this module.
 
 pub mod forget;
 pub mod inspect;
-pub mod migration;
 pub mod notify;
 pub mod rbac;
-pub mod reflector;
 pub mod resume;
 pub mod wait;

@@ -12,6 +12,7 @@ mod config;
 mod context;
 mod copy;
 mod k8s;
+mod migrate;
 mod rule;
 mod telemetry;
 #[cfg(test)]

@@ -19,13 +19,14 @@ use crate::{
             install::ConfigSource,
             tree::{Node, State},
         },
-        migration, notify,
+        notify,
     },
     config::{
         Config,
         helm::{self, Rewrite},
     },
     k8s::{ApiClient, connect},
+    migrate::workloads,
     telemetry::metrics::Metrics,
 };
 
@@ -66,7 +67,7 @@ struct CheckResults {
     config: String,
     checks: Vec<Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    migration: Option<migration::Report>,
+    migration: Option<workloads::Report>,
 }
 
 pub async fn execute(mut args: Args) -> Result<(), Failure> {
@@ -83,7 +84,7 @@ pub async fn execute(mut args: Args) -> Result<(), Failure> {
             session::require_config(&session)?;
             let mut checks = checks::offline(&session.config);
             checks.extend(checks::online(&session, args.service_account.clone()).await);
-            let migration = if args.migration { Some(migration::Report::make(&session).await) } else { None };
+            let migration = if args.migration { Some(workloads::Report::make(&session).await) } else { None };
             CheckResults { config: session.config_source.to_string(), checks, migration }
         }
         None => offline(&args, &config),

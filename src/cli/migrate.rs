@@ -6,12 +6,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Failure, args::ClusterArgs, output};
 use crate::{
-    admin::{
-        inspect::install,
-        reflector::{self, model::translate::translate},
-    },
+    admin::inspect::install,
     base::object::SourceKind,
     k8s::ApiClient,
+    migrate::reflector::{self, model::translate::translate},
     telemetry::metrics::Metrics,
 };
 

@@ -48,10 +48,15 @@ fn bump_and_copy_do_not_import_each_other() {
 }
 
 #[test]
-fn only_cli_imports_admin() {
-    forbid(|module, path| {
-        is_in(path, "crate::admin") && !is_in(module, "crate::admin") && !is_in(module, "crate::cli")
-    });
+fn only_cli_and_migrate_import_admin() {
+    let importers = ["crate::admin", "crate::cli", "crate::migrate"];
+    forbid(|module, path| is_in(path, "crate::admin") && !importers.iter().any(|importer| is_in(module, importer)));
+}
+
+#[test]
+fn only_cli_imports_migrate() {
+    let importers = ["crate::cli", "crate::migrate"];
+    forbid(|module, path| is_in(path, "crate::migrate") && !importers.iter().any(|importer| is_in(module, importer)));
 }
 
 /// A parent and its own children may use each other, so only imports between siblings count.

@@ -16,12 +16,12 @@ use self::model::{
     sources::Sources,
     workload::WorkloadKind,
 };
-use super::inspect::{
-    Session, abbreviate,
-    commands::{Commands, Operand},
-    tree::{Node, State, cannot},
-};
 use crate::{
+    admin::inspect::{
+        Session, abbreviate,
+        commands::{Commands, Operand},
+        tree::{Node, State, cannot},
+    },
     base::object::{Kind, Object, SourceKind},
     bump::model::watch_plan::WatchPlan,
     k8s::{
