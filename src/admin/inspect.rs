@@ -25,6 +25,7 @@ mod rights;
 pub mod rollouts;
 mod rule_view;
 mod schema;
+pub mod scopes;
 pub mod snapshot;
 pub mod source;
 mod steps;

@@ -6,6 +6,12 @@ use std::collections::BTreeSet;
 
 use super::object::{Name, SourceKind};
 
+/// The most steps that a walk takes along a chain of copies, in either direction. A step leads from a copy to its source.
+///
+/// It counts steps, not objects: an origin has the depth 0, and its copy has the depth 1. A copy with this depth is still
+/// traced to its origin, so a walk sees at most one object more than this. Forged marks can make a chain endless.
+pub const MAX_COPY_DEPTH: usize = 16;
+
 /// Names a ConfigMap or Secret in bumper's own cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceKey {

@@ -3,12 +3,13 @@
 //! The same version proves that a source is unchanged. Another version proves nothing, because a write that leaves the
 //! content alone does not reach the record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::{
     mute::muted,
+    scopes,
     tree::{Node, State, cannot},
 };
 use crate::{
@@ -27,9 +28,6 @@ use crate::{
     },
     k8s::{ApiClient, Query},
 };
-
-/// Beyond this many namespaces, one list of the whole cluster is cheaper than one for each.
-const MAX_NAMESPACES: usize = 20;
 
 /// One entry of a record, with the sources that it is about.
 pub struct Recorded {
@@ -118,8 +116,7 @@ impl Versions {
         let mut versions = Self::default();
         for kind in SourceKind::ALL {
             let own = entries.iter().filter(|entry| entry.kind == kind);
-            let scopes: BTreeSet<_> = own.map(|entry| Some(entry.namespace.clone())).collect();
-            for scope in if scopes.len() > MAX_NAMESPACES { [None].into() } else { scopes } {
+            for scope in scopes::covering(own.map(|entry| entry.namespace.clone())) {
                 let (query, mut listed) = (Query::sources(kind, scope.clone()).metadata(), Listed::new());
                 let add = |source: Object| {
                     listed

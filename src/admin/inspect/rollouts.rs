@@ -21,9 +21,6 @@ use crate::{
     rule::Content,
 };
 
-/// Marks are untrusted, so a chain of them can be endless.
-pub const MAX_COPY_DEPTH: usize = 8;
-
 /// Lists the ConfigRollouts of a namespace, or with `None` of all. It fails with 404 if the CRD is not installed.
 pub async fn list(client: &ApiClient, namespace: Option<Name>) -> Result<Vec<StoredRollout>, Error> {
     let mut rollouts = Vec::new();

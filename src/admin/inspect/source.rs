@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     base::{
-        copy_link::{CopyLink, CopyNews, SourceKey},
+        copy_link::{CopyLink, CopyNews, MAX_COPY_DEPTH, SourceKey},
         names::clip,
         object::{Name, Object, ObjectRef, SourceKind, Strings},
     },
@@ -49,9 +49,7 @@ use crate::{
 };
 
 /// If the user may not list across the cluster, at most this many namespaces are read one by one.
-const MAX_NAMESPACES: usize = 20;
-/// A chain of copies of copies is followed for at most this many steps.
-const MAX_COPY_DEPTH: usize = 16;
+const MAX_FALLBACK_NAMESPACES: usize = 20;
 
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
     let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
@@ -165,11 +163,11 @@ impl Impact<'_> {
                 return Vec::new();
             }
             // The user may not list across the cluster. That matters only if the lists below cannot make up for it.
-            if has_cross_namespace_references || namespaces.len() > MAX_NAMESPACES {
+            if has_cross_namespace_references || namespaces.len() > MAX_FALLBACK_NAMESPACES {
                 unreadable = snapshot.unreadable;
             }
         }
-        for namespace in namespaces.into_iter().take(MAX_NAMESPACES) {
+        for namespace in namespaces.into_iter().take(MAX_FALLBACK_NAMESPACES) {
             let snapshot = Snapshot::take(self.session, Some(&namespace)).await;
             unreadable.extend(snapshot.unreadable.clone());
             self.snapshots.push((Some(namespace), snapshot));

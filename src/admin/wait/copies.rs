@@ -4,24 +4,22 @@ use std::sync::Arc;
 
 use super::view::{MAX_WATCHES, Reader};
 use crate::{
-    admin::inspect::copies::origin::{is_as_desired, is_propagated},
+    admin::inspect::copies::origin::{is_as_desired, is_detached, is_propagated},
     base::{
+        copy_link::MAX_COPY_DEPTH,
         names::{is_dns_label, is_dns_subdomain},
         object::SourceKind,
     },
     copy::{
         engine::plan::fingerprint,
         model::{
-            cached::{CachedObject, Mark, NamespacedName, PROPAGATION_LABEL},
+            cached::{CachedObject, Mark, NamespacedName},
             owner::OwnerKind,
             policy::{Phase, Policy},
         },
     },
     k8s::Query,
 };
-
-/// Marks are untrusted, so a chain of them can be endless.
-const MAX_DEPTH: usize = 16;
 
 /// What stands between a copy and the present content of its origin.
 pub enum Lag {
@@ -34,7 +32,7 @@ pub enum Lag {
 /// Follows the marks from `source` back to the first origin. Returns `None` if it is no copy, or is up to date.
 pub fn lag<'a>(reader: &mut Reader<'a>, kind: SourceKind, mut source: &'a Arc<CachedObject>) -> Option<Lag> {
     let mut unknown = None;
-    for _ in 0..MAX_DEPTH {
+    for _ in 0..MAX_COPY_DEPTH {
         let Some(mark) = source.mark.as_deref().filter(|mark| is_synced(source, mark)) else { break };
         let policy = policy(reader, source, mark);
         let label = |id: &NamespacedName| format!("{}/{id}", kind.lowercase());
@@ -67,8 +65,7 @@ pub fn lag<'a>(reader: &mut Reader<'a>, kind: SourceKind, mut source: &'a Arc<Ca
 /// A tenant can detach a propagation's copy, and can forge a mark that names no object.
 fn is_synced(copy: &CachedObject, mark: &Mark) -> bool {
     let origin = &mark.provenance.source;
-    let is_detached = is_propagated(mark) && copy.label(PROPAGATION_LABEL) != Some("copy");
-    !is_detached && is_dns_label(&origin.namespace) && is_dns_subdomain(&origin.name)
+    !is_detached(copy, mark) && is_dns_label(&origin.namespace) && is_dns_subdomain(&origin.name)
 }
 
 /// Returns the policy of the copy's owner, if that is in this cluster and the user may read it.

@@ -9,9 +9,9 @@ use super::{
 use crate::{
     admin::inspect::{
         commands::Commands,
-        rollouts::{self, MAX_COPY_DEPTH, Present},
+        rollouts::{self, Present},
     },
-    base::copy_link::SourceKey,
+    base::copy_link::{MAX_COPY_DEPTH, SourceKey},
     bump::model::config_rollout::{self, StoredRollout},
     copy::model::cached::NamespacedName,
     k8s::Query,
@@ -26,7 +26,7 @@ pub fn rollout<'a>(
     rule: &str,
     mut source: SourceKey,
 ) -> Result<Option<&'a StoredRollout>, Box<Query>> {
-    for _ in 0..MAX_COPY_DEPTH {
+    for _ in 0..=MAX_COPY_DEPTH {
         let query = Query::new(config_rollout::kind(), (!is_cluster_wide).then(|| source.namespace.clone()));
         let Some(feed) = read(reader, &query) else { return Err(query.into()) };
         let id = NamespacedName::new(&source.namespace, &config_rollout::name(rule, &source));

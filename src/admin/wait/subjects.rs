@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    admin::inspect::{Session, source},
+    admin::inspect::{Session, scopes::MAX_SEPARATE_NAMESPACES, source},
     base::object::{Kind, Name, Object, ObjectRef, SourceKind},
     bump::model::{dependent::DependentKey, reference::Reference},
     copy::model::cached::NamespacedName,
 };
-
-/// Beyond this many namespaces, one watch of the whole cluster is cheaper than one for each.
-const MAX_NAMESPACES: usize = 20;
 
 pub struct Subjects {
     /// The objects that the user named. If there are none, every dependent in `namespaces` is meant.
@@ -51,7 +48,7 @@ impl Subjects {
             namespaces.extend(own_namespaces);
             named.push(Named::Source { source: reference, kind, places });
         }
-        is_anywhere |= namespaces.len() > MAX_NAMESPACES;
+        is_anywhere |= namespaces.len() > MAX_SEPARATE_NAMESPACES;
         Self { named, namespaces: (!is_anywhere).then_some(namespaces), notes }
     }
 

@@ -13,6 +13,7 @@ use crate::{
         tree::{Node, State, cannot},
     },
     base::{
+        copy_link::MAX_COPY_DEPTH,
         names::{clip, is_dns_subdomain},
         object::{Object, SourceKind},
     },
@@ -26,14 +27,12 @@ use crate::{
     },
 };
 
-/// A chain of copies of copies is followed for at most this many steps.
-const MAX_DEPTH: usize = 16;
-
 /// Returns a node for each step back to the first origin, and one for each owner that the object is in the way of.
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Vec<Node> {
     let first = Arc::new(CachedObject::new(object));
     let (mut nodes, mut visited, mut next) = (Vec::new(), BTreeSet::new(), Some(first.clone()));
-    while let Some(copy) = next.take().filter(|copy| visited.len() < MAX_DEPTH && visited.insert(copy.id.clone())) {
+    while let Some(copy) = next.take().filter(|copy| visited.len() < MAX_COPY_DEPTH && visited.insert(copy.id.clone()))
+    {
         let Some(mark) = &copy.mark else { break };
         let title = if nodes.is_empty() { "origin".into() } else { format!("origin of {}", subject(kind, &copy.id)) };
         let (node, source) = step(session, kind, &copy, mark, Node::new(title)).await;
@@ -60,7 +59,7 @@ async fn step(
     let owner = match read_owner(session, kind, copy, mark).await {
         Ok(owner) => owner,
         // The copy itself shows this, also to a team that may not read its propagation.
-        Err((State::Unknown, _)) if is_propagated(mark) && copy.label(PROPAGATION_LABEL) != Some("copy") => {
+        Err((State::Unknown, _)) if is_detached(copy, mark) => {
             return (node.is(State::NotFollowed).detail("it is detached"), None);
         }
         Err((state, why)) => return (node.is(state).detail(why), None),
@@ -148,4 +147,9 @@ pub fn is_as_desired(policy: &Policy, origin: &Arc<CachedObject>, copy: &CachedO
 
 pub fn is_propagated(mark: &Mark) -> bool {
     mark.provenance.owner.split_once('/').is_some_and(|(kind, _)| kind == OwnerKind::Propagation.kind().name)
+}
+
+/// Whether a tenant has detached this copy from its ConfigMapPropagation.
+pub fn is_detached(copy: &CachedObject, mark: &Mark) -> bool {
+    is_propagated(mark) && copy.label(PROPAGATION_LABEL) != Some("copy")
 }

@@ -4,14 +4,17 @@ use std::{collections::BTreeSet, iter::successors};
 
 use super::Snapshot;
 use crate::{
-    admin::inspect::rollouts::{self, MAX_COPY_DEPTH, Present, source_of},
-    base::{copy_link::SourceKey, object::Name},
+    admin::inspect::{
+        rollouts::{self, Present, source_of},
+        scopes,
+    },
+    base::{
+        copy_link::{MAX_COPY_DEPTH, SourceKey},
+        object::Name,
+    },
     bump::model::config_rollout::{self, StoredRollout},
     k8s::Error,
 };
-
-/// Beyond this many namespaces, one list of the whole cluster is cheaper than one for each.
-const MAX_NAMESPACES: usize = 20;
 
 impl Snapshot<'_> {
     /// Reads the ConfigRollouts that may hold the bumps that are owed.
@@ -25,8 +28,7 @@ impl Snapshot<'_> {
     /// Reads the ConfigRollouts in the namespaces of these sources, and of the origins that their marks name.
     pub async fn read_rollouts_of(&mut self, sources: &BTreeSet<SourceKey>) {
         let lineages = sources.iter().flat_map(|source| self.lineage(source));
-        let namespaces: BTreeSet<_> = lineages.map(|source| Some(source.namespace.clone())).collect();
-        for scope in if namespaces.len() > MAX_NAMESPACES { [None].into() } else { namespaces } {
+        for scope in scopes::covering(lineages.map(|source| source.namespace.clone())) {
             let listed = rollouts::list(&self.session.client, scope.clone()).await;
             let with_id = |it: StoredRollout| (config_rollout::id(&it.spec.rule, &it.source), it);
             self.rollouts.insert(scope, listed.map(|listed| listed.into_iter().map(with_id).collect()));
@@ -35,7 +37,7 @@ impl Snapshot<'_> {
 
     /// Returns the source, the origin that its mark names, and so on.
     pub fn lineage<'s>(&'s self, source: &'s SourceKey) -> impl Iterator<Item = &'s SourceKey> {
-        successors(Some(source), |copy| self.origins.get(*copy)).take(MAX_COPY_DEPTH)
+        successors(Some(source), |copy| self.origins.get(*copy)).take(MAX_COPY_DEPTH + 1)
     }
 
     /// Returns the source's own ConfigRollout, or else its origin's. The error names a namespace that could not be read.
