@@ -37,19 +37,6 @@ pub struct Resource {
     pub name: Option<&'static str>,
 }
 
-impl Resource {
-    /// Returns another resource on which the same verbs would serve as well, if there is one.
-    pub fn alternative(&self) -> Option<Self> {
-        let (kind, fallback) = (events::kind(), events::fallback_kind());
-        (self.group == kind.group() && self.plural == kind.plural).then(|| Self {
-            namespace: self.namespace.clone(),
-            group: fallback.group().into(),
-            plural: fallback.plural.clone(),
-            name: self.name,
-        })
-    }
-}
-
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { namespace, group, plural, name } = self;

@@ -3,7 +3,6 @@
 //! [`Repeats`] counts an Event's repeats, and what it lets through waits in the [`Queue`]. Each namespace that has
 //! Events there has a task that sends them one by one, so a namespace whose Events hang or fail delays only its own.
 
-mod api;
 mod queue;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -18,8 +17,7 @@ use prometheus::IntCounter;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-pub use self::api::{fallback_kind, kind};
-use self::{api::EventApi, queue::Queue};
+use self::queue::Queue;
 use super::{
     ApiClient, Error, backoff,
     limits::WritePermits,
@@ -27,7 +25,7 @@ use super::{
 };
 use crate::base::{
     names::clip,
-    object::{Name, ObjectRef},
+    object::{Kind, Name, ObjectRef},
 };
 
 const COMPONENT: &str = "bumper.dev/bumper";
@@ -40,6 +38,12 @@ const FAILURE_PAUSE: Duration = Duration::from_millis(250);
 /// A missing right fails every Event, so the log gets a line only this often.
 const FAILURE_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
+/// bumper uses the core API and not `events.k8s.io`, because the built-in roles do not cover that in every Kubernetes,
+/// and nobody can grant a right that they lack.
+pub fn kind() -> Kind {
+    Kind::new("v1", "Event", "events")
+}
+
 /// Takes Events without ever waiting, and publishes them in the background.
 #[derive(Clone)]
 pub struct Events {
@@ -49,7 +53,7 @@ pub struct Events {
 }
 
 struct Publisher {
-    api: EventApi,
+    client: ApiClient,
     instance: String,
     waiting: Mutex<Waiting>,
     tasks: TaskTracker,
@@ -91,7 +95,7 @@ impl Events {
     /// read-only client, it publishes nothing.
     pub fn new(client: &ApiClient, instance: String, dropped: IntCounter, bump_permits: WritePermits) -> Self {
         let publisher = Publisher {
-            api: EventApi::new(client.clone()),
+            client: client.clone(),
             instance,
             waiting: Mutex::default(),
             tasks: TaskTracker::new(),
@@ -152,7 +156,7 @@ impl Publisher {
             self.give_way(event.event_type).await;
             let permit = self.permits.acquire(&namespace).await;
             // The future is large, and would otherwise take up room in every task that waits.
-            let result = Box::pin(publish(&self.api, &self.instance, event)).await;
+            let result = Box::pin(publish(&self.client, &self.instance, event)).await;
             drop(permit);
             if let Err(error) = result {
                 self.report_failure(&namespace, &error);
@@ -192,7 +196,7 @@ impl Publisher {
     }
 }
 
-async fn publish(api: &EventApi, instance: &str, queued: QueuedEvent) -> Result<(), Error> {
+async fn publish(client: &ApiClient, instance: &str, queued: QueuedEvent) -> Result<(), Error> {
     let QueuedEvent { subject, event_type, reason, note, time, series } = queued;
     let Series { count, began } = series.unwrap_or(Series { count: 1, began: time });
     let event = Event {
@@ -225,7 +229,7 @@ async fn publish(api: &EventApi, instance: &str, queued: QueuedEvent) -> Result<
     };
     // Kubernetes keeps the Events of cluster-scoped objects in the namespace `default`.
     let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-    api.create(namespace, &event).await
+    client.create(&kind(), namespace, &event).await.map(drop)
 }
 
 /// Derives an Event's `generateName` from its subject's name. The server requires the prefix to be a valid DNS

@@ -79,11 +79,7 @@ impl AccessReviewer<'_> {
     async fn missing(&self, resource: &Resource, verbs: Vec<&str>) -> Result<Option<Node>, Error> {
         let mut denied = Vec::new();
         for verb in verbs {
-            let mut is_allowed = self.allows(resource, verb).await?;
-            if !is_allowed && let Some(alternative) = resource.alternative() {
-                is_allowed = self.allows(&alternative, verb).await?;
-            }
-            if !is_allowed {
+            if !self.allows(resource, verb).await? {
                 denied.push(verb);
             }
         }

@@ -56,42 +56,6 @@ fn readers_of_the_core_api_get_the_times_the_count_and_the_source_also_of_repeat
 }
 
 #[test]
-fn the_right_to_events_k8s_io_is_enough_as_in_the_roles_of_0_1_0() {
-    let ns = Namespace::new();
-    let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
-    let setup = ns.bumper();
-    setup.grant_rights();
-    let (admin, rbac) = (&ns.plane.admin, format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{}", ns.name));
-    let binding = admin.get(&format!("{rbac}/rolebindings"))["items"][0].take();
-    let path = format!("{rbac}/roles/{}", binding["roleRef"]["name"].as_str().unwrap());
-    let mut role = admin.get(&path);
-    let rule = role["rules"].as_array_mut().unwrap().iter_mut().find(|rule| rule["resources"][0] == "events");
-    rule.unwrap()["apiGroups"] = json!(["events.k8s.io"]);
-    admin.send(hyper::Method::PUT, &path, Some(&role));
-    let account = binding["subjects"][0]["name"].as_str().unwrap();
-    let review = json!({"spec": {
-        "user": format!("system:serviceaccount:{}:{account}", ns.name),
-        "resourceAttributes": {"namespace": ns.name, "verb": "create", "resource": "events"},
-    }});
-    wait_until("the right to core Events to go", || {
-        admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"] == false
-    });
-    let bumper = setup.spawn_as_granted();
-    bumper.wait_until_ready();
-    bumper.settle();
-
-    app.edit();
-
-    assert_mentions(&web.wait_for_event("Bumped")["note"].to_string(), &["configmap/app"]);
-    app.wait_for_event("Changed");
-    let requests = bumper.proxy.requests(ns.event_requests()).len();
-    let events = admin.get(&format!("/api/v1/namespaces/{}/events", ns.name))["items"].as_array().unwrap().len();
-    assert!(requests <= events + 1, "only the first Event should be sent twice");
-    assert_eq!(bumper.metric("bumper_events_dropped_total"), 0);
-    bumper.cli().run(&format!("check --service-account {account}")).expect(0);
-}
-
-#[test]
 fn the_fifth_failure_in_a_row_is_a_warning() {
     let ns = Namespace::new();
     let app = ns.configmap("app");

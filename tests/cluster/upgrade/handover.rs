@@ -7,17 +7,31 @@ use crate::support::*;
 #[test]
 #[ignore = "needs the releases: make test-upgrade"]
 fn an_upgrade_from_0_1_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
-    upgrade_and_roll_back(&Version::release("0.1.0"));
+    upgrade_and_roll_back(&Version::release("0.1.0"), allow_core_events);
 }
 
 #[test]
 #[ignore = "needs the releases: make test-upgrade"]
 fn an_upgrade_from_0_2_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
-    upgrade_and_roll_back(&Version::release("0.2.0"));
+    upgrade_and_roll_back(&Version::release("0.2.0"), |_| {});
 }
 
-fn upgrade_and_roll_back(release: &Version) {
+/// Takes the changelog's step for the RBAC of 0.1.0, which allows Events only in `events.k8s.io`.
+fn allow_core_events(home: &Namespace) {
+    let accounts = format!("system:serviceaccounts:{}", home.name);
+    home.kubectl(&["create", "clusterrole", "core-events", "--verb=create", "--resource=events"]);
+    home.kubectl(&["create", "clusterrolebinding", "core-events", "--clusterrole=core-events", "--group", &accounts]);
+    let review =
+        json!({"spec": {"groups": [accounts], "resourceAttributes": {"verb": "create", "resource": "events"}}});
+    wait_until("the right to core Events", || {
+        home.plane.admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+            == true
+    });
+}
+
+fn upgrade_and_roll_back(release: &Version, take_upgrade_steps: fn(&Namespace)) {
     let (world, old) = World::left_by(release);
+    take_upgrade_steps(&world.home);
     let digest_key = world.home.object(SECRET, "bumper-digest-key");
     let first_key = digest_key.get();
 
@@ -59,7 +73,7 @@ fn hand_over(world: &World, predecessor: Bumper, successor: &Version) -> Bumper 
     bumper
 }
 
-/// Grants nothing, so that every version runs with the rights that the release asked for.
+/// Grants nothing, so that every version runs with the rights that the release and the upgrade steps ask for.
 pub fn start(setup: Setup) -> Bumper {
     let bumper = setup.spawn_as_granted();
     bumper.wait_until_ready();
