@@ -13,4 +13,5 @@ pub mod news;
 pub mod object;
 pub mod selector;
 pub mod weak_map;
+pub mod well_known;
 pub mod window;

@@ -8,6 +8,8 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::base::well_known;
+
 /// The name under which bumper's writes appear in an object's `managedFields`.
 pub const FIELD_MANAGER: &str = "bumper";
 
@@ -100,7 +102,7 @@ impl Object {
 
     /// Whether it has `bumper.dev/pause`. Whoever wrote a value that cannot be read wanted no restart, so that pauses too.
     pub fn is_paused(&self) -> bool {
-        let (annotations, key) = (self.annotations(), "bumper.dev/pause");
+        let (annotations, key) = (self.annotations(), well_known::PAUSE);
         annotations.get(key).is_some() && annotations.flag(key) != Some(false)
     }
 }

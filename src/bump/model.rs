@@ -1,6 +1,6 @@
 //! What bumping reads from the cluster's objects, as plain data.
 
-pub mod annotation;
+mod annotation;
 mod choice;
 pub mod config_rollout;
 mod configured_keys;

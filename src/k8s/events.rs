@@ -28,7 +28,8 @@ use crate::base::{
     object::{Kind, Name, ObjectRef},
 };
 
-const COMPONENT: &str = "bumper.dev/bumper";
+/// Each Event names this as its reporter, and the commands find bumper's Events by it.
+pub const COMPONENT: &str = "bumper.dev/bumper";
 /// How many namespaces may have an Event in flight, apart from those that are slow.
 const CONCURRENCY: u16 = 8;
 /// While bumps wait for permits, only one Event of each type is published in each such interval.

@@ -17,6 +17,7 @@ use crate::base::{
     duration::DurationSpec,
     object::{Kind, SourceKind},
     selector::Selector,
+    well_known,
 };
 
 const MAX_FURTHER_COUNTERS: usize = 7;
@@ -258,7 +259,7 @@ impl CounterSpec {
     /// annotations below `parent`.
     fn build(self, parent: &Fields) -> (Fields, Vec<Fields>) {
         let map = self.r#in.unwrap_or_else(|| parent.annotations());
-        let key = self.key.as_ref().map_or("bumper.dev/counter", |key| &key.0);
+        let key = self.key.as_ref().map_or(well_known::DEFAULT_COUNTER, |key| &key.0);
         (map.join(key), self.also.iter().flatten().map(|key| map.join(&key.0)).collect())
     }
 }

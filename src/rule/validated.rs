@@ -26,7 +26,7 @@ validated_strings! {
     ApiVersion: is_api_version, "an apiVersion, like `apps/v1`";
     KindName: |kind| is_dns_label(&kind.to_lowercase()), "a kind, like `Deployment`";
     Plural: is_dns_label, "a plural, like `deployments`";
-    CounterKey: |key| is_key(key) && !key.starts_with("seen.bumper.dev/"), "an annotation key outside seen.bumper.dev";
+    CounterKey: |key| is_key(key) && !key.starts_with(super::RECORD_PREFIX), "an annotation key outside seen.bumper.dev";
 }
 
 fn checked(text: String, is_valid: fn(&str) -> bool, what: &str) -> Result<String, String> {

@@ -10,7 +10,10 @@ use serde_json::json;
 
 use super::tree::cannot;
 use crate::{
-    base::object::{FIELD_MANAGER, Name, Object, elements},
+    base::{
+        object::{FIELD_MANAGER, Name, Object, elements},
+        well_known,
+    },
     bump::model::{
         dependent::{Dependent, DependentKey},
         outcome::Outcome,
@@ -54,7 +57,7 @@ struct Counter {
 
 impl Default for Counter {
     fn default() -> Self {
-        Self { field: "annotations", key: "bumper.dev/counter".into(), also: Vec::new() }
+        Self { field: "annotations", key: well_known::DEFAULT_COUNTER.into(), also: Vec::new() }
     }
 }
 

@@ -15,7 +15,10 @@ use super::{
     tree::{Node, State, withdraw_needless_advice},
 };
 use crate::{
-    base::object::{Kind, Object, ObjectRef},
+    base::{
+        object::{Kind, Object, ObjectRef},
+        well_known,
+    },
     bump::{
         engine::{decide::Decision, index::DependentStatus},
         model::{
@@ -204,7 +207,7 @@ impl RuleView<'_> {
                 Names::At(path) if self.snapshot.session.config.follows(source.kind) => Some(path.to_string()),
                 _ => None,
             });
-            let annotations = self.rule.choice.iter().flat_map(|_| ["bumper.dev/configmaps", "bumper.dev/secrets"]);
+            let annotations = self.rule.choice.iter().flat_map(|_| [well_known::CONFIGMAPS, well_known::SECRETS]);
             let places = paths.chain(annotations.map(String::from));
             return node.detail(format!("it names no source at {}", abbreviate(places)));
         };

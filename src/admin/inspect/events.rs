@@ -10,9 +10,9 @@ use super::{
     tree::{Node, State, cannot},
 };
 use crate::{
-    base::object::{Kind, Name, Object},
+    base::object::{Name, Object},
     bump::model::problem::{Problem, Reason},
-    k8s::Query,
+    k8s::{Query, events},
 };
 
 pub struct Event {
@@ -104,8 +104,6 @@ pub async fn explain(session: &Session, object: &Object, known: &Known) -> Vec<N
     bumped.map(|event| Node::new("last bump").detail(event.text())).into_iter().chain(warnings).collect()
 }
 
-/// It asks the core API, as the built-in roles `view` and `edit` do not cover `events.k8s.io` in every Kubernetes.
 fn query(namespace: Option<&str>) -> Query {
-    Query::new(Kind::guess("v1", "Event"), namespace.map(Into::into))
-        .with_field("reportingComponent", "bumper.dev/bumper")
+    Query::new(events::kind(), namespace.map(Into::into)).with_field("reportingComponent", events::COMPONENT)
 }

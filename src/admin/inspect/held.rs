@@ -10,7 +10,7 @@ use super::{
     tree::{Remedy, cannot},
 };
 use crate::{
-    base::copy_link::SourceKey,
+    base::{copy_link::SourceKey, well_known},
     bump::{
         engine::gate::Gate,
         model::{config_rollout::Phase, dependent::DependentKey, hold::Hold},
@@ -43,7 +43,7 @@ pub async fn remedy(&RuleView { snapshot, key, kind, object, .. }: &RuleView<'_>
     match hold {
         Hold::Paused => Some(pause::how_to_end(session, kind, object)),
         Hold::UnreadableWindow => {
-            let example = session.commands.annotate(kind, object, "bumper.dev/window", Some("Mon-Fri 22:00-04:00 UTC"));
+            let example = session.commands.annotate(kind, object, well_known::WINDOW, Some("Mon-Fri 22:00-04:00 UTC"));
             Some(Remedy::Hint(match example {
                 Remedy::Fix(command) => format!("write the window that you mean, as in `{command}`"),
                 Remedy::Hint(advice) => format!("write the window that you mean; for example, {advice}"),

@@ -7,12 +7,13 @@ use crate::{
     base::{
         copy_link::SourceKey,
         object::{Kind, Object},
+        well_known,
     },
     k8s::Query,
 };
 
 pub fn how_to_end(session: &Session, kind: &Kind, object: &Object) -> Remedy {
-    session.commands.annotate(kind, object, "bumper.dev/pause", None)
+    session.commands.annotate(kind, object, well_known::PAUSE, None)
 }
 
 /// Gives one command that ends the pauses of all these sources. If that of one is in its manifest, it says so instead.

@@ -19,6 +19,7 @@ use crate::{
         digest::{Digest, DigestKey},
         object::{Kind, Name, Object, SourceKind, Update},
         selector::Selector,
+        well_known::ORDER,
     },
     bump,
     bump::{
@@ -27,7 +28,6 @@ use crate::{
             index::{DependentStatus, Index, WatchId},
         },
         model::{
-            annotation::ORDER,
             config_rollout::StoredRollout,
             dependent::{Dependent, DependentKey},
             outcome::Outcome,

@@ -1,10 +1,7 @@
 //! Reads the values of the annotations that users put on dependents and sources.
 
 use super::problem::Problem;
-use crate::base::{names::clip, object::Strings};
-
-pub const ORDER: &str = "bumper.dev/order";
-pub(super) const PAUSE: &str = "bumper.dev/pause";
+use crate::base::{names::clip, object::Strings, well_known::PAUSE};
 
 /// Reads an annotation that must be "true" or "false", in any letter case. Any other value is added to `problems`.
 pub(super) fn flag(annotations: Strings<'_>, key: &str, problems: &mut Vec<Problem>) -> Option<bool> {

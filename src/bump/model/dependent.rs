@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use super::{
-    annotation::{ORDER, PAUSE, flag},
+    annotation::flag,
     health::Health,
     hold::Hold,
     near_miss::{self, OwnAnnotations},
@@ -26,6 +26,7 @@ use crate::{
         duration, flux,
         names::{clip, is_dns_subdomain},
         object::{Name, Object, SourceKind, Version},
+        well_known::{ORDER, PAUSE, QUIET, WINDOW},
         window::Windows,
     },
     rule::{
@@ -304,12 +305,12 @@ impl Dependent {
         if object.is_paused() {
             self.hold = Some(Hold::Paused);
         }
-        match annotations.get("bumper.dev/quiet").map(duration::parse) {
+        match annotations.get(QUIET).map(duration::parse) {
             Some(Ok(quiet)) => self.quiet = quiet,
             Some(Err(why)) => self.problems.push(Problem::invalid(format!("bumper.dev/quiet is ignored: {why}"))),
             None => {}
         }
-        match annotations.get("bumper.dev/window").map(str::parse) {
+        match annotations.get(WINDOW).map(str::parse) {
             Some(Ok(windows)) => (self.windows, self.has_own_windows) = (Some(Arc::new(windows)), true),
             Some(Err(why)) => {
                 self.hold.get_or_insert(Hold::UnreadableWindow);

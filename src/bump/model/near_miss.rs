@@ -12,7 +12,7 @@ use self::{
     keys::{Home, KEYS, Key, is_written_by_a_controller},
 };
 use super::{
-    annotation::{PAUSE, exact_flag, flag},
+    annotation::{exact_flag, flag},
     problem::{MAX_PROBLEMS, Problem},
     watch_plan::{Target, WatchPlan},
 };
@@ -20,6 +20,7 @@ use crate::{
     base::{
         names::{clip, is_ours},
         object::{Object, SourceKind, Strings},
+        well_known::{IGNORE, NO_COPY, PAUSE, RELOADER_IGNORE, RELOADER_MATCH},
     },
     rule::{Dialect, Rule},
 };
@@ -95,11 +96,11 @@ pub fn on_source(watch_plan: &WatchPlan, kind: SourceKind, object: &Object) -> V
         is_source: true,
     };
     let mut problems = Vec::new();
-    for key in [PAUSE, "bumper.dev/ignore", "bumper.dev/no-copy"] {
+    for key in [PAUSE, IGNORE, NO_COPY] {
         flag(object.annotations(), key, &mut problems);
     }
     if reader.dialects.contains(&Dialect::Reloader) {
-        for key in ["reloader.stakater.com/ignore", "reloader.stakater.com/match"] {
+        for key in [RELOADER_IGNORE, RELOADER_MATCH] {
             exact_flag(object.annotations(), key, &mut problems);
         }
     }

@@ -10,6 +10,7 @@ use crate::{
         digest::Digest,
         names::is_ours,
         object::{Name, Object, Strings},
+        well_known,
     },
     rule::Content,
 };
@@ -43,9 +44,9 @@ impl MuteAnnotations {
     pub fn of(source: &Object) -> Self {
         let annotations = source.annotations();
         Self {
-            ignore: annotations.flag("bumper.dev/ignore") == Some(true),
-            reloader_ignore: annotations.is_true("reloader.stakater.com/ignore"),
-            reloader_match: annotations.is_true("reloader.stakater.com/match"),
+            ignore: annotations.flag(well_known::IGNORE) == Some(true),
+            reloader_ignore: annotations.is_true(well_known::RELOADER_IGNORE),
+            reloader_match: annotations.is_true(well_known::RELOADER_MATCH),
         }
     }
 }
@@ -76,7 +77,7 @@ impl Source {
             metadata: Digest::of(metadata.as_flattened()),
             mute_annotations: MuteAnnotations::of(object),
             is_paused: object.is_paused(),
-            has_copy_mark: object.annotations().get("bumper.dev/copy").is_some(),
+            has_copy_mark: object.annotations().get(well_known::MARK).is_some(),
             write_times: WriteTimes::of(object),
             uid: u128::from_str_radix(&object.uid().replace('-', ""), 16).unwrap_or_default().to_be_bytes(),
         }
@@ -118,7 +119,7 @@ impl Source {
 
 /// Whether a label or annotation is one that bumper or kubectl keeps for itself. Those never count as a change.
 fn is_bookkeeping(key: &str) -> bool {
-    is_ours(key) || key == "kubectl.kubernetes.io/last-applied-configuration"
+    is_ours(key) || key == well_known::LAST_APPLIED
 }
 
 #[cfg(test)]

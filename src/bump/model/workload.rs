@@ -25,19 +25,18 @@ use crate::{
     base::{
         names::{clip, is_dns_subdomain},
         object::{Name, Object, SourceKind, Strings},
+        well_known::{AUTO, CONFIGMAPS, EXCLUDE, RELOADER_AUTO, SECRETS, WAVE_OPT_IN},
     },
     rule::{Dialect, Workload},
 };
-
-const EXCLUDE: &str = "bumper.dev/exclude";
 
 impl Dialect {
     /// Returns the annotation with which a workload follows every source that its pod template uses.
     pub fn opt_in(self) -> &'static str {
         match self {
-            Self::Bumper => "bumper.dev/auto",
-            Self::Reloader => reloader::AUTO,
-            Self::Wave => wave::OPT_IN,
+            Self::Bumper => AUTO,
+            Self::Reloader => RELOADER_AUTO,
+            Self::Wave => WAVE_OPT_IN,
         }
     }
 }
@@ -219,9 +218,7 @@ impl<'a> OptIns<'a> {
             Some(false) => self.opted_out.extend(SourceKind::ALL),
             None => {}
         }
-        for (kind, key) in
-            [(SourceKind::ConfigMap, "bumper.dev/configmaps"), (SourceKind::Secret, "bumper.dev/secrets")]
-        {
+        for (kind, key) in [(SourceKind::ConfigMap, CONFIGMAPS), (SourceKind::Secret, SECRETS)] {
             for name in items(key) {
                 self.follow_named(key, kind, name, Coverage::WHOLE);
             }

@@ -10,6 +10,7 @@ use crate::{
         digest::Digest,
         names::{clip, is_ours},
         object::Object,
+        well_known::{IGNORE, PAUSE},
     },
     copy::model::{
         cached::{CachedObject, DataEntry, MARK, Mark, NamespacedName, OWNER_LABEL, Provenance},
@@ -19,10 +20,6 @@ use crate::{
         tool_marks::{HNC_NONE, HNC_SELECTORS, is_tool_mark},
     },
 };
-
-/// Of bumper's own annotations, only these two are copied, so that they apply to the dependents of the copies too.
-const PAUSE: &str = "bumper.dev/pause";
-const IGNORE: &str = "bumper.dev/ignore";
 
 const OPAQUE: &str = "Opaque";
 
@@ -76,6 +73,7 @@ impl DesiredContent {
         }
         let added = projection.annotations.iter();
         annotations.extend(added.map(|(key, value)| (key.clone(), AnnotationValue::Literal(value.clone()))));
+        // Of bumper's own annotations, only these two are copied, so that they apply to the dependents of the copies too.
         for (key, is_set) in [(PAUSE, source.is_paused), (IGNORE, source.is_ignored)] {
             if is_set {
                 annotations.insert(key.into(), AnnotationValue::Literal("true".into()));

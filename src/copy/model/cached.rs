@@ -6,20 +6,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::base::well_known::{MARK, OWNER_LABEL, PROPAGATION_LABEL, RELEASED};
 use crate::base::{
     digest::Digest,
     object::{Name, Object, Strings, Version, elements},
+    well_known,
 };
 
-/// The annotation by which a copy names its owner and its source.
-pub const MARK: &str = "bumper.dev/copy";
-/// The annotation that takes the place of the mark when a copy is released.
-pub const RELEASED: &str = "bumper.dev/released";
-/// The label that lets a selector find an owner's copies.
-pub const OWNER_LABEL: &str = "bumper.dev/owner-uid";
-/// A source with the value `original` consents to being propagated. A copy is kept in sync only while it has the value
-/// `copy`.
-pub const PROPAGATION_LABEL: &str = "bumper.dev/propagation";
 /// The prefix of the finalizer that a Mirror puts on a source. The Mirror's uid follows it.
 pub const SOURCE_FINALIZER: &str = "bumper.dev/mirror-";
 
@@ -155,10 +148,10 @@ impl CachedObject {
             data: data.collect(),
             r#type: object.0["type"].as_str().map(Into::into),
             immutable: object.0["immutable"] == true,
-            no_copy: [annotations, object.labels()].iter().any(|it| it.flag("bumper.dev/no-copy") == Some(true)),
+            no_copy: [annotations, object.labels()].iter().any(|it| it.flag(well_known::NO_COPY) == Some(true)),
             is_paused: object.is_paused(),
-            is_ignored: annotations.flag("bumper.dev/ignore") == Some(true),
-            allowed_namespaces: annotations.get("bumper.dev/allowed-namespaces").map(Into::into),
+            is_ignored: annotations.flag(well_known::IGNORE) == Some(true),
+            allowed_namespaces: annotations.get(well_known::ALLOWED_NAMESPACES).map(Into::into),
             mark: mark.filter(|mark| mark.v == Mark::FORMAT && mark.written_to == id),
             release: annotations.get(RELEASED).and_then(|text| serde_json::from_str(text).ok()),
             is_abridged: false,

@@ -1,7 +1,7 @@
 //! Every key that users may write, and where each belongs.
 
 use crate::{
-    base::names::is_ours,
+    base::{names::is_ours, well_known},
     rule::{
         Dialect::{self, Bumper, Reloader, Wave},
         RECORD_PREFIX,
@@ -34,35 +34,35 @@ const fn key(dialect: Dialect, name: &'static str, home: Home) -> Key {
 }
 
 pub const KEYS: &[Key] = &[
-    key(Bumper, "bumper.dev/auto", Home::WorkloadOrTemplate),
-    key(Bumper, "bumper.dev/configmaps", Home::WorkloadOrTemplate),
-    key(Bumper, "bumper.dev/secrets", Home::WorkloadOrTemplate),
-    key(Bumper, "bumper.dev/exclude", Home::WorkloadOrTemplate),
-    key(Bumper, "bumper.dev/pause", Home::DependentOrSource),
-    key(Bumper, "bumper.dev/quiet", Home::Dependent),
-    key(Bumper, "bumper.dev/window", Home::Dependent),
-    key(Bumper, "bumper.dev/order", Home::StagedDependent),
-    key(Bumper, "bumper.dev/ignore", Home::Source),
-    key(Bumper, "bumper.dev/allowed-namespaces", Home::Source),
-    key(Bumper, "bumper.dev/no-copy", Home::SourceOrItsLabels),
-    key(Reloader, "reloader.stakater.com/auto", Home::WorkloadOrTemplate),
-    key(Reloader, "reloader.stakater.com/search", Home::WorkloadOrTemplate),
-    key(Reloader, "configmap.reloader.stakater.com/auto", Home::WorkloadOrTemplate),
-    key(Reloader, "configmap.reloader.stakater.com/reload", Home::WorkloadOrTemplate),
-    key(Reloader, "secret.reloader.stakater.com/auto", Home::WorkloadOrTemplate),
-    key(Reloader, "secret.reloader.stakater.com/reload", Home::WorkloadOrTemplate),
-    key(Reloader, "configmaps.exclude.reloader.stakater.com/reload", Home::Workload),
-    key(Reloader, "secrets.exclude.reloader.stakater.com/reload", Home::Workload),
-    key(Reloader, "secretproviderclasses.exclude.reloader.stakater.com/reload", Home::Workload),
-    key(Reloader, "deployment.reloader.stakater.com/pause-period", Home::Workload),
-    key(Reloader, "reloader.stakater.com/ignore", Home::Source),
-    key(Reloader, "reloader.stakater.com/match", Home::Source),
-    key(Reloader, "reloader.stakater.com/rollout-strategy", Home::Unsupported),
+    key(Bumper, well_known::AUTO, Home::WorkloadOrTemplate),
+    key(Bumper, well_known::CONFIGMAPS, Home::WorkloadOrTemplate),
+    key(Bumper, well_known::SECRETS, Home::WorkloadOrTemplate),
+    key(Bumper, well_known::EXCLUDE, Home::WorkloadOrTemplate),
+    key(Bumper, well_known::PAUSE, Home::DependentOrSource),
+    key(Bumper, well_known::QUIET, Home::Dependent),
+    key(Bumper, well_known::WINDOW, Home::Dependent),
+    key(Bumper, well_known::ORDER, Home::StagedDependent),
+    key(Bumper, well_known::IGNORE, Home::Source),
+    key(Bumper, well_known::ALLOWED_NAMESPACES, Home::Source),
+    key(Bumper, well_known::NO_COPY, Home::SourceOrItsLabels),
+    key(Reloader, well_known::RELOADER_AUTO, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_SEARCH, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_CONFIGMAP_AUTO, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_CONFIGMAP_RELOAD, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_SECRET_AUTO, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_SECRET_RELOAD, Home::WorkloadOrTemplate),
+    key(Reloader, well_known::RELOADER_EXCLUDE_CONFIGMAPS, Home::Workload),
+    key(Reloader, well_known::RELOADER_EXCLUDE_SECRETS, Home::Workload),
+    key(Reloader, well_known::RELOADER_EXCLUDE_PROVIDER_CLASSES, Home::Workload),
+    key(Reloader, well_known::RELOADER_PAUSE_PERIOD, Home::Workload),
+    key(Reloader, well_known::RELOADER_IGNORE, Home::Source),
+    key(Reloader, well_known::RELOADER_MATCH, Home::Source),
+    key(Reloader, well_known::RELOADER_ROLLOUT_STRATEGY, Home::Unsupported),
     key(Reloader, "secretproviderclass.reloader.stakater.com/auto", Home::Unsupported),
     key(Reloader, "secretproviderclass.reloader.stakater.com/reload", Home::Unsupported),
-    key(Wave, "wave.pusher.com/update-on-config-change", Home::Workload),
-    key(Wave, "wave.pusher.com/extra-configmaps", Home::Workload),
-    key(Wave, "wave.pusher.com/extra-secrets", Home::Workload),
+    key(Wave, well_known::WAVE_OPT_IN, Home::Workload),
+    key(Wave, well_known::WAVE_EXTRA_CONFIGMAPS, Home::Workload),
+    key(Wave, well_known::WAVE_EXTRA_SECRETS, Home::Workload),
 ];
 
 impl Key {
@@ -85,8 +85,11 @@ impl Key {
 /// objects, so they can be anywhere.
 pub fn is_written_by_a_controller(key: &str) -> bool {
     key.starts_with(RECORD_PREFIX)
-        || key == "bumper.dev/released"
-        || matches!(key, "bumper.dev/counter" | "bumper.dev/copy" | "bumper.dev/owner-uid" | "bumper.dev/propagation")
+        || key == well_known::RELEASED
+        || matches!(
+            key,
+            well_known::DEFAULT_COUNTER | well_known::MARK | well_known::OWNER_LABEL | well_known::PROPAGATION_LABEL
+        )
 }
 
 /// Returns the known key that an unknown one is probably a misspelling of.

@@ -11,6 +11,11 @@ use crate::{
         duration,
         names::{clip, is_dns_subdomain},
         object::{SourceKind, Strings, elements},
+        well_known::{
+            RELOADER_AUTO, RELOADER_CONFIGMAP_AUTO, RELOADER_CONFIGMAP_RELOAD, RELOADER_EXCLUDE_CONFIGMAPS,
+            RELOADER_EXCLUDE_PROVIDER_CLASSES, RELOADER_EXCLUDE_SECRETS, RELOADER_PAUSE_PERIOD, RELOADER_SEARCH,
+            RELOADER_SECRET_AUTO, RELOADER_SECRET_RELOAD,
+        },
     },
     bump::model::{
         annotation::exact_flag,
@@ -19,11 +24,6 @@ use crate::{
         reference::{NameMatch, UnboundReference},
     },
 };
-
-pub const AUTO: &str = "reloader.stakater.com/auto";
-const SEARCH: &str = "reloader.stakater.com/search";
-const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
-const EXCLUDE_PROVIDER_CLASSES: &str = "secretproviderclasses.exclude.reloader.stakater.com/reload";
 
 /// The keys of the annotations that apply to one kind of source.
 struct AnnotationKeys {
@@ -36,15 +36,15 @@ struct AnnotationKeys {
 const BY_KIND: [AnnotationKeys; 2] = [
     AnnotationKeys {
         kind: SourceKind::ConfigMap,
-        auto: "configmap.reloader.stakater.com/auto",
-        reload: "configmap.reloader.stakater.com/reload",
-        exclude: "configmaps.exclude.reloader.stakater.com/reload",
+        auto: RELOADER_CONFIGMAP_AUTO,
+        reload: RELOADER_CONFIGMAP_RELOAD,
+        exclude: RELOADER_EXCLUDE_CONFIGMAPS,
     },
     AnnotationKeys {
         kind: SourceKind::Secret,
-        auto: "secret.reloader.stakater.com/auto",
-        reload: "secret.reloader.stakater.com/reload",
-        exclude: "secrets.exclude.reloader.stakater.com/reload",
+        auto: RELOADER_SECRET_AUTO,
+        reload: RELOADER_SECRET_RELOAD,
+        exclude: RELOADER_EXCLUDE_SECRETS,
     },
 ];
 
@@ -54,7 +54,7 @@ const MAX_PATTERNS: usize = 32;
 impl AnnotationKeys {
     /// The annotations that opt a workload in to this kind of source.
     fn opt_ins(&self) -> [&'static str; 4] {
-        [AUTO, SEARCH, self.auto, self.reload]
+        [RELOADER_AUTO, RELOADER_SEARCH, self.auto, self.reload]
     }
 }
 
@@ -90,16 +90,17 @@ pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, pod_template: &'a Va
     if has_auto {
         warn_of_csi_volumes(opt_ins, own, pod_template);
     }
-    match own.get(PAUSE).map(duration::parse) {
+    match own.get(RELOADER_PAUSE_PERIOD).map(duration::parse) {
         Some(Ok(period)) => opt_ins.period = Some(period),
-        Some(Err(why)) => opt_ins.problems.push(Problem::invalid(format!("{PAUSE} is ignored: {why}"))),
+        Some(Err(why)) => opt_ins.problems.push(Problem::invalid(format!("{RELOADER_PAUSE_PERIOD} is ignored: {why}"))),
         None => {}
     }
 }
 
 /// Reads the opt-ins for one kind of source. Returns whether the `auto` for all kinds is true.
 fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: Strings<'a>) -> bool {
-    let (auto, auto_for_kind) = (boolean(opt_ins, annotations, AUTO), boolean(opt_ins, annotations, keys.auto));
+    let (auto, auto_for_kind) =
+        (boolean(opt_ins, annotations, RELOADER_AUTO), boolean(opt_ins, annotations, keys.auto));
     if auto_for_kind == Some(true) {
         opt_ins.note_explicit_request(keys.auto, keys.kind);
     }
@@ -112,7 +113,7 @@ fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: S
     for pattern in items(annotations, keys.reload) {
         follow_pattern(opt_ins, keys, pattern);
     }
-    if exact_flag(annotations, SEARCH, &mut opt_ins.problems) {
+    if exact_flag(annotations, RELOADER_SEARCH, &mut opt_ins.problems) {
         let coverage = || Coverage { needs_match: true, ..Coverage::FOR_RELOADER };
         opt_ins.follow_used(|usage| (usage.kind == keys.kind).then(coverage));
     }
@@ -121,7 +122,7 @@ fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: S
 
 /// Reloader's `auto` can also follow what the secrets-store CSI driver mounts, which bumper never sees.
 fn warn_of_csi_volumes(opt_ins: &mut OptIns<'_>, own: Strings<'_>, pod_template: &Value) {
-    let excluded: BTreeSet<_> = items(own, EXCLUDE_PROVIDER_CLASSES).map(Some).collect();
+    let excluded: BTreeSet<_> = items(own, RELOADER_EXCLUDE_PROVIDER_CLASSES).map(Some).collect();
     let unfollowed = elements(&pod_template["spec"]["volumes"]).filter(|volume| {
         let class = volume["csi"]["volumeAttributes"]["secretProviderClass"].as_str();
         volume["csi"]["driver"] == "secrets-store.csi.k8s.io" && !excluded.contains(&class)
@@ -129,8 +130,8 @@ fn warn_of_csi_volumes(opt_ins: &mut OptIns<'_>, own: Strings<'_>, pod_template:
     for volume in unfollowed.take(MAX_PROBLEMS / 2) {
         let name = clip(volume["name"].as_str().unwrap_or_default(), 63);
         opt_ins.problems.push(Problem::invalid(format!(
-            "{AUTO}: the secrets-store CSI volume `{name}` is not followed; have its SecretProviderClass sync a Secret and \
-             follow that, and list the class in {EXCLUDE_PROVIDER_CLASSES} to end this Warning"
+            "{RELOADER_AUTO}: the secrets-store CSI volume `{name}` is not followed; have its SecretProviderClass sync a Secret and \
+             follow that, and list the class in {RELOADER_EXCLUDE_PROVIDER_CLASSES} to end this Warning"
         )));
     }
 }

@@ -9,6 +9,7 @@ use crate::{
         digest::Digest,
         names::is_dns_subdomain,
         object::{Object, SourceKind, Strings, elements},
+        well_known,
     },
     rule::{Rule, path::Fields},
 };
@@ -191,7 +192,7 @@ fn remove_patched(value: &mut Value, patch: &Value) {
 /// Whether the manifest that was last applied has a null in place of the map that holds the counter, as a bare
 /// `annotations:` gives. Each client-side apply then deletes that whole map.
 pub fn apply_removes_counter(object: &Object, counter: &Fields) -> bool {
-    let applied = object.annotations().get("kubectl.kubernetes.io/last-applied-configuration");
+    let applied = object.annotations().get(well_known::LAST_APPLIED);
     let Some(applied) = applied.and_then(|text| serde_json::from_str::<Value>(text).ok()) else { return false };
     let Some((_, map)) = counter.fields().split_last() else { return false };
     map.iter().try_fold(&applied, |value, field| value.get(field)).is_some_and(Value::is_null)

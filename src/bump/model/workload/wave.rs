@@ -2,23 +2,23 @@
 
 use super::{Coverage, OptIns, items};
 use crate::{
-    base::object::{Object, SourceKind},
+    base::{
+        object::{Object, SourceKind},
+        well_known::{WAVE_EXTRA_CONFIGMAPS, WAVE_EXTRA_SECRETS, WAVE_OPT_IN},
+    },
     bump::model::{annotation::exact_flag, problem::Problem},
 };
 
-pub const OPT_IN: &str = "wave.pusher.com/update-on-config-change";
-const EXTRAS: [(SourceKind, &str); 2] = [
-    (SourceKind::ConfigMap, "wave.pusher.com/extra-configmaps"),
-    (SourceKind::Secret, "wave.pusher.com/extra-secrets"),
-];
+const EXTRAS: [(SourceKind, &str); 2] =
+    [(SourceKind::ConfigMap, WAVE_EXTRA_CONFIGMAPS), (SourceKind::Secret, WAVE_EXTRA_SECRETS)];
 
 pub fn read<'a>(opt_ins: &mut OptIns<'a>, object: &'a Object) {
     let annotations = object.annotations();
-    if !exact_flag(annotations, OPT_IN, &mut opt_ins.problems) {
+    if !exact_flag(annotations, WAVE_OPT_IN, &mut opt_ins.problems) {
         for (_, key) in
-            EXTRAS.iter().filter(|(_, key)| annotations.get(key).is_some() && annotations.get(OPT_IN).is_none())
+            EXTRAS.iter().filter(|(_, key)| annotations.get(key).is_some() && annotations.get(WAVE_OPT_IN).is_none())
         {
-            opt_ins.problems.push(Problem::invalid(format!("{key} is ignored without {OPT_IN}: \"true\"")));
+            opt_ins.problems.push(Problem::invalid(format!("{key} is ignored without {WAVE_OPT_IN}: \"true\"")));
         }
         return;
     }

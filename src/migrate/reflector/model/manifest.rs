@@ -8,7 +8,10 @@ use super::{
     inventory::{Item, MIRROR_PREFIX},
     namespaces::{Destination, values},
 };
-use crate::base::{digest::Digest, namespace_pattern::NamespacePattern, selector::Test};
+use crate::{
+    base::{digest::Digest, namespace_pattern::NamespacePattern, selector::Test},
+    copy::model::owner::OwnerKind,
+};
 
 /// What the translation has to say of one source, or of one copy that has no source.
 pub struct Section {
@@ -90,7 +93,8 @@ fn mirror(source: &Item, destination: &Destination, hand_made: Option<&Shape>) -
         }
     }
     let metadata = json!({"name": mirror_name(source, hand_made)});
-    json!({"apiVersion": "bumper.dev/v1alpha1", "kind": "Mirror", "metadata": metadata, "spec": spec})
+    let kind = OwnerKind::Mirror.kind();
+    json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec})
 }
 
 /// The name ends in a digest, so that no tenant can name a source such that its Mirror replaces another's.

@@ -9,6 +9,7 @@ use crate::{
     base::{
         names::{is_key, is_ours},
         object::{Object, SourceKind, Strings},
+        well_known,
     },
     copy::model::{
         cached::{MARK, OWNER_LABEL, RELEASED},
@@ -63,8 +64,7 @@ fn carried(entries: Strings<'_>, secrets: &[String], unfit: &mut Vec<String>) ->
 
 /// Whether Reflector, bumper or kubectl wrote the key for its own use.
 fn is_bookkeeping(key: &str) -> bool {
-    key.starts_with(REFLECTOR)
-        || [MARK, OWNER_LABEL, RELEASED, "kubectl.kubernetes.io/last-applied-configuration"].contains(&key)
+    key.starts_with(REFLECTOR) || [MARK, OWNER_LABEL, RELEASED, well_known::LAST_APPLIED].contains(&key)
 }
 
 /// Whether kubectl's YAML reads the character in a JSON string as JSON does.

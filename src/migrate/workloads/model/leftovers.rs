@@ -12,9 +12,9 @@ use super::{
 use crate::base::{
     names::{is_dns_subdomain, is_key},
     object::{SourceKind, elements},
+    well_known::RELOADER_PAUSED_AT,
 };
 
-const PAUSED_AT: &str = "deployment.reloader.stakater.com/paused-at";
 const FINALIZER: &str = "wave.pusher.com/finalizer";
 const INVALID_SCHEDULER: &str = "wave.pusher.com/invalid";
 /// The annotation in which Wave keeps the name of the real scheduler.
@@ -25,7 +25,8 @@ pub fn find(workload: Workload<'_>, comparison: &Comparison<'_>, found: &mut Dif
         return;
     }
     let object = workload.object;
-    let paused_at = Some(comparison.reloader.key(PAUSED_AT)).filter(|key| is_key(key)).unwrap_or(PAUSED_AT);
+    let paused_at =
+        Some(comparison.reloader.key(RELOADER_PAUSED_AT)).filter(|key| is_key(key)).unwrap_or(RELOADER_PAUSED_AT);
     let is_paused = workload.kind == WorkloadKind::Deployment && object.0["spec"]["paused"] == true;
     if is_paused && object.annotations().get(paused_at).is_some() {
         let detail = "Reloader has paused it; if Reloader is removed before it resumes it, nothing rolls out any more";

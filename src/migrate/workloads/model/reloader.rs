@@ -21,6 +21,10 @@ use crate::{
         duration,
         names::{clip, is_dns_subdomain},
         object::{Object, SourceKind, Strings, elements},
+        well_known::{
+            RELOADER_AUTO, RELOADER_IGNORE, RELOADER_MATCH, RELOADER_PAUSE_PERIOD, RELOADER_ROLLOUT_STRATEGY,
+            RELOADER_SEARCH,
+        },
     },
     bump::model::{
         pattern::{MAX_PATTERN_BYTES, Pattern, Patterns},
@@ -28,8 +32,6 @@ use crate::{
     },
     rule::Dialect,
 };
-
-const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 
 pub struct Reloader<'a> {
     workload: Workload<'a>,
@@ -103,8 +105,8 @@ impl<'a> Reloader<'a> {
                 let has = |usual| source.is_some_and(|it| it.annotations().is_true(flags.key(usual)));
                 let is_selected = |source: &Object| flags.source_selector.matches(|key| source.labels().get(key));
                 if source.is_none_or(is_selected)
-                    && !has("reloader.stakater.com/ignore")
-                    && let Some(cause) = request.cause(name, used.contains(name), has("reloader.stakater.com/match"))
+                    && !has(RELOADER_IGNORE)
+                    && let Some(cause) = request.cause(name, used.contains(name), has(RELOADER_MATCH))
                 {
                     old.insert(key, Old { tool: Tool::Reloader, cause, followed: followed.clone() });
                 }
@@ -148,8 +150,8 @@ impl<'a> Reloader<'a> {
     fn pause_period(&self, bumper: &Bumper<'_>) -> Option<Difference> {
         let annotations = self.workload.object.annotations();
         let is_deployment = self.workload.kind == WorkloadKind::Deployment;
-        let old_period = annotations.get(self.flags.key(PAUSE_PERIOD)).filter(|_| is_deployment);
-        let new_period = annotations.get(PAUSE_PERIOD).filter(|it| duration::parse(it).is_ok());
+        let old_period = annotations.get(self.flags.key(RELOADER_PAUSE_PERIOD)).filter(|_| is_deployment);
+        let new_period = annotations.get(RELOADER_PAUSE_PERIOD).filter(|it| duration::parse(it).is_ok());
         let detail = match (old_period, new_period.filter(|_| bumper.reads(Dialect::Reloader))) {
             (None, None) => return None,
             (Some(_), Some(_)) => {
@@ -166,7 +168,7 @@ impl<'a> Reloader<'a> {
         if self.workload.kind != WorkloadKind::Rollout {
             return None;
         }
-        let strategy = self.workload.object.annotations().get("reloader.stakater.com/rollout-strategy");
+        let strategy = self.workload.object.annotations().get(RELOADER_ROLLOUT_STRATEGY);
         let changes_template = strategy != Some("restart");
         let (rule, _) = bumper.dependents().find(|(rule, _)| rule.bumps_template() != changes_template)?;
         let effect = |changes_template| {
@@ -192,8 +194,8 @@ impl<'a> Request<'a> {
         let keys = [
             &format!("{singular}.reloader.stakater.com/reload"),
             &format!("{singular}.reloader.stakater.com/auto"),
-            "reloader.stakater.com/auto",
-            "reloader.stakater.com/search",
+            RELOADER_AUTO,
+            RELOADER_SEARCH,
         ];
         let values = |annotations: Strings<'a>| keys.map(|usual| annotations.get(flags.key(usual)));
         let has_own = values(own).iter().any(Option::is_some);

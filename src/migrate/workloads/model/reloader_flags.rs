@@ -9,6 +9,7 @@ use crate::{
     base::{
         object::{Object, SourceKind, elements},
         selector::Selector,
+        well_known,
     },
     config::Config,
     rule::Dialect,
@@ -18,16 +19,16 @@ pub const CONFIGMAP_NAME: &str = "reloader-meta-info";
 
 /// For each annotation that a flag can rename, holds its usual key and the published field that has the real one.
 const RENAMEABLE: [(&str, &str); 10] = [
-    ("reloader.stakater.com/auto", "reloaderAutoAnnotation"),
-    ("reloader.stakater.com/search", "autoSearchAnnotation"),
-    ("reloader.stakater.com/match", "searchMatchAnnotation"),
-    ("reloader.stakater.com/ignore", "ignoreResourceAnnotation"),
-    ("configmap.reloader.stakater.com/auto", "configmapReloaderAutoAnnotation"),
-    ("configmap.reloader.stakater.com/reload", "configmapUpdateOnChangeAnnotation"),
-    ("secret.reloader.stakater.com/auto", "secretReloaderAutoAnnotation"),
-    ("secret.reloader.stakater.com/reload", "secretUpdateOnChangeAnnotation"),
-    ("deployment.reloader.stakater.com/pause-period", "pauseDeploymentAnnotation"),
-    ("deployment.reloader.stakater.com/paused-at", "pauseDeploymentTimeAnnotation"),
+    (well_known::RELOADER_AUTO, "reloaderAutoAnnotation"),
+    (well_known::RELOADER_SEARCH, "autoSearchAnnotation"),
+    (well_known::RELOADER_MATCH, "searchMatchAnnotation"),
+    (well_known::RELOADER_IGNORE, "ignoreResourceAnnotation"),
+    (well_known::RELOADER_CONFIGMAP_AUTO, "configmapReloaderAutoAnnotation"),
+    (well_known::RELOADER_CONFIGMAP_RELOAD, "configmapUpdateOnChangeAnnotation"),
+    (well_known::RELOADER_SECRET_AUTO, "secretReloaderAutoAnnotation"),
+    (well_known::RELOADER_SECRET_RELOAD, "secretUpdateOnChangeAnnotation"),
+    (well_known::RELOADER_PAUSE_PERIOD, "pauseDeploymentAnnotation"),
+    (well_known::RELOADER_PAUSED_AT, "pauseDeploymentTimeAnnotation"),
 ];
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    base::{copy_link::SourceKey, names::is_dns_subdomain, object::SourceKind},
+    base::{copy_link::SourceKey, names::is_dns_subdomain, object::SourceKind, well_known},
     bump::model::{
         source::Source,
         workload::template::{self, Mechanism},
@@ -15,10 +15,8 @@ use crate::{
     rule::Dialect,
 };
 
-const EXTRAS: [(SourceKind, &str); 2] = [
-    (SourceKind::ConfigMap, "wave.pusher.com/extra-configmaps"),
-    (SourceKind::Secret, "wave.pusher.com/extra-secrets"),
-];
+const EXTRAS: [(SourceKind, &str); 2] =
+    [(SourceKind::ConfigMap, well_known::WAVE_EXTRA_CONFIGMAPS), (SourceKind::Secret, well_known::WAVE_EXTRA_SECRETS)];
 
 /// Adds the sources that Wave follows to those that Reloader does.
 pub fn add_followed(workload: Workload<'_>, old: &mut OldSources) {
