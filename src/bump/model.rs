@@ -5,6 +5,7 @@ mod choice;
 pub mod config_rollout;
 mod configured_keys;
 pub mod dependent;
+pub mod event_reasons;
 pub mod health;
 pub mod hold;
 pub mod keys;

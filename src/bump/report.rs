@@ -15,7 +15,7 @@ use super::{
         index::{Cause, DependentStatus, Index, Notice, RolloutRequest, Write},
         staging::{rollout::RolloutEvent, storage::Action},
     },
-    model::{dependent::DependentKey, watch_plan::WatchPlan},
+    model::{dependent::DependentKey, event_reasons, problem::Reason, watch_plan::WatchPlan},
 };
 use crate::{
     base::{
@@ -94,7 +94,11 @@ impl Reporter {
             Notice::RolloutsFailed { rule, source, failed } if leadership.is_held() => {
                 let (rule, failed) =
                     (&self.watch_plan.config.rules[rule].name, list_for_namespace(&source.namespace, &failed));
-                events.warning(source, "RolloutFailed", &format!("Rule {rule}: its change has failed in {failed}"));
+                events.warning(
+                    source,
+                    Reason::RolloutFailed.name(),
+                    &format!("Rule {rule}: its change has failed in {failed}"),
+                );
             }
             Notice::Problem { .. } | Notice::RolloutsFailed { .. } => {}
             Notice::Rollout { rule, source, event } => self.rollout_event(rule, source, &event),
@@ -158,7 +162,7 @@ impl Reporter {
                     source.namespace,
                     kind = source.kind.name,
                 );
-                events.warning(source, "Halted", &note);
+                events.warning(source, event_reasons::HALTED, &note);
             }
             RolloutEvent::Resumed { skips_steps } => {
                 tracing::info!(rule, %source, skips_steps, "resumed");
@@ -186,7 +190,7 @@ impl Reporter {
         let changes = describe(causes);
         tracing::info!(rule, %dependent, counter, %sources, changes, "bumped");
         let note = format!("Rule {rule} raised the counter to {counter} for {changes}");
-        events.normal(dependent.clone(), "Bumped", &note);
+        events.normal(dependent.clone(), event_reasons::BUMPED, &note);
         metrics.bumps.with_label_values(&[rule]).inc();
         if let Some(first_change) = first_change {
             metrics.delivery.with_label_values(&[rule]).observe(first_change.elapsed().as_secs_f64());
@@ -210,7 +214,11 @@ impl Reporter {
             let retrying = self.index.lock().statuses().filter(|status| status.is_retrying()).count();
             tracing::warn!(rule, %dependent, cause, retrying, "cannot write");
         }
-        self.context.events.warning(dependent, "BumpFailing", &format!("Rule {rule} cannot write: {cause}"));
+        self.context.events.warning(
+            dependent,
+            event_reasons::BUMP_FAILING,
+            &format!("Rule {rule} cannot write: {cause}"),
+        );
     }
 
     fn rule_name(&self, key: &DependentKey) -> &str {

@@ -5,6 +5,7 @@ pub mod crds;
 pub mod naming;
 pub mod owner;
 pub mod policy;
+pub mod reasons;
 pub mod scope;
 pub mod secret_type;
 mod spec_check;

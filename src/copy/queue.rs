@@ -24,6 +24,7 @@ use super::{
 };
 use crate::{
     base::object::ObjectRef,
+    copy::model::reasons,
     k8s::{
         Error,
         backoff::{Backoff, fit},
@@ -204,14 +205,14 @@ impl Queue {
                 .is_none_or(|policy| policy.from.cluster.is_some() || policy.from.namespaces.covers(&id.namespace))
             {
                 summary.problem =
-                    Some(Problem::new("WriteFailed", format!("cannot change the finalizers of {id}: {error}")));
+                    Some(Problem::new(reasons::WRITE_FAILED, format!("cannot change the finalizers of {id}: {error}")));
             } else {
                 elsewhere = Some((id, error));
             }
         }
         for copy in summary.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending) {
             if let Some(error) = of_copies.remove(&copy.id) {
-                copy.state = CopyState::Blocked(Problem::new("WriteFailed", error.to_string()));
+                copy.state = CopyState::Blocked(Problem::new(reasons::WRITE_FAILED, error.to_string()));
             }
         }
         if let Some(lost) = &*self.replacements.lost.lock() {

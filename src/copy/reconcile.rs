@@ -34,6 +34,7 @@ use super::{
 };
 use crate::{
     base::object::{Name, Object, ObjectRef},
+    copy::model::reasons,
     k8s::{Error, Reply},
 };
 
@@ -141,7 +142,8 @@ impl Reconciler {
 
     async fn report_limit(&mut self, message: String) -> Result<(), Error> {
         self.queue.schedule(Vec::new());
-        self.report(None, Summary::default(), Some(Unavailable::Failed(Problem::new("LimitExceeded", message)))).await
+        self.report(None, Summary::default(), Some(Unavailable::Failed(Problem::new(reasons::LIMIT_EXCEEDED, message))))
+            .await
     }
 
     fn requeue_after_writes(&mut self) {
@@ -336,11 +338,11 @@ impl Reconciler {
     }
 
     fn policy(&self) -> Result<Policy, Problem> {
-        let mut policy = self.owner_kind.policy(&self.owner).map_err(|why| Problem::new("InvalidSpec", why))?;
+        let mut policy = self.owner_kind.policy(&self.owner).map_err(|why| Problem::new(reasons::INVALID_SPEC, why))?;
         policy.retain |= self.is_orphaning;
         if self.owner_kind == OwnerKind::Mirror && !self.copier.config.mirrors.contains(&policy.kind) {
             return Err(Problem::new(
-                "KindDisabled",
+                reasons::KIND_DISABLED,
                 format!("bumper's config does not list {} in copies.mirrors", policy.kind.name()),
             ));
         }
@@ -360,10 +362,10 @@ impl Reconciler {
             self.reporter.cannot_update(&error);
         }
         summary.problem = match unavailable {
-            _ if suspended => Some(Problem::new("Suspended", "spec.suspend is set")),
+            _ if suspended => Some(Problem::new(reasons::SUSPENDED, "spec.suspend is set")),
             Some(Unavailable::Failed(problem)) => Some(problem),
             Some(Unavailable::Loading) => {
-                Some(Problem::new("Syncing", "waiting for the API server to list the objects"))
+                Some(Problem::new(reasons::SYNCING, "waiting for the API server to list the objects"))
             }
             None => summary.problem,
         };

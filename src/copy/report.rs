@@ -21,6 +21,7 @@ use crate::{
     base::object::{Name, Object, ObjectRef, SourceKind, Version},
     config::Copies,
     context::Context,
+    copy::model::reasons,
     k8s::Error,
     telemetry::metrics::{Metrics, set},
 };
@@ -114,7 +115,7 @@ impl Reporter {
             });
         }
         let mut known = stored_reasons(before);
-        known.extend(["Syncing", "Suspended"]);
+        known.extend([reasons::SYNCING, reasons::SUSPENDED]);
         for problem in summary.problem_of_each_reason().into_iter().filter(|problem| !known.contains(problem.reason)) {
             let (name, reason, cause) = (owner.to_string(), problem.reason, problem.message.clone());
             log_repeats.report(owner, reason, move |series| {
@@ -144,7 +145,7 @@ impl Reporter {
         }
         let state = match summary.unready_reason() {
             None => "ready",
-            Some(problem) if problem.reason == "Suspended" => "suspended",
+            Some(problem) if problem.reason == reasons::SUSPENDED => "suspended",
             Some(_) => "unready",
         };
         let metrics = OwnerMetrics { owner_kind: self.owner_kind, state, kind, copies };

@@ -23,6 +23,7 @@ use crate::{
         digest::Digest,
         object::{Name, SourceKind},
     },
+    copy::model::reasons,
     k8s::Query,
 };
 
@@ -159,7 +160,7 @@ impl Watches {
         });
         let invalid = |why: &str| {
             Unavailable::Failed(Problem::new(
-                "InvalidKubeconfig",
+                reasons::INVALID_KUBECONFIG,
                 format!("the Secret {controller_namespace}/{name}: {why}"),
             ))
         };
@@ -215,7 +216,7 @@ impl Watches {
                         watch.query.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
                     let cluster = cluster.as_ref().map(|name| format!(" of the cluster {name}")).unwrap_or_default();
                     let message = format!("cannot read {}{namespace}{cluster}: {cause}", watch.query.kind.resource());
-                    return Some(Unavailable::Failed(Problem::new("Unreadable", message)));
+                    return Some(Unavailable::Failed(Problem::new(reasons::UNREADABLE, message)));
                 }
                 if !store.is_current() {
                     unavailable = Some(Unavailable::Loading);

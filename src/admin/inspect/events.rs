@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     base::object::{Name, Object},
-    bump::model::problem::{Problem, Reason},
+    bump::model::{
+        event_reasons,
+        problem::{Problem, Reason},
+    },
     k8s::{Query, events},
 };
 
@@ -73,10 +76,10 @@ impl Events {
             } else if event.reason == Reason::InvalidAnnotation.name() {
                 // With the real config, the object shows whether an annotation is still wrong.
                 session.is_assumed()
-            } else if event.reason == "Halted" {
+            } else if event.reason == event_reasons::HALTED {
                 !known.has_rollout
             } else {
-                (event.reason != "BumpFailing" || known.awaits_write) && Some(event.at) >= known.last_bump
+                (event.reason != event_reasons::BUMP_FAILING || known.awaits_write) && Some(event.at) >= known.last_bump
             }
         };
         self.0.get(uid).into_iter().flat_map(BTreeMap::values).filter(|it| it.is_warning).filter(is_news).collect()
@@ -96,9 +99,9 @@ pub async fn explain(session: &Session, object: &Object, known: &Known) -> Vec<N
         Ok(events) => events,
         Err(why) => return vec![Node::new("Events").unknown(why)],
     };
-    let bumped = events.0.get(object.uid()).and_then(|by_reason| by_reason.get("Bumped"));
+    let bumped = events.0.get(object.uid()).and_then(|by_reason| by_reason.get(event_reasons::BUMPED));
     let warnings = events.warnings(session, object.uid(), known).into_iter().map(|event| {
-        let subject = if event.reason == "BumpFailing" { "last failure" } else { &event.reason };
+        let subject = if event.reason == event_reasons::BUMP_FAILING { "last failure" } else { &event.reason };
         Node::new(subject).is(State::Warning).detail(event.text())
     });
     bumped.map(|event| Node::new("last bump").detail(event.text())).into_iter().chain(warnings).collect()

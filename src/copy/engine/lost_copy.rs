@@ -9,15 +9,13 @@ use super::{
 };
 use crate::{
     base::object::{Object, elements},
-    copy::model::cached::NamespacedName,
+    copy::model::{cached::NamespacedName, reasons},
 };
-
-const REASON: &str = "CopyLost";
 
 /// Returns the lost copy that the owner's status names, so that a new leader does not lose another.
 pub fn stored(owner: &Object) -> Option<NamespacedName> {
     let entries = ["problems", "copyConfigmaps"].map(|list| elements(&owner.0["status"][list]));
-    let entry = entries.into_iter().flatten().find(|entry| entry["reason"] == REASON)?;
+    let entry = entries.into_iter().flatten().find(|entry| entry["reason"] == reasons::COPY_LOST)?;
     match entry["name"].as_str() {
         Some(name) => Some(NamespacedName::new(owner.namespace(), name)),
         None => Some(entry["copy"].as_str()?.to_owned().into()),
@@ -29,7 +27,7 @@ pub fn is_settled(lost: &NamespacedName, plan: &Plan, observed: &Observed<'_>) -
     match plan.copies.iter().find(|copy| copy.id == *lost).map(|copy| &copy.state) {
         Some(CopyState::Ready | CopyState::Detached) => true,
         Some(CopyState::Pending) => false,
-        Some(CopyState::Blocked(problem)) => !["Unreadable", "KeyMissing"].contains(&problem.reason),
+        Some(CopyState::Blocked(problem)) => ![reasons::UNREADABLE, reasons::KEY_MISSING].contains(&problem.reason),
         None => [&observed.sources, &observed.namespaces, &observed.local_namespaces].iter().all(|it| it.is_current()),
     }
 }
@@ -40,7 +38,7 @@ pub fn hold_back_others(lost: &NamespacedName, plan: &mut Plan) {
     let held: BTreeSet<_> = held.map(|action| action.id().clone()).collect();
     for copy in plan.copies.iter_mut().filter(|copy| copy.state == CopyState::Pending && held.contains(&copy.id)) {
         let message = format!("the copy is kept as it is, until the replacement of {lost} succeeds");
-        copy.state = CopyState::Blocked(Problem::new("WriteFailed", message));
+        copy.state = CopyState::Blocked(Problem::new(reasons::WRITE_FAILED, message));
     }
 }
 
@@ -53,5 +51,5 @@ pub fn report(lost: &NamespacedName, copies: &mut [CopyStatus]) {
         CopyState::Ready | CopyState::Detached => return,
     };
     let message = format!("its replacement broke off after the request to delete it{cause}");
-    copy.state = CopyState::Blocked(Problem::new(REASON, message));
+    copy.state = CopyState::Blocked(Problem::new(reasons::COPY_LOST, message));
 }

@@ -27,6 +27,7 @@ use crate::{
     copy::model::{
         cached::{CachedObject, MARK, NamespacedName, OWNER_LABEL},
         policy::{Namespaces, OwnerRef, Phase, Policy},
+        reasons,
         scope::ALL,
     },
 };
@@ -120,7 +121,7 @@ fn too_large(object: &NamespacedName) -> CopyState {
         object.namespace,
         ALLOWANCE >> 20
     );
-    blocked("LimitExceeded", message)
+    blocked(reasons::LIMIT_EXCEEDED, message)
 }
 
 pub fn plan<'a>(policy: &'a Policy, observed: &'a Observed<'a>) -> Plan {
@@ -221,7 +222,8 @@ impl Planner<'_> {
     fn keep_if_in_cycle(&mut self, id: NamespacedName, source: &NamespacedName) {
         let mark = self.existing(&id).and_then(|copy| copy.mark_of(&self.policy.owner.uid));
         if mark.is_some_and(|mark| mark.provenance.source == *source) {
-            let state = blocked("Collision", format!("{source} is itself a copy of this copy, so neither is changed"));
+            let state =
+                blocked(reasons::COLLISION, format!("{source} is itself a copy of this copy, so neither is changed"));
             self.kept.insert(id.clone());
             self.plan.copies.push(CopyStatus { id, source: source.clone(), source_version: None, state });
         }
@@ -242,7 +244,9 @@ impl Planner<'_> {
                 let (source, source_version) =
                     (content.source.id.clone(), Some(content.source.resource_version.clone()));
                 let state = match &holder {
-                    Some(holder) => blocked("Collision", format!("{source} and {holder} would have the same copy")),
+                    Some(holder) => {
+                        blocked(reasons::COLLISION, format!("{source} and {holder} would have the same copy"))
+                    }
                     None => self.plan_copy(id.clone(), content),
                 };
                 holder.get_or_insert_with(|| source.clone());
@@ -308,12 +312,12 @@ impl Planner<'_> {
         let desired = DesiredCopy { content, id, owner_ref };
         let foreign = existing.as_ref().filter(|object| !self.owns(object));
         if let Some(why) = foreign.and_then(|object| takeover::objection(policy, self.observed, &desired, object)) {
-            return blocked("Collision", why);
+            return blocked(reasons::COLLISION, why);
         }
         match &existing {
             Some(copy) if policy.is_detached(copy) => return self.detach(copy),
             Some(copy) if copy.deleting => {
-                return blocked("Terminating", "the copy is being deleted, and waits for a finalizer");
+                return blocked(reasons::TERMINATING, "the copy is being deleted, and waits for a finalizer");
             }
             Some(copy) if copy.is_abridged => return too_large(&copy.id),
             _ => {}
@@ -338,14 +342,14 @@ impl Planner<'_> {
 
     /// Returns the owner reference for the copies in a namespace, or why no copy can be made there.
     fn owner_reference(&self, namespace: &str) -> Result<Option<OwnerReference>, CopyState> {
-        let unreadable = || blocked("Unreadable", format!("the namespace {namespace} cannot be read"));
+        let unreadable = || blocked(reasons::UNREADABLE, format!("the namespace {namespace} cannot be read"));
         let present = |store: &Store, namespace, name| {
             store.get(&NamespacedName::new(namespace, name)).filter(|object| !object.deleting).cloned()
         };
         self.observed.copies.store(namespace).ok_or_else(unreadable)?;
         if self.observed.namespaces.store(ALL).is_some_and(|store| present(store, "", namespace).is_none()) {
             return Err(blocked(
-                "NamespaceMissing",
+                reasons::NAMESPACE_MISSING,
                 format!("the namespace {namespace} does not exist, or is being deleted"),
             ));
         }
@@ -355,8 +359,9 @@ impl Planner<'_> {
             OwnerRef::Found { kind, name } => {
                 let store = self.observed.owner_objects.store(namespace).ok_or_else(unreadable)?;
                 let found = present(store, namespace, name).or_else(|| present(store, "", name));
-                let found =
-                    found.ok_or_else(|| blocked("OwnerMissing", format!("the {} {name} does not exist", kind.name)))?;
+                let found = found.ok_or_else(|| {
+                    blocked(reasons::OWNER_MISSING, format!("the {} {name} does not exist", kind.name))
+                })?;
                 Ok(Some(OwnerReference {
                     api_version: kind.api_version.clone(),
                     kind: kind.name.clone(),
@@ -387,7 +392,7 @@ impl Planner<'_> {
             let state = if policy.phase != Phase::Terminating && self.may_be_selected(&source) {
                 too_large(&source)
             } else if copy.deleting {
-                blocked("Terminating", "the copy is being deleted, and waits for a finalizer")
+                blocked(reasons::TERMINATING, "the copy is being deleted, and waits for a finalizer")
             } else {
                 self.plan.actions.push(if policy.retain {
                     Action::Release(copy.clone())

@@ -8,6 +8,7 @@ use crate::{
     copy::model::{
         cached::{CachedObject, NamespacedName},
         policy::{Namespaces, Policy},
+        reasons,
         scope::{ALL, NamesAndPatterns},
         secret_type::missing_keys,
     },
@@ -21,11 +22,11 @@ pub struct SourceProblem {
 }
 
 fn missing(name: impl ToString + Copy, message: impl Into<String>) -> SourceProblem {
-    SourceProblem { name: name.to_string(), problem: Problem::new("SourceMissing", message) }
+    SourceProblem { name: name.to_string(), problem: Problem::new(reasons::SOURCE_MISSING, message) }
 }
 
 fn refused(name: impl ToString + Copy, message: impl Into<String>) -> SourceProblem {
-    SourceProblem { name: name.to_string(), problem: Problem::new("SourceRefused", message) }
+    SourceProblem { name: name.to_string(), problem: Problem::new(reasons::SOURCE_REFUSED, message) }
 }
 
 /// Returns the problems of the sources that a Mirror names. `copied` has the names of those with a desired copy.
@@ -107,7 +108,7 @@ fn of_namespaces(policy: &Policy, observed: &Observed<'_>) -> Vec<SourceProblem>
 /// A user can narrow `keys`, but to take a key from a copy while the list names one that the source lacks is a typo.
 pub fn missing_key(policy: &Policy, source: &CachedObject, existing: Option<&CachedObject>) -> Option<Problem> {
     let is_listed = |key: &str| policy.projection.keys.as_ref().is_none_or(|keys| keys.contains(key));
-    let problem = |what: String| Some(Problem::new("KeyMissing", format!("the source {} {what}", source.id)));
+    let problem = |what: String| Some(Problem::new(reasons::KEY_MISSING, format!("the source {} {what}", source.id)));
     let has = |key: &str| source.data.iter().any(|entry| *entry.key == *key && is_listed(key));
     if let Some(r#type) = &policy.projection.r#type
         && let Some(required) = missing_keys(r#type, has)

@@ -21,6 +21,7 @@ use crate::{
     copy::model::{
         crds::status::{CommonStatus, CopyProblem, MirrorStatus, PropagatedCopy, PropagationStatus},
         owner::OwnerKind,
+        reasons,
     },
 };
 
@@ -48,7 +49,7 @@ impl Summary {
             return Some(problem);
         }
         let is_writing = self.copies.iter().any(|copy| copy.state == CopyState::Pending);
-        is_writing.then(|| Problem::new("Syncing", "copies are being written"))
+        is_writing.then(|| Problem::new(reasons::SYNCING, "copies are being written"))
     }
 
     /// Returns one problem for each reason that applies, and not only for the one that the condition shows.
@@ -165,9 +166,9 @@ fn is_settled(copy: &CopyStatus) -> bool {
 
 fn reason(copy: &CopyStatus) -> &'static str {
     match &copy.state {
-        CopyState::Detached => "Detached",
+        CopyState::Detached => reasons::DETACHED,
         CopyState::Ready => "Copied",
-        CopyState::Pending => "Syncing",
+        CopyState::Pending => reasons::SYNCING,
         CopyState::Blocked(problem) => problem.reason,
     }
 }

@@ -28,6 +28,7 @@ use crate::{
         object::{Kind, Name, Object, ObjectRef, SourceKind, elements},
     },
     config::Copies,
+    copy::model::reasons,
 };
 
 /// The finalizer that keeps a Mirror until its copies are gone.
@@ -196,7 +197,7 @@ fn mirror_policy(owner: ObjectRef, spec: MirrorSpec, status: &Value) -> Result<P
         take_over: spec.take_over.unwrap_or_default(),
         source_finalizer: spec.source_finalizer.unwrap_or_default(),
         phase: if spec.suspend.unwrap_or_default() { Phase::Suspended } else { Phase::Active },
-        reports_missing_key: elements(&status["problems"]).any(|problem| problem["reason"] == "KeyMissing"),
+        reports_missing_key: elements(&status["problems"]).any(|problem| problem["reason"] == reasons::KEY_MISSING),
     })
 }
 

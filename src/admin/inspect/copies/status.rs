@@ -16,7 +16,7 @@ use crate::{
     },
     copy::{
         engine::status::ready_condition,
-        model::{cached::NamespacedName, owner::OwnerKind},
+        model::{cached::NamespacedName, owner::OwnerKind, reasons},
     },
 };
 
@@ -89,10 +89,10 @@ fn text(value: &Value) -> String {
 fn with_reason(node: Node, reason: &str, message: &str) -> Node {
     let state = match reason {
         "Copied" => State::UpToDate,
-        "Syncing" => State::Pending,
-        "Suspended" => State::Held,
-        "Detached" => State::NotFollowed,
-        "SourceMissing" => State::MissingSource,
+        reasons::SYNCING => State::Pending,
+        reasons::SUSPENDED => State::Held,
+        reasons::DETACHED => State::NotFollowed,
+        reasons::SOURCE_MISSING => State::MissingSource,
         _ => State::Failed,
     };
     let node = node.is(state).detail(if message.is_empty() { reason.into() } else { format!("{reason}: {message}") });
@@ -101,25 +101,33 @@ fn with_reason(node: Node, reason: &str, message: &str) -> Node {
 
 fn hint(reason: &str) -> Option<&'static str> {
     Some(match reason {
-        "Collision" => {
+        reasons::COLLISION => {
             "delete or rename the object that has the name, or narrow the selection; a Mirror can also have `takeOver`"
         }
-        "CopyLost" => "remove the cause that the message names, or undo the edit; no other copy is replaced meanwhile",
-        "Detached" => "label it bumper.dev/propagation=copy to follow the source again, which overwrites its content",
-        "InvalidKubeconfig" => "mend the kubeconfig in the Secret that the message names",
-        "InvalidSpec" => "mend the field that the message names",
-        "KeyMissing" => "put the key back into the source, or correct `keys`; the last good copy stays meanwhile",
-        "KindDisabled" => "add the kind to `copies.mirrors` in bumper's config",
-        "LimitExceeded" => "delete or narrow propagations, or remove large objects, as the message says",
-        "NamespaceMissing" => "create the namespace, or take it out of `to.namespaces`",
-        "OwnerMissing" => "create the object that `to.owner` names, or correct that field",
-        "SourceMissing" => "create the source, or correct `from.names` and `from.namespaces`",
-        "SourceRefused" => {
+        reasons::COPY_LOST => {
+            "remove the cause that the message names, or undo the edit; no other copy is replaced meanwhile"
+        }
+        reasons::DETACHED => {
+            "label it bumper.dev/propagation=copy to follow the source again, which overwrites its content"
+        }
+        reasons::INVALID_KUBECONFIG => "mend the kubeconfig in the Secret that the message names",
+        reasons::INVALID_SPEC => "mend the field that the message names",
+        reasons::KEY_MISSING => {
+            "put the key back into the source, or correct `keys`; the last good copy stays meanwhile"
+        }
+        reasons::KIND_DISABLED => "add the kind to `copies.mirrors` in bumper's config",
+        reasons::LIMIT_EXCEEDED => "delete or narrow propagations, or remove large objects, as the message says",
+        reasons::NAMESPACE_MISSING => "create the namespace, or take it out of `to.namespaces`",
+        reasons::OWNER_MISSING => "create the object that `to.owner` names, or correct that field",
+        reasons::SOURCE_MISSING => "create the source, or correct `from.names` and `from.namespaces`",
+        reasons::SOURCE_REFUSED => {
             "remove the cause that the message names, or take that source or destination out of the spec"
         }
-        "Terminating" => "find the controller that owns the copy's finalizer",
-        "Unreadable" => "restore bumper's rights, its credentials, or the way to the cluster that the message names",
-        "WriteFailed" => "the write is retried; look for a missing right, a full quota or an admission policy",
+        reasons::TERMINATING => "find the controller that owns the copy's finalizer",
+        reasons::UNREADABLE => {
+            "restore bumper's rights, its credentials, or the way to the cluster that the message names"
+        }
+        reasons::WRITE_FAILED => "the write is retried; look for a missing right, a full quota or an admission policy",
         _ => return None,
     })
 }
