@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Installs the bumper that the scenarios share, and looks at its pods.
+
+start_cluster() {
+  local image
+  as_root tests/e2e/node/cluster.sh up "$WORK/cluster"
+  CLUSTER_UP=true
+  for image in "$DIST"/*.oci.tar "$WORK"/images/*.tar; do inside ctr images import "$image" >/dev/null; done
+}
+
+create_restricted_namespace() {
+  kubectl create namespace "$1"
+  kubectl label namespace "$1" pod-security.kubernetes.io/enforce=restricted
+}
+
+bumper_config() {
+  cat "$EXAMPLE/config.yaml" # ends in its list of rules
+  echo "  - {preset: workloads, selector: '!staged'}"
+  echo '  - {preset: workloads, name: staged, selector: staged, rollout: {soak: 2s}}'
+  echo 'notify: [{urlFile: /etc/bumper/notify/chat/url, format: cloudevents}]'
+}
+
+# Starts a web server that appends each request's body to WORK/receiver/messages. It ends with the cluster.
+start_receiver() {
+  install -D /dev/stdin "$WORK/receiver/cgi-bin/hook" <<END
+#!/bin/sh
+head -c "\$CONTENT_LENGTH" >>"$WORK/receiver/messages"
+printf 'Content-Type: text/plain\r\n\r\n'
+END
+  inside busybox httpd -p "$RECEIVER" -h "$WORK/receiver"
+}
+
+install_bumper() {
+  local account
+  say "installing the chart"
+  create_restricted_namespace "$SYSTEM"
+  start_receiver
+  kubectl -n "$SYSTEM" create secret generic chat --from-literal "url=http://$RECEIVER/cgi-bin/hook"
+  { echo config:; bumper_config | sed 's/^/  /'; } >"$WORK/values.yaml"
+  helm install bumper "$DIST"/bumper-*.tgz --namespace "$SYSTEM" --values "$WORK/values.yaml" \
+    --set "image.repository=$IMAGE,image.pullPolicy=Never" >/dev/null
+  wait_for_bumper
+
+  account=$(kubectl -n "$SYSTEM" get pod "$(leader)" -o 'jsonpath={.spec.serviceAccountName}')
+  expect "bumper's ServiceAccount" bumper "$account"
+  expect "may read Secrets" no "$(bumper_may get secrets)"
+  expect "may write ConfigMaps" no "$(bumper_may patch configmaps)"
+  expect "may delete pods" no "$(bumper_may delete pods)"
+  # With the checks above alone, a wrong name for the account would pass too.
+  expect "may watch ConfigMaps" yes "$(bumper_may watch configmaps)"
+}
+
+bumper_may() { kubectl auth can-i "$@" --as "system:serviceaccount:$SYSTEM:bumper"; }
+
+leader() {
+  local holder
+  holder=$(kubectl -n "$SYSTEM" get lease bumper -o 'jsonpath={.spec.holderIdentity}') &&
+    [[ $holder ]] && echo "${holder%%_*}"
+}
+
+leader_is_not() { local now; now=$(leader) && [[ $now != "$1" ]]; }
+
+wait_for_bumper() {
+  kubectl -n "$SYSTEM" rollout status deployment/bumper --timeout "${PATIENCE}s"
+  wait_for "a leader" leader
+}
+
+# A crash could hide behind the other replica.
+check_bumper_never_crashed() {
+  expect "restarts of bumper's two pods" "0 0" \
+    "$(kubectl -n "$SYSTEM" get pods -l "$BUMPER_PODS" -o 'jsonpath={.items[*].status.containerStatuses[*].restartCount}')"
+}
+
+report_memory() {
+  local pod
+  for pod in $(kubectl -n "$SYSTEM" get pods -l "$BUMPER_PODS" -o 'jsonpath={.items[*].metadata.name}'); do
+    say "$pod: $(kubectl get --raw "/api/v1/namespaces/$SYSTEM/pods/$pod:8080/proxy/metrics" | awk '
+      $1 == "bumper_leader" { role = $2 ? "leader" : "standby" }
+      $1 == "process_resident_memory_bytes" { bytes = $2 }
+      END { printf "%s, %.1f MiB resident", role, bytes / 1048576 }')"
+  done
+}

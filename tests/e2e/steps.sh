@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Steps for scenarios.
+# A scenario has a namespace of its name, NS, with a ConfigMap called greeter, and a Deployment of that name or several.
+
+annotation() { kubectl -n "$NS" get "$1" -o "jsonpath={.metadata.annotations.${2//./\\.}}"; }
+has_annotation() { [[ $(annotation "$@") ]]; }
+
+greeter_pods() { kubectl -n "$NS" get pods -l app=greeter -o name; }
+
+# The old pod has to be gone as well.
+only_pod_prints() {
+  local pod
+  pod=$(greeter_pods) && [[ $pod && $pod != *$'\n'* && $(kubectl -n "$NS" logs "$pod") == "$1" ]]
+}
+
+change_greeting() {
+  local old new
+  old=$(greeter_pods)
+  kubectl -n "$NS" patch configmap greeter --patch "{\"data\":{\"GREETING\":\"$1\"}}"
+  wait_for "a pod to print '$1'" only_pod_prints "$1"
+  new=$(greeter_pods)
+  [[ $new != "$old" ]] || die "$old was not replaced"
+  say "$new replaced $old and printed '$1'"
+}
+
+# expect_bumps DEPENDENT COUNTER ROLLOUTS
+expect_bumps() {
+  expect "the counter of $1" "$2" "$(annotation "$1" bumper.dev/counter)"
+  expect "the app's revision" "$(($3 + 1))" "$(annotation deployment/greeter deployment.kubernetes.io/revision)"
+}
+
+# expect_rollouts COUNTER ROLLOUTS: for a Deployment that is itself the dependent.
+expect_rollouts() {
+  expect "the counter in the pod template" "$1" \
+    "$(kubectl -n "$NS" get deployment/greeter -o 'jsonpath={.spec.template.metadata.annotations.bumper\.dev/counter}')"
+  expect "the number of ReplicaSets" "$(($2 + 1))" "$(kubectl -n "$NS" get replicasets -o name | wc -l)"
+}
+
+# The number of workloads with this outcome, as the leader counts them.
+rollouts() {
+  kubectl get --raw "/api/v1/namespaces/$SYSTEM/pods/$(leader):8080/proxy/metrics" |
+    awk -v outcome="outcome=\"$1\"" '/^bumper_rollouts.*rule="workloads"/ && index($1, outcome) { print $2 }'
+}
+
+has_outcome() { [[ $(rollouts "$1") == 1 ]]; }
+
+wait_for_outcome() {
+  wait_for "the outcome '$1'" has_outcome "$1"
+  say "the outcome is '$1'"
+}
+
+# has_event KIND REASON
+has_event() { [[ $(kubectl -n "$NS" get events -o name --field-selector "involvedObject.kind=$1,reason=$2") ]]; }
+
+# The counters of all Deployments in the order of their names, each followed by a comma.
+counters() {
+  kubectl -n "$NS" get deployments \
+    -o 'jsonpath={range .items[*]}{.spec.template.metadata.annotations.bumper\.dev/counter},{end}'
+}
+
+# wait_for_phase PHASE: of the namespace's only ConfigRollout.
+wait_for_phase() {
+  wait_for "the phase $1" has_phase "$1"
+  kubectl -n "$NS" get configrollouts
+}
+
+has_phase() { [[ $(kubectl -n "$NS" get configrollouts -o 'jsonpath={.items[*].status.phase}') == "$1" ]]; }
+
+# every_pod_prints COUNT TEXT: there are that many pods, and no old one is left.
+every_pod_prints() {
+  local pod count=0
+  for pod in $(kubectl -n "$NS" get pods -o name); do
+    [[ $(kubectl -n "$NS" logs "$pod") == "$2" ]] || return 1
+    count=$((count + 1))
+  done
+  ((count == $1))
+}
