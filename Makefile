@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo playground test test-chart test-upgrade test-monitoring dist e2e bench chaos chaos-short manifests lint tools
+.PHONY: help demo playground test test-chart test-upgrade test-monitoring dist e2e e2e-cluster bench chaos chaos-short manifests lint tools
 
-# The cargo profile of `dist` and `e2e`.
+# The cargo profile of `dist`, `e2e` and `e2e-cluster`.
 PROFILE = release
 SCRIPTS = .ci/run $(shell find . \( -name target -o -name '.?*' \) -prune -o -name '*.sh' -print)
 
@@ -30,8 +30,12 @@ test-monitoring: tools ## Test the dashboard and the alerts; needs Prometheus, H
 dist: ## Put a static binary, the image and the chart in target/dist; PROFILE=dev builds sooner
 	@manifests/packaging/dist.sh $(PROFILE)
 
-e2e: ## Make dist, and run its image and chart on a one-node cluster with real pods; needs root
-	@tests/e2e/run.sh $(PROFILE)
+e2e: tools ## Make dist, and run its image and chart on a one-node cluster with real pods; needs root and cgroup v1
+	@tests/e2e/check-cluster-test.sh
+	@tests/e2e/node/run.sh $(PROFILE)
+
+e2e-cluster: ## The same on your throwaway cluster, such as kind's; needs E2E_KUBECONFIG=file and E2E_LOAD_IMAGE=command
+	@tests/e2e/run.sh "$$E2E_KUBECONFIG" "$$E2E_LOAD_IMAGE" $(PROFILE)
 
 bench: tools ## Measure speed and memory; ONLY=name picks scenarios, QUICK=1 tries them small
 	@tests/bed/bench.sh $(if $(QUICK),--quick) $(ONLY)

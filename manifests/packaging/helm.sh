@@ -1,8 +1,7 @@
 # shellcheck shell=bash
 # Finds Helm. Source this from the repository's root, in a script that defines `say` and `die`.
 
-# shellcheck source=manifests/packaging/helm-version.sh
-source manifests/packaging/helm-version.sh
+readonly HELM_VERSION=4.2.0
 
 # Prints the path of helm, which it installs if PATH has none.
 find_helm() {

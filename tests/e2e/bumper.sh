@@ -1,18 +1,6 @@
 # shellcheck shell=bash
 # Installs the bumper that the scenarios share, and looks at its pods.
 
-start_cluster() {
-  local image
-  as_root tests/e2e/node/cluster.sh up "$WORK/cluster"
-  CLUSTER_UP=true
-  for image in "$DIST"/*.oci.tar "$WORK"/images/*.tar; do inside ctr images import "$image" >/dev/null; done
-}
-
-create_restricted_namespace() {
-  kubectl create namespace "$1"
-  kubectl label namespace "$1" pod-security.kubernetes.io/enforce=restricted
-}
-
 bumper_config() {
   cat "$EXAMPLE/config.yaml" # ends in its list of rules
   echo "  - {preset: workloads, selector: '!staged'}"
@@ -20,22 +8,25 @@ bumper_config() {
   echo 'notify: [{urlFile: /etc/bumper/notify/chat/url, format: cloudevents}]'
 }
 
-# Starts a web server that appends each request's body to WORK/receiver/messages. It ends with the cluster.
+# Starts the pod that gets bumper's notifications, and gives bumper its URL in a Secret.
+# The URL has the pod's address, as a cluster need not have DNS or Services.
 start_receiver() {
-  install -D /dev/stdin "$WORK/receiver/cgi-bin/hook" <<END
-#!/bin/sh
-head -c "\$CONTENT_LENGTH" >>"$WORK/receiver/messages"
-printf 'Content-Type: text/plain\r\n\r\n'
-END
-  inside busybox httpd -p "$RECEIVER" -h "$WORK/receiver"
+  local address
+  create_restricted_namespace receiver
+  kubectl -n receiver apply -f tests/e2e/receiver.yaml
+  kubectl -n receiver wait --for condition=Ready pod/receiver --timeout "${PATIENCE}s"
+  address=$(kubectl -n receiver get pod/receiver -o 'jsonpath={.status.podIP}')
+  [[ $address != *:* ]] || address=[$address]
+  kubectl -n "$SYSTEM" create secret generic chat --from-literal "url=http://$address:8099/cgi-bin/hook"
 }
+
+has_notified() { [[ $(kubectl -n receiver exec receiver -- cat /received/messages) == *"$1"* ]]; }
 
 install_bumper() {
   local account
   say "installing the chart"
   create_restricted_namespace "$SYSTEM"
   start_receiver
-  kubectl -n "$SYSTEM" create secret generic chat --from-literal "url=http://$RECEIVER/cgi-bin/hook"
   { echo config:; bumper_config | sed 's/^/  /'; } >"$WORK/values.yaml"
   helm install bumper "$DIST"/bumper-*.tgz --namespace "$SYSTEM" --values "$WORK/values.yaml" \
     --set "image.repository=$IMAGE,image.pullPolicy=Never" >/dev/null

@@ -1,5 +1,11 @@
 # shellcheck shell=bash
-# Builds the images that the scenarios run.
+# Builds the images that the scenarios run, and puts them on the cluster's nodes.
+
+check_image_tools() {
+  has buildah || die "needs buildah"
+  is_static "$(type -P busybox)" || die "needs a static busybox, which Debian calls busybox-static"
+  as_root true || die "needs root, or sudo, for buildah"
+}
 
 make_dist() {
   manifests/packaging/dist.sh "$PROFILE"
@@ -17,13 +23,27 @@ build_image() {
   "${buildah[@]}" push --quiet "localhost/$name:local" "docker-archive:$WORK/images/$name.tar:localhost/$name:local"
 }
 
-build_example_image() {
+# The apps run in busybox. The watcher example's image adds kubectl.
+build_app_images() {
   local root=$WORK/tools/root applet file
-  say "building the example's image"
-  install -D -t "$root/bin" "$(type -P busybox)" "$(type -P kubectl)"
-  for applet in sh sleep timeout; do ln -s busybox "$root/bin/$applet"; done
+  local build=(--build-arg BASE=scratch --file "$EXAMPLE/Dockerfile" "$WORK/tools")
+  say "building the apps' images"
+  install -D -t "$root/bin" "$(type -P busybox)"
+  for applet in sh sleep timeout head httpd cat; do ln -s busybox "$root/bin/$applet"; done
+  build_image busybox "${build[@]}"
+
+  install -t "$root/bin" "$(type -P kubectl)"
   # conda-forge's kubectl links no library, yet asks for the dynamic loader.
   { ldd /bin/sh "$(type -P kubectl)" 2>/dev/null || true; } | awk '/\(0x/ && $(NF-1) ~ /^\// { print $(NF-1) }' |
     while read -r file; do install -D "$file" "$root$file"; done
-  build_image watcher-tools --build-arg BASE=scratch --file "$EXAMPLE/Dockerfile" "$WORK/tools"
+  build_image watcher-tools "${build[@]}"
+}
+
+# The command is the user's, so it keeps their environment, apart from the kubeconfig.
+load_images() {
+  local archive
+  for archive in "$PWD/$DIST"/*.oci.tar "$WORK"/images/*.tar; do
+    say "loading ${archive##*/}"
+    KUBECONFIG=$CLUSTER bash -c "$LOAD_IMAGE ${archive@Q}" >/dev/null || die "this failed: $LOAD_IMAGE $archive"
+  done
 }

@@ -2,6 +2,24 @@
 # Steps for scenarios.
 # A scenario has a namespace of its name, NS, with a ConfigMap called greeter, and a Deployment of that name or several.
 
+# wait_for WHAT CMD...
+wait_for() {
+  local what=$1 deadline=$((SECONDS + PATIENCE))
+  shift
+  until "$@" >"$WORK/attempt.log" 2>&1; do
+    ((SECONDS < deadline)) || die "timed out waiting for $what. $(cat "$WORK/attempt.log")"
+    sleep 0.3
+  done
+}
+
+# expect WHAT EXPECTED ACTUAL
+expect() { [[ $3 == "$2" ]] || die "$1: expected '$2', got '$3'"; }
+
+create_restricted_namespace() {
+  kubectl create namespace "$1"
+  kubectl label namespace "$1" pod-security.kubernetes.io/enforce=restricted
+}
+
 annotation() { kubectl -n "$NS" get "$1" -o "jsonpath={.metadata.annotations.${2//./\\.}}"; }
 has_annotation() { [[ $(annotation "$@") ]]; }
 

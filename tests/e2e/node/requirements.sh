@@ -1,9 +1,12 @@
 # shellcheck shell=bash
 # Checks and installs what the one-node cluster needs of this machine.
 
+readonly KUBERNETES=1.34.3 ETCD=3.4.16
+
 check_machine() {
   [[ $(uname -s) == Linux ]] || die "needs Linux"
-  [[ $(stat -fc %T /sys/fs/cgroup) == tmpfs ]] || die "needs cgroup v1 or hybrid"
+  [[ $(stat -fc %T /sys/fs/cgroup) == tmpfs ]] ||
+    die "the one-node cluster needs cgroup v1 or hybrid; use \`make e2e-cluster\` with a cluster such as kind's"
   as_root true || die "needs root, or sudo"
 }
 
@@ -15,11 +18,9 @@ has_cni() {
   return 1
 }
 
-is_static() { [[ -x $1 && $(ldd "$1" 2>/dev/null) != *'=>'* ]]; }
-
 install_system_packages() {
   local pair missing=()
-  for pair in buildah:buildah ctr:containerd runc:runc ip:iproute2 pgrep:procps openssl:openssl; do
+  for pair in buildah:buildah ctr:containerd runc:runc ip:iproute2 pgrep:procps openssl:openssl socat:socat; do
     has "${pair%:*}" || missing+=("${pair#*:}")
   done
   is_static "$(type -P busybox)" || missing+=(busybox-static)
@@ -32,17 +33,17 @@ install_system_packages() {
 }
 
 install_kubernetes() {
-  local programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm)
-  local prefix=$PWD/.testbed/e2e-$KUBERNETES-$ETCD-$HELM_VERSION conda
+  local programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl)
+  local prefix=$PWD/.testbed/e2e-$KUBERNETES-$ETCD conda
   type -P "${programs[@]}" >/dev/null && return
   if [[ ! -e $prefix/.complete ]]; then
     conda=$(type -P micromamba || type -P mamba || type -P conda) ||
       die "needs micromamba, mamba or conda, or these on PATH: ${programs[*]}"
-    say "installing Kubernetes $KUBERNETES, etcd $ETCD and Helm $HELM_VERSION"
+    say "installing Kubernetes $KUBERNETES and etcd $ETCD"
     rm -rf "$prefix"
     mkdir -p .testbed
     "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "kubernetes-"{server,node,client}"=$KUBERNETES" "etcd=$ETCD" "kubernetes-helm=$HELM_VERSION"
+      "kubernetes-"{server,node,client}"=$KUBERNETES" "etcd=$ETCD"
     touch "$prefix/.complete" # tells a finished prefix from an interrupted one
   fi
   PATH=$prefix/bin:$PATH

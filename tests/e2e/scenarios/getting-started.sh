@@ -11,12 +11,12 @@ page_blocks() {
 # Ages, the names of bumper's pods and the widths of columns differ from run to run.
 stable_text() { sed -E 's/\b[0-9]+s\b/AGE/g; s/bumper-[a-z0-9]+-[a-z0-9]{5}/POD/g; s/ +/ /g'; }
 
-# The first block names the images, and builds and pushes bumper's. This script has put them on the node instead.
+# The first block names the images, and builds and pushes bumper's. load_images has put them on the nodes instead.
 follow_getting_started() {
   local missing
   say "following docs/getting-started.md"
   page_blocks sh 2 >"$WORK/page.sh"
-  inside env "IMAGE=$IMAGE" APP_IMAGE=localhost/busybox:local \
+  isolated "IMAGE=$IMAGE" APP_IMAGE=localhost/busybox:local \
     timeout $((2 * PATIENCE)) bash -euo pipefail "$WORK/page.sh" 2>&1 | tee "$WORK/page.log"
 
   page_blocks console 1 | stable_text >"$WORK/page.shown"

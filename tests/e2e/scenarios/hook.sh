@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The scenario of the Helm hook in manifests/examples/wait. run.sh sources this.
+# The scenario of the Helm hook in manifests/examples/wait.
 
 # Makes a chart of workload.yaml and the unedited hook.
 write_greeter_chart() {

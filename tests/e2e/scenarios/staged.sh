@@ -21,7 +21,7 @@ scenario_staged() {
   expect "the counters during the halt" 1,,, "$(counters)"
   say "the bad edit reached 1 of 3 Deployments"
   # Only the mounted Secret has the receiver's URL.
-  wait_for "a notification of the halt" grep -F dev.bumper.halted "$WORK/receiver/messages"
+  wait_for "a notification of the halt" has_notified dev.bumper.halted
 
   kubectl -n "$NS" patch deployment greeter-1 --patch '{"spec":{"progressDeadlineSeconds":600}}'
   kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"hello"}}'
