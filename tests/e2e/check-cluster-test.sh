@@ -51,6 +51,11 @@ refuses_edited "could not be read" 's/token: "/&wrong/'
 refuses_with deployment.apps/shop deployment shop --image shop
 refuses_with secret/shop secret generic shop
 refuses_with clusterrole.rbac.authorization.k8s.io/bumper clusterrole bumper --verb get --resource pods
+refuses_with clusterrole.rbac.authorization.k8s.io/renamed -f - <<END
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: renamed, labels: {app.kubernetes.io/instance: bumper}}
+END
 refuses_with customresourcedefinition.apiextensions.k8s.io/apps.watcher.example.com -f manifests/examples/watcher/crd.yaml
 wait_for "the CRD to go" as_user tests/e2e/check-cluster.sh "$FILE"
 refuses_with namespace/shop namespace shop

@@ -29,11 +29,12 @@ check_context() {
 
 # Prints the objects that show that the cluster is in use, or that the test would collide with and then delete.
 signs_of_use() {
-  local list=(kubectl --request-timeout 30s get -o name)
+  local list=(kubectl --request-timeout 30s get -o name) global=customresourcedefinitions,clusterroles,clusterrolebindings
   "${list[@]}" namespaces | sed -E '\#/(default|kube-system|kube-public|kube-node-lease|local-path-storage)$#d' &&
     "${list[@]}" all,configmaps,secrets,persistentvolumeclaims --namespace default |
     sed -E '\#^(service/kubernetes|configmap/kube-root-ca\.crt)$#d' &&
-    "${list[@]}" customresourcedefinitions,clusterroles,clusterrolebindings | sed -nE '/bumper|watcher\.example\.com/p'
+    "${list[@]}" "$global" | sed -nE '/bumper|watcher\.example\.com/p' &&
+    "${list[@]}" "$global" -l app.kubernetes.io/instance=bumper
 }
 
 clean_up() { rm -rf "$WORK"; }
@@ -43,5 +44,5 @@ has kubectl || die "needs kubectl on PATH"
 CLUSTER=$(realpath -s -- "$1")
 make_work_folder
 check_context
-signs=$(signs_of_use) || refuse "the cluster of $CLUSTER could not be read."
+signs=$(signs_of_use | sort -u) || refuse "the cluster of $CLUSTER could not be read."
 [[ -z $signs ]] || refuse "the cluster of $CLUSTER does not look throwaway. Make a new one, as this one has:"$'\n'"$signs"
