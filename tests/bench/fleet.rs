@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::bed::Bed;
 use crate::observer::metadata;
+use crate::support::kubelet::Pod;
 
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 pub const RECORD: &str = "/metadata/annotations/seen.bumper.dev~1workloads";
@@ -37,7 +38,7 @@ pub fn wait_until_finished(bed: &Bed, limit: Duration) {
 pub fn count_harmed(bed: &Bed, limit: Duration) -> usize {
     wait_for_all(bed, DEPLOYMENTS, has_new_pod, limit);
     let pods = wait_for_all(bed, "/api/v1/pods", |pod| pod["status"]["phase"] == "Running", limit);
-    let is_harmed = |pod: &&Value| pod["status"]["message"].as_str().is_some_and(|values| values.contains(BAD_VALUE));
+    let is_harmed = |pod: &&Value| Pod::new((*pod).clone()).value.contains(BAD_VALUE);
     let app = |pod: &Value| (metadata(pod, "namespace"), pod["metadata"]["labels"]["app"].to_string());
     pods.iter().filter(is_harmed).map(app).collect::<BTreeSet<_>>().len()
 }

@@ -5,50 +5,57 @@
 //! let app = ns.configmap("app");
 //! let web = deployment(&ns, "web", auto(), pod_using("app"));
 //! web.wait_for_pods(&["first"]);                // one pod, which is ready and started with this value
-//! app.set("bad");                               // a pod that starts with this never becomes ready
-//! web.set_pods_ready(false);                    // the pods that run crash
+//! app.set("crash");                             // a container that starts with this crashes
+//! web.tell_pods("stop=1h");                     // the containers that run now will be slow to stop
 //! ```
 //!
-//! A pod starts at once. It reads its ConfigMaps as they are at that moment, and keeps their values in its status.
-//! It becomes ready unless one of those values, or one of its images, contains `bad`. No pod is bound to a node, so
-//! a deleted pod is gone at once. Each pod costs one read for each ConfigMap, and one write.
+//! A container obeys the words in its image and in the values that it reads. docs/development.md lists them.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use futures::StreamExt;
 use hyper::Method;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec};
-use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
-use kube_runtime::{WatchStreamExt, watcher};
+use kube::ResourceExt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Object, Plane, RUNTIME, With, wait_until};
+pub use super::nodes::NODES;
+use super::nodes::{self, App, Behaviour, Content};
+use super::{Object, Plane, RUNTIME, unique, wait_for, wait_until};
 
-/// A DaemonSet gets one pod for each of these.
-const NODES: [&str; 2] = ["node-a", "node-b"];
+/// Every start of a container, on any plane. It outlives the pods.
+static STARTS: Mutex<Vec<Start>> = Mutex::new(Vec::new());
 
-/// How many pods start at the same time.
-const CONCURRENCY: usize = 16;
+struct Start {
+    /// The plane's kubeconfig, the pod's namespace and its label `app`.
+    workload: (PathBuf, String, String),
+    pod: String,
+    value: String,
+}
 
-/// Starts the pods of all namespaces of one plane, until it is dropped.
+/// Runs the pods of all namespaces of one plane, until it is dropped.
 pub struct Kubelet {
     _task: AbortOnDropHandle<()>,
 }
 
 impl Kubelet {
-    /// Also runs the plane's kube-controller-manager, with the controllers that make pods.
+    /// Also adds the [`NODES`], and runs the plane's kube-controller-manager with the controllers that make pods.
     pub fn start(plane: &Plane) -> Self {
         for name in NODES {
-            plane.admin.post("/api/v1/nodes", &json!({"metadata": {"name": name}}));
-            // Admission taints a new node as not ready.
-            plane.admin.send(Method::PATCH, &format!("/api/v1/nodes/{name}"), Some(&json!({"spec": {"taints": null}})));
+            plane.add_node(name);
         }
         plane.start_controller_manager("deployment,replicaset,statefulset,daemonset,serviceaccount");
-        Self { _task: AbortOnDropHandle::new(RUNTIME.spawn(start_pods(plane.admin.client.clone()))) }
+        let kubeconfig = plane.admin_kubeconfig();
+        let app: App = Box::new(move |pod, image, content| {
+            let name = pod.labels().get("app").cloned().unwrap_or_default();
+            let workload = (kubeconfig.clone(), pod.namespace().unwrap_or_default(), name);
+            let value = summary(content);
+            let behaviour = Behaviour::HEALTHY.with_words(image).with_words(&value);
+            STARTS.lock().push(Start { workload, pod: pod.name_any(), value });
+            behaviour
+        });
+        Self { _task: AbortOnDropHandle::new(RUNTIME.spawn(nodes::run(plane.admin.client.clone(), app))) }
     }
 }
 
@@ -62,37 +69,87 @@ impl Plane {
         });
         &SHARED.0
     }
+
+    /// Every DaemonSet gets a pod on it, so a test that calls this needs a private plane.
+    pub fn add_node(&self, name: &str) {
+        RUNTIME.block_on(nodes::add_node(&self.admin.client, name)).expect("a new node");
+    }
 }
 
-/// A pod that has started.
+/// A pod at one moment.
 #[derive(Debug)]
-pub struct RunningPod {
+pub struct Pod {
     pub name: String,
-    /// The values that it started with, separated by commas, in the order of the ConfigMaps' names and keys.
+    /// What its containers read at their last start, under names such as `configmap/app/value`.
+    pub read: Content,
+    /// The distinct values in `read`, in its order, separated by commas.
     pub value: String,
     pub ready: bool,
+    pub terminating: bool,
+    pub object: Value,
+}
+
+impl Pod {
+    pub fn new(object: Value) -> Self {
+        let metadata = &object["metadata"];
+        let read = metadata["annotations"][nodes::READ].as_str().unwrap_or("{}");
+        let read = serde_json::from_str(read).expect("JSON");
+        Self {
+            name: metadata["name"].as_str().expect("a name").to_owned(),
+            value: summary(&read),
+            read,
+            ready: condition(&object, "Ready")["status"] == "True",
+            terminating: metadata["deletionTimestamp"].is_string(),
+            object,
+        }
+    }
+
+    /// Whether its containers have started, and it has not been deleted.
+    pub fn is_running(&self) -> bool {
+        self.object["status"]["phase"] == "Running" && !self.terminating
+    }
+
+    /// The status of its first container.
+    pub fn container(&self) -> &Value {
+        &self.object["status"]["containerStatuses"][0]
+    }
+
+    pub fn condition(&self, name: &str) -> &Value {
+        condition(&self.object, name)
+    }
+}
+
+fn condition<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+fn summary(content: &Content) -> String {
+    let mut seen = std::collections::BTreeSet::new();
+    content.values().map(String::as_str).filter(|value| seen.insert(*value)).collect::<Vec<_>>().join(",")
 }
 
 /// The pods of a workload, which are those with the label `app: NAME`.
 impl Object {
-    /// Those that have started, whether they are ready or not.
-    pub fn pods(&self) -> Vec<RunningPod> {
-        let query = format!("labelSelector=app%3D{}&fieldSelector=status.phase%3DRunning", self.name);
-        let list = self.ns.plane.admin.get(&format!("/api/v1/namespaces/{}/pods?{query}", self.ns.name));
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let running = |pod: &Value| RunningPod {
-            name: text(&pod["metadata"]["name"]),
-            value: text(&pod["status"]["message"]),
-            ready: pod["status"]["conditions"][0]["status"] == "True",
-        };
-        list["items"].as_array().expect("a list").iter().map(running).collect()
+    /// All of them, also those that are pending or terminating.
+    pub fn pods(&self) -> Vec<Pod> {
+        let path = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{}", self.ns.name, self.name);
+        self.ns.plane.admin.get(&path)["items"].as_array().expect("a list").iter().cloned().map(Pod::new).collect()
     }
 
-    /// The value that each ready pod started with, sorted.
+    /// The value of each pod that runs and is ready, sorted.
     pub fn running_values(&self) -> Vec<String> {
-        let mut values: Vec<_> = self.pods().into_iter().filter(|pod| pod.ready).map(|pod| pod.value).collect();
+        let pods = self.pods().into_iter().filter(|pod| pod.is_running() && pod.ready);
+        let mut values: Vec<_> = pods.map(|pod| pod.value).collect();
         values.sort();
         values
+    }
+
+    /// The pod and the value of every start of a container so far, in order, also of pods that are gone.
+    pub fn starts(&self) -> Vec<(String, String)> {
+        let workload = (self.ns.plane.admin_kubeconfig(), self.ns.name.clone(), self.name.clone());
+        let starts = STARTS.lock();
+        starts.iter().filter(|it| it.workload == workload).map(|it| (it.pod.clone(), it.value.clone())).collect()
     }
 
     /// Waits until every pod is ready, they have exactly these sorted values, and the workload's status counts them.
@@ -111,82 +168,45 @@ impl Object {
         });
     }
 
+    #[track_caller]
+    pub fn wait_for_pod(&self, what: &str, holds: impl Fn(&Pod) -> bool) -> Pod {
+        wait_for(&format!("a pod of {} to {what}", self.name), || self.pods().into_iter().find(&holds))
+    }
+
     /// Waits until a pod has started and is not ready, which is where a bad rollout stalls.
     #[track_caller]
     pub fn wait_for_unready_pod(&self) {
-        wait_until(&format!("an unready pod of {}", self.name), || self.pods().iter().any(|pod| !pod.ready));
+        self.wait_for_pod("run and be unready", |pod| pod.is_running() && !pod.ready);
     }
 
-    /// Makes the pods that have started crash, or recover. Later pods are not affected.
+    /// Makes the containers that run now obey these words. One that starts later is not affected.
+    pub fn tell_pods(&self, words: &str) {
+        self.pods().iter().for_each(|pod| self.tell_pod(pod, words));
+    }
+
+    pub fn tell_pod(&self, pod: &Pod, words: &str) {
+        let path = format!("/api/v1/namespaces/{}/pods/{}", self.ns.name, pod.name);
+        let patch = json!({"metadata": {"annotations": {nodes::ORDER: format!("{words} #{}", unique())}}});
+        match self.ns.plane.admin.try_send(Method::PATCH, &path, Some(&patch)) {
+            // One pod's recovery can make the controller delete another.
+            Err(error) if error.contains("404 Not Found") => {}
+            reply => drop(reply.expect("the request to succeed")),
+        }
+    }
+
+    /// Makes the readiness probe of the pods that run fail, or pass.
     pub fn set_pods_ready(&self, ready: bool) {
-        for pod in self.pods().iter().filter(|pod| pod.ready != ready) {
-            let path = format!("/api/v1/namespaces/{}/pods/{}/status", self.ns.name, pod.name);
-            match self.ns.plane.admin.try_send(Method::PATCH, &path, Some(&readiness(ready))) {
-                // One pod's recovery can make the controller delete another.
-                Err(error) if error.contains("404 Not Found") => {}
-                reply => drop(reply.expect("the request to succeed")),
-            }
+        for pod in self.pods().iter().filter(|pod| pod.is_running() && pod.ready != ready) {
+            self.tell_pod(pod, if ready { "start=0s" } else { "bad" });
         }
     }
-}
 
-async fn start_pods(client: Client) {
-    let pending = watcher::Config::default().fields("status.phase=Pending");
-    let pods = watcher(Api::<Pod>::all(client.clone()), pending).default_backoff().applied_objects();
-    pods.for_each_concurrent(CONCURRENCY, async |pod| {
-        let Ok(pod) = pod else { return };
-        match start_pod(&client, &pod).await {
-            // The pod has been deleted or changed meanwhile. The watch brings a changed one again.
-            Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {}
-            Err(error) => eprintln!("the simulated kubelet could not start {}: {error}", pod.name_any()),
-            Ok(()) => {}
-        }
-    })
-    .await;
-}
-
-async fn start_pod(client: &Client, pod: &Pod) -> kube::Result<()> {
-    let namespace = pod.namespace().unwrap_or_default();
-    let spec = pod.spec.clone().unwrap_or_default();
-    let configmaps = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
-    let mut values = Vec::new();
-    for (name, keys) in keys_in_use(&spec) {
-        let data = configmaps.get_opt(name).await?.and_then(|configmap| configmap.data).unwrap_or_default();
-        let is_used = |key: &str| keys.contains(&None) || keys.contains(&Some(key));
-        values.extend(data.into_iter().filter(|(key, _)| is_used(key)).map(|(_, value)| value));
-    }
-    let value = values.join(",");
-    let images = spec.containers.iter().filter_map(|container| container.image.as_ref());
-    let is_bad = images.chain([&value]).any(|text| text.contains("bad"));
-    let patch = readiness(!is_bad).with(json!({
-        "metadata": {"resourceVersion": pod.resource_version()},
-        "status": {"phase": "Running", "message": value},
-    }));
-    let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
-    pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
-}
-
-/// The keys that a pod uses of each ConfigMap, where `None` stands for all of them. A volume counts as all.
-fn keys_in_use(spec: &PodSpec) -> BTreeMap<&str, Vec<Option<&str>>> {
-    let mut keys = BTreeMap::<_, Vec<_>>::new();
-    for container in &spec.containers {
-        for source in container.env_from.iter().flatten().filter_map(|entry| entry.config_map_ref.as_ref()) {
-            keys.entry(source.name.as_str()).or_default().push(None);
-        }
-        let variables = container.env.iter().flatten();
-        for source in variables.filter_map(|variable| variable.value_from.as_ref()?.config_map_key_ref.as_ref()) {
-            keys.entry(source.name.as_str()).or_default().push(Some(source.key.as_str()));
+    /// While the [`NODES`] have no room for this workload, its new pods stay pending.
+    pub fn set_room(&self, has_room: bool) {
+        let label = nodes::no_room_label(&self.ns.name, &self.name);
+        let patch = json!({"metadata": {"labels": {label: (!has_room).then_some("true")}}});
+        for node in NODES {
+            self.ns.plane.admin.send(Method::PATCH, &format!("/api/v1/nodes/{node}"), Some(&patch));
         }
     }
-    for source in spec.volumes.iter().flatten().filter_map(|volume| volume.config_map.as_ref()) {
-        keys.entry(source.name.as_str()).or_default().push(None);
-    }
-    keys
-}
-
-/// A patch of a pod's status. The controllers count `minReadySeconds` from its time.
-fn readiness(ready: bool) -> Value {
-    let status = if ready { "True" } else { "False" };
-    let now = Timestamp::now().to_string();
-    json!({"status": {"conditions": [{"type": "Ready", "status": status, "lastTransitionTime": now}]}})
 }

@@ -21,6 +21,7 @@ mod kinds;
 pub mod kubelet;
 mod mutator;
 mod namespace;
+mod nodes;
 mod object;
 mod plane;
 mod process;

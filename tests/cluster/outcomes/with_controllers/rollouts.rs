@@ -1,7 +1,5 @@
 //! A bump's own rollout finishes, fails or cannot be seen.
 
-use hyper::Method;
-
 use super::{Scene, restart};
 use crate::outcomes::{expect_outcome, warning};
 use crate::support::*;
@@ -93,21 +91,16 @@ fn a_stateful_set_with_on_delete_is_unobserved() {
 
 #[test]
 fn a_deployment_that_recreates_its_pods_is_not_done_while_it_has_none() {
-    let Scene { app, web, bumper } =
-        Scene::new(DEPLOYMENT, json!({"spec": {"strategy": {"type": "Recreate"}}}), json!({}));
-    let old_pod = format!("/api/v1/namespaces/{}/pods/{}", web.ns.name, web.pods()[0].name);
-    let set_finalizers = |finalizers: Value| {
-        web.ns.plane.admin.send(Method::PATCH, &old_pod, Some(&json!({"metadata": {"finalizers": finalizers}})));
-    };
-    // This stands for a pod that takes its time to shut down.
-    set_finalizers(json!(["example.com/slow"]));
+    let spec = json!({"strategy": {"type": "Recreate"}, "template": {"spec": {"terminationGracePeriodSeconds": 3600}}});
+    let Scene { app, web, bumper } = Scene::new(DEPLOYMENT, json!({"spec": spec}), json!({}));
+    web.tell_pods("stop=1h");
 
     app.set("bad");
     web.wait_until("count no pods", |web| web["status"]["replicas"].is_null());
     bumper.settle();
     expect_outcome(&bumper, &web, "rolling");
 
-    set_finalizers(Value::Null);
+    web.tell_pods("stop=0s");
     web.wait_for_unready_pod();
     web.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
     expect_outcome(&bumper, &web, "failed");
