@@ -15,7 +15,7 @@ spec:
     spec:
       containers:
         - name: app
-          image: app # never pulled, as the demo has no nodes
+          image: app # never pulled, as the demo's nodes are simulated
           env:
             - name: WORKERS
               valueFrom:

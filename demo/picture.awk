@@ -2,7 +2,7 @@
 # A line of the timeline starts with its second, and goes on in one of these ways:
 #
 #   edit VALUE LABEL...   The ConfigMap was edited.
-#   PHASE NAME            A Deployment entered one of the phases that pods.sh describes.
+#   PHASE NAME            A Deployment entered one of the phases that statuses.sh describes.
 #   halted                The demo saw that the ConfigRollout had halted.
 #   end                   The story ended.
 

@@ -19,7 +19,11 @@ BINARY=${BUMPER_BINARY:-}
 cd "$(dirname "$0")/.."
 source tests/bed/control-plane.sh
 source demo/screen.sh
-source demo/pods.sh
+if [[ -x $BIN/kube-controller-manager ]] && command -v cargo >/dev/null; then
+  source demo/pods.sh
+else
+  source demo/statuses.sh
+fi
 source demo/scene.sh
 source demo/story.sh
 source demo/playground.sh

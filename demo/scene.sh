@@ -4,6 +4,9 @@
 readonly CONFIG=demo/config.yaml
 APPS=(cart catalog checkout orders search web)
 
+# note WORDS...: adds a line to the timeline, from which the story checks the steps and the picture is drawn.
+note() { echo "$SECONDS $*" >>"$WORK/timeline"; }
+
 # The commands and the controller get an empty environment, so that the user's BUMPER_* and RUST_LOG
 # do not change the demo. The config is not installed in this cluster, so they are told where it is.
 bumper() { env -i KUBECONFIG="$KUBECONFIG" BUMPER_CONFIG="$CONFIG" PATH="$WORK/bin" bumper "$@"; }
@@ -43,9 +46,8 @@ create_objects() {
 
 set_the_scene() {
   heading "Start a throwaway cluster, and bumper"
-  say "etcd, kube-apiserver and bumper are real. The pods are simulated: the cluster has no nodes, so a script" \
-    "writes each Deployment's status. Its pretend app crashes unless the setting 'workers' is a number." \
-    "No KubeDirector runs either; a small CRD stands in for its custom resource."
+  describe_pods
+  say "No KubeDirector runs; a small CRD stands in for its custom resource."
   start_control_plane
   # bumper's hints quote the name by which it was called, so it is called through PATH, as a user would.
   mkdir "$WORK/bin"

@@ -20,8 +20,17 @@ expect_app_counters() {
 
 phase_is() { [[ $(kubectl get configrollouts -o 'jsonpath={.items[*].status.phase}') == "$1" ]]; }
 
+# The timeline is written in the background, and may lag behind the cluster.
+all_are_noted_ready() {
+  awk '
+    $2 ~ /^(starting|ready)$/ { phase[$3] = $2 }
+    END { for (app in phase) if (phase[app] != "ready") exit 1 }
+  ' "$WORK/timeline"
+}
+
 # Fails unless, since the good edit, the second app restarted after one was ready, and the fourth after three were.
 expect_steps() {
+  wait_for "the timeline" all_are_noted_ready
   awk '
     $2 == "edit" { edited = 1 }
     edited && $2 == "ready" { ready++ }
@@ -66,6 +75,7 @@ bad_edit_halts() {
   expect_shown "deployment/${APPS[0]}: failed"
   wait_for "the rollout to halt" phase_is Halted
   note halted
+  show_crashing_pod "${APPS[0]}"
   show 'kubectl get configrollouts'
   expect_shown 'Halted +1 +1 +5 +1 '
   show "kubectl get deployments -o 'custom-columns=NAME:metadata.name,COUNTER:$APP_COUNTER'"
@@ -79,6 +89,7 @@ revert_mends() {
   set_workers 8 'The revert'
   show 'bumper wait configmap/shop --timeout 2m'
   wait_for "the rollout to complete" phase_is Complete
+  wait_for "the timeline" all_are_noted_ready
   note end
   show 'bumper status configmap/shop'
   expect_app_counters 3 1
