@@ -9,6 +9,7 @@
 //! | To see | Read |
 //! |---|---|
 //! | The watch | [`Bumper::start`] below, and `k8s/watch.rs` |
+//! | The three parts that hold all state | `bump/engine.rs` |
 //! | The lookup from a source to its dependents | `bump/engine/lookup.rs` |
 //! | Whether a bump is owed | `bump/engine/decide.rs` |
 //! | Why a bump waits | `bump/engine/gate.rs` |
@@ -38,16 +39,12 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    engine::{
-        clock::WallClock,
-        decide::LiveRead,
-        index::{Index, WatchId},
-    },
+    engine::{Engine, clock::WallClock, decide::LiveRead, index::Index},
     limits::Limits,
     list_order::ListOrder,
     model::{
         config_rollout,
-        watch_plan::{DependentWatch, Target, WatchPlan},
+        watch_plan::{DependentWatch, Target, WatchId, WatchPlan},
     },
     report::Reporter,
 };
@@ -63,8 +60,8 @@ use crate::{
 pub struct Bumper {
     context: Context,
     watch_plan: Arc<WatchPlan>,
-    index: Arc<Mutex<Index>>,
-    /// Wakes the dispatcher whenever the index may have new work.
+    engine: Arc<Mutex<Engine>>,
+    /// Wakes the dispatcher whenever the engine may have new work.
     wake: Notify,
     /// Each kind as discovery reports it. The plural in the config may be only a guess.
     discovered_kinds: Mutex<BTreeMap<Target, Kind>>,
@@ -117,9 +114,9 @@ impl Bumper {
         stop: CancellationToken,
     ) -> impl Future<Output = ()> {
         let watch_plan = Arc::new(watch_plan);
-        let index = Arc::new(Mutex::new(Index::new(watch_plan.clone(), wall_clock())));
+        let engine = Arc::new(Mutex::new(Engine::new(watch_plan.clone(), wall_clock())));
         let bumper = Arc::new(Self {
-            reporter: Reporter::new(&context, &watch_plan, &index),
+            reporter: Reporter::new(&context, &watch_plan, &engine),
             limits: Limits::new(&context, &watch_plan.config.rules),
             list_order: ListOrder::new(&watch_plan),
             wake: Notify::new(),
@@ -127,7 +124,7 @@ impl Bumper {
             live_reads: WeakMap::default(),
             context,
             watch_plan,
-            index,
+            engine,
         });
 
         let health = bumper.context.health.clone();
@@ -173,7 +170,7 @@ impl Bumper {
     /// Tells the index since when dependents may have been created unseen. It must know that before it adopts any.
     async fn learn_of_downtime(&self, started: Timestamp) {
         let unwatched_since = self.context.leadership.clone().predecessor_worked_until().await;
-        self.index.lock().set_unwatched(started, unwatched_since);
+        self.update_index(|index, _| index.set_unwatched(started, unwatched_since));
     }
 
     async fn listen_to_copier(self: Arc<Self>, mut copy_news: UnboundedReceiver<CopyNews>) {
@@ -186,7 +183,7 @@ impl Bumper {
 
     fn on_watch_event(&self, watch: WatchId, namespace: Option<&str>, event: &WatchEvent) {
         match (event, watch) {
-            (WatchEvent::Update(update), _) => self.update_index(|index, now| index.update(watch, update, now)),
+            (WatchEvent::Update(update), _) => self.update_engine(|engine, now| engine.update(watch, update, now)),
             (WatchEvent::Discovered(kind), WatchId::Dependents(position)) => {
                 let DependentWatch { targets, kind: configured, .. } = &self.watch_plan.dependents[position];
                 self.list_order.on_discovery(configured, kind);
@@ -203,13 +200,17 @@ impl Bumper {
         }
     }
 
-    /// Changes the index, reports what came of that, and wakes the dispatcher.
     fn update_index<T>(&self, change: impl FnOnce(&mut Index, Instant) -> T) -> T {
-        let mut index = self.index.lock();
-        index.set_wall_clock(wall_clock());
-        let result = change(&mut index, Instant::now());
-        let notices = index.take_notices();
-        drop(index);
+        self.update_engine(|engine, now| engine.with_index(now, |index| change(index, now)))
+    }
+
+    /// Changes the engine, reports what came of that, and wakes the dispatcher.
+    fn update_engine<T>(&self, change: impl FnOnce(&mut Engine, Instant) -> T) -> T {
+        let mut engine = self.engine.lock();
+        engine.set_wall_clock(wall_clock());
+        let result = change(&mut engine, Instant::now());
+        let notices = engine.take_notices();
+        drop(engine);
         for notice in notices {
             self.reporter.notice(notice);
         }
@@ -223,26 +224,26 @@ impl Bumper {
         let mut waiting_turns = FuturesUnordered::new();
         loop {
             if !leadership.is_held() {
-                self.index.lock().stand_by();
+                self.engine.lock().stand_by();
                 leadership.held().await;
-                self.update_index(Index::take_over);
+                self.update_engine(Engine::take_over);
             }
-            for request in self.index.lock().take_rollout_requests() {
+            for request in self.engine.lock().take_rollout_requests() {
                 tasks.spawn(self.clone().serve_rollout(request));
             }
-            let next_due = self.index.lock().next_due();
-            let next_timer = self.index.lock().next_timer();
+            let next_due = self.engine.lock().index().next_due();
+            let next_timer = self.engine.lock().next_timer();
             tokio::select! {
                 biased;
                 Some((turn, permit)) = waiting_turns.next() => {
-                    let job = self.index.lock().claim(&turn, Instant::now());
+                    let job = self.engine.lock().claim(&turn, Instant::now());
                     if let Some((job, permit)) = job.zip(permit) {
                         tasks.spawn(self.clone().serve(job, permit));
                     }
                 }
-                () = until(next_timer) => self.update_index(Index::run_timers),
+                () = until(next_timer) => self.update_engine(Engine::run_timers),
                 () = until(next_due) => {
-                    if let Some(turn) = self.index.lock().next_turn(Instant::now()) {
+                    if let Some(turn) = self.engine.lock().next_turn(Instant::now()) {
                         waiting_turns.push(self.context.bump_permits.acquire(&turn.namespace).map(|permit| (turn, permit)));
                     }
                 }
@@ -253,7 +254,7 @@ impl Bumper {
     }
 }
 
-/// Reads both clocks for the index, which reads none itself.
+/// Reads both clocks for the engine, which reads none itself.
 pub fn wall_clock() -> WallClock {
     WallClock::new(Instant::now(), Timestamp::now())
 }

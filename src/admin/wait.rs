@@ -46,7 +46,10 @@ use crate::{
         object::{Name, SourceKind},
         selector::Selector,
     },
-    bump::{self, engine::index::WatchId, model::watch_plan::WatchPlan},
+    bump::{
+        self,
+        model::watch_plan::{WatchId, WatchPlan},
+    },
     k8s::{
         Error, Query,
         discovery::{self, Availability, OtherVersions},
@@ -117,8 +120,8 @@ impl<'a> Waiter<'a> {
             }
             _ => None,
         };
-        let sent_tick = view.index.begin_request();
-        view.index.update_digest_key(key.clone(), sent_tick, Instant::now());
+        let sent_tick = view.engine.begin_request();
+        view.engine.with_index(Instant::now(), |index| index.update_digest_key(key.clone(), sent_tick, Instant::now()));
         view.key = key;
 
         let metrics = Metrics::new().map_err(|error| error.to_string())?;

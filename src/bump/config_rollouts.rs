@@ -1,4 +1,4 @@
-//! Sends the requests that keep the ConfigRollouts up to date. The index says which, and only one at a time for each.
+//! Sends the requests that keep the ConfigRollouts up to date. The engine says which, and only one at a time for each.
 
 use std::sync::Arc;
 
@@ -6,10 +6,7 @@ use tokio::time::sleep;
 
 use super::{
     Bumper,
-    engine::{
-        index::{RolloutRequest, RolloutResponse},
-        staging::storage::Action,
-    },
+    engine::staging::{RolloutRequest, RolloutResponse, storage::Action},
     model::config_rollout,
 };
 use crate::k8s::{
@@ -27,7 +24,7 @@ impl Bumper {
         }
         let ticket = self.limits.rollout_ticket(&request).await;
         let permit = self.context.bump_permits.acquire(&request.source.namespace).await;
-        let sent_tick = self.index.lock().begin_request();
+        let sent_tick = self.engine.lock().begin_request();
         let may_write = permit.is_some() && self.context.leadership.is_held();
         let result = if may_write { self.send_rollout_request(&request).await } else { Ok(RolloutResponse::Failed) };
         drop(permit);
@@ -40,7 +37,7 @@ impl Bumper {
                 RolloutResponse::Failed
             }
         };
-        let has_failed = self.update_index(|index, now| index.hand_back_rollout(&request, sent_tick, response, now));
+        let has_failed = self.update_engine(|engine, now| engine.hand_back_rollout(&request, sent_tick, response, now));
         if let Some(ticket) = ticket.filter(|_| has_failed) {
             ticket.forfeit();
         }

@@ -61,7 +61,7 @@ impl Bumper {
     pub(super) async fn load_key(&self, watch_health: &WatchHealth) {
         let mut leadership = self.context.leadership.clone();
         for delay in Backoff::WATCH.delays() {
-            let sent_tick = self.index.lock().begin_request();
+            let sent_tick = self.engine.lock().begin_request();
             match self.read_or_create_key().await {
                 Ok(Some(key)) => {
                     self.update_index(|index, now| index.update_digest_key(Some(key), sent_tick, now));

@@ -7,8 +7,8 @@ use tokio::time::timeout;
 
 use super::engine::{
     gate::Pace,
-    index::RolloutRequest,
     queue::{Job, Lane},
+    staging::RolloutRequest,
 };
 use crate::{
     base::object::Name,

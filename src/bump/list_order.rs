@@ -121,9 +121,8 @@ impl Bumper {
         let dependents: Vec<_> = dependents.iter().enumerate().filter(|(_, watch)| watch.kind == *kind).collect();
         let sources: Vec<_> = sources.iter().filter(|watch| watch.kind == source_kind).collect();
         let set_shared = |is_shared| {
-            let mut index = self.index.lock();
             for (position, _) in &dependents {
-                index.set_shares_store(*position, source_kind, is_shared);
+                self.update_index(|index, _| index.set_shares_store(*position, source_kind, is_shared));
             }
         };
         set_shared(false);

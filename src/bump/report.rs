@@ -12,8 +12,11 @@ use parking_lot::Mutex;
 
 use super::{
     engine::{
-        index::{Cause, DependentStatus, Index, Notice, RolloutRequest, Write},
-        staging::{rollout::RolloutEvent, storage::Action},
+        Engine,
+        announce::Notice,
+        cause::Cause,
+        index::{DependentStatus, Write},
+        staging::{RolloutRequest, rollout::RolloutEvent, storage::Action},
     },
     model::{dependent::DependentKey, event_reasons, problem::Reason, watch_plan::WatchPlan},
 };
@@ -35,13 +38,13 @@ const FAILURE_LOG_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Reporter {
     context: Context,
     watch_plan: Arc<WatchPlan>,
-    index: Arc<Mutex<Index>>,
+    engine: Arc<Mutex<Engine>>,
     /// When a failure was last logged, for each rule and reason.
     failures_logged_at: Mutex<BTreeMap<(usize, &'static str), Instant>>,
 }
 
 impl Reporter {
-    pub fn new(context: &Context, watch_plan: &Arc<WatchPlan>, index: &Arc<Mutex<Index>>) -> Self {
+    pub fn new(context: &Context, watch_plan: &Arc<WatchPlan>, engine: &Arc<Mutex<Engine>>) -> Self {
         let metrics = &context.metrics;
         // Each series exists from the start, so that Prometheus sees its first increase.
         for rule in &watch_plan.config.rules {
@@ -54,12 +57,11 @@ impl Reporter {
             }
         }
 
-        let scraped_plan = watch_plan.clone();
-        metrics.on_scrape_of(index.clone(), move |metrics, index| gauges::publish(metrics, &scraped_plan, index));
+        metrics.on_scrape_of(engine.clone(), gauges::publish);
         Self {
             context: context.clone(),
             watch_plan: watch_plan.clone(),
-            index: index.clone(),
+            engine: engine.clone(),
             failures_logged_at: Mutex::default(),
         }
     }
@@ -119,7 +121,7 @@ impl Reporter {
         } else {
             metrics.errors.with_label_values(&[rule, error.reason()]).inc();
         }
-        let Some(dependent) = self.index.lock().status(key).map(DependentStatus::object_ref) else { return };
+        let Some(dependent) = self.engine.lock().index().status(key).map(DependentStatus::object_ref) else { return };
         tracing::debug!(rule, %dependent, failures, cause = %error, "attempt failed");
         if failures == FAILURES_BEFORE_WARNING {
             self.warn_of_failure(key, dependent, error);
@@ -211,7 +213,7 @@ impl Reporter {
         let (mut logged_at, topic) = (self.failures_logged_at.lock(), (key.target.rule, error.reason()));
         if logged_at.get(&topic).is_none_or(|last| last.elapsed() > FAILURE_LOG_INTERVAL) {
             logged_at.insert(topic, Instant::now());
-            let retrying = self.index.lock().statuses().filter(|status| status.is_retrying()).count();
+            let retrying = self.engine.lock().index().statuses().filter(|status| status.is_retrying()).count();
             tracing::warn!(rule, %dependent, cause, retrying, "cannot write");
         }
         self.context.events.warning(

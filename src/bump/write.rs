@@ -35,7 +35,7 @@ impl Bumper {
         })
         .await;
 
-        self.update_index(|index, now| index.release(&job, now));
+        self.update_engine(|engine, now| engine.release(&job, now));
     }
 
     async fn attempt(&self, job: &Job, attempts: &Attempts<'_>) -> Result<Ending, Error> {
@@ -60,12 +60,12 @@ impl Bumper {
         if !self.context.leadership.is_held() {
             return Step::Done;
         }
-        self.index.lock().next_step(job, Instant::now())
+        self.engine.lock().next_step(job, Instant::now())
     }
 
     async fn get_afresh(&self, job: &Job) -> Result<(), Error> {
         // There is nothing to read once the watch has reported the dependent's deletion.
-        if self.index.lock().status(&job.key).is_none() {
+        if self.engine.lock().index().status(&job.key).is_none() {
             return Ok(());
         }
         self.send(job, async { Ok(self.read_dependent(job).await?) }).await
@@ -99,18 +99,18 @@ impl Bumper {
         .await
     }
 
-    /// Sends one request of a job, and hands what came of it back to the index.
+    /// Sends one request of a job, and hands what came of it back to the engine.
     pub(super) async fn send(
         &self,
         job: &Job,
         request: impl Future<Output = Result<Response, Failure>>,
     ) -> Result<(), Error> {
-        let sent_tick = self.index.lock().begin_request();
+        let sent_tick = self.engine.lock().begin_request();
         let (response, result) = match request.await {
             Ok(response) => (response, Ok(())),
             Err(Failure { error, unconfirmed }) => (Response::Failed(unconfirmed), Err(error)),
         };
-        self.update_index(|index, now| index.hand_back(job, sent_tick, response, now))
+        self.update_engine(|engine, now| engine.hand_back(job, sent_tick, response, now))
             .map_err(|not_stored| Error::Unexpected(not_stored.to_string()))?;
         result
     }

@@ -199,7 +199,7 @@ fn row<'a>(
 
 /// Names the Secrets that are not followed, also those of a workload that uses nothing else and so has no row.
 fn print_unfollowed_secrets(snapshot: &Snapshot<'_>, is_meant: impl Fn(&(&DependentKey, &Dependent)) -> bool) {
-    let all = snapshot.index.statuses().map(|status| (status.key, status.dependent()));
+    let all = snapshot.engine.index().statuses().map(|status| (status.key, status.dependent()));
     let meant = all.filter(is_meant).filter(|(key, _)| snapshot.covers(&key.namespace) != Ok(false));
     let secrets = meant.flat_map(|(key, dependent)| {
         let user = format!("{}/{}", snapshot.watch_plan.kind(key.target).name.to_lowercase(), key.name);

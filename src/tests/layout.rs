@@ -41,6 +41,15 @@ fn a_model_does_not_import_an_engine() {
     forbid(|module, path| has_segment(module, "model") && path.starts_with("crate::") && has_segment(path, "engine"));
 }
 
+/// The index knows neither of the engine's other parts, and the rollouts do not know the announcer.
+#[test]
+fn the_parts_of_the_engine_import_only_those_before_them() {
+    let part = |path: &str| {
+        ["index", "staging", "announce"].iter().position(|part| is_in(path, &format!("crate::bump::engine::{part}")))
+    };
+    forbid(|module, path| part(module).zip(part(path)).is_some_and(|(importer, imported)| importer < imported));
+}
+
 #[test]
 fn bump_and_copy_do_not_import_each_other() {
     forbid(|module, path| is_in(module, "crate::bump") && is_in(path, "crate::copy"));

@@ -63,7 +63,8 @@ fn check_window(rule: &Rule) -> Option<Node> {
 async fn check_window_annotations(session: &Session) -> Node {
     let (node, snapshot) = (Node::new("window annotations"), Snapshot::take(session, None).await);
     let held = snapshot.dependents().filter(|(_, dependent)| dependent.hold == Some(Hold::UnreadableWindow));
-    let names = abbreviate(held.filter_map(|(key, _)| Some(snapshot.index.status(key)?.object_ref().to_string())));
+    let names =
+        abbreviate(held.filter_map(|(key, _)| Some(snapshot.engine.index().status(key)?.object_ref().to_string())));
     match snapshot.unreadable.first() {
         _ if !names.is_empty() => node
             .is(State::Warning)

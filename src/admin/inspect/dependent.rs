@@ -51,7 +51,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
 
     let (mut by_rule, mut known) = (Vec::new(), Known::default());
     for (key, object) in &views {
-        let dependent = snapshot.index.status(key).map(DependentStatus::dependent);
+        let dependent = snapshot.engine.index().status(key).map(DependentStatus::dependent);
         // Assumed rules apply to more than the real ones do.
         if session.is_assumed() && !dependent.is_some_and(|dependent| snapshot.is_reported(key, dependent)) {
             continue;

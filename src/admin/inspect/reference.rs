@@ -107,7 +107,8 @@ pub fn secrets_off(node: Node) -> Node {
 
 fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
-    let mute_annotations = view.snapshot.index.source(reference, &finding.name).map(|source| source.mute_annotations);
+    let mute_annotations =
+        view.snapshot.engine.index().source(reference, &finding.name).map(|source| source.mute_annotations);
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
         return muted(node, reference, mute_annotations);
     }

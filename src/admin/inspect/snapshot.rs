@@ -23,17 +23,14 @@ use crate::{
     },
     bump,
     bump::{
-        engine::{
-            freshness::SeenIn,
-            index::{DependentStatus, Index, WatchId},
-        },
+        engine::{Engine, freshness::SeenIn},
         model::{
             config_rollout::StoredRollout,
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
             problem::Problem,
             reference::Reference,
-            watch_plan::WatchPlan,
+            watch_plan::{WatchId, WatchPlan},
         },
     },
     copy::model::cached::{CachedObject, MARK},
@@ -47,7 +44,7 @@ use crate::{
 pub struct Snapshot<'a> {
     pub session: &'a Session,
     pub watch_plan: Arc<WatchPlan>,
-    pub index: Index,
+    pub engine: Engine,
     /// Holds a message for each kind of dependent that could not be listed.
     pub unreadable: BTreeSet<String>,
     /// Whether any kind of dependent could be listed.
@@ -90,7 +87,7 @@ impl<'a> Snapshot<'a> {
         let (unreadable, unreadable_sources, coverage, key, origins, rollouts) = Default::default();
         Self {
             session,
-            index: Index::new(watch_plan.clone(), bump::wall_clock()),
+            engine: Engine::new(watch_plan.clone(), bump::wall_clock()),
             watch_plan,
             unreadable,
             has_listed: false,
@@ -153,8 +150,8 @@ impl<'a> Snapshot<'a> {
             {
                 self.evidence.insert(object.uid().into(), Evidence::of(object));
             }
-            self.index.update(watch, &update, Instant::now());
-            self.index.take_notices();
+            self.engine.update(watch, &update, Instant::now());
+            self.engine.take_notices();
         };
         update(Update::Listing);
         let listed = self.session.client.list(query, |object| update(Update::Listed(object))).await;
@@ -172,8 +169,10 @@ impl<'a> Snapshot<'a> {
         if self.session.is_assumed() {
             self.evidence.insert(object.uid().into(), Evidence::of(object));
         }
-        let sent_tick = self.index.begin_request();
-        self.index.update_dependent(key, object, SeenIn::Reply(sent_tick), Instant::now());
+        let sent_tick = self.engine.begin_request();
+        self.engine.with_index(Instant::now(), |index| {
+            index.update_dependent(key, object, SeenIn::Reply(sent_tick), Instant::now());
+        });
     }
 
     /// Lists the sources, skipping each watch of the plan that no dependent needs.
@@ -181,7 +180,7 @@ impl<'a> Snapshot<'a> {
         if self.watch_plan.config.ordered_versions {
             self.probe_storage().await;
         }
-        let references = self.index.statuses().flat_map(|status| &status.dependent().references);
+        let references = self.engine.index().statuses().flat_map(|status| &status.dependent().references);
         let wanted: BTreeSet<_> = references.filter_map(|reference| reference.watch).collect();
         let secret_watches: Vec<_> = wanted
             .iter()
@@ -204,7 +203,7 @@ impl<'a> Snapshot<'a> {
             }
         }
         self.read_versions().await;
-        let namespaces = self.index.statuses().map(|status| status.key.namespace.clone()).collect();
+        let namespaces = self.engine.index().statuses().map(|status| status.key.namespace.clone()).collect();
         self.read_coverage(namespaces).await;
     }
 
@@ -212,7 +211,7 @@ impl<'a> Snapshot<'a> {
     /// controller, it takes them to be apart if it cannot tell.
     async fn probe_storage(&mut self) {
         let mut pairs = BTreeMap::new();
-        for status in self.index.statuses() {
+        for status in self.engine.index().statuses() {
             for watch in status.dependent().references.iter().filter_map(|reference| reference.watch) {
                 let sources = &self.watch_plan.sources[watch];
                 let pair = (self.watch_plan.kind(status.key.target), sources.kind);
@@ -223,7 +222,9 @@ impl<'a> Snapshot<'a> {
             let is_shared = self.shares_store(kind, namespace, &Query::sources(source_kind, source_scope)).await;
             for (position, _) in self.watch_plan.dependents.iter().enumerate().filter(|(_, watch)| watch.kind == *kind)
             {
-                self.index.set_shares_store(position, source_kind, is_shared == Ok(true));
+                self.engine.with_index(Instant::now(), |index| {
+                    index.set_shares_store(position, source_kind, is_shared == Ok(true));
+                });
             }
         }
     }
@@ -235,7 +236,7 @@ impl<'a> Snapshot<'a> {
     }
 
     async fn read_key(&mut self) -> Result<(), String> {
-        let sent_tick = self.index.begin_request();
+        let sent_tick = self.engine.begin_request();
         let key = match &self.session.controller_namespace {
             None => Err("the digest key is in the controller's namespace, which is not known".into()),
             Some(controller_namespace) => {
@@ -248,7 +249,8 @@ impl<'a> Snapshot<'a> {
             }
         };
         self.key = key.clone().ok();
-        self.index.update_digest_key(self.key.clone(), sent_tick, Instant::now());
+        self.engine
+            .with_index(Instant::now(), |index| index.update_digest_key(self.key.clone(), sent_tick, Instant::now()));
         key.map(drop)
     }
 
@@ -302,7 +304,8 @@ impl<'a> Snapshot<'a> {
 
     /// Returns each dependent that the controller follows or reports a problem with.
     pub fn dependents(&self) -> impl Iterator<Item = (&DependentKey, &Dependent)> {
-        self.index
+        self.engine
+            .index()
             .statuses()
             .map(|status| (status.key, status.dependent()))
             .filter(|(key, dependent)| self.is_reported(key, dependent) && self.covers(&key.namespace) != Ok(false))
@@ -310,11 +313,11 @@ impl<'a> Snapshot<'a> {
 
     /// What the dependent's owner should fix, on the dependent itself and on its sources.
     pub fn problems(&self, key: &DependentKey) -> Vec<Problem> {
-        self.index.status(key).map(DependentStatus::problems).unwrap_or_default()
+        self.engine.problems(key)
     }
 
     pub fn outcome(&self, key: &DependentKey) -> Option<Outcome> {
-        self.index.status(key)?.outcome(Instant::now())
+        self.engine.index().status(key)?.outcome(Instant::now())
     }
 }
 

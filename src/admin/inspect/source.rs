@@ -190,7 +190,9 @@ impl Impact<'_> {
         else {
             return Vec::new();
         };
-        snapshot.index.update_copies(CopyNews::Links { owner: Name::default(), links }, Instant::now());
+        snapshot.engine.with_index(Instant::now(), |index| {
+            index.update_copies(CopyNews::Links { owner: Name::default(), links }, Instant::now());
+        });
         snapshot.origins.extend(origin.map(|origin| (source.clone(), origin)));
         snapshot.read_rollouts_of(&[source.clone()].into()).await;
         let nodes =
@@ -307,10 +309,12 @@ impl Impact<'_> {
             let planned = &snapshot.watch_plan.sources;
             let watches = (0..planned.len()).filter(|watch| planned[*watch].kind == self.kind);
             let dependent_keys: BTreeSet<_> = watches
-                .flat_map(|watch| snapshot.index.dependents_of(watch, source.namespace(), source.name()))
+                .flat_map(|watch| snapshot.engine.index().dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                referrers.extend(snapshot.index.status(key).map(|status| (snapshot, status.key, status.dependent())));
+                referrers.extend(
+                    snapshot.engine.index().status(key).map(|status| (snapshot, status.key, status.dependent())),
+                );
             }
         }
         referrers
@@ -326,8 +330,8 @@ impl Impact<'_> {
         source: &Object,
     ) -> Option<Node> {
         let rule = snapshot.watch_plan.rule(key.target);
-        let node =
-            Node::new(snapshot.index.status(key)?.object_ref().to_string()).detail(format!("rule {}", rule.name));
+        let node = Node::new(snapshot.engine.index().status(key)?.object_ref().to_string())
+            .detail(format!("rule {}", rule.name));
         let selector =
             |reference: &Reference| reference.watch.map(|watch| &snapshot.watch_plan.sources[watch].selector);
         let sees = |reference: &Reference| {

@@ -13,6 +13,7 @@ use crate::{
     base::copy_link::SourceKey,
     bump::{
         engine::staging::{
+            candidates,
             plan::{Participant, Step, plan},
             standing::{Availability, Candidate, Standing},
         },
@@ -41,7 +42,8 @@ pub fn explain(
     }
     let steps = rule.rollout.as_ref()?;
     let mut ranked = Vec::new();
-    for (status, candidate) in snapshot.index.ranked_dependents(position, source, Instant::now()) {
+    let (users, candidates) = candidates::ranked(snapshot.engine.index(), position, source, Instant::now());
+    for (status, candidate) in users.iter().map(|user| user.status).zip(candidates) {
         let (name, dependent) = (status.object_ref().to_string(), status.dependent());
         let is_closed = dependent.windows.as_ref().is_some_and(|it| it.next_opening(Timestamp::now()).is_some());
         let availability = if dependent.hold.is_some() || is_closed { Availability::Held } else { Availability::Free };

@@ -28,12 +28,13 @@ use crate::{
         engine::{
             decide::{Assessment, Decision, Finding, SourceState},
             gate::Gate,
-            index::{DependentStatus, WatchId},
+            index::DependentStatus,
         },
         model::{
             config_rollout::{ConfigRolloutStatus, Phase},
             record::Record,
             reference::{Narrowing, Reference},
+            watch_plan::WatchId,
         },
     },
     copy::model::cached::NamespacedName,
@@ -73,7 +74,7 @@ impl<'a> Observer<'a> {
 
         let mut unmatched: Vec<_> = self.subjects.named.iter().collect();
         let mut chosen = Vec::new();
-        for followed in view.index.statuses().filter_map(|status| self.followed(status)).collect::<Vec<_>>() {
+        for followed in view.engine.index().statuses().filter_map(|status| self.followed(status)).collect::<Vec<_>>() {
             let key = followed.status.key;
             let is_meant =
                 |named: &Named| named.stands_for(view.watch_plan.kind(key.target), key, &followed.references);

@@ -3,7 +3,7 @@
 use super::{verdict::Doubt, view::Reader};
 use crate::{
     admin::inspect::recorded::Recorded,
-    bump::{engine::index::WatchId, model::reference::Reference},
+    bump::model::{reference::Reference, watch_plan::WatchId},
     copy::model::cached::NamespacedName,
     k8s::Query,
 };

@@ -11,11 +11,11 @@ use crate::{
     },
     bump::{
         self,
-        engine::index::{Index, WatchId},
+        engine::Engine,
         model::{
             config_rollout::{self, StoredRollout},
             source::Source,
-            watch_plan::WatchPlan,
+            watch_plan::{WatchId, WatchPlan},
         },
     },
     copy::model::{
@@ -31,7 +31,7 @@ pub const MAX_WATCHES: usize = 200;
 
 pub struct View {
     pub watch_plan: Arc<WatchPlan>,
-    pub index: Index,
+    pub engine: Engine,
     /// The queries that feed the index.
     pub queries: Vec<(WatchId, Query)>,
     /// Whether the rules are a guess, as the user may not read the config.
@@ -65,8 +65,8 @@ enum FeedState {
 
 impl View {
     pub fn new(watch_plan: Arc<WatchPlan>, queries: Vec<(WatchId, Query)>, is_assumed: bool) -> Self {
-        let index = Index::new(watch_plan.clone(), bump::wall_clock());
-        Self { watch_plan, index, queries, is_assumed, key: None, feeds: BTreeMap::new() }
+        let engine = Engine::new(watch_plan.clone(), bump::wall_clock());
+        Self { watch_plan, engine, queries, is_assumed, key: None, feeds: BTreeMap::new() }
     }
 
     /// Returns whether the feed is new, so that its watch must be started.
@@ -97,9 +97,9 @@ impl View {
             Update::Failed => {}
         }
         for (watch, _) in self.queries.iter().filter(|(_, own)| own == query) {
-            self.index.update(*watch, &update, Instant::now());
+            self.engine.update(*watch, &update, Instant::now());
         }
-        self.index.take_notices();
+        self.engine.take_notices();
     }
 
     /// A right that is lost during the wait leaves the feed down, because the index still holds its old objects.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::configured_keys::configured_keys;
 use crate::{
     base::{
-        object::{Kind, Name, SourceKind},
+        copy_link::SourceKey,
+        object::{Kind, Name, SourceKind, Update},
         selector::Selector,
     },
     config::Config,
@@ -17,6 +18,15 @@ use crate::{
 pub struct Target {
     pub rule: usize,
     pub kind: usize,
+}
+
+/// Names a watch. The number is its position among the watch plan's sources, dependents or ConfigRollouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WatchId {
+    Sources(usize),
+    Dependents(usize),
+    Namespaces,
+    ConfigRollouts(usize),
 }
 
 /// One watch of ConfigMaps or Secrets.
@@ -85,7 +95,29 @@ impl WatchPlan {
         self.config.exclusion_of(namespace).is_some() && !sources.any(|it| it.namespace.as_deref() == Some(namespace))
     }
 
-    /// Returns the index of the watch that delivers these sources, or `None` if they are not followed.
+    /// Whether `excludeNamespaces` leaves this update out. The API server can apply its names, but not its patterns.
+    pub fn excludes(&self, watch: WatchId, update: &Update) -> bool {
+        let (Update::Listed(object) | Update::Applied(object) | Update::Deleted(object)) = update else { return false };
+        match watch {
+            WatchId::Dependents(_) => self.config.exclusion_of(object.namespace()).is_some(),
+            WatchId::Sources(_) | WatchId::ConfigRollouts(_) => self.ignores_sources_in(object.namespace()),
+            WatchId::Namespaces => false,
+        }
+    }
+
+    /// The watches that carry sources of this kind.
+    pub fn watches_of(&self, kind: SourceKind) -> impl Iterator<Item = usize> {
+        self.sources.iter().enumerate().filter(move |(_, watch)| watch.kind == kind).map(|(position, _)| position)
+    }
+
+    /// The watches that may carry this source.
+    pub fn watches_for(&self, source: &SourceKey) -> impl Iterator<Item = usize> {
+        let is_ignored = self.ignores_sources_in(&source.namespace);
+        let covers = |watch: &usize| self.sources[*watch].scope.as_ref().is_none_or(|it| *it == source.namespace);
+        self.watches_of(source.kind).filter(move |_| !is_ignored).filter(covers)
+    }
+
+    /// Returns the watch that delivers these sources, or `None` if they are not followed.
     pub fn source_watch(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
         self.sources.iter().position(|watch| {
             watch.kind == kind

@@ -8,11 +8,8 @@ use std::{
 use crate::{
     base::object::SourceKind,
     bump::{
-        engine::{
-            gate::Gate,
-            index::{DependentStatus, Index},
-        },
-        model::{outcome::Outcome, watch_plan::WatchPlan},
+        engine::{Engine, gate::Gate, index::DependentStatus},
+        model::outcome::Outcome,
     },
     rule::Rule,
     telemetry::metrics::{Metrics, set},
@@ -34,7 +31,8 @@ struct Counts {
     oldest_held: Option<Instant>,
 }
 
-pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
+pub fn publish(metrics: &Metrics, engine: &Engine) {
+    let (index, watch_plan) = (engine.index(), engine.index().watch_plan());
     let now = Instant::now();
     let mut counts_by_rule = vec![Counts::default(); watch_plan.config.rules.len()];
     for status in index.statuses() {
@@ -48,7 +46,7 @@ pub fn publish(metrics: &Metrics, watch_plan: &WatchPlan, index: &Index) {
     let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     for (position, (rule, counts)) in watch_plan.config.rules.iter().zip(counts_by_rule).enumerate() {
         let rule = rule.name.as_str();
-        set(&metrics.halted, &[rule], index.count_halted(position));
+        set(&metrics.halted, &[rule], engine.rollouts().count_halted(position));
         set(&metrics.dependents, &[rule], counts.dependents);
         set(&metrics.not_followed, &[rule], counts.not_followed);
         set(&metrics.missing_sources, &[rule], counts.missing_sources);

@@ -19,7 +19,8 @@ use crate::{
 impl Snapshot<'_> {
     /// Reads the ConfigRollouts that may hold the bumps that are owed.
     pub async fn read_rollouts(&mut self) {
-        let staged = self.index.statuses().filter(|status| status.dependent().is_staged || self.session.is_assumed());
+        let staged =
+            self.engine.index().statuses().filter(|status| status.dependent().is_staged || self.session.is_assumed());
         let assessments = staged.filter_map(|status| self.assessment(status.key));
         let sources = assessments.flat_map(|it| it.changes().map(source_of).collect::<Vec<_>>()).collect();
         self.read_rollouts_of(&sources).await;
@@ -54,6 +55,6 @@ impl Snapshot<'_> {
 
     /// Returns `None` if the source was not listed.
     pub fn present<'s>(&'s self, source: &'s SourceKey) -> Option<Present<'s>> {
-        Some(Present { source, content: self.index.present(source)?, key: self.key.as_ref() })
+        Some(Present { source, content: self.engine.index().present(source)?, key: self.key.as_ref() })
     }
 }

@@ -31,13 +31,13 @@ use crate::{
 impl Snapshot<'_> {
     /// Returns `None` if the config is known.
     fn evidence(&self, key: &DependentKey) -> Option<&Evidence> {
-        self.evidence.get(&self.index.status(key)?.dependent().uid)
+        self.evidence.get(&self.engine.index().status(key)?.dependent().uid)
     }
 
     pub fn record(&self, key: &DependentKey) -> Option<&Record> {
         match self.evidence(key) {
             Some(evidence) => evidence.record(&self.watch_plan.rule(key.target).name),
-            None => Some(self.index.status(key)?.dependent().record.record()?),
+            None => Some(self.engine.index().status(key)?.dependent().record.record()?),
         }
     }
 
@@ -85,7 +85,7 @@ impl Snapshot<'_> {
 
     /// Under an assumed rule, only the findings of the references that the record has are kept.
     pub fn assessment(&self, key: &DependentKey) -> Option<Assessment<'_>> {
-        let mut assessment = self.index.status(key)?.assess(Instant::now());
+        let mut assessment = self.engine.index().status(key)?.assess(Instant::now());
         if let Some(record) = self.record(key).filter(|_| self.session.is_assumed()) {
             assessment.findings.retain(|finding| has_entry(record, finding.reference));
         }
@@ -94,7 +94,7 @@ impl Snapshot<'_> {
 
     /// An assumed rule has no `rollout`, but an unfinished ConfigRollout shows that the real one has.
     pub fn gate(&self, key: &DependentKey) -> Option<Gate> {
-        let gate = self.index.status(key)?.gate(Instant::now());
+        let gate = self.engine.index().status(key)?.gate(Instant::now());
         if !self.session.is_assumed() || matches!(gate, Gate::Held(_)) {
             return Some(gate);
         }
@@ -106,7 +106,7 @@ impl Snapshot<'_> {
 
     /// Reads the versions of the sources whose digests cannot be compared.
     pub(super) async fn read_versions(&mut self) {
-        let keys = self.index.statuses().map(|status| status.key);
+        let keys = self.engine.index().statuses().map(|status| status.key);
         let entries: Vec<_> = keys.flat_map(|key| self.uncompared(key)).map(|(_, entry, _)| entry).collect();
         self.versions = Versions::read(&self.session.client, &entries).await;
     }
@@ -114,7 +114,7 @@ impl Snapshot<'_> {
     /// Returns each entry of the record that the index could not compare, with its id and its reference.
     fn uncompared(&self, key: &DependentKey) -> Vec<(Name, Recorded, Option<&Reference>)> {
         let (Some(status), Some(record), Some(assessment)) =
-            (self.index.status(key), self.record(key), self.assessment(key))
+            (self.engine.index().status(key), self.record(key), self.assessment(key))
         else {
             return Vec::new();
         };

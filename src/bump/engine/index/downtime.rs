@@ -12,7 +12,7 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Index, WatchId, tracked::Tracked};
+use super::{Index, tracked::Tracked};
 use crate::{
     base::object::Object,
     bump::{
@@ -20,6 +20,7 @@ use crate::{
         model::{
             dependent::{Dependent, DependentKey},
             record::{Record, StoredRecord},
+            watch_plan::WatchId,
             write_times::Second,
         },
     },
@@ -116,7 +117,7 @@ impl Index {
         self.watch_plan.dependents.iter().enumerate().any(|(position, watch)| {
             let covers_key =
                 watch.targets.contains(&key.target) && watch.scope.as_ref().is_none_or(|it| *it == key.namespace);
-            covers_key && self.synced.contains(&WatchId::Dependents(position))
+            covers_key && self.coverage.synced.contains(&WatchId::Dependents(position))
         })
     }
 }

@@ -8,7 +8,7 @@
 
 use std::time::Instant;
 
-use super::{Index, Notice, Write};
+use super::{DependentStatus, Event, Index, NotStored, Write};
 use crate::{
     base::{
         digest::DigestKey,
@@ -16,7 +16,8 @@ use crate::{
     },
     bump::{
         engine::{
-            decide::{Decision, LiveRead},
+            cause::Cause,
+            decide::{Assessment, Decision, LiveRead},
             freshness::{SeenIn, Tick},
             patch::Patch,
             queue::{Job, Lane, Turn},
@@ -26,6 +27,7 @@ use crate::{
             dependent::{self, Dependent, DependentKey},
             health::Health,
             problem::{Problem, Reason},
+            record::Place,
             workload::template::Revision,
         },
     },
@@ -57,11 +59,6 @@ pub enum Response {
     Failed(Option<Box<Write>>),
 }
 
-/// The API server accepted a patch, but did not store the part of it that this names.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the write was accepted, but {0} was not stored; look for a mutating webhook")]
-pub struct NotStored(String);
-
 impl Index {
     /// When [`Self::next_turn`] will next have a turn, if nothing changes until then.
     pub fn next_due(&self) -> Option<Instant> {
@@ -80,8 +77,14 @@ impl Index {
         Some(job)
     }
 
-    /// Asks `decide` and `gate` again, so that every write rests on the latest that is known.
-    pub fn next_step(&mut self, Job { key, .. }: &Job, now: Instant) -> Step {
+    /// Asks `decide` and `gate` again, so that every write rests on the latest that is known. `describe_bump` gives the
+    /// places that a bump records, and the causes that it is reported with.
+    pub(in crate::bump::engine) fn next_step(
+        &mut self,
+        Job { key, .. }: &Job,
+        now: Instant,
+        describe_bump: impl FnOnce(&Self, DependentStatus<'_>, &Assessment<'_>) -> (Vec<Place>, Vec<Cause>),
+    ) -> Step {
         let Some(tracked) = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace)) else {
             return Step::Done;
         };
@@ -100,21 +103,16 @@ impl Index {
             return Step::Done;
         }
         let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
-        let patch = match decision {
-            Decision::Bump => Patch::bump(
-                rule,
-                dependent,
-                &key.namespace,
-                &assessment,
-                self.places_for_bump(key, now),
-                self.wall_clock.time_at(now),
-            ),
-            _ => Patch::record_only(rule, dependent, &assessment.baseline),
+        let (patch, causes) = if decision == Decision::Bump {
+            let (places, causes) = describe_bump(self, DependentStatus::new(self, key, tracked), &assessment);
+            (Patch::bump(rule, dependent, &key.namespace, &assessment, places, self.wall_clock.time_at(now)), causes)
+        } else {
+            (Patch::record_only(rule, dependent, &assessment.baseline), Vec::new())
         };
         let first_change = tracked.pending.map(|pending| pending.first_change);
         Step::Write(Box::new(Write {
             dependent: tracked.object_ref(&self.watch_plan, key),
-            causes: if patch.is_bump() { self.causes_of(&assessment, &key.namespace) } else { Vec::new() },
+            causes,
             patch,
             template: dependent.template,
             first_change,
@@ -158,7 +156,7 @@ impl Index {
                     tracked.pretend_written(&write.patch, self.clock.advance());
                 }
                 self.reassess(key, now);
-                self.notices.push(Notice::WouldWrite { key: key.clone(), write });
+                self.events.push(Event::WouldWrite(key.clone(), write));
             }
             Response::Failed(unconfirmed) => self.failed(key, unconfirmed),
         }
@@ -170,7 +168,7 @@ impl Index {
         if let Some(tracked) = self.dependents.get_mut(&job.key) {
             tracked.end_job();
         }
-        self.request_plans_for(&job.key);
+        self.emit_change(&job.key);
         self.reschedule(&job.key, now);
     }
 
@@ -190,8 +188,7 @@ impl Index {
         };
         let cause = NotStored(dropped);
         if write.patch.is_bump() && self.dependents.get(key).is_some_and(|it| it.has_record_of(&write.patch)) {
-            let dependent = write.dependent;
-            self.notices.push(Notice::BumpSwallowed { key: key.clone(), dependent, cause: cause.clone() });
+            self.events.push(Event::BumpSwallowed(key.clone(), Box::new((write.dependent, cause.clone()))));
         }
         self.failed(key, None);
         Err(cause)
@@ -205,7 +202,7 @@ impl Index {
                         mutating policy is probably newer than this workload, and `bumper check` lists the others that \
                         it would change";
             let problem = Problem { reason: Reason::TemplateMutated, note: note.into() };
-            self.notices.push(Notice::Problem { key: key.clone(), dependent: write.dependent.clone(), problem });
+            self.events.push(Event::problem(key, write.dependent.clone(), problem));
         }
     }
 
@@ -252,8 +249,7 @@ impl Index {
         if write.patch.is_bump() && self.dependents.get(key).is_some_and(|tracked| tracked.is_retrying) {
             self.queue.count_bump(key, now);
         }
-        self.announce_bump(&write.dependent, &write.causes, now);
-        self.notices.push(Notice::Written { key: key.clone(), write });
+        self.events.push(Event::Written(key.clone(), write));
     }
 
     fn failed(&mut self, key: &DependentKey, unconfirmed: Option<Box<Write>>) {
@@ -261,6 +257,6 @@ impl Index {
             tracked.is_retrying = true;
             tracked.unconfirmed = unconfirmed.or(tracked.unconfirmed.take());
         }
-        self.request_plans_for(key);
+        self.emit_change(key);
     }
 }

@@ -1,12 +1,9 @@
 //! Follows each bump to its outcome, and warns once when it fails or is undone.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use super::{
-    Index, Notice, Timer,
+    Event, Index, Timer,
     tracked::{Context, Tracked},
 };
 use crate::bump::{
@@ -17,9 +14,6 @@ use crate::bump::{
         problem::{Problem, Reason},
     },
 };
-
-/// A source's Warning waits this long, so that one Event tells of all the dependents that fail together.
-const FAILURES_GATHER_FOR: Duration = Duration::from_secs(1);
 
 impl Tracked {
     pub fn outcome(&self, context: Context<'_>) -> Option<Outcome> {
@@ -76,7 +70,7 @@ impl Tracked {
     }
 
     /// The sources that the last bump was for. The record's list counts only as far as the references cover it.
-    fn causes(&self, key: &DependentKey) -> Vec<SourceId> {
+    pub(super) fn last_bump_sources(&self, key: &DependentKey) -> Vec<SourceId> {
         let labels = self.history.baseline.last.iter().flat_map(|last| &last.by);
         let source_of = |label: &String| {
             let name = label.rsplit('/').next()?;
@@ -94,36 +88,15 @@ impl Index {
         let Some(tracked) = self.dependents.get_mut(key) else { return };
         let context = Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now);
         if let Some(problem) = tracked.follow(context) {
-            let failed_sources = if problem.reason == Reason::RolloutFailed { tracked.causes(key) } else { Vec::new() };
-            for source in failed_sources {
-                self.timers.set_no_later(Timer::ReportFailures(key.target.rule, source), now + FAILURES_GATHER_FOR);
+            if problem.reason == Reason::RolloutFailed {
+                self.events.push(Event::BumpFailed(key.clone()));
             }
-            let dependent = tracked.object_ref(&self.watch_plan, key);
-            self.notices.push(Notice::Problem { key: key.clone(), dependent, problem });
+            self.events.push(Event::problem(key, tracked.object_ref(&self.watch_plan, key), problem));
         }
 
         let rolling =
             tracked.history.baseline.last.as_ref().filter(|_| tracked.outcome(context) == Some(Outcome::Rolling));
         let deadline = rolling.map(|last| self.wall_clock.instant_at(last.deadline(self.watch_plan.rule(key.target))));
-        self.timers.set(Timer::Reassess(key.clone()), deadline);
-    }
-
-    /// Reports the dependents of one rule whose bump for this source has failed.
-    pub(super) fn report_failures(&mut self, rule: usize, id: &SourceId, now: Instant) {
-        let source = self.source_key(id.watch, &id.namespace, &id.name);
-        let keys = self.dependents_of(id.watch, &id.namespace, &id.name);
-        let failed = keys.iter().filter(|key| key.target.rule == rule).filter_map(|key| {
-            let tracked = self.dependents.get(key)?;
-            let has_failed = matches!(tracked.outcome(self.context(key, now)), Some(Outcome::Failed(_)));
-            let counts = has_failed && !tracked.has_finished_once() && tracked.causes(key).contains(id);
-            counts.then(|| (key, tracked.object_ref(&self.watch_plan, key)))
-        });
-        let (keys, failed): (Vec<_>, Vec<_>) = failed.unzip();
-        for key in keys {
-            self.announce_failure(&source, key, now);
-        }
-        if !failed.is_empty() {
-            self.notices.push(Notice::RolloutsFailed { rule, source: self.source_ref_of(&source), failed });
-        }
+        self.timers.set((key.clone(), Timer::Deadline), deadline);
     }
 }

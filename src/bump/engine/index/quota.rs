@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use super::{Index, tracked::Tracked};
+use super::{Event, Index, tracked::Tracked};
 use crate::bump::{
     engine::{
         footprint::footprint,
@@ -82,7 +82,7 @@ impl Index {
     ///
     /// `refused` is the dependent's earlier entry, if there was no room for it then. That remembers what was reported.
     pub(super) fn reassess_and_charge(&mut self, key: &DependentKey, refused: Option<Box<Tracked>>, now: Instant) {
-        let earlier_notices = self.notices.len();
+        let earlier_events = self.events.len();
         self.reassess(key, now);
         let Some(tracked) = self.dependents.get(key) else { return };
         let needs = match tracked.dependent.no_room {
@@ -91,7 +91,8 @@ impl Index {
         };
         let Err(no_room) = self.quotas.entry(key.namespace.clone()).or_default().charge(key, needs) else { return };
 
-        self.notices.truncate(earlier_notices);
+        // Its only problem is now that there is no room for it.
+        self.events.extract_if(earlier_events.., |event| matches!(event, Event::Problem(..))).for_each(drop);
         let Some(tracked) = self.remove(key) else { return };
         let (mut dependent, freshness) = (tracked.dependent, tracked.freshness);
         dependent.refuse(no_room);

@@ -1,27 +1,26 @@
-//! What the metrics and the commands can read from the index.
+//! What can be read of the dependents.
 
 use std::time::Instant;
 
-use super::{Index, tracked::Tracked};
+use super::{
+    Index, Stake,
+    tracked::{Cleared, Tracked},
+};
 use crate::{
-    base::{
-        copy_link::SourceKey,
-        object::{ObjectRef, SourceKind},
-    },
+    base::{copy_link::SourceKey, object::ObjectRef},
     bump::{
         engine::{
             decide::{Assessment, Decision},
-            gate::Gate,
-            staging::standing::Candidate,
+            gate::{Gate, Pending},
+            store::SourceId,
         },
         model::{
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
-            problem::Problem,
-            reference::Reference,
-            source::Source,
+            record::{Place, Record},
         },
     },
+    rule::Rule,
 };
 
 /// A view of one dependent in the index. It gives the same answers that the controller acts on.
@@ -33,13 +32,21 @@ pub struct DependentStatus<'a> {
 }
 
 impl<'a> DependentStatus<'a> {
+    pub(super) fn new(index: &'a Index, key: &'a DependentKey, tracked: &'a Tracked) -> Self {
+        Self { key, index, tracked }
+    }
+
+    pub fn rule(self) -> &'a Rule {
+        self.index.watch_plan.rule(self.key.target)
+    }
+
     pub fn dependent(self) -> &'a Dependent {
         &self.tracked.dependent
     }
 
-    /// What its owner should fix, on the dependent itself and on its sources.
-    pub fn problems(self) -> Vec<Problem> {
-        [self.tracked.dependent.problems.clone(), self.index.near_misses(self.key)].concat()
+    /// The newest record that was seen on it, with whatever has been found since to need no bump.
+    pub fn record(self) -> &'a Record {
+        &self.tracked.history.baseline
     }
 
     pub fn object_ref(self) -> ObjectRef {
@@ -54,6 +61,48 @@ impl<'a> DependentStatus<'a> {
     /// The outcome of the last bump, if it has one.
     pub fn outcome(self, now: Instant) -> Option<Outcome> {
         self.tracked.outcome(self.index.context(self.key, now))
+    }
+
+    /// Whether this process has seen every pod replaced since the last bump.
+    pub fn has_finished_once(self) -> bool {
+        self.tracked.has_finished_once()
+    }
+
+    /// Whether someone has lowered or removed the counter since the last bump.
+    pub fn is_taken_back(self) -> bool {
+        self.dependent().counter < self.record().count && !self.tracked.has_dry_run_record
+    }
+
+    pub fn last_bump_sources(self) -> Vec<SourceId> {
+        self.tracked.last_bump_sources(self.key)
+    }
+
+    /// The places that its last bump has recorded.
+    pub fn places(self) -> &'a [Place] {
+        self.tracked.places()
+    }
+
+    /// The clearances that its changes have been given.
+    pub fn clearances(self) -> impl Iterator<Item = &'a Cleared> {
+        self.tracked.summary.changes().filter_map(move |(id, _)| self.tracked.clearances.get(id))
+    }
+
+    pub fn stake(self) -> Option<Stake> {
+        self.tracked.stake()
+    }
+
+    pub fn is_owed(self, source: &SourceKey) -> bool {
+        self.tracked.owed_sources().any(|owed| owed == *source)
+    }
+
+    /// The wait of the bump that is owed, if one is.
+    pub fn pending(self) -> Option<Pending> {
+        self.tracked.pending
+    }
+
+    /// Whether a source whose change it is owed has `bumper.dev/pause`.
+    pub fn has_paused_source(self) -> bool {
+        self.tracked.summary.has_paused_source()
     }
 
     /// Whether a change is owed that someone else's release is about to deliver.
@@ -106,32 +155,5 @@ impl Index {
     pub fn statuses(&self) -> impl Iterator<Item = DependentStatus<'_>> {
         let selected = self.dependents.iter().filter(|(key, _)| self.is_selected(&key.namespace));
         selected.map(|(key, tracked)| DependentStatus { key, index: self, tracked })
-    }
-
-    /// The dependents of a source and of its copies under the rule at this position, in the order of their rank.
-    pub fn ranked_dependents(
-        &self,
-        rule: usize,
-        origin: &SourceKey,
-        now: Instant,
-    ) -> Vec<(DependentStatus<'_>, Candidate)> {
-        let (ties, candidates) = self.candidates(rule, origin, now);
-        ties.iter().zip(candidates).filter_map(|(tie, candidate)| Some((self.status(&tie.key)?, candidate))).collect()
-    }
-
-    /// Returns one of a reference's sources, if it exists.
-    pub fn source(&self, reference: &Reference, name: &str) -> Option<&Source> {
-        self.sources.stores[reference.watch?].source(&reference.namespace, name)
-    }
-
-    /// Counts the sources of one kind. A source that several watches carry counts once.
-    pub fn count_sources(&self, kind: SourceKind) -> usize {
-        let stores: Vec<_> = self.watches_of(kind).into_iter().map(|watch| &self.sources.stores[watch]).collect();
-        let counts = stores.iter().enumerate().map(|(position, store)| {
-            let is_in_earlier_store =
-                |namespace, name| stores[..position].iter().any(|earlier| earlier.source(namespace, name).is_some());
-            store.existing().filter(|(namespace, name)| !is_in_earlier_store(namespace, name)).count()
-        });
-        counts.sum()
     }
 }

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::near_misses::Missing;
+use super::{event::Stake, write::Write};
 use crate::{
     base::{
+        copy_link::SourceKey,
         digest::Digest,
         object::{Name, ObjectRef},
     },
@@ -60,7 +61,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// What a staged rollout has said of one change that a dependent is owed.
+/// The clearance of one change that a dependent is owed.
 #[derive(Clone, Copy)]
 pub struct Cleared {
     /// It holds only for the content with this digest, so a later edit cannot slip through with it.
@@ -84,12 +85,10 @@ pub struct Tracked {
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
     /// The last patch that got no clear answer, and so may have been stored.
-    pub unconfirmed: Option<Box<super::Write>>,
+    pub unconfirmed: Option<Box<Write>>,
     contest: Option<Contest>,
     /// The problems that have been reported, so that each is reported only once.
     reported: Vec<Problem>,
-    /// The references from its annotations for which there is no source.
-    pub missing: Box<[Missing]>,
     /// Whether `dependent.record` is one that a dry run has only pretended to write.
     pub has_dry_run_record: bool,
     /// Whether its first record must wait, as the rule's first lists may yet show that it was created during downtime.
@@ -111,7 +110,6 @@ impl Tracked {
             unconfirmed: None,
             contest: None,
             reported: Vec::new(),
-            missing: Box::default(),
             has_dry_run_record: false,
             awaits_other_records: false,
         }
@@ -213,7 +211,7 @@ impl Tracked {
         }
     }
 
-    /// What the staged rollouts of all the changes that are owed say together.
+    /// What the clearances of all the changes that are owed add up to.
     fn clearance(&self) -> Option<Clearance> {
         let changes = self.dependent.is_staged.then(|| self.summary.changes())?;
         if changes.len() > self.clearances.len() {
@@ -224,7 +222,23 @@ impl Tracked {
         changes.map(|change| cleared(change).map_or(Clearance::Unplanned, |cleared| cleared.clearance)).max()
     }
 
-    /// Its places in staged rollouts when it was last bumped.
+    /// The sources whose changes it is owed.
+    pub fn owed_sources(&self) -> impl Iterator<Item = SourceKey> {
+        self.summary.changes().filter_map(|((id, name), _)| {
+            let reference = self.dependent.reference(id)?;
+            Some(SourceKey { kind: reference.kind, namespace: reference.namespace.clone(), name: name.clone() })
+        })
+    }
+
+    /// Returns `None` if its bumps need no clearance.
+    pub fn stake(&self) -> Option<Stake> {
+        let places = self.places().iter().chain(self.clearances.values().map(|cleared| &cleared.place));
+        self.dependent
+            .is_staged
+            .then(|| Stake { owed: self.owed_sources().collect(), places: places.copied().collect() })
+    }
+
+    /// The places that its last bump has recorded.
     pub fn places(&self) -> &[Place] {
         self.history.baseline.last.as_ref().map_or(&[], |last| &last.places)
     }

@@ -36,8 +36,6 @@ pub struct Rollout {
     pub rule: usize,
     pub source: SourceKey,
     pub storage: Storage,
-    /// The id of the halt that this process has announced, until it announces its end.
-    pub announced_halt: Option<Digest>,
     memory: Memory,
     /// Since when a change has waited to begin, or the source has been gone.
     waiting_since: Option<Timestamp>,
@@ -75,7 +73,7 @@ pub struct Advance {
     pub wake_at: Option<Timestamp>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum RolloutEvent<Dependent> {
     Halted { step: usize, failed: Vec<Dependent> },
     Resumed { skips_steps: bool },
@@ -104,14 +102,7 @@ struct Concerned<'a> {
 
 impl Rollout {
     pub fn new(rule: usize, source: SourceKey) -> Self {
-        Self {
-            rule,
-            source,
-            storage: Storage::default(),
-            announced_halt: None,
-            memory: Memory::default(),
-            waiting_since: None,
-        }
+        Self { rule, source, storage: Storage::default(), memory: Memory::default(), waiting_since: None }
     }
 
     pub fn phase(&self) -> Option<Phase> {

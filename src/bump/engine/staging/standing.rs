@@ -21,7 +21,7 @@ use crate::{
 /// The clocks of bumper and the API server may differ by this much.
 const CLOCK_SKEW: Duration = Duration::from_mins(1);
 
-/// What the index knows of one dependent of a source or of its copies.
+/// What a plan needs to know of one dependent of a source or of its copies.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub uid: Name,

@@ -85,10 +85,10 @@ fn an_edit_that_arrives_while_a_first_install_looks_for_records_is_delivered() {
     server.set("cm", "1");
     let app = server.apply(DEPENDENTS, "app", uses(&["cm"]));
     let mut replica = Replica::cold(&rule(""));
-    replica.index.set_unwatched(server.time(), None);
+    replica.engine.with_index(replica.now, |index| index.set_unwatched(server.time(), None));
     replica.list(SOURCES, &server);
-    replica.index.update(DEPENDENTS, &Update::Listing, replica.now);
-    replica.index.update(DEPENDENTS, &Update::Listed(app), replica.now);
+    replica.engine.update(DEPENDENTS, &Update::Listing, replica.now);
+    replica.engine.update(DEPENDENTS, &Update::Listed(app), replica.now);
 
     server.set("cm", "2");
     replica.settle(&mut server);
@@ -128,7 +128,7 @@ fn a_required_source_that_arrived_during_downtime_rolls_nothing() {
 fn versions_from_another_store_prove_nothing() {
     for (shares_store, expected) in [(true, 0), (false, 1)] {
         let (mut server, mut replica) = adopted(&rule(""));
-        replica.index.set_shares_store(0, SourceKind::ConfigMap, shares_store);
+        replica.engine.with_index(replica.now, |index| index.set_shares_store(0, SourceKind::ConfigMap, shares_store));
         server.set("cm", "2");
         server.apply(DEPENDENTS, "after", uses(&["cm"]));
         replica.watch(DEPENDENTS, &server, usize::MAX);

@@ -17,13 +17,15 @@ use crate::{
     },
     bump::{
         engine::{
+            Engine,
+            announce::Notice,
             clock::WallClock,
             decide::LiveRead,
-            index::{Index, Notice, Response, RolloutRequest, RolloutResponse, Step, WatchId},
+            index::{Response, Step},
             queue::Job,
-            staging::storage::Action,
+            staging::{RolloutRequest, RolloutResponse, storage::Action},
         },
-        model::watch_plan::WatchPlan,
+        model::watch_plan::{WatchId, WatchPlan},
     },
     config::Config,
 };
@@ -199,19 +201,19 @@ fn merge_patch(target: &mut Value, patch: Value) {
 }
 
 /// Claims the next job that is due, as a dispatcher does that never lacks a permit.
-pub fn claim(index: &mut Index, now: Instant) -> Option<Job> {
-    index.run_timers(now);
-    let turn = index.next_turn(now)?;
-    index.claim(&turn, now)
+pub fn claim(engine: &mut Engine, now: Instant) -> Option<Job> {
+    engine.run_timers(now);
+    let turn = engine.next_turn(now)?;
+    engine.claim(&turn, now)
 }
 
-/// When the index will next have a job or a timer.
-pub fn next_due(index: &Index) -> Option<Instant> {
-    index.next_due().into_iter().chain(index.next_timer()).min()
+/// When the engine will next have a job or a timer.
+pub fn next_due(engine: &Engine) -> Option<Instant> {
+    engine.index().next_due().into_iter().chain(engine.next_timer()).min()
 }
 
 pub struct Replica {
-    pub index: Index,
+    pub engine: Engine,
     pub now: Instant,
     /// How much of the server's history each watch has been shown.
     cursors: BTreeMap<WatchId, usize>,
@@ -231,7 +233,7 @@ impl Replica {
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
         let is_staged = !watch_plan.config_rollouts.is_empty();
         Self {
-            index: Index::new(Arc::new(watch_plan), wall_clock),
+            engine: Engine::new(Arc::new(watch_plan), wall_clock),
             is_staged,
             retries: Vec::new(),
             failing: Vec::new(),
@@ -248,7 +250,7 @@ impl Replica {
     /// Starts another replica at this one's time of day.
     pub fn restarted(&self, config: &str, server: &Server) -> Self {
         let mut replica = Self { now: self.now, wall_clock: self.wall_clock, ..Self::cold(config) };
-        replica.index.set_wall_clock(self.wall_clock);
+        replica.engine.set_wall_clock(self.wall_clock);
         replica.list_all(server);
         replica
     }
@@ -256,7 +258,7 @@ impl Replica {
     /// Starts after an earlier replica, which had adopted whatever was created until `adopted_until`.
     pub fn take_over(config: &str, server: &Server, adopted_until: Option<Timestamp>) -> Self {
         let mut replica = Self::cold(config);
-        replica.index.set_unwatched(server.time(), adopted_until);
+        replica.engine.with_index(replica.now, |index| index.set_unwatched(server.time(), adopted_until));
         replica.list_all(server);
         replica
     }
@@ -274,7 +276,7 @@ impl Replica {
         let objects =
             server.objects.iter().filter(|((of, _), _)| *of == watch).map(|(_, it)| Update::Listed(it.clone()));
         for update in [Update::Listing].into_iter().chain(objects).chain([Update::Synced(Version(server.version))]) {
-            self.index.update(watch, &update, self.now);
+            self.engine.update(watch, &update, self.now);
         }
         self.cursors.insert(watch, server.history.len());
     }
@@ -285,7 +287,7 @@ impl Replica {
         for (at, (_, update)) in
             server.history.iter().enumerate().skip(*cursor).filter(|(_, it)| it.0 == watch).take(count)
         {
-            self.index.update(watch, update, self.now);
+            self.engine.update(watch, update, self.now);
             *cursor = at + 1;
         }
     }
@@ -301,27 +303,28 @@ impl Replica {
     }
 
     fn read_key(&mut self, server: &Server) {
-        let sent_tick = self.index.begin_request();
-        self.index.update_digest_key(Some(server.digest_key()), sent_tick, self.now);
+        let sent_tick = self.engine.begin_request();
+        self.engine
+            .with_index(self.now, |index| index.update_digest_key(Some(server.digest_key()), sent_tick, self.now));
     }
 
     /// Serves every job that is due, as the writer does.
     pub fn work(&mut self, server: &mut Server) {
-        self.index.run_timers(self.now);
-        let requests = self.index.take_rollout_requests().into_iter();
+        self.engine.run_timers(self.now);
+        let requests = self.engine.take_rollout_requests().into_iter();
         self.retries.extend(requests.map(|it| (self.now + Duration::from_secs(it.failures.min(1).into()), it)));
         for (_, request) in self.retries.extract_if(.., |(due, _)| *due <= self.now).collect::<Vec<_>>() {
-            let sent_tick = self.index.begin_request();
-            self.index.hand_back_rollout(&request, sent_tick, server.serve_rollout(&request), self.now);
+            let sent_tick = self.engine.begin_request();
+            self.engine.hand_back_rollout(&request, sent_tick, server.serve_rollout(&request), self.now);
         }
-        while let Some(job) = self.index.next_turn(self.now).and_then(|turn| self.index.claim(&turn, self.now)) {
+        while let Some(job) = self.engine.next_turn(self.now).and_then(|turn| self.engine.claim(&turn, self.now)) {
             self.serve(job, server);
         }
     }
 
     fn serve(&mut self, job: Job, server: &mut Server) {
         loop {
-            match self.index.next_step(&job, self.now) {
+            match self.engine.next_step(&job, self.now) {
                 Step::Done => break,
                 Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
                 Step::Verify(read) => self.send(&job, server.read_live(read)),
@@ -335,13 +338,13 @@ impl Replica {
                 },
             }
         }
-        self.index.release(&job, self.now);
+        self.engine.release(&job, self.now);
     }
 
     /// Nothing happens here between a request and its response, so the response can be made first.
     fn send(&mut self, job: &Job, response: Response) {
-        let sent_tick = self.index.begin_request();
-        self.index.hand_back(job, sent_tick, response, self.now).unwrap();
+        let sent_tick = self.engine.begin_request();
+        self.engine.hand_back(job, sent_tick, response, self.now).unwrap();
     }
 
     /// Catches up, lets `seconds` pass, and serves what is due on the way.
@@ -353,7 +356,7 @@ impl Replica {
         loop {
             self.catch_up(server);
             let retries = self.retries.iter().map(|(due, _)| *due);
-            let Some(due) = retries.chain(next_due(&self.index)).min().filter(|due| *due <= end) else { break };
+            let Some(due) = retries.chain(next_due(&self.engine)).min().filter(|due| *due <= end) else { break };
             self.now = self.now.max(due);
             self.work(server);
         }
@@ -370,7 +373,7 @@ impl Replica {
             Notice::Announce { destination, news } => Some((destination, news)),
             _ => None,
         };
-        self.index.take_notices().into_iter().filter_map(news).collect()
+        self.engine.take_notices().into_iter().filter_map(news).collect()
     }
 
     /// The reasons of the Warnings since the last call.
@@ -379,6 +382,6 @@ impl Replica {
             Notice::Problem { problem, .. } => Some(problem.reason.name()),
             _ => None,
         };
-        self.index.take_notices().into_iter().filter_map(reason).collect()
+        self.engine.take_notices().into_iter().filter_map(reason).collect()
     }
 }

@@ -6,7 +6,7 @@ use super::bed::{DEPENDENTS, Replica, SOURCES, Server, rule};
 use crate::{
     base::object::{Object, SourceKind},
     bump::{
-        engine::index::Notice,
+        engine::announce::Notice,
         model::{
             dependent::{Dependent, DependentKey},
             hold::Hold,
@@ -186,7 +186,7 @@ fn warnings_within(seconds: u64, replica: &mut Replica, server: &mut Server) -> 
         }
         _ => None,
     };
-    replica.index.take_notices().into_iter().filter_map(warning).collect()
+    replica.engine.take_notices().into_iter().filter_map(warning).collect()
 }
 
 #[test]
@@ -237,7 +237,7 @@ fn a_near_miss_on_a_source_is_reported_once_and_only_if_it_is_followed() {
     assert_eq!(warnings_within(60, &mut replica, &mut server), [misspelt]);
     server.delete(SOURCES, "cm");
     replica.settle(&mut server);
-    assert!(replica.index.statuses().all(|status| status.problems().is_empty()));
+    assert!(replica.engine.index().statuses().all(|status| replica.engine.problems(status.key).is_empty()));
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn a_workloads_annotation_on_a_source_is_reported_only_if_a_dependent_lacks_it()
     server.apply(DEPENDENTS, "a", workload(&common, &common));
     let mut replica = Replica::start(&config(ALL_DIALECTS), &server);
     assert_eq!(warnings_within(60, &mut replica, &mut server), [""; 0]);
-    assert!(replica.index.statuses().all(|status| status.problems().is_empty()));
+    assert!(replica.engine.index().statuses().all(|status| replica.engine.problems(status.key).is_empty()));
 
     // An apply reaches the source before the workload.
     let edited = annotations(json!({"bumper.dev/quiet": "2s"}));
@@ -263,7 +263,8 @@ fn a_workloads_annotation_on_a_source_is_reported_only_if_a_dependent_lacks_it()
     server.apply(DEPENDENTS, "b", workload(&annotations(json!({"bumper.dev/configmaps": "cm"})), &json!({})));
     let misplaced = "cm: bumper.dev/quiet is ignored, as it belongs on the workload that uses this source";
     assert_eq!(warnings_within(60, &mut replica, &mut server), [misplaced]);
-    let problems: Vec<_> = replica.index.statuses().map(|status| status.problems().len()).collect();
+    let problems: Vec<_> =
+        replica.engine.index().statuses().map(|status| replica.engine.problems(status.key).len()).collect();
     assert_eq!(problems, [0, 1]);
 }
 

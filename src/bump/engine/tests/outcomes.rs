@@ -54,7 +54,8 @@ impl Story {
     /// The outcome as a command would show it, which must also be what the controller makes of it.
     fn outcome(&self) -> Option<&'static str> {
         let key = DependentKey { namespace: "ns".into(), name: "web".into(), ..DependentKey::default() };
-        let of = |replica: &Replica| replica.index.status(&key).unwrap().outcome(replica.now).map(Outcome::name);
+        let of =
+            |replica: &Replica| replica.engine.index().status(&key).unwrap().outcome(replica.now).map(Outcome::name);
         assert_eq!(of(&self.replica), of(&self.replica.restarted(&self.config, &self.server)));
         of(&self.replica)
     }

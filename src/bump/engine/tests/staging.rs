@@ -121,7 +121,7 @@ impl Fleet {
 
     fn hold(&self, name: &str) -> Option<Hold> {
         let key = DependentKey { namespace: "ns".into(), name: name.into(), ..DependentKey::default() };
-        match self.replica.index.status(&key)?.gate(self.replica.now) {
+        match self.replica.engine.index().status(&key)?.gate(self.replica.now) {
             Gate::Held(hold) => Some(hold),
             _ => None,
         }

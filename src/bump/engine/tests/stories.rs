@@ -137,7 +137,7 @@ fn a_source_that_cannot_be_read_is_not_absent() {
     let mut replica = Replica::cold(&config);
     replica.list(DEPENDENTS, &server);
     replica.settle(&mut server);
-    replica.index.update(SOURCES, &Update::Failed, replica.now);
+    replica.engine.update(SOURCES, &Update::Failed, replica.now);
     replica.settle(&mut server);
     assert_eq!(server.writes, 1);
 }

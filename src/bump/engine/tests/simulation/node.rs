@@ -1,4 +1,4 @@
-//! One replica: the real index, with the watches and the writer of `bump.rs` cut into single steps.
+//! One replica: the real engine, with the watches and the writer of `bump.rs` cut into single steps.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -15,15 +15,17 @@ use crate::{
     base::object::{Name, SourceKind, Update, Version},
     bump::{
         engine::{
+            Engine,
             clock::WallClock,
             decide::LiveRead,
             freshness::Tick,
-            index::{Index, Response, RolloutRequest, RolloutResponse, Step, WatchId, Write},
+            index::{Response, Step, Write},
             queue::Job,
+            staging::{RolloutRequest, RolloutResponse},
             store::SourceId,
             tests::bed::{DEPENDENTS, RECORD, ROLLOUTS, SOURCES, Server, claim, next_due},
         },
-        model::watch_plan::WatchPlan,
+        model::watch_plan::{WatchId, WatchPlan},
     },
 };
 
@@ -46,7 +48,7 @@ pub struct Node {
     pub watch_plan: Arc<WatchPlan>,
     bug: Option<Bug>,
     wall_clock: WallClock,
-    pub index: Index,
+    pub engine: Engine,
     streams: BTreeMap<WatchId, Stream>,
     tasks: Vec<(Job, Stage)>,
     /// The requests about ConfigRollouts, each with its response once the server has acted on it.
@@ -98,18 +100,20 @@ impl Node {
         wall_clock: WallClock,
         now: Instant,
     ) -> Self {
-        let mut index = Index::new(watch_plan.clone(), wall_clock);
-        index.set_unwatched(server.time(), None);
-        index.set_shares_store(
-            0,
-            SourceKind::ConfigMap,
-            server.dependents_ahead == 0 || bug == Some(Bug::AssumesOneStore),
-        );
+        let mut engine = Engine::new(watch_plan.clone(), wall_clock);
+        engine.with_index(now, |index| index.set_unwatched(server.time(), None));
+        engine.with_index(now, |index| {
+            index.set_shares_store(
+                0,
+                SourceKind::ConfigMap,
+                server.dependents_ahead == 0 || bug == Some(Bug::AssumesOneStore),
+            );
+        });
         let mut node = Self {
             watch_plan,
             bug,
             wall_clock,
-            index,
+            engine,
             streams: BTreeMap::new(),
             tasks: Vec::new(),
             rollout_tasks: Vec::new(),
@@ -129,7 +133,7 @@ impl Node {
         let dead =
             std::mem::replace(self, Self::start(self.watch_plan.clone(), self.bug, server, self.wall_clock, now));
         if self.bug != Some(Bug::ForgetsDowntime) {
-            self.index.set_unwatched(server.time(), Some(adopted_until));
+            self.engine.with_index(now, |index| index.set_unwatched(server.time(), Some(adopted_until)));
         }
         dead.tasks.into_iter().filter_map(Straggler::of).collect()
     }
@@ -150,7 +154,7 @@ impl Node {
             Update::Listed(object)
         });
         stream.list = objects.chain([Update::Synced(Version(server.version))]).collect();
-        self.index.update(watch, &Update::Listing, now);
+        self.engine.update(watch, &Update::Listing, now);
     }
 
     /// Comes back after a restore of etcd. As in `list_order.rs`, the sources are listed before the dependents.
@@ -174,21 +178,21 @@ impl Node {
         }) else {
             return false;
         };
-        self.index.update(watch, update, now);
+        self.engine.update(watch, update, now);
         self.shown.note(watch, update);
         true
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        next_due(&self.index)
+        next_due(&self.engine)
     }
 
     /// Claims a job, or takes one a step further. Returns whether there was any.
     pub fn work(&mut self, server: &mut Server, rng: &mut Rng, now: Instant) -> bool {
-        self.tasks.extend(claim(&mut self.index, now).map(|job| (job, Stage::Deciding)));
+        self.tasks.extend(claim(&mut self.engine, now).map(|job| (job, Stage::Deciding)));
         let Some((job, stage)) = self.any_task(rng) else { return false };
         let next = match stage {
-            Stage::Deciding => match self.index.next_step(&job, now) {
+            Stage::Deciding => match self.engine.next_step(&job, now) {
                 Step::Verify(LiveRead::Source(id)) => {
                     self.reads.push((job.key.name.clone(), id.name.clone()));
                     Some(self.send(Request::List(id)))
@@ -205,21 +209,21 @@ impl Node {
             },
             Stage::Answered(response, sent_tick) => {
                 let ends_job = matches!(response, Response::Patched(..));
-                self.index.hand_back(&job, sent_tick, response, now).unwrap();
+                self.engine.hand_back(&job, sent_tick, response, now).unwrap();
                 (!ends_job).then_some(Stage::Deciding)
             }
         };
         match next {
             Some(stage) => self.tasks.push((job, stage)),
-            None => self.index.release(&job, now),
+            None => self.engine.release(&job, now),
         }
         true
     }
 
     /// Takes a request about a ConfigRollout a step further, or lets it time out. Returns whether there was any.
     pub fn store_rollout(&mut self, times_out: bool, server: &mut Server, now: Instant) -> bool {
-        for request in self.index.take_rollout_requests() {
-            self.rollout_tasks.push((request, self.index.begin_request(), None));
+        for request in self.engine.take_rollout_requests() {
+            self.rollout_tasks.push((request, self.engine.begin_request(), None));
         }
         let Some((request, sent_tick, response)) = self.rollout_tasks.pop() else { return false };
         let response = match response {
@@ -232,7 +236,7 @@ impl Node {
                 return true;
             }
         };
-        self.index.hand_back_rollout(&request, sent_tick, response, now);
+        self.engine.hand_back_rollout(&request, sent_tick, response, now);
         true
     }
 
@@ -251,8 +255,8 @@ impl Node {
     }
 
     fn fail(&mut self, job: &Job, unconfirmed: Option<Box<Write>>, now: Instant) -> Stage {
-        let sent_tick = self.index.begin_request();
-        self.index.hand_back(job, sent_tick, Response::Failed(unconfirmed), now).unwrap();
+        let sent_tick = self.engine.begin_request();
+        self.engine.hand_back(job, sent_tick, Response::Failed(unconfirmed), now).unwrap();
         Stage::BackingOff
     }
 
@@ -261,7 +265,7 @@ impl Node {
     }
 
     fn send(&mut self, request: Request) -> Stage {
-        Stage::Sent(request, self.index.begin_request())
+        Stage::Sent(request, self.engine.begin_request())
     }
 
     /// Returns `None` for a conflict.

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     base::object::{Object, Update, Version, elements},
-    bump::engine::{
-        index::WatchId,
-        tests::bed::{DEPENDENTS, RECORD, SOURCES, counter_of},
+    bump::{
+        engine::tests::bed::{DEPENDENTS, RECORD, SOURCES, counter_of},
+        model::watch_plan::WatchId,
     },
 };
 

@@ -114,7 +114,7 @@ impl World {
     }
 
     fn judge(&self) -> Result<(), String> {
-        for status in self.node.index.statuses() {
+        for status in self.node.engine.index().statuses() {
             let (name, outcome) = (&*status.key.name, status.outcome(self.now));
             let app = &self.deployments.apps[name];
             let present = |source: &String| self.server.get(SOURCES, source).map(|it| &it.0["data"]["k"]);

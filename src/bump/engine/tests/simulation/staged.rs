@@ -72,7 +72,7 @@ impl World {
         }
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
         let mut nodes = [(); 2].map(|()| Node::start(watch_plan.clone(), bug, &server, wall_clock, now));
-        nodes[1].index.stand_by();
+        nodes[1].engine.stand_by();
         let (stragglers, counters, bumped) = Default::default();
         Self { rng, now, server, deployments, nodes, stragglers, counters, bumped }
     }
@@ -124,8 +124,8 @@ impl World {
                 88 => {
                     stragglers.extend(nodes[0].crash(server, Timestamp::UNIX_EPOCH, *now));
                     nodes.swap(0, at);
-                    nodes[0].index.take_over(*now);
-                    nodes[1].index.stand_by();
+                    nodes[0].engine.take_over(*now);
+                    nodes[1].engine.stand_by();
                 }
                 89 => _ = stragglers.pop().map(|write| write.land(server)),
                 90.. => *now += Duration::from_secs(rng.u64(1..4)),

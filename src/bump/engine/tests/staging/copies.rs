@@ -25,7 +25,7 @@ impl Fleet {
         let key = |name: &str| SourceKey { kind: SourceKind::ConfigMap, namespace: "ns".into(), name: name.into() };
         let links = copies.iter().map(|copy| CopyLink { copy: key(copy), origin: key("cm"), keys: None }).collect();
         for news in [CopyNews::Links { owner: "mirror".into(), links }, CopyNews::IsComplete(true)] {
-            self.replica.index.update_copies(news, self.replica.now);
+            self.replica.engine.with_index(self.replica.now, |index| index.update_copies(news, self.replica.now));
         }
     }
 
@@ -46,7 +46,10 @@ fn the_copies_of_a_source_have_one_rollout_which_harms_one_app() {
     assert_eq!((&*fleet.waves(), fleet.phase(), fleet.status("one")), ("a", "Halted", &Value::Null));
 
     fleet.restart();
-    fleet.replica.index.update_copies(CopyNews::IsComplete(false), fleet.replica.now);
+    fleet
+        .replica
+        .engine
+        .with_index(fleet.replica.now, |index| index.update_copies(CopyNews::IsComplete(false), fleet.replica.now));
     assert_eq!(fleet.waves(), NOBODY);
     fleet.vouch_for(&COPIES);
     assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));

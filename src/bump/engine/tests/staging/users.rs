@@ -29,7 +29,10 @@ fn the_writes_of_the_status_do_not_grow_with_the_dependents() {
 fn a_bad_change_stops_at_the_first_app_and_its_revert_bumps_only_that() {
     let mut fleet = Fleet::new().halted();
     assert_eq!(fleet.status("cm")["failedDependents"], json!(["Deployment/a"]));
-    assert_eq!((fleet.hold("b"), fleet.replica.index.count_halted(0)), (Some(Hold::Staged(Clearance::Halted)), 1));
+    assert_eq!(
+        (fleet.hold("b"), fleet.replica.engine.rollouts().count_halted(0)),
+        (Some(Hold::Staged(Clearance::Halted)), 1)
+    );
     fleet.edit("first");
     assert_eq!((&*fleet.waves(), fleet.phase()), ("a", "Complete"));
 }

@@ -1,0 +1,79 @@
+//! Says what a bump is for: which sources have changed, in which keys, and by whose hand.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::edit_log::EditLog;
+use crate::{
+    base::{copy_link::SourceKey, edit::Edit, object::Version},
+    bump::{
+        engine::{
+            cause::Cause,
+            decide::Assessment,
+            index::{Index, SourceSeen},
+        },
+        model::outcome::Outcome,
+    },
+};
+
+/// What the announcer remembers of changes is tidied when this many more have come than were kept the last time.
+pub const TIDY_SLACK: usize = 256;
+
+/// Who has changed what, for the sources whose changes may still be spreading.
+#[derive(Default)]
+pub struct EditLogs {
+    by_source: BTreeMap<SourceKey, EditLog>,
+    /// How many logs were kept when they were last tidied.
+    kept: usize,
+}
+
+impl EditLogs {
+    pub fn add(&mut self, index: &Index, SourceSeen { id, metadata, before, .. }: &SourceSeen, now: Instant) {
+        let source = index.source_key(id);
+        if self.by_source.len() > 2 * self.kept + TIDY_SLACK {
+            self.by_source.retain(|source, _| is_spreading(index, source, now));
+            self.kept = self.by_source.len();
+        }
+        match index.store(id.watch).source(&id.namespace, &id.name) {
+            Some(after) => self.by_source.entry(source).or_default().add(before.as_ref(), after, metadata),
+            None => _ = self.by_source.remove(&source),
+        }
+    }
+
+    pub fn last(&self, source: &SourceKey) -> Option<Edit> {
+        self.by_source.get(source)?.last(source.kind)
+    }
+
+    /// Describes all the edits of a source after a version.
+    pub fn since(&self, source: &SourceKey, version: Version) -> Option<Edit> {
+        self.by_source.get(source)?.since(version, None, source.kind)
+    }
+
+    /// The causes of the bump of a dependent in this namespace.
+    pub fn causes(&self, index: &Index, namespace: &str, assessment: &Assessment<'_>) -> Vec<Cause> {
+        let mut causes = BTreeMap::new();
+        for finding in assessment.changes() {
+            let reference = finding.reference;
+            let source =
+                SourceKey { kind: reference.kind, namespace: reference.namespace.clone(), name: finding.name.clone() };
+            let had = finding.version_in(&assessment.baseline).unwrap_or_default();
+            // Where several references lead to one source, the keys of one do not describe them all.
+            let keys = reference.mounted_keys.as_deref().or(reference.keys.as_deref());
+            let keys = keys.filter(|_| !causes.contains_key(&source));
+            // Whoever reads the dependent's Events may have no right to a source in another namespace.
+            let log = self.by_source.get(&source).filter(|_| namespace.is_empty() || *source.namespace == *namespace);
+            let cause = Cause {
+                label: reference.label(&finding.name, namespace),
+                edit: log.and_then(|log| log.since(had, keys, source.kind)),
+                change: index.change_of(&source),
+                had,
+            };
+            causes.insert(source, cause);
+        }
+        causes.into_values().collect()
+    }
+}
+
+/// Whether any dependent of a source, or of its copies, still waits for a change or is rolling with one.
+pub fn is_spreading(index: &Index, source: &SourceKey, now: Instant) -> bool {
+    index.users_of(source).any(|user| user.is_waiting() || user.status.outcome(now) == Some(Outcome::Rolling))
+}

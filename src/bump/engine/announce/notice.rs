@@ -1,0 +1,71 @@
+//! What the announcer has to say.
+
+use crate::{
+    base::{
+        edit::Edit,
+        news::News,
+        object::{ObjectRef, SourceKind},
+    },
+    bump::{
+        engine::{
+            index::{NotStored, Write},
+            staging::rollout::RolloutEvent,
+        },
+        model::{dependent::DependentKey, problem::Problem},
+    },
+};
+
+/// Something that should become a log line, an Event or a metric.
+#[derive(Debug)]
+pub enum Notice {
+    SourceChanged {
+        kind: SourceKind,
+        source: ObjectRef,
+        dependents: usize,
+        edit: Option<Edit>,
+    },
+    /// This is to be sent to the destination at this position in `notify`.
+    Announce {
+        destination: usize,
+        news: News,
+    },
+    Problem {
+        key: DependentKey,
+        dependent: ObjectRef,
+        problem: Problem,
+    },
+    /// A source that some dependent follows has a label or an annotation that cannot be used.
+    SourceProblem {
+        source: ObjectRef,
+        problem: Problem,
+    },
+    /// These dependents have failed after a bump for this source, under this rule.
+    RolloutsFailed {
+        rule: usize,
+        source: ObjectRef,
+        failed: Vec<ObjectRef>,
+    },
+    /// Something has happened to the staged rollout of this source, under this rule.
+    Rollout {
+        rule: usize,
+        source: ObjectRef,
+        event: RolloutEvent<ObjectRef>,
+    },
+    /// The API server has stored this write.
+    Written {
+        key: DependentKey,
+        write: Box<Write>,
+    },
+    /// A dry run has left this write out.
+    WouldWrite {
+        key: DependentKey,
+        write: Box<Write>,
+    },
+    /// The API server stored a bump's record but not its counter. The retry will find the record stored and end,
+    /// so the bump is lost.
+    BumpSwallowed {
+        key: DependentKey,
+        dependent: ObjectRef,
+        cause: NotStored,
+    },
+}

@@ -1,0 +1,60 @@
+//! What the index tells whoever listens.
+
+use super::write::{NotStored, Write};
+use crate::{
+    base::{
+        copy_link::SourceKey,
+        object::{Object, ObjectRef},
+    },
+    bump::{
+        engine::store::SourceId,
+        model::{dependent::DependentKey, problem::Problem, record::Place, source::Source},
+    },
+};
+
+/// A listener gets the events once the index has finished a change, and reads the present state from the index.
+pub enum Event {
+    /// A list has arrived or failed, or the index has otherwise learned more or less of what exists.
+    CoverageChanged,
+    /// The index has taken in the latest view of a source, which may be the same as before.
+    SourceSeen(Box<SourceSeen>),
+    /// The dependents of this source have been compared with it again.
+    SourceCompared(SourceId),
+    /// This source has become a copy or an origin, or has ceased to be one.
+    CopiesChanged(SourceKey),
+    /// A dependent has come, gone or changed, or so has its bump.
+    DependentChanged { key: DependentKey, earlier: Option<Box<Stake>> },
+    /// The owner of a dependent should fix something. Each problem is emitted once.
+    Problem(DependentKey, Box<(ObjectRef, Problem)>),
+    /// The last bump of a dependent has failed.
+    BumpFailed(DependentKey),
+    /// The API server has stored this write.
+    Written(DependentKey, Box<Write>),
+    /// A dry run has left this write out.
+    WouldWrite(DependentKey, Box<Write>),
+    /// The API server stored a bump's record but not its counter.
+    BumpSwallowed(DependentKey, Box<(ObjectRef, NotStored)>),
+}
+
+pub struct SourceSeen {
+    pub id: SourceId,
+    /// The object without its content.
+    pub metadata: Object,
+    /// Whether its content has changed. Of several watches that carry one source, only the first to see that says so.
+    pub is_edited: bool,
+    pub before: Option<Source>,
+}
+
+/// What a dependent whose bumps need a clearance takes part in.
+pub struct Stake {
+    /// The sources whose changes it is owed.
+    pub owed: Vec<SourceKey>,
+    /// The places of its last bump, and those that it has been cleared for.
+    pub places: Vec<Place>,
+}
+
+impl Event {
+    pub(super) fn problem(key: &DependentKey, dependent: ObjectRef, problem: Problem) -> Self {
+        Self::Problem(key.clone(), Box::new((dependent, problem)))
+    }
+}

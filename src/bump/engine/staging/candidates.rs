@@ -1,0 +1,67 @@
+//! Describes a source's dependents for its staged rollout, those of its copies included.
+
+use std::time::Instant;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::standing::{Candidate, Owed, Signs};
+use crate::{
+    base::{copy_link::SourceKey, digest::Digest},
+    bump::{
+        engine::index::{DependentStatus, Index, User},
+        model::{config_rollout, health::Readiness, hold::Clearance, outcome::Outcome},
+    },
+};
+
+/// Returns the dependents of a source and of its copies under one rule, in the order of their rank.
+pub fn ranked<'a>(index: &'a Index, rule: usize, origin: &SourceKey, now: Instant) -> (Vec<User<'a>>, Vec<Candidate>) {
+    let rollout = config_rollout::id(&index.watch_plan().config.rules[rule].name, origin);
+    let mut users: Vec<_> = index.users_of(origin).filter(|user| user.status.key.target.rule == rule).collect();
+    users.sort_by_key(|user| rank(user.status));
+    let describe = |User { status, keys, is_behind, owed }: &User<'_>| Candidate {
+        uid: status.dependent().uid.clone(),
+        created: status.dependent().created.into(),
+        order: status.dependent().order,
+        keys: keys.clone(),
+        owed: (!owed.is_empty()).then(|| obstacles(index, *status, rollout, now)),
+        is_behind: *is_behind,
+        place: status.places().iter().find(|place| place.rollout == rollout).copied(),
+        signs: signs(*status, now),
+    };
+    let candidates = users.iter().map(describe).collect();
+    (users, candidates)
+}
+
+/// Every change ranks its dependents in the same way, so that two changes never wait for each other.
+fn rank(status: DependentStatus<'_>) -> impl Ord {
+    let (key, last_bump) = (status.key, status.record().last.as_ref().map(|last| last.at));
+    (status.dependent().order, last_bump, &key.name, &key.namespace, key.target)
+}
+
+fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: Digest, now: Instant) -> Owed {
+    let (dependent, pending, clock) = (status.dependent(), status.pending(), index.wall_clock());
+    let mut others = status.clearances().filter(|cleared| cleared.place.rollout != rollout);
+    Owed {
+        quiet_at: clock.time_at(pending.map_or(now, |pending| pending.quiet_at(dependent))),
+        is_held: dependent.hold.is_some()
+            || status.has_paused_source()
+            || others.any(|cleared| cleared.clearance == Clearance::Halted),
+        is_outside_window: dependent.windows.as_ref().is_some_and(|it| it.next_opening(clock.time_at(now)).is_some()),
+        is_being_written: pending.is_some_and(|pending| pending.is_claimed),
+        is_queued: !status.is_retrying() && status.gate(now).waits_only_for_its_turn(),
+    }
+}
+
+pub(super) fn signs(status: DependentStatus<'_>, now: Instant) -> Signs {
+    let (outcome, record, health) = (status.outcome(now), status.record(), &status.dependent().health);
+    let is_unsettled = matches!(outcome, Some(Outcome::Rolling | Outcome::Failed(_) | Outcome::Undone(_)));
+    Signs {
+        outcome,
+        count: record.count,
+        is_healthy: health.readiness == Readiness::Ready && !is_unsettled,
+        is_unobserved: health.unobserved.is_some(),
+        is_taken_back: status.is_taken_back(),
+        has_finished: outcome == Some(Outcome::Done) || status.has_finished_once(),
+        deadline: record.last.as_ref().map_or(Timestamp::MAX, |last| last.deadline(status.rule())),
+    }
+}
