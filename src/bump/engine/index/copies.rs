@@ -5,15 +5,12 @@ use std::{collections::BTreeMap, time::Instant};
 use super::{DependentStatus, Event, Index};
 use crate::{
     base::{
-        copy_link::{CopyNews, SourceKey},
+        copy_link::{CopyNews, MAX_COPY_DEPTH, SourceKey},
         digest::Digest,
     },
     bump::engine::{cause::Change, decide::FindingId, lookup::Referrer, store::Phase},
     rule::Content,
 };
-
-/// A copy of a copy is followed back this many times.
-const MAX_COPY_DEPTH: usize = 8;
 
 /// A dependent of a source or of its copies, with what its references to them add up to.
 pub struct User<'a> {
@@ -62,7 +59,7 @@ impl Index {
     /// The origin of a copy, or the source itself if it is none. Returns `None` while the copier has yet to say.
     pub fn origin_of(&self, source: &SourceKey) -> Option<SourceKey> {
         let mut origin = source;
-        for _ in 0..MAX_COPY_DEPTH {
+        for _ in 0..=MAX_COPY_DEPTH {
             match self.origins.origin_of(origin) {
                 Some(link) if self.can_see(&link.source) => origin = &link.source,
                 None if !self.origins.is_complete && self.present(origin).is_some_and(|it| it.has_copy_mark) => {
@@ -114,7 +111,7 @@ impl Index {
 
     /// Returns a source and all of its copies.
     fn branches(&self, origin: &SourceKey) -> Vec<Branch> {
-        let mut pending = vec![Branch { source: origin.clone(), keys: None, is_behind: false, depth: 1 }];
+        let mut pending = vec![Branch { source: origin.clone(), keys: None, is_behind: false, depth: 0 }];
         let mut branches = Vec::new();
         while let Some(parent) = pending.pop() {
             let is_followed = parent.depth < MAX_COPY_DEPTH && self.can_see(&parent.source);
