@@ -12,6 +12,7 @@ pub mod namespace_pattern;
 pub mod news;
 pub mod object;
 pub mod selector;
+pub mod table;
 pub mod weak_map;
 pub mod well_known;
 pub mod window;

@@ -78,11 +78,11 @@ pub fn queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
     if let Some(selector) = &watch_plan.config.namespace_selector {
         queries.push((WatchId::Namespaces, Query::namespaces().labelled(selector)));
     }
-    for (position, watch) in watch_plan.dependents.iter().enumerate() {
+    for (position, watch) in watch_plan.dependents.with_ids() {
         let query = Query::new(watch.kind.clone(), watch.scope.clone()).labelled(&watch.selector);
         queries.push((WatchId::Dependents(position), query));
     }
-    for (position, watch) in watch_plan.sources.iter().enumerate() {
+    for (position, watch) in watch_plan.sources.with_ids() {
         let query = Query::sources(watch.kind, watch.scope.clone()).labelled(&watch.selector);
         queries.push((WatchId::Sources(position), query));
     }
@@ -91,9 +91,9 @@ pub fn queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
 
 /// Returns the query of each watch of ConfigRollouts.
 pub fn config_rollout_queries(watch_plan: &WatchPlan) -> Vec<(WatchId, Query)> {
-    let scopes = watch_plan.config_rollouts.iter().cloned().enumerate();
+    let scopes = watch_plan.config_rollouts.with_ids();
     scopes
-        .map(|(position, scope)| (WatchId::ConfigRollouts(position), Query::new(config_rollout::kind(), scope)))
+        .map(|(position, scope)| (WatchId::ConfigRollouts(position), Query::new(config_rollout::kind(), scope.clone())))
         .collect()
 }
 

@@ -20,9 +20,10 @@ use crate::{
         namespace_pattern::NamespacePattern,
         object::{Kind, Name, SourceKind},
         selector::Selector,
+        table::Table,
     },
     rule::{
-        Rule,
+        Rule, RuleId,
         spec::{KindSpec, RuleSpec},
         validated::{ClusterName, Namespace},
     },
@@ -42,7 +43,7 @@ pub struct Config {
     pub exclude_namespaces: Vec<NamespacePattern>,
     /// Whether `resourceVersion`s of different kinds can be compared.
     pub ordered_versions: bool,
-    pub rules: Vec<Rule>,
+    pub rules: Table<RuleId, Rule>,
     pub copies: Copies,
     pub notify: Vec<Destination>,
     /// What notifications call this cluster.
@@ -214,7 +215,7 @@ impl File {
             namespace_selector,
             exclude_namespaces: excluded.into_iter().map(|pattern| pattern.value).collect(),
             ordered_versions: self.ordered_versions.unwrap_or(true),
-            rules,
+            rules: rules.into_iter().collect(),
             notify,
             cluster_name: self.cluster_name.map(|name| name.0),
         })

@@ -51,7 +51,7 @@ use crate::{
     base::{
         copy_link::CopyNews,
         digest::Digest,
-        object::{Name, Object, Update},
+        object::{Name, Object, Uid, Update},
         weak_map::WeakMap,
     },
     config::Copies,
@@ -75,7 +75,7 @@ pub struct Copier {
     /// Every owner that exists.
     owners: Mutex<BTreeMap<Seniority, Owner>>,
     /// The uids of the Mirrors that were seen being deleted with `--cascade=orphan`. It outlasts a change of leader.
-    orphaning: Mutex<BTreeSet<Name>>,
+    orphaning: Mutex<BTreeSet<Uid>>,
     /// The quota of each namespace that has a propagation.
     quotas: WeakMap<Name, SharedQuota>,
     news: Mutex<News>,

@@ -26,11 +26,17 @@ use crate::base::{
     duration::DurationSpec,
     object::{Kind, Name, Object, SourceKind},
     selector::Selector,
+    table::table_id,
     window::Windows,
 };
 
 /// A rule keeps its record in the annotation whose key is this prefix and the rule's name.
 pub const RECORD_PREFIX: &str = "seen.bumper.dev/";
+
+table_id! {
+    /// Names one of the config's rules.
+    RuleId
+}
 
 #[derive(Clone, Debug)]
 pub struct Rule {

@@ -111,7 +111,7 @@ async fn find_config_rollouts(
     let scopes = if scope.is_some() {
         vec![scope]
     } else if is_staged {
-        planned
+        planned.to_vec()
     } else {
         config.scopes()
     };

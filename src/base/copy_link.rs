@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::object::{Name, SourceKind};
+use super::object::{Name, SourceKind, Uid};
 
 /// The most steps that a walk takes along a chain of copies, in either direction. A step leads from a copy to its source.
 ///
@@ -31,7 +31,7 @@ pub struct CopyLink {
 #[derive(Clone, Debug)]
 pub enum CopyNews {
     /// These are all the copies that the Mirror or ConfigMapPropagation with this uid keeps, or is about to create.
-    Links { owner: Name, links: Vec<CopyLink> },
+    Links { owner: Uid, links: Vec<CopyLink> },
     /// Whether every owner has told of its links. Until then, nothing is known of a source that has a copy's mark.
     IsComplete(bool),
 }

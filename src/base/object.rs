@@ -16,6 +16,51 @@ pub const FIELD_MANAGER: &str = "bumper";
 /// A namespace or an object's name. The namespace of a cluster-scoped object is empty.
 pub type Name = Arc<str>;
 
+/// Declares a type for one kind of text that the API server makes up, so that it cannot pass for a name.
+macro_rules! opaque_text {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Arc<str>);
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                self
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self)
+            }
+        }
+    };
+}
+
+opaque_text! {
+    /// Tells an object from every other, also from an earlier one of the same name.
+    Uid
+}
+
+opaque_text! {
+    /// A `resourceVersion` exactly as the API server sent it, which a write sends back as its precondition.
+    ResourceVersion
+}
+
 /// A `resourceVersion` as a number, so that two can be ordered. A version that is not a number becomes 0, which says
 /// nothing about order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -247,7 +292,7 @@ pub struct ObjectRef {
     pub kind: Kind,
     pub namespace: Name,
     pub name: Name,
-    pub uid: Name,
+    pub uid: Uid,
 }
 
 impl ObjectRef {

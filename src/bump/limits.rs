@@ -11,14 +11,14 @@ use super::engine::{
     staging::RolloutRequest,
 };
 use crate::{
-    base::object::Name,
+    base::{object::Name, table::Table},
     context::Context,
     k8s::{
         Error,
         backoff::{Backoff, fit},
         limits::{Budget, Ticket, WritePermit, WritePermits},
     },
-    rule::Rule,
+    rule::{Rule, RuleId},
 };
 
 /// After this many failures in a row, retries count against their rule's budget.
@@ -27,7 +27,7 @@ const PERSISTENT_FAILURES: u32 = 2;
 pub struct Limits {
     permits: WritePermits,
     backoff: Backoff,
-    rules: Vec<RuleLimits>,
+    rules: Table<RuleId, RuleLimits>,
 }
 
 struct RuleLimits {
@@ -61,13 +61,13 @@ struct State {
 }
 
 impl Limits {
-    pub fn new(context: &Context, rules: &[Rule]) -> Self {
-        let rules = rules.iter().map(|rule| RuleLimits {
+    pub fn new(context: &Context, rules: &Table<RuleId, Rule>) -> Self {
+        let rules = rules.map(|rule| RuleLimits {
             failing_retries: Budget::default(),
             paced_retries: Budget::new(1, 1),
             pace_gap: Pace::per_minute(rule.per_minute).gap(),
         });
-        Self { permits: context.bump_permits.clone(), backoff: context.backoff, rules: rules.collect() }
+        Self { permits: context.bump_permits.clone(), backoff: context.backoff, rules }
     }
 
     /// Waits until a request about a ConfigRollout may be sent. Returns its ticket if it needs one, which comes from the

@@ -18,6 +18,7 @@ use tokio::{
 use super::{Bumper, model::watch_plan::WatchPlan};
 use crate::{
     base::object::{Kind, SourceKind, Update},
+    bump::model::watch_plan::{DependentWatchId, SourceWatchId},
     k8s::{
         Error, Query,
         backoff::{Backoff, fit},
@@ -37,9 +38,9 @@ pub struct ListOrder {
     /// The probe of each kind of dependent, as the config names it. `orderedVersions: false` needs none.
     probes: BTreeMap<Kind, Probe>,
     /// For each source watch that has been listed, whether it has failed since and has yet to recover.
-    is_stale: watch::Sender<BTreeMap<usize, bool>>,
+    is_stale: watch::Sender<BTreeMap<SourceWatchId, bool>>,
     /// The watches of dependents that have begun their first list.
-    begun: Mutex<BTreeSet<usize>>,
+    begun: Mutex<BTreeSet<DependentWatchId>>,
 }
 
 #[derive(Default)]
@@ -69,7 +70,7 @@ impl ListOrder {
     }
 
     /// Notes whether a source watch is current. Call it after the index has taken in the event.
-    pub fn on_source_event(&self, watch: usize, event: &WatchEvent) {
+    pub fn on_source_event(&self, watch: SourceWatchId, event: &WatchEvent) {
         match event {
             WatchEvent::Update(Update::Synced(_)) | WatchEvent::Up => {
                 self.is_stale.send_if_modified(|watches| watches.insert(watch, false) == Some(true));
@@ -91,7 +92,7 @@ impl Bumper {
     ///
     /// After an outage, the sources go first. If etcd was restored meanwhile, a restored record would otherwise be
     /// compared with cached content that no longer exists, and that would look like a change.
-    pub(super) async fn wait_to_list(self: Arc<Self>, watch: usize) {
+    pub(super) async fn wait_to_list(self: Arc<Self>, watch: DependentWatchId) {
         let ListOrder { probes, is_stale, begun } = &self.list_order;
         if let Some(probe) = probes.get(&self.watch_plan.dependents[watch].kind) {
             _ = timeout(PROBE_PATIENCE, probe.untried.subscribe().wait_for(|untried| *untried == 0)).await;
@@ -100,7 +101,7 @@ impl Bumper {
         if is_first_list {
             return;
         }
-        let are_current = |watches: &BTreeMap<usize, bool>| !watches.values().any(|is_stale| *is_stale);
+        let are_current = |watches: &BTreeMap<SourceWatchId, bool>| !watches.values().any(|is_stale| *is_stale);
         _ = timeout(SOURCES_PATIENCE, is_stale.subscribe().wait_for(are_current)).await;
     }
 
@@ -118,7 +119,7 @@ impl Bumper {
     /// Probes until there is an answer. Until then the two kinds count as apart, so bumper is unsure and bumps.
     async fn probe_pair(&self, kind: &Kind, probe: &Probe, source_kind: SourceKind) {
         let WatchPlan { dependents, sources, .. } = &*self.watch_plan;
-        let dependents: Vec<_> = dependents.iter().enumerate().filter(|(_, watch)| watch.kind == *kind).collect();
+        let dependents: Vec<_> = dependents.with_ids().filter(|(_, watch)| watch.kind == *kind).collect();
         let sources: Vec<_> = sources.iter().filter(|watch| watch.kind == source_kind).collect();
         let set_shared = |is_shared| {
             for (position, _) in &dependents {

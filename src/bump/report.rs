@@ -27,6 +27,7 @@ use crate::{
     },
     context::Context,
     k8s::Error,
+    rule::RuleId,
 };
 
 /// A dependent gets a Warning at this many failures in a row. Fewer are everyday contention.
@@ -40,7 +41,7 @@ pub struct Reporter {
     watch_plan: Arc<WatchPlan>,
     engine: Arc<Mutex<Engine>>,
     /// When a failure was last logged, for each rule and reason.
-    failures_logged_at: Mutex<BTreeMap<(usize, &'static str), Instant>>,
+    failures_logged_at: Mutex<BTreeMap<(RuleId, &'static str), Instant>>,
 }
 
 impl Reporter {
@@ -149,7 +150,7 @@ impl Reporter {
         });
     }
 
-    fn rollout_event(&self, rule: usize, source: ObjectRef, event: &RolloutEvent<ObjectRef>) {
+    fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent<ObjectRef>) {
         let (rule, events) = (&self.watch_plan.config.rules[rule].name, &self.context.events);
         match event {
             RolloutEvent::Halted { step, failed } => {

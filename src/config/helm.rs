@@ -175,7 +175,7 @@ mod tests {
         let Reading { config, rewrites, .. } = parse(b"config: {}\nconfigText: |\n  namespaces: [no]\n").unwrap();
         assert_eq!((config.scopes(), rewrites), (vec![Some("no".into())], vec![]));
         for values in ["", "replicas: 1", "config:", "config: {}\nconfigText: ''"] {
-            assert_eq!(&*parse(values.as_bytes()).unwrap().config.rules[0].name, "kubedirector");
+            assert_eq!(&*parse(values.as_bytes()).unwrap().config.rules.first().unwrap().name, "kubedirector");
         }
     }
 

@@ -33,7 +33,7 @@ fn an_empty_config_is_the_kubedirector_preset() {
 #[test]
 fn a_field_replaces_the_presets() {
     let config = Config::parse(b"rules: [{preset: kubedirector, name: mine, counter: {key: a/b}}]").unwrap();
-    let rule = &config.rules[0];
+    let rule = config.rules.first().unwrap();
     assert_eq!(rule.record_key, "seen.bumper.dev/mine");
     assert_eq!(rule.counter.to_string(), "metadata.annotations.a/b");
     assert_eq!(rule.kinds[0].plural, "kubedirectorclusters");

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::base::{
     copy_link::{CopyLink, CopyNews, SourceKey},
-    object::Name,
+    object::Uid,
 };
 
 /// Once one propagation has made a plan, the others are awaited for this long. A tenant can slow its own down.
@@ -23,7 +23,7 @@ const PROPAGATIONS_GRACE: Duration = Duration::from_secs(15);
 pub struct News {
     sender: UnboundedSender<CopyNews>,
     /// What was last sent for each owner that has links, by its uid. It outlasts the leadership.
-    sent: BTreeMap<Name, Sent>,
+    sent: BTreeMap<Uid, Sent>,
     /// This is `None` once the news is complete.
     awaited: Option<Awaited>,
 }
@@ -39,7 +39,7 @@ struct Sent {
 struct Awaited {
     listed: BTreeSet<OwnerKind>,
     /// The uids of the owners that have told their links, or have none to tell.
-    heard: BTreeSet<Name>,
+    heard: BTreeSet<Uid>,
     /// Propagations share one watch, so the first plan shows that all of them could make one.
     first_propagation_at: Option<Instant>,
 }
@@ -118,7 +118,7 @@ impl News {
     /// Retracts the links of the owners that are gone, and says so if the news has become complete.
     ///
     /// `owners` has the kind of each owner that is reconciled, by its uid.
-    pub fn review(&mut self, mut enabled: impl Iterator<Item = OwnerKind>, owners: &BTreeMap<Name, OwnerKind>) {
+    pub fn review(&mut self, mut enabled: impl Iterator<Item = OwnerKind>, owners: &BTreeMap<Uid, OwnerKind>) {
         if self.awaited.as_ref().is_some_and(|awaited| !enabled.all(|kind| awaited.listed.contains(&kind))) {
             return;
         }

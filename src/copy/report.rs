@@ -18,7 +18,7 @@ use super::{
     model::{cached::NamespacedName, owner::OwnerKind},
 };
 use crate::{
-    base::object::{Name, Object, ObjectRef, SourceKind, Version},
+    base::object::{Object, ObjectRef, SourceKind, Uid, Version},
     config::Copies,
     context::Context,
     copy::model::reasons,
@@ -29,7 +29,7 @@ use crate::{
 const COPY_STATES: [&str; 4] = ["ready", "detached", "pending", "blocked"];
 
 /// What each owner contributes to the metrics, by its uid.
-pub type MetricsByOwner = Arc<Mutex<BTreeMap<Name, OwnerMetrics>>>;
+pub type MetricsByOwner = Arc<Mutex<BTreeMap<Uid, OwnerMetrics>>>;
 
 pub struct OwnerMetrics {
     owner_kind: OwnerKind,
@@ -160,7 +160,7 @@ impl Drop for Reporter {
 }
 
 /// Sets the gauges from the counts of all owners. It also creates the write counters, so that they start at zero.
-pub fn publish(metrics: &Metrics, config: &Copies, owner_metrics: &BTreeMap<Name, OwnerMetrics>) {
+pub fn publish(metrics: &Metrics, config: &Copies, owner_metrics: &BTreeMap<Uid, OwnerMetrics>) {
     for owner_kind in OwnerKind::enabled(config) {
         for state in ["ready", "unready", "suspended"] {
             let owners = owner_metrics.values().filter(|owner| owner.owner_kind == owner_kind && owner.state == state);

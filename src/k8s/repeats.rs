@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::base::object::{Name, ObjectRef};
+use crate::base::object::{Name, ObjectRef, Uid};
 
 const BURST: i32 = 5;
 /// The first count goes out this long after the burst. The interval then doubles, up to `MAX_INTERVAL`.
@@ -41,7 +41,7 @@ struct State {
 }
 
 /// An object's uid, and a reason.
-type Topic = (Name, &'static str);
+type Topic = (Uid, &'static str);
 type Report = Box<dyn FnOnce(Option<Series>) + Send>;
 
 struct Counter {

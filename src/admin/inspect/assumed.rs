@@ -25,7 +25,7 @@ use crate::{
     },
     config::Config,
     k8s::{ApiClient, Query},
-    rule::{Dialect, RECORD_PREFIX, Workload, path::Fields},
+    rule::{Dialect, RECORD_PREFIX, RuleId, Workload, path::Fields},
 };
 
 /// Anyone who edits a workload can add records and managed fields to it, so their numbers must be bounded.
@@ -205,7 +205,7 @@ impl Evidence {
 
     /// Whether it has opted in, and so is about to get its first record. That is assumed under the first rule only.
     pub fn is_new_under(&self, target: Target) -> bool {
-        self.has_opted_in && self.records.is_empty() && target.rule == 0
+        self.has_opted_in && self.records.is_empty() && target.rule == RuleId::default()
     }
 }
 

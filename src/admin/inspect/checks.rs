@@ -31,7 +31,7 @@ pub fn offline(config: &Config) -> Vec<Node> {
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
     let mut nodes = vec![Node::new("config").is(State::Ok).detail(rules)];
     for (position, rule) in config.rules.iter().enumerate() {
-        for other in &config.rules[..position] {
+        for other in config.rules.iter().take(position) {
             let Some(shared) = rule.counters().find(|counter| other.counters().any(|it| it == *counter)) else {
                 continue;
             };

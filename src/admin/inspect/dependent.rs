@@ -108,7 +108,7 @@ async fn read_for_each_rule(
     object: &Object,
 ) -> Result<Vec<(DependentKey, Object)>, Error> {
     let mut views = Vec::new();
-    for (rule_index, rule) in session.config.rules.iter().enumerate() {
+    for (rule_index, rule) in session.config.rules.with_ids() {
         let Some(kind_index) = rule.kinds.iter().position(|rule_kind| rule_kind.is_same_as(kind)) else { continue };
         let key = DependentKey::of(Target { rule: rule_index, kind: kind_index }, object);
         let version = &rule.kinds[kind_index].api_version;

@@ -16,8 +16,8 @@ use super::{Session, assumed::Evidence, recorded::Versions, rollouts::marked_ori
 use crate::{
     base::{
         copy_link::SourceKey,
-        digest::{Digest, DigestKey},
-        object::{Kind, Name, Object, SourceKind, Update},
+        digest::DigestKey,
+        object::{Kind, Name, Object, SourceKind, Uid, Update},
         selector::Selector,
         well_known::ORDER,
     },
@@ -29,8 +29,9 @@ use crate::{
             dependent::{Dependent, DependentKey},
             outcome::Outcome,
             problem::Problem,
+            record::RolloutId,
             reference::Reference,
-            watch_plan::{WatchId, WatchPlan},
+            watch_plan::{SourceWatchId, WatchId, WatchPlan},
         },
     },
     copy::model::cached::{CachedObject, MARK},
@@ -50,12 +51,12 @@ pub struct Snapshot<'a> {
     /// Whether any kind of dependent could be listed.
     pub has_listed: bool,
     /// Holds what each dependent shows of the real rules, by its uid. It is filled only under assumed rules.
-    evidence: BTreeMap<Name, Evidence>,
+    evidence: BTreeMap<Uid, Evidence>,
     versions: Versions,
     /// The Namespaces that were read to find out whether the config covers them.
     namespaces: Vec<Object>,
     /// For each source watch that could not be read, holds the reason.
-    unreadable_sources: BTreeMap<usize, String>,
+    unreadable_sources: BTreeMap<SourceWatchId, String>,
     /// The lists of sources that failed for another reason than a missing right, as the controller's may too.
     broken_lists: BTreeSet<String>,
     /// For each namespace, holds whether the config covers it, or the reason why that is unknown.
@@ -64,7 +65,7 @@ pub struct Snapshot<'a> {
     /// For each source that is marked as a copy, holds the origin that the mark names.
     pub origins: BTreeMap<SourceKey, SourceKey>,
     /// For each namespace that was read, or for `None` if all were, holds its ConfigRollouts by their ids.
-    rollouts: BTreeMap<Option<Name>, Result<BTreeMap<Digest, StoredRollout>, Error>>,
+    rollouts: BTreeMap<Option<Name>, Result<BTreeMap<RolloutId, StoredRollout>, Error>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -220,8 +221,7 @@ impl<'a> Snapshot<'a> {
         }
         for ((kind, source_kind), (namespace, source_scope)) in pairs {
             let is_shared = self.shares_store(kind, namespace, &Query::sources(source_kind, source_scope)).await;
-            for (position, _) in self.watch_plan.dependents.iter().enumerate().filter(|(_, watch)| watch.kind == *kind)
-            {
+            for (position, _) in self.watch_plan.dependents.with_ids().filter(|(_, watch)| watch.kind == *kind) {
                 self.engine.with_index(Instant::now(), |index| {
                     index.set_shares_store(position, source_kind, is_shared == Ok(true));
                 });

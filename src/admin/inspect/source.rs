@@ -25,7 +25,7 @@ use crate::{
     base::{
         copy_link::{CopyLink, CopyNews, MAX_COPY_DEPTH, SourceKey},
         names::clip,
-        object::{Name, Object, ObjectRef, SourceKind, Strings},
+        object::{Name, Object, ObjectRef, SourceKind, Strings, Uid},
     },
     bump::{
         engine::{decide::Decision, gate::Gate},
@@ -107,7 +107,7 @@ struct Impact<'a> {
     kind: SourceKind,
     policies: Vec<Policy>,
     /// The metadata of the copies in this cluster, keyed by their owner's uid and their source.
-    copies: BTreeMap<(Name, NamespacedName), Vec<Object>>,
+    copies: BTreeMap<(Uid, NamespacedName), Vec<Object>>,
     /// Each snapshot comes with its namespace, or with `None` if it covers the whole cluster.
     snapshots: Vec<(Option<Name>, Snapshot<'a>)>,
 }
@@ -191,12 +191,16 @@ impl Impact<'_> {
             return Vec::new();
         };
         snapshot.engine.with_index(Instant::now(), |index| {
-            index.update_copies(CopyNews::Links { owner: Name::default(), links }, Instant::now());
+            index.update_copies(CopyNews::Links { owner: Uid::default(), links }, Instant::now());
         });
         snapshot.origins.extend(origin.map(|origin| (source.clone(), origin)));
         snapshot.read_rollouts_of(&[source.clone()].into()).await;
-        let nodes =
-            (0..self.session.config.rules.len()).filter_map(|rule| steps::explain(snapshot, rule, &source, affected));
+        let nodes = self
+            .session
+            .config
+            .rules
+            .with_ids()
+            .filter_map(|(rule, _)| steps::explain(snapshot, rule, &source, affected));
         let caveat = "the steps leave out the dependents of its copies, as you may not list all namespaces";
         nodes.map(|node| if is_partial { node.detail(caveat) } else { node }).collect()
     }
@@ -306,8 +310,7 @@ impl Impact<'_> {
     fn referrers(&self, source: &Object) -> Vec<(&Snapshot<'_>, &DependentKey, &Dependent)> {
         let mut referrers = Vec::new();
         for (scope, snapshot) in &self.snapshots {
-            let planned = &snapshot.watch_plan.sources;
-            let watches = (0..planned.len()).filter(|watch| planned[*watch].kind == self.kind);
+            let watches = snapshot.watch_plan.watches_of(self.kind);
             let dependent_keys: BTreeSet<_> = watches
                 .flat_map(|watch| snapshot.engine.index().dependents_of(watch, source.namespace(), source.name()))
                 .collect();

@@ -23,18 +23,13 @@ use crate::{
             record::Role,
         },
     },
-    rule::rollout::RolloutRule,
+    rule::{RuleId, rollout::RolloutRule},
 };
 
 /// `position` is that of the rule in the config, and `affected` names the dependents that a change would bump. Returns
 /// `None` if the rule has no `rollout`, or has nothing to do with the source.
-pub fn explain(
-    snapshot: &Snapshot<'_>,
-    position: usize,
-    source: &SourceKey,
-    affected: &BTreeSet<String>,
-) -> Option<Node> {
-    let rule = snapshot.watch_plan.config.rules.get(position)?;
+pub fn explain(snapshot: &Snapshot<'_>, id: RuleId, source: &SourceKey, affected: &BTreeSet<String>) -> Option<Node> {
+    let rule = &snapshot.watch_plan.config.rules[id];
     let (node, commands) = (Node::new(format!("rollout under rule {}", rule.name)), &snapshot.session.commands);
     if snapshot.session.is_assumed() {
         let rollout = snapshot.rollout(&rule.name, source).ok()??;
@@ -42,7 +37,7 @@ pub fn explain(
     }
     let steps = rule.rollout.as_ref()?;
     let mut ranked = Vec::new();
-    let (users, candidates) = candidates::ranked(snapshot.engine.index(), position, source, Instant::now());
+    let (users, candidates) = candidates::ranked(snapshot.engine.index(), id, source, Instant::now());
     for (status, candidate) in users.iter().map(|user| user.status).zip(candidates) {
         let (name, dependent) = (status.object_ref().to_string(), status.dependent());
         let is_closed = dependent.windows.as_ref().is_some_and(|it| it.next_opening(Timestamp::now()).is_some());

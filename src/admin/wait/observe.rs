@@ -118,9 +118,7 @@ impl<'a> Observer<'a> {
 
     fn evidence(&mut self, status: DependentStatus<'a>) -> Option<&'a Evidence> {
         let (view, key) = (self.reader.view, status.key);
-        let watch = view.watch_plan.dependents.iter().position(|watch| {
-            watch.targets.contains(&key.target) && watch.scope.as_ref().is_none_or(|scope| *scope == key.namespace)
-        })?;
+        let watch = view.watch_plan.dependent_watch(key.target, &key.namespace)?;
         let feed = self.reader.read(view.query(WatchId::Dependents(watch))?)?;
         feed.workloads.get(&NamespacedName::new(&key.namespace, &key.name))
     }

@@ -36,6 +36,7 @@ use super::{
 use crate::{
     base::object::ObjectRef,
     bump::model::{dependent::DependentKey, outcome::Outcome, problem::Problem},
+    rule::RuleId,
 };
 
 /// A source's Warning waits this long, so that one Event tells of all the dependents that fail together.
@@ -59,7 +60,7 @@ struct Agenda {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     /// Dependents of this rule have failed after a bump for this source.
-    Failures(usize, SourceId),
+    Failures(RuleId, SourceId),
     /// A source that the dependent's annotations name may have come or gone, or has been missing for long enough.
     MissingSources(DependentKey),
     /// This source may have near misses that are not yet reported.
@@ -156,7 +157,7 @@ impl Announcer {
     }
 
     /// Reports the dependents of one rule whose bump for this source has failed.
-    fn report_failures(&mut self, index: &Index, rule: usize, id: &SourceId, now: Instant) {
+    fn report_failures(&mut self, index: &Index, rule: RuleId, id: &SourceId, now: Instant) {
         let (source, keys) = (index.source_key(id), index.dependents_of(id.watch, &id.namespace, &id.name));
         let has_failed = |it: &DependentStatus<'_>| {
             matches!(it.outcome(now), Some(Outcome::Failed(_)))

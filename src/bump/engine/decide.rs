@@ -34,7 +34,7 @@ use super::{
     store::{Phase, SourceId, Sources},
 };
 use crate::{
-    base::object::{Name, SourceKind},
+    base::object::{Name, SourceKind, Uid},
     bump::model::{
         dependent::Dependent,
         problem::Problem,
@@ -86,7 +86,7 @@ pub enum LiveRead {
     Source(SourceId),
     DigestKey,
     /// The dependent with this uid, of which too little was kept while its namespace had no room for it.
-    Dependent(Name),
+    Dependent(Uid),
 }
 
 /// A decision, with the findings that led to it.

@@ -89,7 +89,7 @@ enum Timer {
 
 impl Index {
     pub(super) fn new(watch_plan: Arc<WatchPlan>, wall_clock: WallClock) -> Self {
-        let stores = watch_plan.sources.iter().map(|watch| Store::new(watch.content)).collect();
+        let stores = watch_plan.sources.map(|watch| Store::new(watch.content));
         let mut origins = Origins::default();
         origins.is_complete = watch_plan.config.copies.kinds().next().is_none();
         Self {
@@ -102,7 +102,7 @@ impl Index {
             lookup: Lookup::default(),
             quotas: BTreeMap::new(),
             coverage: Coverage::default(),
-            downtime: Downtime::new(watch_plan.dependents.len()),
+            downtime: Downtime::new(&watch_plan),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
             events: Vec::new(),
             watch_plan,

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::bump::model::{dependent::DependentKey, reference::Reference};
+use crate::bump::model::{dependent::DependentKey, reference::Reference, watch_plan::SourceWatchId};
 
 #[derive(Default)]
 pub struct Lookup {
@@ -46,7 +46,7 @@ impl Lookup {
 
     /// The references that may lead to this source: those that name it, and the patterns and selectors for its
     /// namespace. The caller checks each of them, as a pattern may not match and two hashes may be equal.
-    pub fn candidates(&self, watch: usize, namespace: &str, name: &str) -> impl Iterator<Item = Referrer> {
+    pub fn candidates(&self, watch: SourceWatchId, namespace: &str, name: &str) -> impl Iterator<Item = Referrer> {
         [Some(name), None].map(|name| self.hash(watch, namespace, name)).into_iter().flat_map(|wanted| {
             let edges = self.edges.range(Edge { hash: wanted, ..Edge::default() }..);
             let matching = edges.take_while(move |edge| edge.hash == wanted);
@@ -64,7 +64,7 @@ impl Lookup {
     }
 
     /// `name` is `None` for a pattern or a selector, which may match any name.
-    fn hash(&self, watch: usize, namespace: &str, name: Option<&str>) -> u32 {
+    fn hash(&self, watch: SourceWatchId, namespace: &str, name: Option<&str>) -> u32 {
         (self.hasher.hash_one((watch, namespace, name)) >> 32) as u32
     }
 }

@@ -10,7 +10,11 @@ use std::{
 };
 
 use super::gate::Pace;
-use crate::{base::object::Name, bump::model::dependent::DependentKey};
+use crate::{
+    base::{object::Name, table::Table},
+    bump::model::dependent::DependentKey,
+    rule::RuleId,
+};
 
 /// What a dependent is queued for. Earlier lanes are served first, so that adopting a whole cluster delays no bump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +38,7 @@ pub struct Job {
 pub struct Turn {
     pub namespace: Name,
     lane: Lane,
-    rule: usize,
+    rule: RuleId,
 }
 
 pub struct Queue {
@@ -43,9 +47,9 @@ pub struct Queue {
     /// Each line, under the turn that it asks for.
     lines: BTreeMap<Turn, Line>,
     /// For each lane and rule, the namespaces whose lines have yet to ask for a turn, in the order in which they will.
-    upcoming: BTreeMap<(Lane, usize), BTreeSet<(Instant, Name)>>,
+    upcoming: BTreeMap<(Lane, RuleId), BTreeSet<(Instant, Name)>>,
     /// The pace of each rule.
-    paces: Vec<Pace>,
+    paces: Table<RuleId, Pace>,
     claimed: BTreeSet<DependentKey>,
 }
 
@@ -114,7 +118,7 @@ impl Queue {
     /// namespace's lines, and by now there may be none.
     pub fn claim(&mut self, turn: &Turn, now: Instant) -> Option<Job> {
         self.update_line(turn, |line| line.has_asked = false);
-        let first_line = Turn { namespace: turn.namespace.clone(), lane: Lane::BeforeBump, rule: 0 };
+        let first_line = Turn { namespace: turn.namespace.clone(), lane: Lane::BeforeBump, rule: RuleId::default() };
         let lines = self.lines.range(first_line..).take_while(|(other, _)| other.namespace == turn.namespace);
         let candidates = lines.filter_map(|(Turn { lane, rule, .. }, line)| {
             let (due, key) = line.dependents.first()?;
@@ -162,7 +166,7 @@ impl Queue {
     }
 
     /// For each lane and rule, when its next line may ask for a turn, and that line's namespace.
-    fn first_upcoming(&self) -> impl Iterator<Item = (Lane, Instant, usize, &Name)> {
+    fn first_upcoming(&self) -> impl Iterator<Item = (Lane, Instant, RuleId, &Name)> {
         self.upcoming.iter().filter_map(|(&(lane, rule), namespaces)| {
             let (asks_at, namespace) = namespaces.first()?;
             Some((lane, self.paced(lane, rule, *asks_at), rule, namespace))
@@ -170,7 +174,7 @@ impl Queue {
     }
 
     /// The pace moves with every bump, so it is applied here instead of being written into each entry.
-    fn paced(&self, lane: Lane, rule: usize, due: Instant) -> Instant {
+    fn paced(&self, lane: Lane, rule: RuleId, due: Instant) -> Instant {
         if lane == Lane::Bump { self.paces[rule].earliest(due) } else { due }
     }
 }
@@ -180,12 +184,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::bump::model::watch_plan::Target;
+    use crate::{base::table::TableId, bump::model::watch_plan::Target};
 
     const SECOND: Duration = Duration::from_secs(1);
 
     fn key(rule: usize, name: &str) -> DependentKey {
-        DependentKey { target: Target { rule, kind: 0 }, namespace: "ns".into(), name: name.into() }
+        DependentKey { target: Target { rule: RuleId::at(rule), kind: 0 }, namespace: "ns".into(), name: name.into() }
     }
 
     fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {

@@ -32,20 +32,22 @@ use super::{
     index::{DependentStatus, Event, Index, Stake},
 };
 use crate::{
-    base::{copy_link::SourceKey, digest::Digest},
+    base::copy_link::SourceKey,
     bump::model::{
         config_rollout::{self, Phase},
-        record::{Place, Role},
+        record::{Place, Role, RolloutId},
+        watch_plan::RolloutWatchId,
     },
+    rule::RuleId,
 };
 
 #[derive(Default)]
 pub struct Rollouts {
-    by_id: BTreeMap<Digest, Planned>,
+    by_id: BTreeMap<RolloutId, Planned>,
     /// When each rollout is to be planned afresh.
-    timers: Timers<Digest>,
+    timers: Timers<RolloutId>,
     /// When the latest list of each watch of ConfigRollouts was sent.
-    list_ticks: BTreeMap<usize, Tick>,
+    list_ticks: BTreeMap<RolloutWatchId, Tick>,
     requests: Vec<RolloutRequest>,
     /// A standby plans nothing, so it keeps only the rollouts that are stored.
     is_standby: bool,
@@ -58,7 +60,7 @@ struct Planned {
 }
 
 impl Rollouts {
-    pub fn count_halted(&self, rule: usize) -> usize {
+    pub fn count_halted(&self, rule: RuleId) -> usize {
         let rollouts = self.by_id.values().map(|planned| &planned.rollout);
         rollouts.filter(|rollout| rollout.rule == rule && rollout.phase() == Some(Phase::Halted)).count()
     }
@@ -119,7 +121,7 @@ impl Rollouts {
         }
     }
 
-    fn request_plans_at_stake(&mut self, index: &Index, rule: usize, Stake { owed, places }: &Stake) {
+    fn request_plans_at_stake(&mut self, index: &Index, rule: RuleId, Stake { owed, places }: &Stake) {
         for source in owed {
             self.request_plans_under(index, rule, source);
         }
@@ -131,13 +133,13 @@ impl Rollouts {
     }
 
     fn request_plans_of_source(&mut self, index: &Index, source: &SourceKey) {
-        for (rule, _) in index.watch_plan().config.rules.iter().enumerate().filter(|(_, it)| it.rollout.is_some()) {
+        for (rule, _) in index.watch_plan().config.rules.with_ids().filter(|(_, it)| it.rollout.is_some()) {
             self.request_plans_under(index, rule, source);
         }
     }
 
     /// Has the rollout of this source under one rule planned afresh, and that of its origin.
-    fn request_plans_under(&mut self, index: &Index, rule: usize, source: &SourceKey) {
+    fn request_plans_under(&mut self, index: &Index, rule: RuleId, source: &SourceKey) {
         self.request_plan(config_rollout::id(&index.watch_plan().config.rules[rule].name, source));
         if let Some(origin) = index.origin_of(source).filter(|_| !self.is_standby) {
             let id = self.ensure(index, rule, origin);
@@ -145,21 +147,21 @@ impl Rollouts {
         }
     }
 
-    fn request_plan(&mut self, id: Digest) {
+    fn request_plan(&mut self, id: RolloutId) {
         if let Some(planned) = self.by_id.get(&id) {
             self.timers.set_no_later(id, planned.not_before);
         }
     }
 
     /// Returns the id of the rollout for this source, which is created if need be.
-    fn ensure(&mut self, index: &Index, rule: usize, source: SourceKey) -> Digest {
+    fn ensure(&mut self, index: &Index, rule: RuleId, source: SourceKey) -> RolloutId {
         let id = config_rollout::id(&index.watch_plan().config.rules[rule].name, &source);
         let not_before = index.wall_clock().instant();
         self.by_id.entry(id).or_insert_with(|| Planned { rollout: Rollout::new(rule, source), not_before });
         id
     }
 
-    fn is_unfinished(&self, id: Digest) -> bool {
+    fn is_unfinished(&self, id: RolloutId) -> bool {
         self.by_id.get(&id).and_then(|it| it.rollout.phase()).is_some_and(|phase| phase != Phase::Complete)
     }
 }

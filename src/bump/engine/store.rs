@@ -7,8 +7,13 @@ use crate::{
     base::{
         digest::DigestKey,
         object::{Name, SourceKind, Version},
+        table::Table,
     },
-    bump::model::{keys::KeyLists, source::Source, watch_plan::Target},
+    bump::model::{
+        keys::KeyLists,
+        source::Source,
+        watch_plan::{SourceWatchId, Target},
+    },
     rule::Content,
 };
 
@@ -22,14 +27,14 @@ const MAX_EARLIER_STATES: usize = 3;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceId {
     /// The position of the watch among the watch plan's sources.
-    pub watch: usize,
+    pub watch: SourceWatchId,
     pub namespace: Name,
     pub name: Name,
 }
 
 pub struct Sources {
     /// There is one store for each of the watch plan's sources, in the same order.
-    pub stores: Vec<Store>,
+    pub stores: Table<SourceWatchId, Store>,
     pub digest_key: CachedKey,
     /// The dependents and the kinds of source that the API server keeps in different stores.
     pub stored_apart: BTreeSet<(Target, SourceKind)>,
@@ -140,7 +145,7 @@ impl CachedSource {
 
 impl Sources {
     /// Whether the sources of one watch can be compared with records. Secrets need the digest key too.
-    pub fn phase(&self, watch: usize, kind: SourceKind) -> Phase {
+    pub fn phase(&self, watch: SourceWatchId, kind: SourceKind) -> Phase {
         match kind {
             SourceKind::ConfigMap => self.stores[watch].phase,
             SourceKind::Secret => self.stores[watch].phase.min(self.digest_key.phase),

@@ -13,11 +13,14 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{
-    copy_link::SourceKey,
-    crd::{conditions, count},
-    digest::Digest,
-    object::{Kind, Object, SourceKind, Version},
+use crate::{
+    base::{
+        copy_link::SourceKey,
+        crd::{conditions, count},
+        digest::Digest,
+        object::{Kind, Object, SourceKind, Version},
+    },
+    bump::model::record::RolloutId,
 };
 
 /// The status names at most this many failed dependents, and a halt has at most this many causes.
@@ -180,14 +183,14 @@ pub fn kind() -> Kind {
 }
 
 /// Identifies the rollouts of one source under one rule. Records store this, so its form must never change.
-pub fn id(rule: &str, source: &SourceKey) -> Digest {
-    Digest::of([rule, source.kind.name(), &source.namespace, &source.name])
+pub fn id(rule: &str, source: &SourceKey) -> RolloutId {
+    RolloutId(Digest::of([rule, source.kind.name(), &source.namespace, &source.name]))
 }
 
 /// The name of the ConfigRollout for one source under one rule, such as `configmap-app-5f1c09ab`.
 pub fn name(rule: &str, source: &SourceKey) -> String {
     let readable = source.name[..source.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-    let suffix = id(rule, source).as_ref().iter().take(4).fold(0_u32, |number, byte| number << 8 | u32::from(*byte));
+    let suffix = id(rule, source).0.as_ref().iter().take(4).fold(0_u32, |number, byte| number << 8 | u32::from(*byte));
     format!("{}-{readable}-{suffix:08x}", source.kind.lowercase())
 }
 

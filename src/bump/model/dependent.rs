@@ -25,7 +25,7 @@ use crate::{
     base::{
         duration, flux,
         names::{clip, is_dns_subdomain},
-        object::{Name, Object, SourceKind, Version},
+        object::{Name, Object, ResourceVersion, SourceKind, Uid, Version},
         well_known::{ORDER, PAUSE, QUIET, WINDOW},
         window::Windows,
     },
@@ -45,9 +45,8 @@ pub struct DependentKey {
 
 #[derive(Clone, Debug)]
 pub struct Dependent {
-    pub uid: Name,
-    /// This is kept exactly as the API server sent it, because a write sends it back as its precondition.
-    pub resource_version: Name,
+    pub uid: Uid,
+    pub resource_version: ResourceVersion,
     pub created: Second,
     pub counter: i64,
     /// The values of the rule's further counters, in their order.

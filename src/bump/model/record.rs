@@ -12,7 +12,7 @@ use super::health::Readiness;
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
-    object::{Name, Version},
+    object::{Name, Uid, Version},
 };
 
 const FORMAT: u64 = 1;
@@ -29,7 +29,7 @@ pub struct Record {
     v: u64,
     /// The uid of the dependent. A record that came with a cloned manifest or a backup has another uid, and is
     /// ignored.
-    pub uid: Name,
+    pub uid: Uid,
     /// The version that the dependent had just before this record was written. Of two records, the one with the
     /// higher basis is newer.
     pub basis: Version,
@@ -93,11 +93,15 @@ pub struct LastBump {
     pub places: Box<[Place]>,
 }
 
+/// Names the staged rollout of one source under one rule, whatever its present change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RolloutId(pub Digest);
+
 /// A dependent's place in a staged rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     /// Identifies the rule and the source.
-    pub rollout: Digest,
+    pub rollout: RolloutId,
     /// Identifies the change: it is a digest of the ConfigRollout's `status.change` and `status.sourceVersion`.
     pub change: Digest,
     pub step: usize,
@@ -190,7 +194,7 @@ impl StoredRecord {
 }
 
 impl Record {
-    pub fn empty(uid: Name) -> Self {
+    pub fn empty(uid: Uid) -> Self {
         Self {
             v: FORMAT,
             uid,

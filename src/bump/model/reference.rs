@@ -7,6 +7,7 @@ use super::{
     pattern::Pattern,
     record::{Entry, Record},
     source::{MuteAnnotations, Source},
+    watch_plan::SourceWatchId,
 };
 use crate::{
     base::{
@@ -70,7 +71,7 @@ pub struct Settings {
     /// What would follow the `#` under the settings in [`Reference::other_settings`].
     comparable_fingerprints: [Fingerprint; 3],
     /// The index of its watch in the watch plan. It is `None` if the config does not follow this kind of source.
-    pub watch: Option<usize>,
+    pub watch: Option<SourceWatchId>,
     pub kind: SourceKind,
     pub namespace: Name,
     pub except: Exclusions,
@@ -126,7 +127,7 @@ impl UnboundReference {
         self,
         fingerprints: &mut Fingerprints,
         dependent_namespace: &Name,
-        watch: Option<usize>,
+        watch: Option<SourceWatchId>,
     ) -> Reference {
         let (fingerprint, comparable_fingerprints) = fingerprints.of(&self);
         let namespace = self.namespace.unwrap_or_else(|| dependent_namespace.clone());

@@ -3,13 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use super::keys::{Item, Keys};
-use super::write_times::WriteTimes;
+use super::{
+    keys::{Item, Keys},
+    write_times::WriteTimes,
+};
 use crate::{
     base::{
         digest::Digest,
         names::is_ours,
-        object::{Name, Object, Strings},
+        object::{Object, Strings, Uid},
         well_known,
     },
     rule::Content,
@@ -83,9 +85,9 @@ impl Source {
         }
     }
 
-    pub fn uid(&self) -> Name {
+    pub fn uid(&self) -> Uid {
         let hex = format!("{:032x}", u128::from_be_bytes(self.uid));
-        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()
+        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").as_str().into()
     }
 
     /// Whether the two differ in nothing that a rule with this `content` looks at.

@@ -9,7 +9,7 @@ use super::{
     record::{Entry, LastBump, MAX_CAUSES, Record, StoredRecord},
     reference::{MAX_SOURCES, Reference},
 };
-use crate::base::{names::is_dns_subdomain, object::Name};
+use crate::base::{names::is_dns_subdomain, object::Uid};
 
 /// More than bumper writes in one entry: a full set of sources, a full set whose deletion is still to be delivered,
 /// and the departed members.
@@ -19,7 +19,7 @@ const KEY_ID_BYTES: usize = 8;
 const MAX_CAUSE_BYTES: usize = "configmap//".len() + 63 + 253;
 
 /// Drops whatever these references do not cover, and notes whether that was anything.
-pub(super) fn trim(stored: StoredRecord, uid: &Name, references: &[Reference]) -> StoredRecord {
+pub(super) fn trim(stored: StoredRecord, uid: &Uid, references: &[Reference]) -> StoredRecord {
     let StoredRecord::Record(whole) = stored else { return stored };
     let covered = Arc::new(covered_part(&whole, uid, references));
     if covered == whole { StoredRecord::Record(covered) } else { StoredRecord::Trimmed(covered) }
@@ -28,7 +28,7 @@ pub(super) fn trim(stored: StoredRecord, uid: &Name, references: &[Reference]) -
 /// Returns the part of a record that bumper could have written for these references.
 ///
 /// The result shares its uid with the dependent and its ids with the references, which saves memory.
-fn covered_part(record: &Record, uid: &Name, references: &[Reference]) -> Record {
+fn covered_part(record: &Record, uid: &Uid, references: &[Reference]) -> Record {
     let mut trimmed = Record::empty(uid.clone());
     // These two stay even without references, so that neither goes backwards when the object opts in again.
     (trimmed.basis, trimmed.count) = (record.basis, record.count);

@@ -8,25 +8,41 @@ use crate::{
         copy_link::SourceKey,
         object::{Kind, Name, SourceKind, Update},
         selector::Selector,
+        table::{Table, table_id},
     },
     config::Config,
-    rule::{Content, Rule},
+    rule::{Content, Rule, RuleId},
 };
 
-/// One rule applied to one of its kinds. The fields are indexes into the config's `rules` and the rule's `kinds`.
+/// One rule applied to one of its kinds. `kind` is a position in the rule's `kinds`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
-    pub rule: usize,
+    pub rule: RuleId,
     pub kind: usize,
 }
 
-/// Names a watch. The number is its position among the watch plan's sources, dependents or ConfigRollouts.
+table_id! {
+    /// Names one watch of ConfigMaps or Secrets.
+    SourceWatchId
+}
+
+table_id! {
+    /// Names one watch of dependents.
+    DependentWatchId
+}
+
+table_id! {
+    /// Names one watch of ConfigRollouts.
+    RolloutWatchId
+}
+
+/// Names any watch of a watch plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchId {
-    Sources(usize),
-    Dependents(usize),
+    Sources(SourceWatchId),
+    Dependents(DependentWatchId),
     Namespaces,
-    ConfigRollouts(usize),
+    ConfigRollouts(RolloutWatchId),
 }
 
 /// One watch of ConfigMaps or Secrets.
@@ -55,10 +71,10 @@ pub struct DependentWatch {
 #[derive(Debug)]
 pub struct WatchPlan {
     pub config: Config,
-    pub sources: Vec<SourceWatch>,
-    pub dependents: Vec<DependentWatch>,
+    pub sources: Table<SourceWatchId, SourceWatch>,
+    pub dependents: Table<DependentWatchId, DependentWatch>,
     /// The namespace of each watch of ConfigRollouts, or `None` for the whole cluster. Only `rollout` needs any.
-    pub config_rollouts: Vec<Option<Name>>,
+    pub config_rollouts: Table<RolloutWatchId, Option<Name>>,
     /// The labels and annotations to which the config gives a meaning. They are never near misses.
     pub configured_keys: BTreeSet<String>,
 }
@@ -70,7 +86,7 @@ impl WatchPlan {
             configured_keys: configured_keys(&config, sources.iter().map(|watch| &watch.selector)),
             sources,
             dependents: dependent_watches(&config),
-            config_rollouts: config_rollout_scopes(&config),
+            config_rollouts: config_rollout_scopes(&config).into_iter().collect(),
             config,
         }
     }
@@ -106,28 +122,38 @@ impl WatchPlan {
     }
 
     /// The watches that carry sources of this kind.
-    pub fn watches_of(&self, kind: SourceKind) -> impl Iterator<Item = usize> {
-        self.sources.iter().enumerate().filter(move |(_, watch)| watch.kind == kind).map(|(position, _)| position)
+    pub fn watches_of(&self, kind: SourceKind) -> impl Iterator<Item = SourceWatchId> {
+        self.sources.ids_where(move |watch| watch.kind == kind)
     }
 
     /// The watches that may carry this source.
-    pub fn watches_for(&self, source: &SourceKey) -> impl Iterator<Item = usize> {
+    pub fn watches_for(&self, source: &SourceKey) -> impl Iterator<Item = SourceWatchId> {
         let is_ignored = self.ignores_sources_in(&source.namespace);
-        let covers = |watch: &usize| self.sources[*watch].scope.as_ref().is_none_or(|it| *it == source.namespace);
+        let covers =
+            |watch: &SourceWatchId| self.sources[*watch].scope.as_ref().is_none_or(|it| *it == source.namespace);
         self.watches_of(source.kind).filter(move |_| !is_ignored).filter(covers)
     }
 
     /// Returns the watch that delivers these sources, or `None` if they are not followed.
-    pub fn source_watch(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<usize> {
-        self.sources.iter().position(|watch| {
+    pub fn source_watch(&self, kind: SourceKind, selector: &Selector, namespace: &str) -> Option<SourceWatchId> {
+        let delivers = |watch: &SourceWatch| {
             watch.kind == kind
                 && watch.scope.as_deref().is_none_or(|scope| scope == namespace)
                 && watch.selector == *selector
-        })
+        };
+        self.sources.ids_where(delivers).next()
+    }
+
+    /// Returns the watch that delivers the dependents of one rule and kind in a namespace.
+    pub fn dependent_watch(&self, target: Target, namespace: &str) -> Option<DependentWatchId> {
+        let delivers = |watch: &DependentWatch| {
+            watch.targets.contains(&target) && watch.scope.as_deref().is_none_or(|scope| scope == namespace)
+        };
+        self.dependents.ids_where(delivers).next()
     }
 }
 
-fn source_watches(config: &Config) -> Vec<SourceWatch> {
+fn source_watches(config: &Config) -> Table<SourceWatchId, SourceWatch> {
     let mut wanted = BTreeMap::<_, BTreeMap<Option<Name>, Content>>::new();
     for rule in &config.rules {
         let listed = rule.sources.iter().map(|source| (source.kind, source.selector.clone(), source.namespace.clone()));
@@ -161,15 +187,15 @@ fn source_watches(config: &Config) -> Vec<SourceWatch> {
             needs_keys,
         }));
     }
-    watches
+    watches.into_iter().collect()
 }
 
-fn dependent_watches(config: &Config) -> Vec<DependentWatch> {
+fn dependent_watches(config: &Config) -> Table<DependentWatchId, DependentWatch> {
     let mut wanted = BTreeMap::<_, Vec<Target>>::new();
-    for (rule_at, rule) in config.rules.iter().enumerate() {
+    for (id, rule) in config.rules.with_ids() {
         for (kind_at, kind) in rule.kinds.iter().enumerate() {
             for scope in config.scopes() {
-                let target = Target { rule: rule_at, kind: kind_at };
+                let target = Target { rule: id, kind: kind_at };
                 wanted.entry((kind.clone(), rule.selector.clone(), scope)).or_default().push(target);
             }
         }

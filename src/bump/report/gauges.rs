@@ -34,7 +34,7 @@ struct Counts {
 pub fn publish(metrics: &Metrics, engine: &Engine) {
     let (index, watch_plan) = (engine.index(), engine.index().watch_plan());
     let now = Instant::now();
-    let mut counts_by_rule = vec![Counts::default(); watch_plan.config.rules.len()];
+    let mut counts_by_rule = watch_plan.config.rules.map(|_| Counts::default());
     for status in index.statuses() {
         let counts = &mut counts_by_rule[status.key.target.rule];
         counts.not_followed += usize::from(status.is_not_followed(now));
@@ -44,9 +44,9 @@ pub fn publish(metrics: &Metrics, engine: &Engine) {
     }
 
     let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    for (position, (rule, counts)) in watch_plan.config.rules.iter().zip(counts_by_rule).enumerate() {
-        let rule = rule.name.as_str();
-        set(&metrics.halted, &[rule], engine.rollouts().count_halted(position));
+    for (id, rule) in watch_plan.config.rules.with_ids() {
+        let (rule, counts) = (rule.name.as_str(), &counts_by_rule[id]);
+        set(&metrics.halted, &[rule], engine.rollouts().count_halted(id));
         set(&metrics.dependents, &[rule], counts.dependents);
         set(&metrics.not_followed, &[rule], counts.not_followed);
         set(&metrics.missing_sources, &[rule], counts.missing_sources);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    base::object::Name,
+    base::object::{Name, Uid},
     copy::model::{
         cached::{CachedObject, NamespacedName, OWNER_LABEL},
         policy::Policy,
@@ -19,7 +19,7 @@ pub enum Interest {
     /// The objects in a namespace that consent to being propagated.
     Originals(Name),
     /// The objects that have the mark, the label or the finalizer of the owner with this uid.
-    Claimed(Name),
+    Claimed(Uid),
     /// One object, which is in the way of a copy.
     Object(NamespacedName),
 }
@@ -36,7 +36,7 @@ impl Interest {
     /// Returns the sets that hold an object.
     fn of(object: &CachedObject) -> impl Iterator<Item = Self> {
         let namespace = &object.id.namespace;
-        let owners = object.claimants().chain(object.label(OWNER_LABEL).map(Name::from));
+        let owners = object.claimants().chain(object.label(OWNER_LABEL).map(Uid::from));
         [Self::Namespace(ALL.into()), Self::Namespace(namespace.clone()), Self::Object(object.id.clone())]
             .into_iter()
             .chain(object.is_original().then(|| Self::Originals(namespace.clone())))

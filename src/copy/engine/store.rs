@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    base::object::{Name, Update, Version},
+    base::object::{Name, Uid, Update, Version},
     copy::model::{
         cached::{CachedObject, NamespacedName},
         scope::ALL,
@@ -25,7 +25,7 @@ pub const ALLOWANCE: usize = 8 << 20;
 pub struct Store {
     objects: BTreeMap<NamespacedName, Arc<CachedObject>>,
     /// An index from the uid of an owner to its copies, and to the sources that have its finalizer.
-    claimed: BTreeSet<(Name, NamespacedName)>,
+    claimed: BTreeSet<(Uid, NamespacedName)>,
     /// An index of the objects that consent to being propagated.
     originals: BTreeSet<NamespacedName>,
     /// How much of its allowance each namespace has used.
@@ -144,14 +144,14 @@ impl Store {
         ids.take_while(move |id| *id.namespace == *namespace).filter_map(|id| self.get(id))
     }
 
-    fn claimed_by<'a>(&'a self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+    fn claimed_by<'a>(&'a self, owner: &'a Uid) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         let claims = self.claimed.range((owner.clone(), NamespacedName::default())..);
         claims.take_while(move |(uid, _)| uid == owner).filter_map(|(_, id)| self.get(id))
     }
 }
 
 /// Returns the entries that an object has in the index of owners.
-fn claims(object: &CachedObject) -> impl Iterator<Item = (Name, NamespacedName)> {
+fn claims(object: &CachedObject) -> impl Iterator<Item = (Uid, NamespacedName)> {
     object.claimants().map(|owner| (owner, object.id.clone()))
 }
 
@@ -174,15 +174,15 @@ impl<'a> View<'a> {
         self.0.values().all(|store| store.is_current())
     }
 
-    pub fn copies_of(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+    pub fn copies_of(&self, owner: &'a Uid) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         self.claimed_by(owner).filter(|object| object.mark_of(owner).is_some())
     }
 
-    pub fn sources_finalized_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+    pub fn sources_finalized_by(&self, owner: &'a Uid) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         self.claimed_by(owner).filter(|object| object.finalizing_mirrors().any(|uid| *uid == **owner))
     }
 
-    fn claimed_by(&self, owner: &'a Name) -> impl Iterator<Item = &'a Arc<CachedObject>> {
+    fn claimed_by(&self, owner: &'a Uid) -> impl Iterator<Item = &'a Arc<CachedObject>> {
         self.0.values().copied().filter(|store| store.is_current()).flat_map(move |store| store.claimed_by(owner))
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 pub use crate::base::well_known::{MARK, OWNER_LABEL, PROPAGATION_LABEL, RELEASED};
 use crate::base::{
     digest::Digest,
-    object::{Name, Object, Strings, Version, elements},
+    object::{Name, Object, Strings, Uid, Version, elements},
     well_known,
 };
 
@@ -32,7 +32,7 @@ pub struct NamespacedName {
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts about an object")]
 pub struct CachedObject {
     pub id: NamespacedName,
-    pub uid: Name,
+    pub uid: Uid,
     pub resource_version: Box<str>,
     pub deleting: bool,
     pub finalizers: Box<[String]>,
@@ -83,7 +83,7 @@ pub struct Mark {
 pub struct Provenance {
     /// The owner, written as `Kind/name`.
     pub owner: String,
-    pub uid: Name,
+    pub uid: Uid,
     pub source: NamespacedName,
     /// The keys of the labels and annotations that bumper set, and so may remove. Any others belong to someone else.
     pub labels: Vec<String>,
@@ -208,8 +208,8 @@ impl CachedObject {
     }
 
     /// Yields the uid of each owner whose mark or finalizer the object has.
-    pub fn claimants(&self) -> impl Iterator<Item = Name> {
-        self.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(self.finalizing_mirrors().map(Name::from))
+    pub fn claimants(&self) -> impl Iterator<Item = Uid> {
+        self.mark.iter().map(|mark| mark.provenance.uid.clone()).chain(self.finalizing_mirrors().map(Uid::from))
     }
 
     pub fn version(&self) -> Version {

@@ -25,7 +25,7 @@ use crate::{
     base::{
         crd,
         names::{is_dns_label, is_ours},
-        object::{Kind, Name, Object, ObjectRef, SourceKind, elements},
+        object::{Kind, Name, Object, ObjectRef, SourceKind, Uid, elements},
     },
     config::Copies,
     copy::model::reasons,
@@ -47,7 +47,7 @@ pub struct Seniority {
     pub namespace: Name,
     created: Name,
     name: Name,
-    uid: Name,
+    uid: Uid,
 }
 
 impl Seniority {

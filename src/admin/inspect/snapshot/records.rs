@@ -25,7 +25,7 @@ use crate::{
             reference::{Narrowing, Reference},
         },
     },
-    rule::OnDelete,
+    rule::{OnDelete, RuleId},
 };
 
 impl Snapshot<'_> {
@@ -60,7 +60,9 @@ impl Snapshot<'_> {
 
     /// Whether the dependent is followed, or has a problem to report. Assumed rules report a problem only once.
     pub fn is_reported(&self, key: &DependentKey, dependent: &Dependent) -> bool {
-        let is_first = self.evidence(key).is_none_or(|evidence| evidence.records.is_empty() && key.target.rule == 0);
+        let is_first = self
+            .evidence(key)
+            .is_none_or(|evidence| evidence.records.is_empty() && key.target.rule == RuleId::default());
         self.is_followed(key, dependent) || (is_first && !dependent.problems.is_empty())
     }
 

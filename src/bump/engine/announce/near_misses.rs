@@ -10,7 +10,7 @@ use std::{
 
 use super::{Agenda, Timer, notice::Notice};
 use crate::{
-    base::object::Name,
+    base::object::{Name, Uid},
     bump::{
         engine::{
             index::{DependentStatus, Index, SourceSeen},
@@ -22,6 +22,7 @@ use crate::{
             near_miss::{self, NearMiss},
             problem::{MAX_PROBLEMS, Problem},
             reference::Reference,
+            watch_plan::SourceWatchId,
         },
     },
 };
@@ -37,7 +38,7 @@ const RECHECK_AFTER: Duration = Duration::from_secs(1);
 pub struct NearMisses {
     on_sources: BTreeMap<SourceId, SourceProblems>,
     /// For each dependent whose annotations name a source that does not exist, its uid and those references.
-    missing: BTreeMap<DependentKey, (Name, Vec<Missing>)>,
+    missing: BTreeMap<DependentKey, (Uid, Vec<Missing>)>,
 }
 
 /// The near misses on one source.
@@ -188,7 +189,7 @@ fn concerns(miss: &NearMiss, dependent: DependentStatus<'_>) -> bool {
     miss.concerns(&dependent.dependent().annotations)
 }
 
-fn watched_references(dependent: DependentStatus<'_>) -> impl Iterator<Item = (usize, &Reference)> {
+fn watched_references(dependent: DependentStatus<'_>) -> impl Iterator<Item = (SourceWatchId, &Reference)> {
     dependent.dependent().references.iter().filter_map(|reference| Some((reference.watch?, reference)))
 }
 

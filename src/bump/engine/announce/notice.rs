@@ -13,6 +13,7 @@ use crate::{
         },
         model::{dependent::DependentKey, problem::Problem},
     },
+    rule::RuleId,
 };
 
 /// Something that should become a log line, an Event or a metric.
@@ -41,13 +42,13 @@ pub enum Notice {
     },
     /// These dependents have failed after a bump for this source, under this rule.
     RolloutsFailed {
-        rule: usize,
+        rule: RuleId,
         source: ObjectRef,
         failed: Vec<ObjectRef>,
     },
     /// Something has happened to the staged rollout of this source, under this rule.
     Rollout {
-        rule: usize,
+        rule: RuleId,
         source: ObjectRef,
         event: RolloutEvent<ObjectRef>,
     },

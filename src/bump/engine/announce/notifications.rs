@@ -25,7 +25,7 @@ use crate::{
         copy_link::SourceKey,
         digest::Digest,
         news::{News, Topic},
-        object::{Name, ObjectRef, Version},
+        object::{ObjectRef, Uid, Version},
     },
     bump::{
         engine::{
@@ -33,7 +33,7 @@ use crate::{
             index::{DependentStatus, Index, Write},
             staging::{PlanReport, rollout::RolloutEvent},
         },
-        model::config_rollout::Phase,
+        model::{config_rollout::Phase, record::RolloutId},
     },
 };
 
@@ -59,13 +59,13 @@ pub struct Notifications {
     kept: usize,
     open_failures: OpenFailures,
     /// For each rollout whose halt this process has announced, the id of that message.
-    open_halts: BTreeMap<Digest, Digest>,
+    open_halts: BTreeMap<RolloutId, Digest>,
 }
 
 struct Draft {
     started: Instant,
     /// The key is the dependent's uid, so that an object counts once even if several rules cover it.
-    dependents: BTreeMap<Name, ObjectRef>,
+    dependents: BTreeMap<Uid, ObjectRef>,
     /// The oldest version of the source that any of them had before its bump.
     had: Option<Version>,
 }
@@ -113,7 +113,7 @@ impl Notifications {
     ) {
         self.announce_end_of_halt(index, report, agenda, now);
         let PlanReport { rollout, source, status: Some(status), events, members, .. } = report else { return };
-        let id = Digest::of([rollout.as_ref(), status.change_id().as_ref(), status.resumed_at.as_bytes()]);
+        let id = Digest::of([rollout.0.as_ref(), status.change_id().as_ref(), status.resumed_at.as_bytes()]);
         let topic = if events.iter().any(|event| matches!(event, RolloutEvent::Completed { .. })) {
             Topic::Completed
         } else if status.phase == Phase::Halted && self.open_halts.insert(*rollout, id) != Some(id) {
@@ -132,7 +132,7 @@ impl Notifications {
                 covered.filter(|member| if topic == Topic::Halted { member.has_failed } else { member.has_change });
             let named = named.filter_map(|member| Some(index.status(&member.key)?.object_ref())).collect();
             let mut news = news(index, position, topic, id, source, named, now);
-            news.incident = (topic == Topic::Halted).then_some(*rollout);
+            news.incident = (topic == Topic::Halted).then_some(rollout.0);
             news.edit = news.source.as_ref().and_then(|source| edit_logs.last(source));
             agenda.notices.push(Notice::Announce { destination: position, news });
         }

@@ -15,6 +15,7 @@ use crate::{
             record::{Entry, Record, VersionedDigest},
             reference::{MAX_SOURCES, Narrowing, Reference},
             source::Source,
+            watch_plan::SourceWatchId,
         },
     },
     rule::{Content, OnDelete},
@@ -138,7 +139,7 @@ pub struct Comparison<'f, 'a> {
 }
 
 impl<'f, 'a> Comparison<'f, 'a> {
-    pub fn new(facts: &'f Facts<'a>, reference: &'a Reference, watch: usize) -> Self {
+    pub fn new(facts: &'f Facts<'a>, reference: &'a Reference, watch: SourceWatchId) -> Self {
         Self { facts, reference, store: &facts.sources.stores[watch] }
     }
 

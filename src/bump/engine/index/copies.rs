@@ -8,7 +8,10 @@ use crate::{
         copy_link::{CopyNews, MAX_COPY_DEPTH, SourceKey},
         digest::Digest,
     },
-    bump::engine::{cause::Change, decide::FindingId, lookup::Referrer, store::Phase},
+    bump::{
+        engine::{cause::Change, decide::FindingId, lookup::Referrer, store::Phase},
+        model::watch_plan::SourceWatchId,
+    },
     rule::Content,
 };
 
@@ -102,7 +105,7 @@ impl Index {
 
     /// Whether bumper's watches would show the source. Otherwise its copies cannot be compared with it.
     fn can_see(&self, source: &SourceKey) -> bool {
-        let sees_all = |watch: usize| self.watch_plan.sources[watch].selector.to_string().is_empty();
+        let sees_all = |watch: SourceWatchId| self.watch_plan.sources[watch].selector.to_string().is_empty();
         self.watch_plan
             .watches_for(source)
             .any(|watch| sees_all(watch) || self.sources.stores[watch].phase != Phase::Synced)

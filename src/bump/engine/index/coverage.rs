@@ -14,8 +14,9 @@ use crate::{
     },
     bump::{
         engine::{freshness::Tick, store::Phase},
-        model::watch_plan::WatchId,
+        model::watch_plan::{DependentWatchId, WatchId},
     },
+    rule::RuleId,
 };
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub(super) struct Coverage {
     /// The watches that have finished a list.
     pub synced: BTreeSet<WatchId>,
     /// The watches of dependents whose namespace is unreachable.
-    unreachable: BTreeSet<usize>,
+    unreachable: BTreeSet<DependentWatchId>,
     /// The namespaces that `namespaceSelector` matches, and when each was last seen.
     selected_namespaces: BTreeMap<Name, Tick>,
 }
@@ -33,7 +34,7 @@ pub(super) struct Coverage {
 impl Index {
     /// Says whether the API server keeps one watch's dependents in the same store as this kind of source. Only then can
     /// their versions be compared. Call it before those dependents are listed.
-    pub fn set_shares_store(&mut self, dependent_watch: usize, source_kind: SourceKind, shares_store: bool) {
+    pub fn set_shares_store(&mut self, dependent_watch: DependentWatchId, source_kind: SourceKind, shares_store: bool) {
         for &target in &self.watch_plan.dependents[dependent_watch].targets {
             if shares_store {
                 self.sources.stored_apart.remove(&(target, source_kind));
@@ -44,7 +45,7 @@ impl Index {
     }
 
     /// Says whether the namespace of one watch of dependents is unreachable, as it is once it has been deleted.
-    pub fn set_unreachable(&mut self, dependent_watch: usize, is_unreachable: bool) {
+    pub fn set_unreachable(&mut self, dependent_watch: DependentWatchId, is_unreachable: bool) {
         if !is_unreachable {
             self.coverage.unreachable.remove(&dependent_watch);
         } else if self.coverage.unreachable.insert(dependent_watch) {
@@ -54,9 +55,9 @@ impl Index {
 
     /// Whether the index knows all of one rule's dependents of a source and of its copies. That takes every first list,
     /// apart from those of unreachable namespaces, and the copier's word.
-    pub fn knows_all_users(&self, rule: usize, source: &SourceKey) -> bool {
+    pub fn knows_all_users(&self, rule: RuleId, source: &SourceKey) -> bool {
         let Coverage { synced, unreachable, .. } = &self.coverage;
-        let watches = self.watch_plan.dependents.iter().enumerate();
+        let watches = self.watch_plan.dependents.with_ids();
         let mut of_rule = watches.filter(|(_, watch)| watch.targets.iter().any(|target| target.rule == rule));
         let phase = |watch| self.sources.phase(watch, source.kind);
         (self.watch_plan.config.namespace_selector.is_none() || synced.contains(&WatchId::Namespaces))

@@ -9,13 +9,18 @@ use crate::{
         engine::freshness::SeenIn,
         model::{
             dependent::{Dependent, DependentKey},
-            watch_plan::{Target, WatchId},
+            watch_plan::{DependentWatchId, Target, WatchId},
         },
     },
 };
 
 impl Index {
-    pub(in crate::bump::engine) fn update_dependents(&mut self, position: usize, update: &Update, now: Instant) {
+    pub(in crate::bump::engine) fn update_dependents(
+        &mut self,
+        position: DependentWatchId,
+        update: &Update,
+        now: Instant,
+    ) {
         let list_tick = self.begin_update(WatchId::Dependents(position), update);
         let watch_plan = self.watch_plan.clone();
         let watch = &watch_plan.dependents[position];

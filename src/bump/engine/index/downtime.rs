@@ -20,10 +20,11 @@ use crate::{
         model::{
             dependent::{Dependent, DependentKey},
             record::{Record, StoredRecord},
-            watch_plan::WatchId,
+            watch_plan::{DependentWatchId, WatchId, WatchPlan},
             write_times::Second,
         },
     },
+    rule::RuleId,
 };
 
 /// A dependent that was created this many seconds before bumper's last write may still have been waiting for its record.
@@ -34,18 +35,18 @@ pub(super) struct Downtime {
     /// The leaders before this process had adopted every dependent that was created up to this time.
     from_lease: Option<Second>,
     /// The last write to a dependent of each rule, as far as the first lists have shown.
-    last_writes: BTreeMap<usize, Second>,
-    /// The positions of the watches of dependents whose first list has neither arrived nor failed.
-    first_lists: BTreeSet<usize>,
+    last_writes: BTreeMap<RuleId, Second>,
+    /// The watches of dependents whose first list has neither arrived nor failed.
+    first_lists: BTreeSet<DependentWatchId>,
 }
 
 impl Downtime {
-    pub(super) fn new(dependent_watches: usize) -> Self {
-        let first_lists = (0..dependent_watches).collect();
+    pub(super) fn new(watch_plan: &WatchPlan) -> Self {
+        let first_lists = watch_plan.dependents.with_ids().map(|(id, _)| id).collect();
         Self { process_started: None, from_lease: None, last_writes: BTreeMap::new(), first_lists }
     }
 
-    fn began(&self, rule: usize) -> Option<Second> {
+    fn began(&self, rule: RuleId) -> Option<Second> {
         self.from_lease.or_else(|| Some(self.last_writes.get(&rule)?.minus(ADOPTION_SECONDS)))
     }
 
@@ -93,7 +94,7 @@ impl Index {
 
     /// Notes that a list of one watch of dependents has arrived or failed. Once that is true of all of a rule's watches,
     /// its records have said what they can, and the dependents that waited for them are judged.
-    pub(super) fn end_list(&mut self, dependent_watch: usize, now: Instant) {
+    pub(super) fn end_list(&mut self, dependent_watch: DependentWatchId, now: Instant) {
         self.downtime.first_lists.remove(&dependent_watch);
         let unlisted = self.downtime.first_lists.iter().flat_map(|watch| &self.watch_plan.dependents[*watch].targets);
         let unlisted_rules: BTreeSet<_> = unlisted.map(|target| target.rule).collect();
@@ -114,11 +115,8 @@ impl Index {
     }
 
     fn has_been_listed(&self, key: &DependentKey) -> bool {
-        self.watch_plan.dependents.iter().enumerate().any(|(position, watch)| {
-            let covers_key =
-                watch.targets.contains(&key.target) && watch.scope.as_ref().is_none_or(|it| *it == key.namespace);
-            covers_key && self.coverage.synced.contains(&WatchId::Dependents(position))
-        })
+        let watch = self.watch_plan.dependent_watch(key.target, &key.namespace);
+        watch.is_some_and(|watch| self.coverage.synced.contains(&WatchId::Dependents(watch)))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     base::{
         copy_link::{CopyLink, SourceKey},
         digest::Digest,
-        object::Name,
+        object::Uid,
     },
     bump::model::source::Source,
 };
@@ -16,7 +16,7 @@ pub struct Origins {
     /// Two owners can both be about to create one copy. The later claim counts until the loser withdraws its own.
     by_copy: BTreeMap<SourceKey, Vec<Origin>>,
     copies: BTreeMap<SourceKey, BTreeSet<SourceKey>>,
-    by_owner: BTreeMap<Name, Vec<CopyLink>>,
+    by_owner: BTreeMap<Uid, Vec<CopyLink>>,
     /// Whether the copier has told of all its copies.
     pub is_complete: bool,
 }
@@ -26,12 +26,12 @@ pub struct Origin {
     pub source: SourceKey,
     /// The keys that are copied, hashed and sorted. `None` means all of them.
     pub keys: Option<Vec<Digest>>,
-    owner: Name,
+    owner: Uid,
 }
 
 impl Origins {
     /// Replaces the links of one owner. Returns those that have come or gone.
-    pub fn set(&mut self, owner: &Name, links: Vec<CopyLink>) -> Vec<CopyLink> {
+    pub fn set(&mut self, owner: &Uid, links: Vec<CopyLink>) -> Vec<CopyLink> {
         let old_links = self.by_owner.remove(owner).unwrap_or_default();
         for CopyLink { copy, .. } in &old_links {
             self.change_claims(copy, |claims| claims.retain(|claim| claim.owner != *owner));

@@ -15,14 +15,18 @@ use crate::{
         engine::{
             freshness::{SeenIn, Tick},
             lookup::Referrer,
-            store::{CachedKey, Phase, SourceId},
+            store::{CachedKey, Phase, SourceId, Store},
         },
-        model::{dependent::DependentKey, source::Source, watch_plan::WatchId},
+        model::{
+            dependent::DependentKey,
+            source::Source,
+            watch_plan::{SourceWatchId, WatchId},
+        },
     },
 };
 
 impl Index {
-    pub(in crate::bump::engine) fn update_sources(&mut self, watch: usize, update: &Update, now: Instant) {
+    pub(in crate::bump::engine) fn update_sources(&mut self, watch: SourceWatchId, update: &Update, now: Instant) {
         let list_tick = self.begin_update(WatchId::Sources(watch), update);
         let store = &mut self.sources.stores[watch];
         match update {
@@ -66,7 +70,14 @@ impl Index {
     }
 
     /// Caches a source. If it has changed, this decides afresh about each of its dependents.
-    pub(super) fn put_source(&mut self, watch: usize, object: &Object, exists: bool, seen_in: SeenIn, now: Instant) {
+    pub(super) fn put_source(
+        &mut self,
+        watch: SourceWatchId,
+        object: &Object,
+        exists: bool,
+        seen_in: SeenIn,
+        now: Instant,
+    ) {
         let (namespace, name, version) = (object.namespace(), object.name(), object.version());
         let source_watch = &self.watch_plan.sources[watch];
         let has_seen_change =
@@ -94,7 +105,7 @@ impl Index {
     }
 
     /// Compares one source again for each reference to it, and moves those dependents to their places in the queue.
-    pub(super) fn reassess_source(&mut self, watch: usize, namespace: &str, name: &str, now: Instant) {
+    pub(super) fn reassess_source(&mut self, watch: SourceWatchId, namespace: &str, name: &str, now: Instant) {
         let name = Name::from(name);
         for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
             let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
@@ -109,7 +120,8 @@ impl Index {
 
     /// Lets the stores drop the tombstones of the sources that no record names.
     pub(super) fn purge_reads(&mut self) {
-        for (watch, store) in self.sources.stores.iter_mut().enumerate().filter(|(_, it)| it.has_unpurged_reads()) {
+        for watch in self.sources.stores.ids_where(Store::has_unpurged_reads).collect::<Vec<_>>() {
+            let store = &mut self.sources.stores[watch];
             let mut needed = BTreeSet::new();
             for tracked in self.dependents.values() {
                 for reference in tracked.dependent.references.iter().filter(|it| it.watch == Some(watch)) {
@@ -129,7 +141,7 @@ impl Index {
     }
 
     /// The dependents that refer to any source of this watch.
-    fn dependents_of_watch(&self, watch: usize) -> Vec<DependentKey> {
+    fn dependents_of_watch(&self, watch: SourceWatchId) -> Vec<DependentKey> {
         let uses_watch = |tracked: &Tracked| tracked.dependent.references.iter().any(|it| it.watch == Some(watch));
         self.dependents.iter().filter(|(_, tracked)| uses_watch(tracked)).map(|(key, _)| key.clone()).collect()
     }

@@ -14,14 +14,14 @@ use crate::{
             lookup::Referrer,
             store::{CachedSource, SourceId, Store},
         },
-        model::{dependent::DependentKey, reference::Reference, source::Source},
+        model::{dependent::DependentKey, reference::Reference, source::Source, watch_plan::SourceWatchId},
     },
     rule::Content,
 };
 
 impl Index {
     /// What one watch has shown.
-    pub fn store(&self, watch: usize) -> &Store {
+    pub fn store(&self, watch: SourceWatchId) -> &Store {
         &self.sources.stores[watch]
     }
 
@@ -73,12 +73,17 @@ impl Index {
     }
 
     /// The dependents that refer to a source of this watch.
-    pub fn dependents_of(&self, watch: usize, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
+    pub fn dependents_of(&self, watch: SourceWatchId, namespace: &str, name: &str) -> BTreeSet<DependentKey> {
         self.references_to(watch, namespace, name).iter().map(|it| DependentKey::clone(&it.dependent)).collect()
     }
 
     /// Looks up the references to a source of this watch, by its name or by a pattern or a selector.
-    pub(in crate::bump::engine) fn references_to(&self, watch: usize, namespace: &str, name: &str) -> Vec<Referrer> {
+    pub(in crate::bump::engine) fn references_to(
+        &self,
+        watch: SourceWatchId,
+        namespace: &str,
+        name: &str,
+    ) -> Vec<Referrer> {
         let leads_to_source = |Referrer { dependent, reference }: &Referrer| {
             let reference = self.dependents.get(&**dependent).and_then(|it| it.dependent.references.get(*reference));
             reference.is_some_and(|it| it.watch == Some(watch) && *it.namespace == *namespace && it.covers(name))

@@ -6,15 +6,16 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::standing::{Candidate, Owed, Signs};
 use crate::{
-    base::{copy_link::SourceKey, digest::Digest},
+    base::copy_link::SourceKey,
     bump::{
         engine::index::{DependentStatus, Index, User},
-        model::{config_rollout, health::Readiness, hold::Clearance, outcome::Outcome},
+        model::{config_rollout, health::Readiness, hold::Clearance, outcome::Outcome, record::RolloutId},
     },
+    rule::RuleId,
 };
 
 /// Returns the dependents of a source and of its copies under one rule, in the order of their rank.
-pub fn ranked<'a>(index: &'a Index, rule: usize, origin: &SourceKey, now: Instant) -> (Vec<User<'a>>, Vec<Candidate>) {
+pub fn ranked<'a>(index: &'a Index, rule: RuleId, origin: &SourceKey, now: Instant) -> (Vec<User<'a>>, Vec<Candidate>) {
     let rollout = config_rollout::id(&index.watch_plan().config.rules[rule].name, origin);
     let mut users: Vec<_> = index.users_of(origin).filter(|user| user.status.key.target.rule == rule).collect();
     users.sort_by_key(|user| rank(user.status));
@@ -38,7 +39,7 @@ fn rank(status: DependentStatus<'_>) -> impl Ord {
     (status.dependent().order, last_bump, &key.name, &key.namespace, key.target)
 }
 
-fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: Digest, now: Instant) -> Owed {
+fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: RolloutId, now: Instant) -> Owed {
     let (dependent, pending, clock) = (status.dependent(), status.pending(), index.wall_clock());
     let mut others = status.clearances().filter(|cleared| cleared.place.rollout != rollout);
     Owed {

@@ -4,24 +4,26 @@ use std::time::Instant;
 
 use super::{Rollouts, storage::Action};
 use crate::{
-    base::{
-        digest::Digest,
-        object::{Object, ObjectRef, Update, Version},
-    },
+    base::object::{Object, ObjectRef, Update, Version},
     bump::{
         engine::{
             freshness::{SeenIn, Tick},
             index::Index,
         },
-        model::config_rollout::{self, StoredRollout},
+        model::{
+            config_rollout::{self, StoredRollout},
+            record::RolloutId,
+            watch_plan::RolloutWatchId,
+        },
     },
+    rule::RuleId,
 };
 
 /// A request about one ConfigRollout. What comes of it must be handed back.
 #[derive(Clone, Debug)]
 pub struct RolloutRequest {
-    id: Digest,
-    pub rule: usize,
+    id: RolloutId,
+    pub rule: RuleId,
     /// The ConfigRollout is in this source's namespace.
     pub source: ObjectRef,
     pub name: String,
@@ -80,7 +82,13 @@ impl Rollouts {
     }
 
     /// Takes in one update from one watch of ConfigRollouts, which has come at this tick.
-    pub(in crate::bump::engine) fn update(&mut self, index: &Index, watch: usize, update: &Update, tick: Tick) {
+    pub(in crate::bump::engine) fn update(
+        &mut self,
+        index: &Index,
+        watch: RolloutWatchId,
+        update: &Update,
+        tick: Tick,
+    ) {
         let list_tick = self.list_ticks.entry(watch).or_default();
         let (object, exists, seen_in) = match update {
             Update::Listing => return *list_tick = tick,
@@ -98,8 +106,8 @@ impl Rollouts {
         };
         // One of another rule may belong to another install of bumper.
         let Some(view) = StoredRollout::read(object) else { return };
-        let mut rules = index.watch_plan().config.rules.iter();
-        let Some(rule) = rules.position(|rule| rule.rollout.is_some() && rule.name == view.spec.rule) else { return };
+        let rules = &index.watch_plan().config.rules;
+        let Some(rule) = rules.ids_where(|it| it.rollout.is_some() && it.name == view.spec.rule).next() else { return };
         let id = self.ensure(index, rule, view.source.clone());
         if self.is_standby && !exists {
             self.by_id.remove(&id);
@@ -110,7 +118,7 @@ impl Rollouts {
         self.request_plan(id);
     }
 
-    pub(super) fn begin_request(&mut self, index: &Index, id: Digest) {
+    pub(super) fn begin_request(&mut self, index: &Index, id: RolloutId) {
         let Some(rollout) = self.by_id.get_mut(&id).map(|planned| &mut planned.rollout) else { return };
         let (rule, failures) = (rollout.rule, rollout.storage.failures);
         let rule_name = &index.watch_plan().config.rules[rule].name;

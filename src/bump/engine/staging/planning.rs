@@ -10,13 +10,13 @@ use super::{
 use crate::{
     base::{
         copy_link::SourceKey,
-        digest::Digest,
         object::{ObjectRef, Version},
     },
     bump::{
         engine::index::{Clearances, Cleared, Index, User},
-        model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance},
+        model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance, record::RolloutId},
     },
+    rule::RuleId,
 };
 
 /// A plan looks at every dependent, so the next one waits this long for each. The work for a whole rollout then grows
@@ -25,8 +25,8 @@ const PAUSE_PER_DEPENDENT: Duration = Duration::from_micros(200);
 
 /// How a rollout stands after a plan.
 pub struct PlanReport {
-    pub rollout: Digest,
-    pub rule: usize,
+    pub rollout: RolloutId,
+    pub rule: RuleId,
     pub source: SourceKey,
     /// This is `None` if no change is being rolled out, or has been.
     pub status: Option<ConfigRolloutStatus>,
@@ -112,7 +112,7 @@ fn clearances(advance: &Advance, users: &[User<'_>], candidates: &[Candidate]) -
 }
 
 fn report(
-    id: Digest,
+    id: RolloutId,
     rollout: &Rollout,
     events: Vec<RolloutEvent<usize>>,
     users: &[User<'_>],

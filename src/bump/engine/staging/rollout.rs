@@ -11,7 +11,7 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    base::{copy_link::SourceKey, digest::Digest, object::Name},
+    base::{copy_link::SourceKey, digest::Digest, object::Uid},
     bump::{
         engine::clock::after,
         model::{
@@ -20,7 +20,7 @@ use crate::{
             record::{Place, Role},
         },
     },
-    rule::{Rule, rollout::RolloutRule},
+    rule::{Rule, RuleId, rollout::RolloutRule},
 };
 
 /// A change waits this long for its copies to catch up, so that all dependents are ranked together. It waits as long
@@ -33,7 +33,7 @@ const COUNTS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Rollout {
     /// The position of the rule in the config.
-    pub rule: usize,
+    pub rule: RuleId,
     pub source: SourceKey,
     pub storage: Storage,
     memory: Memory,
@@ -46,7 +46,7 @@ pub struct Rollout {
 struct Memory {
     change: Option<Digest>,
     /// The key is the dependent's uid.
-    seen: BTreeMap<Name, Seen>,
+    seen: BTreeMap<Uid, Seen>,
     /// The number of the step whose places have all been taken, and since when they have.
     full: Option<(usize, Timestamp)>,
     counted_at: Timestamp,
@@ -101,7 +101,7 @@ struct Concerned<'a> {
 }
 
 impl Rollout {
-    pub fn new(rule: usize, source: SourceKey) -> Self {
+    pub fn new(rule: RuleId, source: SourceKey) -> Self {
         Self { rule, source, storage: Storage::default(), memory: Memory::default(), waiting_since: None }
     }
 

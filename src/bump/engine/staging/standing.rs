@@ -7,7 +7,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    base::{digest::Digest, object::Name},
+    base::{digest::Digest, object::Uid},
     bump::{
         engine::clock::after,
         model::{
@@ -24,7 +24,7 @@ const CLOCK_SKEW: Duration = Duration::from_mins(1);
 /// What a plan needs to know of one dependent of a source or of its copies.
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    pub uid: Name,
+    pub uid: Uid,
     pub created: Timestamp,
     pub order: u32,
     /// The keys of the origin that it uses, hashed and sorted. `None` means all of them.

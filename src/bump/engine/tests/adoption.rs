@@ -7,7 +7,10 @@ use super::{
     stories::{adopted, uses},
     workloads::{CONFIG, workload},
 };
-use crate::base::object::{SourceKind, Update};
+use crate::{
+    base::object::{SourceKind, Update},
+    bump::model::watch_plan::DependentWatchId,
+};
 
 fn uses_key(key: &str) -> Value {
     let mut app = workload("v1", "cm", false);
@@ -128,7 +131,9 @@ fn a_required_source_that_arrived_during_downtime_rolls_nothing() {
 fn versions_from_another_store_prove_nothing() {
     for (shares_store, expected) in [(true, 0), (false, 1)] {
         let (mut server, mut replica) = adopted(&rule(""));
-        replica.engine.with_index(replica.now, |index| index.set_shares_store(0, SourceKind::ConfigMap, shares_store));
+        replica.engine.with_index(replica.now, |index| {
+            index.set_shares_store(DependentWatchId::FIRST, SourceKind::ConfigMap, shares_store);
+        });
         server.set("cm", "2");
         server.apply(DEPENDENTS, "after", uses(&["cm"]));
         replica.watch(DEPENDENTS, &server, usize::MAX);

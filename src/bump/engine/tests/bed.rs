@@ -25,14 +25,14 @@ use crate::{
             queue::Job,
             staging::{RolloutRequest, RolloutResponse, storage::Action},
         },
-        model::watch_plan::{WatchId, WatchPlan},
+        model::watch_plan::{DependentWatchId, RolloutWatchId, SourceWatchId, WatchId, WatchPlan},
     },
     config::Config,
 };
 
-pub const SOURCES: WatchId = WatchId::Sources(0);
-pub const DEPENDENTS: WatchId = WatchId::Dependents(0);
-pub const ROLLOUTS: WatchId = WatchId::ConfigRollouts(0);
+pub const SOURCES: WatchId = WatchId::Sources(SourceWatchId::FIRST);
+pub const DEPENDENTS: WatchId = WatchId::Dependents(DependentWatchId::FIRST);
+pub const ROLLOUTS: WatchId = WatchId::ConfigRollouts(RolloutWatchId::FIRST);
 pub const RECORD: &str = "seen.bumper.dev/apps";
 
 /// A rule for `App`s that name their ConfigMaps in `spec.uses`, with `extra` fields.

@@ -35,7 +35,7 @@ impl<'a> Bumper<'a> {
             && config.exclusion_of(namespace.name).is_none()
             && config.namespace_selector.as_ref().is_none_or(|selector| namespace.matches(selector));
         let kind = workload.kind.kind();
-        let readings = config.rules.iter().enumerate().filter(|_| covers_namespace).filter_map(|(position, rule)| {
+        let readings = config.rules.with_ids().filter(|_| covers_namespace).filter_map(|(position, rule)| {
             let target = Target { rule: position, kind: rule.kinds.iter().position(|it| it.is_same_as(&kind))? };
             Some((rule, Dependent::new(watch_plan, &DependentKey::of(target, workload.object), workload.object)))
         });
@@ -80,7 +80,7 @@ impl<'a> Bumper<'a> {
 
     /// A source that does not exist is taken to have no annotations, and the labels that the rule selects.
     fn causes_bumps(&self, reference: &Reference, source: Option<&Object>) -> bool {
-        let Some(watch) = reference.watch.and_then(|watch| self.watch_plan.sources.get(watch)) else { return false };
+        let Some(watch) = reference.watch.map(|watch| &self.watch_plan.sources[watch]) else { return false };
         source.is_none_or(|source| watch.selector.matches(|key| source.labels().get(key)))
             && !reference.mutes(MuteAnnotations::of(source.unwrap_or(&Object::default())))
     }

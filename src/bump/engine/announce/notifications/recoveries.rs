@@ -88,7 +88,7 @@ impl Notifications {
         if self.open_halts.remove(&report.rollout).is_some() {
             let destinations = index.watch_plan().config.notify.iter().enumerate();
             for (position, _) in destinations.filter(|(_, it)| it.wants(Topic::Halted)) {
-                agenda.notices.push(ending(index, position, (report.rollout, end), &report.source, Vec::new(), now));
+                agenda.notices.push(ending(index, position, (report.rollout.0, end), &report.source, Vec::new(), now));
             }
         }
     }

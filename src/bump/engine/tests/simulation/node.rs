@@ -25,7 +25,7 @@ use crate::{
             store::SourceId,
             tests::bed::{DEPENDENTS, RECORD, ROLLOUTS, SOURCES, Server, claim, next_due},
         },
-        model::watch_plan::{WatchId, WatchPlan},
+        model::watch_plan::{DependentWatchId, WatchId, WatchPlan},
     },
 };
 
@@ -104,7 +104,7 @@ impl Node {
         engine.with_index(now, |index| index.set_unwatched(server.time(), None));
         engine.with_index(now, |index| {
             index.set_shares_store(
-                0,
+                DependentWatchId::FIRST,
                 SourceKind::ConfigMap,
                 server.dependents_ahead == 0 || bug == Some(Bug::AssumesOneStore),
             );

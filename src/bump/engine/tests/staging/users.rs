@@ -1,7 +1,7 @@
 //! What a change does by itself, and what a user can do about it.
 
 use super::*;
-use crate::{bump::model::hold::Clearance, config::Config};
+use crate::{bump::model::hold::Clearance, config::Config, rule::RuleId};
 
 #[test]
 fn a_good_change_spreads_in_steps_with_one_write_for_each_bump() {
@@ -30,7 +30,7 @@ fn a_bad_change_stops_at_the_first_app_and_its_revert_bumps_only_that() {
     let mut fleet = Fleet::new().halted();
     assert_eq!(fleet.status("cm")["failedDependents"], json!(["Deployment/a"]));
     assert_eq!(
-        (fleet.hold("b"), fleet.replica.engine.rollouts().count_halted(0)),
+        (fleet.hold("b"), fleet.replica.engine.rollouts().count_halted(RuleId::FIRST)),
         (Some(Hold::Staged(Clearance::Halted)), 1)
     );
     fleet.edit("first");
