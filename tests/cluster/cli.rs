@@ -14,5 +14,5 @@ mod kubeconfigs;
 mod migration;
 mod staged;
 mod status;
-mod wait;
+pub mod wait;
 mod wait_as_team;

@@ -122,6 +122,41 @@ fn a_bump_names_the_keys_and_their_writer_but_only_counts_the_keys_of_a_secret()
 }
 
 #[test]
+fn a_dependent_that_two_rules_cover_counts_once_among_those_that_wait() {
+    let (ns, receiver) = (Namespace::new(), Receiver::start(&[]));
+    let (app, _free, held) = (ns.configmap("app"), ns.model("free", &["app"]), ns.model("held", &["app"]));
+    held.annotate("bumper.dev/pause", "true");
+    let rules = [rule(), rule().with(json!({"name": "second", "counter": {"key": "example.com/second"}}))];
+    let _bumper =
+        ns.bumper().config(json!({"rules": rules, "notify": [destination(&receiver, "cloudevents")]})).start();
+
+    app.edit();
+
+    let data = &receiver.wait_for_accepted(1)[0]["data"];
+    assert_eq!([&data["dependentCount"], &data["waiting"]], [1, 1]);
+}
+
+#[test]
+fn a_failure_names_the_edit_of_its_configmap_while_a_secret_of_the_same_name_is_owed() {
+    let (ns, receiver) = (Namespace::new(), Receiver::start(&[]));
+    let (app, token) = (ns.configmap("app"), ns.create(secret("app")));
+    let web = deployment(&ns, "web", auto(), pod(env_from("app")));
+    let notify = json!([destination(&receiver, "cloudevents").with(json!({"events": ["failed"]}))]);
+    let bumper = workload::setup(&ns, &["bumper"]).config(json!({"notify": notify})).start();
+    edit_as("helm", &app, json!({"data": {"value": "bad"}}));
+    web.wait_for_counter(1);
+    web.annotate("bumper.dev/pause", "true");
+    bumper.settle();
+    token.edit();
+    bumper.wait_for_metric(r#"bumper_pending{rule="workloads",state="held"}"#, 1);
+
+    crate::cli::wait::stall(&web);
+
+    let data = &receiver.wait_for_accepted(1)[0]["data"];
+    assert_eq!([&data["source"]["kind"], &data["edit"]["managers"][0]], ["ConfigMap", "helm"]);
+}
+
+#[test]
 fn check_sends_a_test_message_and_says_what_is_wrong_without_the_url() {
     let ns = Namespace::new();
     let (tls, authority) = Receiver::with_tls(&ns.plane);
