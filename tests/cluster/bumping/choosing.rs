@@ -15,7 +15,7 @@ fn assert_watched_with(bumper: &Bumper, resource: &'static str, text: &str) {
 
 #[test]
 fn excluded_namespaces_are_left_alone_without_a_right_on_namespaces() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     let [home, named, matched, shared] = ["home", "named", "team-a-dev", "shared"].map(|it| plane.namespace_named(it));
     let pairs = [&home, &named, &matched].map(|ns| (ns.configmap("app"), ns.model("web", &["app"])));

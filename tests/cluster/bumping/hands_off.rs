@@ -40,7 +40,7 @@ fn a_dependent_that_is_being_deleted_is_skipped() {
 
 #[test]
 fn with_controllers_a_namespace_can_be_deleted_while_bumper_is_down() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     plane.start_controller_manager("namespace");
     let ns = plane.namespace();

@@ -6,7 +6,7 @@ const HASH_CHANGES: &str = "kubedirector.hpe.com/hashChangeCounter";
 
 #[test]
 fn without_a_config_a_change_bumps_the_clusters_of_its_namespace_that_list_it() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(KD_CLUSTER);
     let (ns, other) = (plane.namespace(), plane.namespace());
     let (app, other_app) = (ns.configmap("app"), other.configmap("app"));

@@ -107,7 +107,7 @@ fn the_records_of_another_rule_do_not_make_a_new_rule_bump() {
 
 #[test]
 fn a_dependent_of_a_kind_that_bumper_has_yet_to_notice_gets_the_edits_that_came_after_it() {
-    let ns = Plane::start().namespace();
+    let ns = Plane::borrow().namespace();
     let app = ns.configmap("app");
     let bumper = ns.bumper().start();
 

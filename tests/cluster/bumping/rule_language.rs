@@ -161,7 +161,7 @@ fn a_namespace_selector_is_followed_live() {
 #[test]
 fn a_cluster_scoped_dependent_follows_sources_in_the_namespace_that_the_rule_names() {
     const FLEETS: &str = "/apis/example.com/v1/fleets";
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let crd = json!({
         "metadata": {"name": "fleets.example.com"},

@@ -141,7 +141,7 @@ fn without_the_config_a_rule_with_auto_is_learned_and_a_deleted_secret_is_not_up
 
 #[test]
 fn get_on_the_config_and_the_lease_is_enough_for_each_command() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     let [home, team] = ["bumper", "team"].map(|name| plane.namespace_named(name));
     let (_app, _password) = (team.configmap("app"), team.create(secret("app")));
     finish(&deployment(&team, "web", auto(), pod(env_from("app"))));

@@ -117,7 +117,7 @@ fn missing_rights_are_named_for_the_caller_or_for_an_account() {
 
 #[test]
 fn with_an_install_the_rights_are_those_of_its_deployment() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     let home = plane.namespace();
     let (cli, account) = (home.cli(), Account::create(&home));

@@ -154,7 +154,7 @@ fn template_counter(object: &Value) -> &Value {
 #[test]
 fn each_of_reloaders_strategies_for_argo_rollouts_has_its_rule() {
     // The other example for Rollouts would write to the same objects, so this one has a control plane of its own.
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(ROLLOUT);
     let ns = plane.namespace();
     let (app, _secret) = (ns.configmap("app"), ns.create(workload::secret("app")));

@@ -86,7 +86,8 @@ fn it_refuses_while_a_controller_holds_the_lease() {
 
 #[test]
 fn with_controllers_neither_forgetting_nor_a_new_install_rolls_anything() {
-    let ns = Plane::with_deployment_controller().namespace();
+    let ns = Plane::borrow().namespace();
+    ns.plane.start_controller_manager("deployment");
     let (app, web) = (ns.configmap("app"), deployment(&ns, "web", auto(), pod_using("app")));
     let bumper = ns.bumper().preset("workloads").start();
     app.edit();

@@ -23,7 +23,7 @@ fn differences(report: &Value) -> Vec<String> {
 #[test]
 fn the_report_covers_the_cluster_its_fixes_work_and_it_says_what_it_could_not_list() {
     // The report reads every namespace, so it needs a control plane of its own.
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     let (ns, elsewhere) = (plane.namespace_named("a-shop"), plane.namespace_named("b-elsewhere"));
     let reloader = || json!({"reloader.stakater.com/auto": "true"});
     let sources = [ns.configmap("app"), ns.create(secret("app"))];

@@ -111,7 +111,7 @@ fn right_after_a_fix_the_halt_does_not_count_and_all_applies_to_the_fix() {
 
 #[test]
 fn a_missing_crd_fails_the_check_and_forget_deletes_the_config_rollouts() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     let (app, [first, ..], bumper) = world(&plane);
     let cli = bumper.cli();
     app.edit();

@@ -135,7 +135,7 @@ fn many_dependents_take_a_few_paged_lists() {
 
 #[test]
 fn without_a_file_the_installed_config_is_used_or_else_the_default() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     plane.install(KD_CLUSTER);
     let [team, first, second] = ["team", "first", "second"].map(|name| plane.namespace_named(name));

@@ -24,7 +24,7 @@ fn uid(object: &Object) -> Value {
 
 #[test]
 fn a_remote_that_is_down_delays_no_other_and_one_that_is_gone_for_good_can_be_given_up() {
-    let (hub, edge) = (copying::plane(), Plane::start());
+    let (hub, edge) = (copying::plane(), Plane::borrow());
     let (home, from, near, far) = (hub.namespace(), hub.namespace(), hub.namespace(), edge.namespace());
     let remote = Remote::destination(&home, &[&far]);
     remote.connect_directly();

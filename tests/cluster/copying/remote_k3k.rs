@@ -31,7 +31,7 @@ fn wait_until_released(source: &Object) {
 
 #[test]
 fn the_k3k_example_follows_its_owner_its_selector_and_its_switch() {
-    let (host, guest) = (copying::plane(), Plane::start());
+    let (host, guest) = (copying::plane(), Plane::borrow());
     host.install(CLUSTER);
     let (home, to, from) = (host.namespace(), host.namespace_named("k3k-mycluster"), existing(&guest, "default"));
     let (source, copy) = (from.configmap("app"), to.object(CONFIGMAP, APP));
@@ -97,7 +97,7 @@ fn the_k3k_example_follows_its_owner_its_selector_and_its_switch() {
 
 #[test]
 fn names_match_k3ks_to_the_byte_and_a_collision_between_them_is_reported() {
-    let (host, guest) = (copying::plane(), Plane::start());
+    let (host, guest) = (copying::plane(), Plane::borrow());
     let (home, to) = (host.namespace(), host.namespace());
     let default = existing(&guest, "default");
     let [ns, mine] = ["ns", "my-namespace"].map(|name| guest.namespace_named(name));
@@ -148,7 +148,7 @@ fn names_match_k3ks_to_the_byte_and_a_collision_between_them_is_reported() {
 
 #[test]
 fn with_controllers_a_namespace_that_is_deleted_while_bumper_is_down_goes_when_it_is_back() {
-    let (host, guest) = (copying::plane(), Plane::start());
+    let (host, guest) = (copying::plane(), Plane::borrow());
     guest.start_controller_manager("namespace");
     let (home, to) = (host.namespace(), host.namespace());
     let (system, from) = (existing(&guest, "kube-system"), guest.namespace());

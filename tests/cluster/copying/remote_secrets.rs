@@ -149,7 +149,7 @@ fn refuse_and_quote(ns: &Namespace) {
 
 #[test]
 fn a_secret_is_told_nowhere_even_when_the_remote_quotes_it_in_a_refusal() {
-    let (hub, edge) = (copying::plane(), Plane::start());
+    let (hub, edge) = (copying::plane(), Plane::borrow());
     let (home, from, to) = (hub.namespace(), hub.namespace(), edge.namespace());
     let remote = Remote::destination(&home, &[&to]);
     refuse_and_quote(&to);

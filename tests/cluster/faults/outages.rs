@@ -55,7 +55,7 @@ fn with_its_port_in_use_it_exits_1_and_names_the_flag() {
 
 #[test]
 fn an_unreachable_server_is_waited_for_at_the_start_and_later() {
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     let ns = plane.namespace();
     let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));
@@ -84,7 +84,7 @@ fn an_unreachable_server_is_waited_for_at_the_start_and_later() {
 #[test]
 fn a_rule_waits_for_its_crd_while_the_others_work() {
     const MISSING: &str = r#"bumper_kind_missing{resource="kubedirectorclusters.kubedirector.hpe.com"}"#;
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     let ns = plane.namespace();
     let (app, web) = (ns.configmap("app"), ns.model("web", &["app"]));

@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn after_a_restore_an_edit_gives_one_bump_and_copies_follow_the_restored_spec() {
-    let plane = copying::plane();
+    let plane = Plane::start();
+    copying::install_crds(&plane);
     plane.install(MODEL);
     let [ns, from, to, elsewhere] = [(); 4].map(|()| plane.namespace());
     let [edited, reverted, _] = ["edited", "reverted", "same"].map(|name| ns.configmap(name));
@@ -86,7 +87,7 @@ fn a_secret_in_another_etcd_bumps_once_and_the_commands_agree() {
 fn a_version_that_is_no_longer_served_is_reported_and_loses_nothing() {
     const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/models.example.com";
     const NEW: Kind = Kind { version: "v2", ..MODEL };
-    let plane = Plane::start();
+    let plane = Plane::borrow();
     plane.install(MODEL);
     let ns = plane.namespace();
     let (app, _) = (ns.configmap("app"), ns.model("web", &["app"]));

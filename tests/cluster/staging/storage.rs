@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn without_the_crd_the_bumps_are_held_and_refused_writes_keep_to_the_budget() {
-    let ns = Plane::start().namespace();
+    let ns = Plane::borrow().namespace();
     let (app, web) = (ns.configmap("app"), deployment(&ns, "web", auto(), pod_using("app")));
     let bumper = ns.bumper().config(json!({"rules": [staged_rule()]})).start();
     web.wait_for_record();

@@ -33,11 +33,7 @@ impl Scene {
 /// A namespace on the shared plane with pods, which then has bumper's CRDs.
 fn namespace() -> Namespace {
     static CRDS: Once = Once::new();
-    CRDS.call_once(|| {
-        if Plane::with_pods().admin.try_get(&CONFIG_ROLLOUT.path("default")).is_none() {
-            copying::install_crds(Plane::with_pods());
-        }
-    });
+    CRDS.call_once(|| copying::install_crds(Plane::with_pods()));
     Plane::with_pods().namespace()
 }
 

@@ -30,18 +30,21 @@ pub const OWNER_UID: &str = "bumper.dev/owner-uid";
 
 /// A private plane with bumper's CRDs.
 pub fn plane() -> Plane {
-    let plane = Plane::start();
+    let plane = Plane::borrow_keeping(Some(MIRROR.group));
     install_crds(&plane);
     plane
 }
 
-/// Creates what `bumper crds` prints, and waits until it is served.
+/// Creates what `bumper crds` prints unless it is there, and waits until it is served.
 pub fn install_crds(plane: &Plane) {
     let crds = command(&["crds", "-o", "json"], &[], &scratch_dir());
     assert_eq!(crds.exit_code(), Some(0), "{}", crds.stderr());
     let crds: Value = serde_json::from_str(&crds.stdout()).expect("JSON");
     for crd in crds["items"].as_array().expect("a list") {
-        plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd);
+        let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        if plane.admin.try_get(&format!("{path}/{}", crd["metadata"]["name"].as_str().expect("a name"))).is_none() {
+            plane.admin.post(path, crd);
+        }
     }
     for kind in [MIRROR, PROPAGATION, super::CONFIG_ROLLOUT] {
         plane.wait_until_served(kind);

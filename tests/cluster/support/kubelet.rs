@@ -1,7 +1,7 @@
 //! Simulated pods under the real Deployment, ReplicaSet, StatefulSet and DaemonSet controllers.
 //!
 //! ```ignore
-//! let ns = Plane::with_pods().namespace();      // or Kubelet::start(&Plane::start())
+//! let ns = Plane::with_pods().namespace();      // or Kubelet::start(&Plane::borrow())
 //! let app = ns.configmap("app");
 //! let web = deployment(&ns, "web", auto(), pod_using("app"));
 //! web.wait_for_pods(&["first"]);                // one pod, which is ready and started with this value

@@ -1,7 +1,7 @@
 //! The test bed: a real control plane, the real binary, and a proxy between the two.
 //!
 //! ```ignore
-//! let ns = Namespace::new();                    // on the shared plane; or Plane::start().namespace()
+//! let ns = Namespace::new();                    // on the shared plane; or Plane::borrow().namespace()
 //! let app = ns.configmap("app");
 //! let web = ns.model("web", &["app"]);
 //! let bumper = ns.bumper().start();             // returns once it is ready and idle
@@ -24,6 +24,7 @@ mod namespace;
 mod nodes;
 mod object;
 mod plane;
+mod pool;
 mod process;
 mod proxy;
 pub mod receiver;

@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::api::{Api, kubeconfig, write_json};
+use super::pool::{self, Loan};
 use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, Signal, scratch_dir, unique, wait_for, wait_until};
 
 /// The name of the main etcd's data folder and socket.
 const ETCD: &str = "etcd";
 
-/// A handle on a control plane, which stops when the last handle is dropped.
+/// A handle on a control plane, which stops or goes back to the pool when the last handle is dropped.
 #[derive(Clone)]
 pub struct Plane {
     /// The administrator. Only tests use it, never bumper.
@@ -21,6 +22,7 @@ pub struct Plane {
     dir: PathBuf,
     port: u16,
     processes: Arc<Mutex<Processes>>,
+    _loan: Option<Arc<Loan>>,
 }
 
 struct Processes {
@@ -47,21 +49,23 @@ impl Plane {
         &SHARED
     }
 
-    /// A second shared plane, on which the real Deployment controller makes ReplicaSets.
-    pub fn with_deployment_controller() -> &'static Self {
-        static SHARED: LazyLock<Plane> = LazyLock::new(|| {
-            let plane = Plane::start();
-            plane.start_controller_manager("deployment");
-            plane
-        });
-        &SHARED
+    /// A private plane without any CRD, for a test that needs a whole cluster to itself. Other tests have it before
+    /// and afterwards, so leave the built-in objects as they are.
+    pub fn borrow() -> Self {
+        Self::borrow_keeping(None)
+    }
+
+    /// Like [`Self::borrow`], but the plane may still have the CRDs of this API group.
+    pub(super) fn borrow_keeping(group: Option<&str>) -> Self {
+        let plane = pool::take(group);
+        Self { _loan: Some(Arc::new(Loan(plane.clone()))), ..plane }
     }
 
     pub fn admin_kubeconfig(&self) -> PathBuf {
         self.dir.join("admin.kubeconfig")
     }
 
-    /// A private plane without any CRD, for a test that needs a whole cluster to itself.
+    /// A new plane, which no other test gets. It costs seconds, so prefer [`Self::borrow`].
     pub fn start() -> Self {
         Self::start_in(scratch_dir(), &[])
     }
@@ -90,7 +94,7 @@ impl Plane {
             Api::connect(config.clone()).filter(is_ready)
         });
         let processes = Processes { controller_manager: None, api_server: Some(api_server), etcd, secrets_etcd: None };
-        Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)) }
+        Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)), _loan: None }
     }
 
     pub fn namespace(&self) -> Namespace {
@@ -200,6 +204,10 @@ impl Plane {
         ];
         let process = Process::spawn(&binary("kube-controller-manager"), &args, &[], &self.dir);
         self.processes.lock().controller_manager = Some(process);
+    }
+
+    pub(super) fn stop_controller_manager(&self) {
+        self.processes.lock().controller_manager = None;
     }
 
     /// A kubeconfig that leads straight to the API server.
