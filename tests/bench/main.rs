@@ -26,6 +26,7 @@ mod staged;
 #[allow(clippy::needless_pass_by_value, reason = "as in the cluster tests")]
 mod support;
 mod vitals;
+mod waits;
 mod world;
 
 use std::path::{Path, PathBuf};

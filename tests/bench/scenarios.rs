@@ -7,7 +7,7 @@ use crate::floor::{BUMPS, COPIES, Work};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
-use crate::{Options, costs, idle, isolation, progress, staged};
+use crate::{Options, costs, idle, isolation, progress, staged, waits};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
@@ -16,6 +16,7 @@ pub enum Scenario {
     #[value(name = "fanout-10k")]
     Fanout10k,
     Latency,
+    Waits,
     Requests,
     Restart,
     Idle,
@@ -35,7 +36,7 @@ pub enum Scenario {
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
-    ManyPropagations, MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
+    ManyPropagations, MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies, Waits,
 };
 
 /// Small sources for each dependent.
@@ -58,6 +59,11 @@ pub fn run(options: &Options) -> Vec<Row> {
     }
     if options.wants(&[Latency]) {
         add(Latency, latency(options));
+    }
+    if options.wants(&[Waits]) {
+        for row in waits::run(options) {
+            add(Waits, row);
+        }
     }
     let small = options.wants(&[Fanout1k, Requests, Scaling]).then(|| thousand(options, &mut add));
     if options.wants(&[Fanout10k, Restart, MemoryMany, Scaling]) {

@@ -10,7 +10,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 fn wait_before_adoption(rule_quiet: &str, meanwhile: impl Fn(&Object)) -> Duration {
     let ns = Namespace::new();
     ns.configmap("app");
-    let bumper = ns.bumper().rule(json!({"quiet": rule_quiet})).spawn();
+    let bumper = ns.bumper().rule(json!({"quiet": rule_quiet, "maxWait": "1h"})).spawn();
     bumper.wait_until_ready();
     let created = Instant::now();
     let annotations = json!({"metadata": {"annotations": {"bumper.dev/quiet": "1h"}}});
@@ -24,10 +24,10 @@ fn wait_before_adoption(rule_quiet: &str, meanwhile: impl Fn(&Object)) -> Durati
     first_write.at - created
 }
 
-/// The upper bound allows for a busy machine. The engine's tests have the exact times.
+/// The engine's tests have the exact times, and the benchmark has the upper bound.
 #[track_caller]
 fn assert_is_the_longest_wait(wait: Duration) {
-    assert!((LONGEST_WAIT..LONGEST_WAIT * 5).contains(&wait), "the adoption waited for {wait:?}");
+    assert!(wait >= LONGEST_WAIT, "the adoption waited for {wait:?}");
 }
 
 #[test]
