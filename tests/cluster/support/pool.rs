@@ -69,7 +69,9 @@ fn empty(api: &Api, kept_group: Option<&str>) -> Result<(), String> {
             Err(error) => Some(Err(error)),
         })?;
         if collection.path() == CRDS {
-            objects.iter().for_each(|crd| wait_until_not_served(api, &crd["spec"]));
+            for crd in &objects {
+                wait_until_not_served(api, &crd["spec"]);
+            }
         }
     }
     Ok(())
