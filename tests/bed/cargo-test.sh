@@ -9,10 +9,25 @@ cd "$(dirname "$0")/../.."
 export KUBEBUILDER_ASSETS=$PWD/.testbed/bin
 # The cluster tests mostly wait, so more of them can run at once than there are cores.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-9}
-# Starting API servers takes most of the time, and they start sooner if Go collects garbage less often.
-export GOGC=${GOGC:-400} GOMEMLIMIT=${GOMEMLIMIT:-900MiB}
+# The control planes cost less if Go collects garbage less often, and has no idle threads to wake.
+export GOGC=${GOGC:-400} GOMEMLIMIT=${GOMEMLIMIT:-900MiB} GOMAXPROCS=${GOMAXPROCS:-1}
+
+# The unit tests only compute, so they run in the time that the cluster tests leave. Their output comes last.
+run_tests() {
+  local output status=0
+  cargo test --locked --no-run
+  # Unlike a background job, both sides of a pipe end on Ctrl-C. Nothing is sent through this one.
+  {
+    output=$(cargo test --locked --test cluster -- "$@" >&3 | nice cargo test --locked --lib -- "$@" 2>&1) || status=$?
+  } 3>&1
+  echo "$output"
+  if ((status)); then echo "error: a cluster test or a unit test has failed; see above." >&2; fi
+  return "$status"
+}
+
 if [[ -x $KUBEBUILDER_ASSETS/kube-controller-manager ]]; then
-  exec cargo test --locked -- "$@"
+  run_tests "$@"
+  exit
 fi
 
 remedy="Put it beside kube-apiserver, or let \`make tools\` install everything through micromamba."
@@ -31,4 +46,4 @@ END
 }
 warn
 trap warn EXIT # by then the first warning has scrolled away
-cargo test --locked -- --skip with_controllers "$@"
+run_tests --skip with_controllers "$@"

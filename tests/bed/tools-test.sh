@@ -24,7 +24,7 @@ setup() {
   local tool found checksum
   mkdir -p path tests/bed
   cp "$HERE/tools.sh" "$HERE/cargo-test.sh" tests/bed
-  for tool in basename cat cp curl cut dirname grep gzip ln mkdir mktemp mv rm sha512sum shasum tar touch tr; do
+  for tool in basename cat cp curl cut dirname grep gzip ln mkdir mktemp mv nice rm sha512sum shasum tar touch tr; do
     if found=$(type -P "$tool"); then ln -s "$found" path; fi
   done
   stub path/uname "case \$1 in -s) echo Darwin ;; -m) echo x86_64 ;; esac"
@@ -125,7 +125,18 @@ test_nothing_is_skipped_with_a_controller_manager() {
   programs path path kube-controller-manager
   succeeds tools.sh
   succeeds cargo-test.sh CI=true
-  [[ $(cat output) == "cargo test --locked --" ]] || fail "a plain cargo test"
+  [[ $(cat output) == "$(printf 'cargo test --locked %s\n' --no-run '--test cluster --' '--lib --')" ]] ||
+    fail "all tests, without a filter"
+}
+
+test_a_failure_of_the_build_or_of_either_kind_of_test_fails_the_run() {
+  local failing
+  programs path path kube-controller-manager
+  succeeds tools.sh
+  for failing in --no-run --test --lib; do
+    stub path/cargo "[ \"\$3\" != $failing ]"
+    fails cargo-test.sh
+  done
 }
 
 for name in $(compgen -A function test_); do

@@ -118,7 +118,7 @@ impl Cli {
 
     fn spawn_shell(&self, script: &str) -> Process {
         let dir = scratch_dir();
-        let server = json!({"server": format!("http://{}", self.proxy.address)});
+        let server = self.ns.plane.cluster_behind(&self.proxy);
         let mut kubeconfig = kubeconfig(server, json!({}), &self.ns.name);
         let other = json!({"name": "other", "context": {"namespace": "default"}});
         kubeconfig["contexts"] = json!([kubeconfig["contexts"][0], kubeconfig["contexts"][0].clone().with(other)]);

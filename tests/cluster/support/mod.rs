@@ -74,8 +74,8 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         }
         assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
         // Slow conditions are polled less often, to leave the cores to what they wait for.
-        let pause = start.elapsed() / 10;
-        std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(100)));
+        let pause = start.elapsed() / 5;
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use hyper::Method;
 use serde_json::{Value, json};
 
-use super::plane::binary;
+use super::plane::{binary, spawn_tuned};
 use super::setup::Setup;
-use super::{Filter, KD_CLUSTER, Kind, MODEL, Object, Plane, Process, configmap, scratch_dir, unique};
+use super::{Filter, KD_CLUSTER, Kind, MODEL, Object, Plane, configmap, scratch_dir, unique};
 
 #[derive(Clone)]
 pub struct Namespace {
@@ -86,7 +86,7 @@ impl Namespace {
     pub fn run(&self, program: &Path, args: &[&str]) {
         let kubeconfig = self.plane.admin_kubeconfig();
         let target = ["--kubeconfig", kubeconfig.to_str().expect("a UTF-8 path"), "--namespace", &self.name];
-        let process = Process::spawn(program, &[args, &target].concat(), &[], &scratch_dir());
+        let process = spawn_tuned(program, &[args, &target].concat(), &scratch_dir());
         assert_eq!(process.exit_code(), Some(0), "{args:?}: {}", process.stderr());
     }
 

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::api::{Api, kubeconfig, write_json};
 use super::pool::{self, Loan};
-use super::{GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, Signal, scratch_dir, unique, wait_for, wait_until};
+use super::{
+    GADGET, KD_CLUSTER, Kind, MODEL, Namespace, Process, Proxy, Signal, With, scratch_dir, unique, wait_for, wait_until,
+};
 
 /// The name of the main etcd's data folder and socket.
 const ETCD: &str = "etcd";
@@ -202,12 +204,18 @@ impl Plane {
             "--kube-api-burst=2000",
             &controllers,
         ];
-        let process = Process::spawn(&binary("kube-controller-manager"), &args, &[], &self.dir);
+        let process = spawn_tuned(&binary("kube-controller-manager"), &args, &self.dir);
         self.processes.lock().controller_manager = Some(process);
     }
 
     pub(super) fn stop_controller_manager(&self) {
         self.processes.lock().controller_manager = None;
+    }
+
+    /// The `cluster` of a kubeconfig that leads to `proxy`. Unless it names a certificate authority, even for plain
+    /// HTTP, kube parses all of the system's, which is slow in an unoptimised build.
+    pub(super) fn cluster_behind(&self, proxy: &Proxy) -> Value {
+        cluster(&self.dir, self.port).with(json!({"server": format!("http://{}", proxy.address)}))
     }
 
     /// A kubeconfig that leads straight to the API server.
@@ -243,7 +251,7 @@ fn etcd(dir: &Path, name: &str) -> Process {
     if Process::spawn(&etcd, &["--unsafe-no-fsync", "--version"], &[], dir).exit_code() == Some(0) {
         args.push("--unsafe-no-fsync");
     }
-    Process::spawn(&etcd, &args, &[], dir)
+    spawn_tuned(&etcd, &args, dir)
 }
 
 fn api_server(dir: &Path, port: u16, flags: &[&str]) -> Process {
@@ -262,10 +270,14 @@ fn api_server(dir: &Path, port: u16, flags: &[&str]) -> Process {
         "--service-account-signing-key-file=apiserver.key",
         "--service-account-issuer=https://bumper.test",
     ];
-    // `make test` sets these, and the benchmark does not.
-    let tuning = ["GOGC", "GOMEMLIMIT"].map(|name| (name, std::env::var(name).unwrap_or_default()));
+    spawn_tuned(&binary("kube-apiserver"), &[&args, flags].concat(), dir)
+}
+
+/// Passes on the settings of Go's runtime, which `make test` sets and the benchmark does not.
+pub(super) fn spawn_tuned(program: &Path, args: &[&str], dir: &Path) -> Process {
+    let tuning = ["GOGC", "GOMEMLIMIT", "GOMAXPROCS"].map(|name| (name, std::env::var(name).unwrap_or_default()));
     let env = tuning.each_ref().map(|(name, value)| (*name, value.as_str()));
-    Process::spawn(&binary("kube-apiserver"), &[&args, flags].concat(), &env, dir)
+    Process::spawn(program, args, &env, dir)
 }
 
 /// A port below the ephemeral range, where no connection takes it while the API server starts or restarts.

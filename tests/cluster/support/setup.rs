@@ -136,7 +136,7 @@ impl Setup {
         let kubeconfig = if self.direct {
             ns.plane.kubeconfig(&self.account.token, &ns.name)
         } else {
-            kubeconfig(json!({"server": format!("http://{}", self.proxy.address)}), json!({}), &ns.name)
+            kubeconfig(ns.plane.cluster_behind(&self.proxy), json!({}), &ns.name)
         };
         write_json(&dir.join("kubeconfig"), &kubeconfig);
 
