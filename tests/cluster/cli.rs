@@ -12,6 +12,7 @@ mod habits;
 mod hooks;
 mod kubeconfigs;
 mod migration;
+mod next_edit;
 mod staged;
 mod status;
 pub mod wait;

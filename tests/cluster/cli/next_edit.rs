@@ -1,0 +1,56 @@
+//! What `explain` says of the next edit under a rule with `rollout` is what the controller then does.
+
+use super::explain::find;
+use super::wait::{finish, healthy, stall};
+use crate::support::*;
+
+/// Deployments on the ConfigMap `app`, and a bumper that gives a change to one, to three, and then to all.
+fn world<const N: usize>(plane: &Plane, names: [&str; N]) -> (Object, [Object; N], Bumper) {
+    let ns = plane.namespace();
+    let app = ns.configmap("app");
+    let deployments = names.map(|name| healthy(&ns, name, "app"));
+    let rule = json!({"rollout": {"steps": [1, 3, "100%"], "soak": "0s"}});
+    (app, deployments, ns.bumper().preset("workloads").rule(rule).start())
+}
+
+#[track_caller]
+fn expect_to_go_first(bumper: &Bumper, first: &Object) {
+    let tree = bumper.cli().json("explain cm/app");
+    let step = find(&tree, "step 1").expect("a first step");
+    assert_eq!(step["detail"], format!("Deployment/{}/{}", first.ns.name, first.name), "{tree:#}");
+}
+
+#[test]
+fn those_that_still_roll_in_a_later_step_do_not_go_first() {
+    let plane = copying::plane();
+    let (app, [a, b, c, d], bumper) = world(&plane, ["a", "b", "c", "d"]);
+    app.edit();
+    a.wait_for_counter(1);
+    finish(&a);
+    b.wait_for_counter(1);
+    c.wait_for_counter(1);
+
+    expect_to_go_first(&bumper, &d);
+    app.edit();
+    d.wait_for_counter(1);
+    bumper.expect_counters(&[(&a, 1), (&b, 1), (&c, 1), (&d, 1)]);
+}
+
+#[test]
+fn after_a_halt_the_broken_app_goes_first_even_outside_its_window() {
+    let plane = copying::plane();
+    let (app, [a, b], bumper) = world(&plane, ["a", "b"]);
+    app.edit();
+    a.wait_for_counter(1);
+    stall(&a);
+    app.wait_for_event("Halted");
+    let rollout = app.ns.object(CONFIG_ROLLOUT, &app.ns.names(CONFIG_ROLLOUT)[0]);
+    rollout.wait_until("the halt", |it| it["status"]["phase"] == "Halted");
+    let opens = k8s_openapi::jiff::Timestamp::now() + std::time::Duration::from_hours(3);
+    let bumper = bumper.stop().rule(json!({"window": opens.strftime("%H:00-%H:30 UTC").to_string()})).start();
+
+    expect_to_go_first(&bumper, &a);
+    app.edit();
+    a.wait_for_counter(2);
+    bumper.expect_counters(&[(&a, 2), (&b, 0)]);
+}
