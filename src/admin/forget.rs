@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_retry::RetryIf;
 
-use super::inspect::rollouts;
+use super::view::rollouts;
 use crate::{
     base::object::{Kind, Name, Object},
     bump::model::{

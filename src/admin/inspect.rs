@@ -1,19 +1,15 @@
-//! Inspects a cluster from outside the controller, with the user's own permissions.
+//! Words what `status`, `explain` and `check` find, with the user's own permissions.
 //!
-//! Nothing here changes the cluster. The states come from the controller's own index and `decide`, which are filled
-//! from lists instead of watches. Whatever cannot be read is reported as unknown, and is never guessed.
+//! Nothing here changes the cluster. Whatever cannot be read is reported as unknown.
 
 mod admission;
-pub mod assumed;
 mod bare_annotations;
 pub mod checks;
-pub mod commands;
 pub mod controller;
 pub mod copies;
 pub mod dependent;
 pub mod events;
 pub mod held;
-pub mod install;
 pub mod left_out;
 mod mute;
 mod no_rule;
@@ -25,33 +21,10 @@ mod rights;
 pub mod rollouts;
 mod rule_view;
 mod schema;
-pub mod scopes;
-pub mod snapshot;
 pub mod source;
 mod steps;
-pub mod tree;
 
 use k8s_openapi::jiff::Timestamp;
-
-use self::{commands::Commands, install::ConfigSource};
-use crate::{config::Config, k8s::ApiClient};
-
-/// What a command needs to inspect a cluster: a client, and the config of the bumper that runs there.
-pub struct Session {
-    pub client: ApiClient,
-    pub config: Config,
-    pub config_source: ConfigSource,
-    /// This is `None` if the user may not look it up, or if several bumpers are installed.
-    pub controller_namespace: Option<String>,
-    pub commands: Commands,
-}
-
-impl Session {
-    /// Whether the user may not read the installed config, so that its rules can only be [`assumed`].
-    pub fn is_assumed(&self) -> bool {
-        matches!(self.config_source, ConfigSource::Hidden)
-    }
-}
 
 /// Formats the time since `then` like kubectl's AGE column, for example `90s` or `3h`.
 pub fn age(then: Timestamp, now: Timestamp) -> String {

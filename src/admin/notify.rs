@@ -1,6 +1,6 @@
 //! What `bumper check --notify` does: it sends a test message to each destination.
 
-use super::inspect::tree::{Node, State};
+use super::tree::{Node, State};
 use crate::{
     config::{Config, notify::Destination},
     telemetry::notify::{Message, send},

@@ -6,9 +6,13 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::inspect::{
-    rollouts::{self, Present},
+use super::{
+    inspect::rollouts,
     tree::cannot,
+    view::{
+        self,
+        rollouts::{Present, marked_origin},
+    },
 };
 use crate::{
     base::{
@@ -68,7 +72,7 @@ impl Resumer<'_> {
     /// Finds the changes to resume. If the source has just been edited, it first waits for that edit's rollout to begin.
     pub async fn find(&self, object: Option<&Object>) -> Result<Vec<Change>, String> {
         let (label, deadline) = (rollouts::label(&self.source), Instant::now() + self.patience);
-        let origin = object.and_then(|object| rollouts::marked_origin(self.source.kind, &CachedObject::new(object)));
+        let origin = object.and_then(|object| marked_origin(self.source.kind, &CachedObject::new(object)));
         let content = object.map(Source::new);
         let present = content.as_ref().map(|content| Present { source: &self.source, content, key: None });
         // A Secret cannot be compared here. One that is newer than the status may have only new labels.
@@ -124,11 +128,12 @@ impl Resumer<'_> {
 
     async fn list(&self) -> Result<Vec<Change>, String> {
         let namespace = &self.source.namespace;
-        let listed =
-            rollouts::list(self.client, Some(namespace.clone())).await.map_err(|error: Error| match error.code() {
+        let listed = view::rollouts::list(self.client, Some(namespace.clone())).await.map_err(|error: Error| {
+            match error.code() {
                 Some(404) => "there is nothing to resume: the ConfigRollout CRD is not installed".into(),
                 _ => cannot(&format!("list the ConfigRollouts in {namespace}"), &error),
-            })?;
+            }
+        })?;
         let is_meant = |it: &StoredRollout| {
             it.source == self.source && self.rule.as_ref().is_none_or(|rule| *rule == it.spec.rule)
         };

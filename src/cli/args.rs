@@ -11,7 +11,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::{Failure, output};
 use crate::{
-    admin::inspect::commands::Commands,
+    admin::commands::Commands,
     base::{duration, names::is_dns_label},
     config::{self, Config},
     k8s::{ApiClient, connect},

@@ -7,19 +7,16 @@ use serde::Serialize;
 use super::{
     Failure,
     args::{ConfigArg, NO_CONFIG, read},
-    output,
-    output::Format,
-    render, session,
-    session::SessionArgs,
+    output::{self, Format},
+    render,
+    session::{self, SessionArgs},
 };
 use crate::{
     admin::{
-        inspect::{
-            checks,
-            install::ConfigSource,
-            tree::{Node, State},
-        },
+        inspect::checks,
+        install::ConfigSource,
         notify,
+        tree::{Node, State},
     },
     config::{
         Config,

@@ -9,7 +9,10 @@ use super::{
     session::{self, NamespaceArg, SessionArgs},
 };
 use crate::{
-    admin::inspect::{copies, dependent, owner, source, tree::Node},
+    admin::{
+        inspect::{copies, dependent, owner, source},
+        tree::Node,
+    },
     base::object::{Kind, ObjectRef, SourceKind},
     copy::model::{cached::NamespacedName, owner::OwnerKind},
 };

@@ -6,20 +6,20 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::{
-    Failure, output,
-    output::Format,
-    render,
-    render::Cell,
-    session,
-    session::{ScopeArgs, SessionArgs},
+    Failure,
+    output::{self, Format},
+    render::{self, Cell},
+    session::{self, ScopeArgs, SessionArgs},
 };
-use crate::admin::{
-    forget::{Removal, search},
-    inspect::{
-        Session, controller,
-        snapshot::Snapshot,
+use crate::{
+    admin::{
+        forget::{Removal, search},
+        inspect::controller,
+        session::Session,
         tree::{State, cannot},
+        view::{ClusterView, coverage::Coverage, state::DependentState},
     },
+    base::selector::Selector,
 };
 
 const CONCURRENCY: usize = 16;
@@ -99,8 +99,8 @@ fn table(removals: &[Removal]) -> Vec<Vec<Cell>> {
 }
 
 async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[Removal]) {
-    let snapshot = Snapshot::take(session, namespace).await;
-    let states = snapshot.dependents().map(|(key, dependent)| snapshot.state(key, dependent));
+    let view = ClusterView::list(session, namespace, &Selector::default()).await;
+    let states = view.dependents().map(|dependent| DependentState::of(dependent).word());
     let count = states.filter(|state| matches!(state, State::Pending | State::Held)).count();
     if count > 0 {
         output::note(&format!(
@@ -115,12 +115,10 @@ async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[
 /// Fails if a controller is running, because it would restore what is removed. The exception is a namespace that
 /// its config no longer covers.
 async fn refuse_if_running(session: &Session, namespace: Option<&str>) -> Result<(), Failure> {
-    if let Some(namespace) = namespace {
-        let mut snapshot = Snapshot::new(session, Some(namespace));
-        snapshot.read_coverage([namespace.into()].into()).await;
-        if snapshot.covers(namespace) == Ok(false) {
-            return Ok(());
-        }
+    if let Some(namespace) = namespace
+        && Coverage::read(session, [namespace.into()].into()).await.covers(namespace) == Ok(false)
+    {
+        return Ok(());
     }
     let controller = controller::explain(session).await;
     if matches!(controller.state, Some(State::Unknown | State::NotFound)) {

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Failure, args::ClusterArgs, output};
 use crate::{
-    admin::inspect::install,
+    admin::install,
     base::object::SourceKind,
     k8s::ApiClient,
     migrate::reflector::{self, model::translate::translate},

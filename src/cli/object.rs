@@ -2,9 +2,9 @@
 
 use super::Failure;
 use crate::{
-    admin::inspect::{Session, tree::cannot},
+    admin::{session::Session, tree::cannot},
     base::object::{Kind, Object},
-    k8s::{discovery, discovery::ApiResource},
+    k8s::discovery::{self, ApiResource},
 };
 
 /// Reads the object. `namespace` is ignored for a kind that has none.

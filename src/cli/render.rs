@@ -4,9 +4,12 @@ use std::{fmt::Write, io::IsTerminal};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::{Failure, output, output::Format};
+use super::{
+    Failure,
+    output::{self, Format},
+};
 use crate::{
-    admin::inspect::tree::{Node, State},
+    admin::tree::{Node, State},
     base::names::clip,
 };
 

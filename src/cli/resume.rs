@@ -10,8 +10,11 @@ use super::{
 };
 use crate::{
     admin::{
-        inspect::{Session, install::ConfigSource, pause, tree::Remedy},
+        inspect::pause,
+        install::ConfigSource,
         resume::{self, Resumer},
+        session::Session,
+        tree::Remedy,
     },
     base::{copy_link::SourceKey, object::SourceKind},
     bump::model::{config_rollout, source::Source},

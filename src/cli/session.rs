@@ -6,10 +6,10 @@ use super::{
     output,
 };
 use crate::{
-    admin::inspect::{
-        Session,
-        assumed::Assumption,
+    admin::{
         install::{self, ConfigSource, RIGHT_TO_CONFIG},
+        session::Session,
+        view::assumed::Assumption,
     },
     base::object::Object,
     config::Config,

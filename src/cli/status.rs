@@ -9,24 +9,23 @@ use serde::Serialize;
 
 use self::names::Named;
 use super::{
-    Failure, output,
-    output::Format,
-    render,
-    render::Cell,
-    session,
-    session::{ScopeArgs, SessionArgs},
+    Failure,
+    output::{self, Format},
+    render::{self, Cell},
+    session::{self, ScopeArgs, SessionArgs},
 };
 use crate::{
-    admin::inspect::{
-        abbreviate, age,
-        assumed::MAY_HAVE_OPTED_OUT,
-        events::{Events, Known},
-        held, left_out,
-        snapshot::Snapshot,
+    admin::{
+        inspect::{
+            abbreviate, age,
+            events::{Events, Known},
+            held, left_out, recorded,
+        },
+        session::Session,
         tree::State,
+        view::{ClusterView, assumed::MAY_HAVE_OPTED_OUT, dependent::DependentView, state::DependentState},
     },
     base::{names::clip, selector::Selector},
-    bump::model::dependent::{Dependent, DependentKey},
 };
 
 #[derive(clap::Args)]
@@ -96,15 +95,12 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let namespace = namespace.as_deref();
     session::assume_hidden_config(&mut session, namespace).await?;
     let named = Named::find_all(&session, namespace, &args.names).await?;
-    let mut snapshot = Snapshot::take_matching(&session, namespace, &args.selector.clone().unwrap_or_default()).await;
-    snapshot.read_rollouts().await;
+    let view = ClusterView::list(&session, namespace, &args.selector.clone().unwrap_or_default()).await;
     let events = Events::warnings_in(&session, namespace).await;
 
-    let is_meant = |(key, dependent): &(&DependentKey, &Dependent)| {
-        named.is_empty() || named.iter().any(|name| name.stands_for(&snapshot, key, dependent))
-    };
-    let chosen: Vec<_> = snapshot.dependents().filter(is_meant).collect();
-    let mut rows: Vec<_> = chosen.iter().map(|(key, it)| row(&snapshot, events.as_ref().ok(), key, it)).collect();
+    let is_meant = |it: &DependentView<'_>| named.is_empty() || named.iter().any(|name| name.stands_for(*it));
+    let chosen: Vec<_> = view.dependents().filter(is_meant).collect();
+    let mut rows: Vec<_> = chosen.iter().map(|dependent| row(&session, events.as_ref().ok(), *dependent)).collect();
     rows.sort_by_key(|row| (row.namespace, row.kind, row.name, row.rule));
 
     render::print_data_or_text(
@@ -118,38 +114,39 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     )?;
     if args.output.is_none() {
         print_notes(&rows, namespace.is_none());
-        print_unfollowed_secrets(&snapshot, is_meant);
+        print_unfollowed_secrets(view.all_dependents().filter(|it| it.may_be_covered()).filter(is_meant));
     }
-    let doubtful = chosen.iter().filter(|(key, _)| snapshot.may_have_opted_out(key));
-    let doubtful = abbreviate(doubtful.map(|(key, _)| &*key.name));
+    let doubtful = chosen.iter().filter(|it| it.may_have_opted_out());
+    let doubtful = abbreviate(doubtful.map(|it| &*it.status.key.name));
     if !doubtful.is_empty() {
         output::note(&format!("On {doubtful}, {MAY_HAVE_OPTED_OUT}."));
     }
-    for why in snapshot.unknowns() {
+    for why in view.unknowns() {
         output::note(&format!("Some states may be unknown: {why}."));
     }
     if let Err(why) = &events {
         output::note(&format!("Some Warnings may be left out: {why}."));
     }
-    if let Some(namespace) = namespace.filter(|namespace| snapshot.covers(namespace) == Ok(false)) {
+    if let Some(namespace) = namespace.filter(|namespace| view.coverage.covers(namespace) == Ok(false)) {
         output::note(&left_out::namespace_note(&session.config, namespace));
     }
-    if session.is_assumed() {
+    let is_guess = session.is_assumed();
+    if is_guess {
         output::note(
             "Only workloads and KubeDirectorClusters are listed. For other kinds, use `bumper explain`, or pass --config.",
         );
     }
-    if !snapshot.unreadable.is_empty() {
-        let why = snapshot.unreadable.iter().map(String::as_str).collect::<Vec<_>>().join("; ");
+    let why = Vec::from_iter(view.unlisted_dependents()).join("; ");
+    if !why.is_empty() {
         // The real config may have no rule for a kind that is only assumed.
-        if !(session.is_assumed() && snapshot.has_listed) {
+        if !(is_guess && view.has_listed_dependents()) {
             return Err(Failure::new(format!("the list is incomplete: {why}")));
         }
         output::note(&format!("Some dependents may be left out: {why}."));
     }
 
     let within = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    let is_found = |name: &Named| chosen.iter().any(|(key, dependent)| name.stands_for(&snapshot, key, dependent));
+    let is_found = |name: &Named| chosen.iter().any(|dependent| name.stands_for(*dependent));
     let unmatched =
         abbreviate(args.names.iter().zip(&named).filter(|(_, name)| !is_found(name)).map(|(typed, _)| typed));
     if !unmatched.is_empty() {
@@ -163,47 +160,42 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     Ok(())
 }
 
-fn row<'a>(
-    snapshot: &'a Snapshot<'_>,
-    events: Option<&Events>,
-    key: &'a DependentKey,
-    dependent: &Dependent,
-) -> Row<'a> {
-    let (state, kind) = (snapshot.state(key, dependent), snapshot.watch_plan.kind(key.target));
-    let last = snapshot.record(key).and_then(|record| record.last.as_ref());
+fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<'a>) -> Row<'a> {
+    let (state, status, kind) = (DependentState::of(dependent), dependent.status, dependent.kind());
+    let (key, word) = (status.key, state.word());
+    let last = dependent.record().and_then(|record| record.last.as_ref());
     let known = Known {
-        problems: snapshot.problems(key),
+        problems: dependent.problems(),
         last_bump: last.map(|last| last.at),
-        awaits_write: state.may_await_write(),
+        awaits_write: word.may_await_write(),
         ..Known::default()
     };
     let problems = known.problems.iter().map(|problem| problem.note.clone());
-    let reported = events.into_iter().flat_map(|events| events.warnings(snapshot.session, &dependent.uid, &known));
-    let unknown = snapshot.by_version(key).into_values().flatten().filter(|node| node.state == Some(State::Unknown));
+    let reported = events.into_iter().flat_map(|events| events.warnings(session, &status.dependent().uid, &known));
+    let by_version = recorded::explain(state.by_version.values().flatten());
+    let unknown = by_version.into_iter().filter(|node| node.state == Some(State::Unknown));
     Row {
         api_version: &kind.api_version,
         kind: &kind.name,
         namespace: &key.namespace,
         name: &key.name,
-        rule: &snapshot.watch_plan.rule(key.target).name,
-        counter: dependent.counter,
-        state,
-        held: (state == State::Held).then(|| held::reason(snapshot, key)).flatten(),
+        rule: &status.rule().name,
+        counter: status.dependent().counter,
+        state: word,
+        held: (word == State::Held).then(|| held::reason(&state, &session.commands)).flatten(),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
-        rollout: snapshot.outcome(key).map(State::Rollout),
+        rollout: dependent.outcome().map(State::Rollout),
         warnings: problems.chain(reported.map(|event| format!("{}, {}", event.reason, event.text()))).collect(),
         unknown_sources: unknown.map(|node| format!("{}: {}", node.subject, node.detail.unwrap_or_default())).collect(),
-        unfollowed_secrets: snapshot.unfollowed_secrets(key, dependent),
+        unfollowed_secrets: dependent.unfollowed_secrets(),
     }
 }
 
 /// Names the Secrets that are not followed, also those of a workload that uses nothing else and so has no row.
-fn print_unfollowed_secrets(snapshot: &Snapshot<'_>, is_meant: impl Fn(&(&DependentKey, &Dependent)) -> bool) {
-    let all = snapshot.engine.index().statuses().map(|status| (status.key, status.dependent()));
-    let meant = all.filter(is_meant).filter(|(key, _)| snapshot.covers(&key.namespace) != Ok(false));
-    let secrets = meant.flat_map(|(key, dependent)| {
-        let user = format!("{}/{}", snapshot.watch_plan.kind(key.target).name.to_lowercase(), key.name);
-        snapshot.unfollowed_secrets(key, dependent).into_iter().map(move |secret| format!("{secret} of {user}"))
+fn print_unfollowed_secrets<'a>(dependents: impl Iterator<Item = DependentView<'a>>) {
+    let secrets = dependents.flat_map(|dependent| {
+        let user = format!("{}/{}", dependent.kind().name.to_lowercase(), dependent.status.key.name);
+        dependent.unfollowed_secrets().into_iter().map(move |secret| format!("{secret} of {user}"))
     });
     let secrets = abbreviate(secrets.collect::<BTreeSet<_>>());
     if !secrets.is_empty() {

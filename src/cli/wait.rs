@@ -16,12 +16,10 @@ use super::{
 };
 use crate::{
     admin::{
-        inspect::{
-            Session, abbreviate,
-            assumed::Assumption,
-            controller,
-            tree::{Node, State},
-        },
+        inspect::{abbreviate, controller},
+        session::Session,
+        tree::{Node, State},
+        view::assumed::Assumption,
         wait::{
             Progress, Waiter,
             subjects::Subjects,

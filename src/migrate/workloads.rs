@@ -17,9 +17,10 @@ use self::model::{
     workload::WorkloadKind,
 };
 use crate::{
-    admin::inspect::{
-        Session, abbreviate,
+    admin::{
         commands::{Commands, Operand},
+        inspect::abbreviate,
+        session::Session,
         tree::{Node, State, cannot},
     },
     base::object::{Kind, Object, SourceKind},

@@ -12,12 +12,13 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{
-    Session, abbreviate, bare_annotations,
-    snapshot::Snapshot,
-    tree::{Node, State, cannot},
-};
+use super::{abbreviate, bare_annotations};
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, State, cannot},
+        view::coverage::Coverage,
+    },
     base::object::{Name, Object, ObjectRef},
     bump::{
         engine::patch::Patch,
@@ -44,15 +45,14 @@ pub async fn check(session: &Session) -> Vec<Node> {
     if session.config.rules.iter().all(|rule| rule.workload.is_none()) {
         return Vec::new();
     }
-    let mut snapshot = Snapshot::new(session, None);
-    let watch_plan = snapshot.watch_plan.clone();
+    let watch_plan = WatchPlan::new(session.config.clone());
     let prober = Prober { client: &session.client, watch_plan: &watch_plan, denied: Mutex::default() };
     let mut results = Results::default();
 
     let mut trials = prober.list_all(&mut results.unknowns).await;
-    snapshot.read_coverage(trials.iter().map(|trial| trial.key.namespace.clone()).collect()).await;
-    results.unknowns.extend(snapshot.unknowns().into_iter().map(String::from));
-    trials.retain(|trial| snapshot.covers(&trial.key.namespace) == Ok(true));
+    let coverage = Coverage::read(session, trials.iter().map(|trial| trial.key.namespace.clone()).collect()).await;
+    results.unknowns.extend(coverage.unknowns());
+    trials.retain(|trial| coverage.covers(&trial.key.namespace) == Ok(true));
 
     let losing_counter = trials.iter().filter(|trial| trial.apply_removes_counter);
     let warning = bare_annotations::check(losing_counter.map(|trial| trial.workload.to_string()).collect());

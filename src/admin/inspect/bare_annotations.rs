@@ -3,8 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::tree::{Node, State};
-use crate::{base::object::Object, bump::model::workload::template::apply_removes_counter, rule::Rule};
+use crate::{
+    admin::tree::{Node, State},
+    base::object::Object,
+    bump::model::workload::template::apply_removes_counter,
+    rule::Rule,
+};
 
 /// Returns the warning for one dependent, if it needs one.
 pub fn explain(rule: &Rule, object: &Object) -> Option<Node> {

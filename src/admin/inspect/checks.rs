@@ -2,21 +2,20 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{
-    Session, abbreviate, admission, rights,
-    schema::Schema,
-    snapshot::Snapshot,
-    tree::{Node, State, cannot},
-};
+use super::{abbreviate, admission, rights, schema::Schema};
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, State, cannot},
+        view::ClusterView,
+    },
     app,
-    base::object::Kind,
+    base::{object::Kind, selector::Selector},
     bump::model::{config_rollout, hold::Hold},
     config::Config,
     copy::model::owner::OwnerKind,
     k8s::{
-        discovery,
-        discovery::{ApiResource, Availability, OtherVersions},
+        discovery::{self, ApiResource, Availability, OtherVersions},
         open_files,
     },
     rule::{Rule, path::merge},
@@ -61,11 +60,10 @@ fn check_window(rule: &Rule) -> Option<Node> {
 
 /// Warns of the dependents that are held because their own window cannot be read.
 async fn check_window_annotations(session: &Session) -> Node {
-    let (node, snapshot) = (Node::new("window annotations"), Snapshot::take(session, None).await);
-    let held = snapshot.dependents().filter(|(_, dependent)| dependent.hold == Some(Hold::UnreadableWindow));
-    let names =
-        abbreviate(held.filter_map(|(key, _)| Some(snapshot.engine.index().status(key)?.object_ref().to_string())));
-    match snapshot.unreadable.first() {
+    let (node, view) = (Node::new("window annotations"), ClusterView::list(session, None, &Selector::default()).await);
+    let held = view.dependents().filter(|it| it.status.dependent().hold == Some(Hold::UnreadableWindow));
+    let names = abbreviate(held.map(|it| it.status.object_ref().to_string()));
+    match view.unlisted_dependents().first() {
         _ if !names.is_empty() => node
             .is(State::Warning)
             .detail(format!("these are held, as their bumper.dev/window cannot be read: {names}"))

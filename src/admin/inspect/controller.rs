@@ -2,12 +2,14 @@
 
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 
-use super::{
-    Session,
-    install::ConfigSource,
-    tree::{Node, State, cannot},
+use crate::{
+    admin::{
+        install::ConfigSource,
+        session::Session,
+        tree::{Node, State, cannot},
+    },
+    k8s::{Error, lease},
 };
-use crate::k8s::{Error, lease};
 
 pub async fn explain(session: &Session) -> Node {
     let node = Node::new("controller");

@@ -9,11 +9,11 @@ pub mod owner;
 mod selection;
 mod status;
 
-use super::{
-    Session,
-    tree::{Node, cannot},
-};
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, cannot},
+    },
     base::{
         names::clip,
         object::{Object, SourceKind},

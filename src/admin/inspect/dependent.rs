@@ -1,33 +1,34 @@
 //! Explains why a dependent was or was not bumped.
 
-use std::collections::BTreeMap;
-
 use super::{
-    Session, abbreviate,
-    assumed::{Evidence, MAY_HAVE_OPTED_OUT},
-    bare_annotations,
-    commands::Operand,
-    controller,
+    abbreviate, bare_annotations, controller,
     events::{self, Known},
     held, no_rule, reference,
     rule_view::RuleView,
-    snapshot::Snapshot,
-    tree::{Node, State, withdraw_needless_advice},
 };
 use crate::{
+    admin::{
+        commands::Operand,
+        session::Session,
+        tree::{Node, State, withdraw_needless_advice},
+        view::{
+            ClusterView,
+            assumed::MAY_HAVE_OPTED_OUT,
+            coverage::Coverage,
+            dependent::DependentView,
+            state::{Delivery, DependentState},
+        },
+    },
     base::{
         object::{Kind, Object, ObjectRef},
         well_known,
     },
-    bump::{
-        engine::{decide::Decision, index::DependentStatus},
-        model::{
-            dependent::{Dependent, DependentKey, NotApplicable},
-            outcome::Outcome,
-            pattern::Patterns,
-            watch_plan::Target,
-            workload::OptIns,
-        },
+    bump::model::{
+        dependent::{Dependent, DependentKey, NotApplicable},
+        outcome::Outcome,
+        pattern::Patterns,
+        watch_plan::Target,
+        workload::OptIns,
     },
     k8s::{Error, discovery},
     rule::{Dialect, Names, Rule, Workload},
@@ -35,38 +36,30 @@ use crate::{
 
 pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
     let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
-    let views = read_for_each_rule(session, kind, object).await?;
-    let mut records = if session.is_assumed() { Evidence::of(object).records } else { BTreeMap::new() };
-    if views.is_empty() && records.is_empty() {
+    let objects = read_for_each_rule(session, kind, object).await?;
+    let mut view = ClusterView::list_around(session, object.namespace(), &objects).await;
+    let stored = view.records_without_rule(object);
+    if objects.is_empty() && stored.is_empty() {
         return Ok(root.with([no_rule::explain(session, kind, object)]));
     }
-
-    let mut snapshot = Snapshot::new(session, Some(object.namespace()).filter(|namespace| !namespace.is_empty()));
-    for (key, view) in &views {
-        snapshot.add(key, view);
-    }
-    snapshot.read_sources().await;
-    snapshot.read_rollouts().await;
-    snapshot.read_coverage([object.namespace().into()].into()).await;
+    let without_rule = |view: &ClusterView| -> Vec<_> {
+        let records = stored.iter().filter_map(|(rule, stored)| Some((rule, stored.record()?)));
+        records.map(|(rule, record)| no_rule::explain_record(view, object, rule, record)).collect()
+    };
+    view.list_for(&session.client, |view| _ = without_rule(view)).await;
 
     let (mut by_rule, mut known) = (Vec::new(), Known::default());
-    for (key, object) in &views {
-        let dependent = snapshot.engine.index().status(key).map(DependentStatus::dependent);
-        // Assumed rules apply to more than the real ones do.
-        if session.is_assumed() && !dependent.is_some_and(|dependent| snapshot.is_reported(key, dependent)) {
-            continue;
+    for (key, object) in objects.iter().filter(|(key, _)| view.has_rule_for(key)) {
+        if let Some(dependent) = view.dependent(key) {
+            known.problems.extend(dependent.problems());
+            known.last_bump = known.last_bump.max(dependent.record().and_then(|it| Some(it.last.as_ref()?.at)));
         }
-        let rule = snapshot.watch_plan.rule(key.target);
-        records.remove(&rule.name);
-        known.problems.extend(snapshot.problems(key));
-        known.last_bump = known.last_bump.max(snapshot.record(key).and_then(|record| Some(record.last.as_ref()?.at)));
-        let node = RuleView { snapshot: &snapshot, rule, key, kind, object }.explain().await;
+        let rule = view.watch_plan.rule(key.target);
+        let node = RuleView { session, view: &view, rule, key, kind, object }.explain().await;
         by_rule.push((Reach::of(rule, object, &node), node));
     }
     let mut nodes = with_needed_advice(by_rule);
-    for (rule, record) in records.iter().filter_map(|(rule, stored)| Some((rule, stored.record()?))) {
-        nodes.push(no_rule::explain_record(session, object, rule, record).await);
-    }
+    nodes.extend(without_rule(&view));
     if nodes.is_empty() {
         nodes.push(no_rule::explain(session, kind, object));
     }
@@ -124,44 +117,36 @@ async fn read_for_each_rule(
 impl RuleView<'_> {
     async fn explain(&self) -> Node {
         let node = Node::new(format!("rule {}", self.rule.name));
-        match self.snapshot.covers(&self.key.namespace) {
+        match self.view.coverage.covers(&self.key.namespace) {
             Ok(true) => {}
-            Ok(false) => return uncovered(node, self.snapshot, &self.key.namespace),
+            Ok(false) => return uncovered(node, self.session, &self.view.coverage, &self.key.namespace),
             Err(why) => return node.unknown(why),
         }
-        let dependent = match Dependent::new(&self.snapshot.watch_plan, self.key, self.object) {
-            Ok(dependent) => dependent,
-            Err(reason) => return self.explain_not_applicable(node.is(State::NotFollowed), &reason),
-        };
-        let problems = self
-            .snapshot
-            .problems(self.key)
-            .into_iter()
-            .map(|problem| Node::new(problem.reason.name()).is(State::Warning).detail(problem.note));
-        let node = node.with(problems);
-        let is_assumed = self.snapshot.session.is_assumed();
-        let has_sources =
-            if is_assumed { self.snapshot.is_followed(self.key, &dependent) } else { !dependent.references.is_empty() };
-        let Some(assessment) = self.snapshot.assessment(self.key).filter(|_| has_sources) else {
-            if is_assumed {
-                return node.is(State::NotFollowed).detail("it has no record");
-            }
-            return self.explain_no_references(node.is(State::NotFollowed));
-        };
-
-        let node = node.is(self.snapshot.state(self.key, &dependent));
-        if let Decision::Skip(problem) = &assessment.decision {
-            return node.detail(&problem.note);
+        let node = node.is(State::NotFollowed);
+        if let Err(reason) = Dependent::new(&self.view.watch_plan, self.key, self.object) {
+            return self.explain_not_applicable(node, &reason);
         }
-        let node = self.progress(node, &dependent, &assessment.decision).await;
-        let node = node.with(reference::explain(self, &dependent, &assessment).await);
-        node.with(self.rollout()).with(bare_annotations::explain(self.rule, self.object))
+        let Some(dependent) = self.view.dependent(self.key) else { return self.explain_no_references(node) };
+        let problems = dependent.problems().into_iter();
+        let node = node.with(problems.map(|it| Node::new(it.reason.name()).is(State::Warning).detail(it.note)));
+
+        let state = DependentState::of(dependent);
+        match &state.delivery {
+            Delivery::Skipped(problem) => node.detail(&problem.note),
+            Delivery::NotFollowed if !dependent.is_certain() => node.detail("it has no record"),
+            Delivery::NotFollowed if dependent.references().next().is_none() => self.explain_no_references(node),
+            _ => {
+                let node = self.progress(node.is(state.word()), &state).await;
+                let node = node.with(reference::explain(self, &state).await);
+                node.with(self.rollout(dependent)).with(bare_annotations::explain(self.rule, self.object))
+            }
+        }
     }
 
     /// Gives the outcome of the last bump, if it has one.
-    fn rollout(&self) -> Option<Node> {
-        let outcome = self.snapshot.outcome(self.key)?;
-        let (commands, key) = (&self.snapshot.session.commands, self.key);
+    fn rollout(&self, dependent: DependentView<'_>) -> Option<Node> {
+        let outcome = dependent.outcome()?;
+        let (commands, key) = (&self.session.commands, self.key);
         let mut node = Node::new("rollout").is(State::Rollout(outcome));
         if let Some(reason) = outcome.reason() {
             node = node.detail(reason);
@@ -189,7 +174,7 @@ impl RuleView<'_> {
         match reason {
             NotApplicable::Deleting => node.detail("it is being deleted"),
             NotApplicable::Selector => {
-                let (selector, commands) = (&self.rule.selector, &self.snapshot.session.commands);
+                let (selector, commands) = (&self.rule.selector, &self.session.commands);
                 let node = node.detail(format!("its labels do not match the rule's selector `{selector}`"));
                 match commands.label(self.kind, self.object, selector) {
                     Some(remedy) => node.advise(remedy),
@@ -204,7 +189,7 @@ impl RuleView<'_> {
     fn explain_no_references(&self, node: Node) -> Node {
         let Some(workload) = &self.rule.workload else {
             let paths = self.rule.sources.iter().filter_map(|source| match &source.names {
-                Names::At(path) if self.snapshot.session.config.follows(source.kind) => Some(path.to_string()),
+                Names::At(path) if self.session.config.follows(source.kind) => Some(path.to_string()),
                 _ => None,
             });
             let annotations = self.rule.choice.iter().flat_map(|_| [well_known::CONFIGMAPS, well_known::SECRETS]);
@@ -226,7 +211,7 @@ impl RuleView<'_> {
         let node = node.detail(if workload.auto { "it has opted out" } else { "it has not opted in" });
         match workload.dialects.first() {
             Some(dialect) => {
-                let commands = &self.snapshot.session.commands;
+                let commands = &self.session.commands;
                 node.advise(commands.annotate(self.kind, self.object, dialect.opt_in(), Some("true")))
             }
             None => node,
@@ -234,32 +219,32 @@ impl RuleView<'_> {
     }
 
     /// Adds the counter, the last bump, and whatever delays the next one.
-    async fn progress(&self, mut node: Node, dependent: &Dependent, decision: &Decision) -> Node {
-        node = node.detail(no_rule::history(dependent.counter, self.snapshot.record(self.key)));
-        if self.snapshot.may_have_opted_out(self.key) {
+    async fn progress(&self, mut node: Node, state: &DependentState<'_>) -> Node {
+        let (dependent, is_certain) = (state.dependent.status.dependent(), state.dependent.is_certain());
+        node = node.detail(no_rule::history(dependent.counter, state.dependent.record()));
+        if state.dependent.may_have_opted_out() {
             node = node.detail(MAY_HAVE_OPTED_OUT);
         }
-        let is_assumed = self.snapshot.session.is_assumed();
-        match (held::reason(self.snapshot, self.key), node.state) {
-            _ if *decision == Decision::AwaitRelease => node.detail(
+        match (held::reason(state, &self.session.commands), &state.delivery) {
+            (_, Delivery::InRelease) => node.detail(
                 "it waits for a release, whose new pod template carries the change but has yet to replace the old \
                  pods; it is bumped only if that release is undone",
             ),
             (Some(reason), _) => {
                 let node = with_limit_of_hold(node.detail(reason), self.kind);
-                held::remedy(self).await.into_iter().fold(node, Node::advise)
+                held::remedy(self, state).await.into_iter().fold(node, Node::advise)
             }
-            (_, Some(State::NotAdopted)) if is_assumed => node.detail(
+            (_, Delivery::NotAdopted) if !is_certain => node.detail(
                 "if it has no record within seconds, the controller is down, or its config does not cover this object",
             ),
-            (_, Some(State::Pending)) if is_assumed => {
+            (_, Delivery::Pending) if !is_certain => {
                 node.detail("the config says when it is due, and may hold it for a window or pace it")
             }
-            (_, Some(State::NotAdopted)) => node.detail(
+            (_, Delivery::NotAdopted) => node.detail(
                 "a running controller adopts it within 2s, and bumps it only for a change that came while the \
                  controller was down or behind",
             ),
-            (_, Some(State::Pending)) => {
+            (_, Delivery::Pending) => {
                 let pace = Some(self.rule.per_minute).filter(|rate| *rate > 0);
                 let pace = pace.map(|rate| format!(", at {rate} bumps a minute")).unwrap_or_default();
                 node.detail(format!("due once its sources are quiet for {:?}{pace}", dependent.quiet))
@@ -280,8 +265,8 @@ pub fn with_limit_of_hold(node: Node, kind: &Kind) -> Node {
 }
 
 /// Says that the config does not cover the namespace, and how to change that.
-pub fn uncovered(node: Node, snapshot: &Snapshot<'_>, namespace: &str) -> Node {
-    let (node, session) = (node.is(State::NotFollowed), snapshot.session);
+pub fn uncovered(node: Node, session: &Session, coverage: &Coverage, namespace: &str) -> Node {
+    let node = node.is(State::NotFollowed);
     if let Some(pattern) = session.config.exclusion_of(namespace) {
         return node
             .detail(format!("the namespace {namespace} matches `{pattern}` in the config's `excludeNamespaces`"))
@@ -292,7 +277,7 @@ pub fn uncovered(node: Node, snapshot: &Snapshot<'_>, namespace: &str) -> Node {
             let node =
                 node.detail(format!("the namespace {namespace} does not match the namespaceSelector `{selector}`"));
             let label = |found| session.commands.label(&Kind::namespace(), found, selector);
-            match snapshot.namespace(namespace).and_then(label) {
+            match coverage.namespace(namespace).and_then(label) {
                 Some(remedy) => node.advise(remedy),
                 None => node.remedy("change the namespaceSelector in the config, so that it selects this namespace"),
             }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{
-    Session, age,
-    tree::{Node, State, cannot},
-};
+use super::age;
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, State, cannot},
+    },
     base::object::{Name, Object},
     bump::model::{
         event_reasons,

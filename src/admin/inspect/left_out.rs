@@ -1,7 +1,11 @@
 //! Says why the config leaves a namespace or a source out.
 
-use super::tree::{Node, State};
-use crate::{base::object::SourceKind, config::Config, rule::Rule};
+use crate::{
+    admin::tree::{Node, State},
+    base::object::SourceKind,
+    config::Config,
+    rule::Rule,
+};
 
 /// Returns a sentence that says that the config does not cover the namespace, and why.
 pub fn namespace_note(config: &Config, namespace: &str) -> String {

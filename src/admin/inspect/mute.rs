@@ -1,7 +1,9 @@
 //! Explains why a change to a source bumps nothing, where the source's own annotations are the cause.
 
-use super::tree::{Node, State};
-use crate::bump::model::{reference::Reference, source::MuteAnnotations};
+use crate::{
+    admin::tree::{Node, State},
+    bump::model::{reference::Reference, source::MuteAnnotations},
+};
 
 /// Says which annotation makes bumper ignore the source.
 pub fn muted(node: Node, reference: &Reference, mute_annotations: MuteAnnotations) -> Node {

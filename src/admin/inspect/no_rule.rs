@@ -2,13 +2,13 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{
-    Session, age,
-    assumed::Evidence,
-    recorded::{Recorded, Versions},
-    tree::{Node, State},
-};
+use super::{age, recorded};
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, State},
+        view::{ClusterView, assumed::Evidence, state::Delivery, versions},
+    },
     base::object::{Kind, Object},
     bump::model::record::Record,
     config::Config,
@@ -74,18 +74,10 @@ fn rule_for(config: &Config, kind: &Kind, object: &Object) -> Option<String> {
 }
 
 /// Says what a record shows by itself, where its rule cannot even be assumed.
-pub async fn explain_record(session: &Session, object: &Object, rule: &str, record: &Record) -> Node {
-    let entries = record.refs.iter().filter_map(|(id, entry)| Recorded::read(id, entry, object.namespace()));
-    let entries: Vec<_> = entries.collect();
-    let versions = Versions::read(&session.client, &entries).await;
-    let sources: Vec<_> = entries.into_iter().flat_map(|entry| versions.compare(entry, None)).collect();
-    let has = |state| sources.iter().any(|source| source.state == Some(state));
-    let state = match (has(State::Missing), has(State::Unknown)) {
-        (true, _) => State::MissingSource,
-        (false, true) => State::Unknown,
-        (false, false) => State::UpToDate,
-    };
-    let node = Node::new(format!("rule {rule}")).is(state).detail(history(record.count, Some(record))).with(sources);
+pub fn explain_record(view: &ClusterView, object: &Object, rule: &str, record: &Record) -> Node {
+    let sources = versions::of_record(view, record, object.namespace());
+    let node = Node::new(format!("rule {rule}")).is(Delivery::by_versions(sources.iter()).word());
+    let node = node.detail(history(record.count, Some(record))).with(recorded::explain(&sources));
     let why = "the health of this kind is defined in the config, which you may not read";
     node.with(record.last.as_ref().map(|_| Node::new("rollout").unknown(why)))
 }

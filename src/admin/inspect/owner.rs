@@ -1,7 +1,7 @@
 //! Follows a Pod, or an object that only stands between a workload and its pods, to that workload.
 
-use super::{Session, tree::cannot};
 use crate::{
+    admin::{session::Session, tree::cannot},
     base::{
         names::is_dns_subdomain,
         object::{Kind, Object, elements},

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Session, tree::Remedy};
 use crate::{
+    admin::{session::Session, tree::Remedy},
     base::{
         copy_link::SourceKey,
         object::{Kind, Object},

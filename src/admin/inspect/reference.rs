@@ -2,21 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Session, abbreviate,
-    assumed::has_entry,
-    copies, left_out,
-    mute::muted,
-    rule_view::RuleView,
-    tree::{Node, State, cannot},
-};
+use super::{abbreviate, copies, left_out, mute::muted, recorded, rule_view::RuleView};
 use crate::{
+    admin::{
+        session::Session,
+        tree::{Node, State, cannot},
+        view::state::DependentState,
+    },
     base::{object::Object, selector::Selector},
     bump::{
-        engine::{
-            decide,
-            decide::{Assessment, Finding},
-        },
+        engine::decide::{self, Finding},
         model::{
             dependent::Dependent,
             reference::{Narrowing, Reference},
@@ -33,29 +28,28 @@ const MAX_SEARCHES: usize = 20;
 
 /// Returns a node for each source that the dependent refers to, and for each that its pods use but bumper does not
 /// follow.
-pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &Assessment<'_>) -> Vec<Node> {
-    let pod_template = view.rule.workload.as_ref().map(|workload| workload.template.get(&view.object.0));
+pub async fn explain(context: &RuleView<'_>, state: &DependentState<'_>) -> Vec<Node> {
+    let dependent = state.dependent.status.dependent();
+    let pod_template = context.rule.workload.as_ref().map(|workload| workload.template.get(&context.object.0));
     let used = pod_template.map(usages).unwrap_or_default();
     let mut nodes = Vec::new();
     let mut searches = 0;
-    let mut by_version = view.snapshot.by_version(view.key);
-    let assumed_record = view.snapshot.record(view.key).filter(|_| view.snapshot.session.is_assumed());
     for reference in &dependent.references {
-        let node = |name: &str| Node::new(reference.label(name, &view.key.namespace));
-        if let Some(compared) = by_version.remove(&reference.id) {
-            nodes.extend(compared);
+        let node = |name: &str| Node::new(reference.label(name, &context.key.namespace));
+        if let Some(compared) = state.by_version.get(&reference.id) {
+            nodes.extend(recorded::explain(compared));
             continue;
         }
-        if assumed_record.is_some_and(|record| !has_entry(record, reference)) {
-            // If the record has its sources under other settings, that entry is left in `by_version`.
-            if !view.snapshot.has_reference(view.key, dependent, reference) {
+        if !state.dependent.can_compare(reference) {
+            // If the record has its sources under other settings, that entry is compared by its versions, below.
+            if !state.dependent.has_reference(reference) {
                 nodes.push(node(&reference.name_text()).is(State::NotFollowed).detail("the record does not list it"));
             }
             continue;
         }
-        let mut findings = assessment.findings.iter().filter(|finding| finding.reference.id == reference.id).peekable();
+        let mut findings = state.findings.iter().filter(|finding| finding.reference.id == reference.id).peekable();
         if reference.narrowing == Some(Narrowing::Kinds) {
-            nodes.push(left_out::kind(node(&reference.name_text()), view.rule, reference.kind));
+            nodes.push(left_out::kind(node(&reference.name_text()), context.rule, reference.kind));
         } else if reference.watch.is_none() {
             nodes.push(secrets_off(node(&reference.name_text())));
         } else if findings.peek().is_none() {
@@ -65,26 +59,28 @@ pub async fn explain(view: &RuleView<'_>, dependent: &Dependent, assessment: &As
             let node = node(&finding.name);
             nodes.push(match (finding.state, finding.current) {
                 (decide::SourceState::Unknown | decide::SourceState::Unverified, _) => {
-                    node.unknown(view.snapshot.why_unreadable(reference).unwrap_or("it was changing while it was read"))
+                    let why = context.view.why_unreadable(reference);
+                    node.unknown(why.as_deref().unwrap_or("it was changing while it was read"))
                 }
                 (state, None) if state.is_owed() => node.is(State::Changed).detail("it no longer exists"),
                 (_, None) if reference.name().is_none() => continue,
                 (_, None) if searches < MAX_SEARCHES => {
                     searches += 1;
-                    search_for_missing(view, node, finding).await
+                    search_for_missing(context, node, finding).await
                 }
                 (_, None) if reference.narrowing == Some(Narrowing::Selector) => node
                     .is(State::NotFollowed)
                     .detail("it does not exist, or the rule's `sourceSelector` leaves it out"),
                 (_, None) => node.is(State::Missing),
                 (_, Some(_)) => {
-                    let node = explain_present(view, node, dependent, finding);
+                    let node = explain_present(context, node, dependent, finding);
                     with_followed_keys(node, reference, named_keys(reference, &used))
                 }
             });
         }
     }
-    nodes.extend(by_version.into_values().flatten());
+    let without_reference = state.by_version.iter().filter(|(id, _)| dependent.reference(id).is_none());
+    nodes.extend(recorded::explain(without_reference.flat_map(|(_, compared)| compared)));
 
     let is_covered = |usage: &Usage<'_>| {
         dependent.references.iter().any(|reference| reference.kind == usage.kind && reference.covers(usage.name))
@@ -105,10 +101,9 @@ pub fn secrets_off(node: Node) -> Node {
         .remedy("set `secrets: true` in bumper's config")
 }
 
-fn explain_present(view: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
+fn explain_present(context: &RuleView<'_>, node: Node, dependent: &Dependent, finding: &Finding<'_>) -> Node {
     let reference = finding.reference;
-    let mute_annotations =
-        view.snapshot.engine.index().source(reference, &finding.name).map(|source| source.mute_annotations);
+    let mute_annotations = context.view.index().source(reference, &finding.name).map(|source| source.mute_annotations);
     if let Some(mute_annotations) = mute_annotations.filter(|mute_annotations| reference.mutes(*mute_annotations)) {
         return muted(node, reference, mute_annotations);
     }
@@ -144,15 +139,15 @@ fn named_keys<'a>(reference: &Reference, used: &[Usage<'a>]) -> impl Iterator<It
 
 /// Finds out why the controller does not see a source. It looks for the source without the rule's selector, and
 /// then in other namespaces.
-async fn search_for_missing(view: &RuleView<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
-    let client = &view.snapshot.session.client;
+async fn search_for_missing(context: &RuleView<'_>, node: Node, Finding { reference, name, .. }: &Finding<'_>) -> Node {
+    let client = &context.session.client;
     let namespace = &reference.namespace;
     let node = node.is(State::Missing);
     let query = |namespace| Query::new(reference.kind.kind(), namespace).named(name).metadata();
-    let selector = reference.watch.map(|watch| &view.snapshot.watch_plan.sources[watch].selector);
+    let selector = reference.watch.map(|watch| &context.view.watch_plan.sources[watch].selector);
     match (client.collect(&query(Some(namespace.clone()))).await.as_deref(), selector) {
         (Ok([found, ..]), Some(selector)) if !selector.matches(|key| found.labels().get(key)) => {
-            return unlabelled(node, view.snapshot.session, reference, found, selector);
+            return unlabelled(node, context.session, reference, found, selector);
         }
         (Ok([_, ..]), _) => return node.detail("it has only just been created, or is one of Helm's release Secrets"),
         (Ok([]), _) => {}
@@ -160,9 +155,9 @@ async fn search_for_missing(view: &RuleView<'_>, node: Node, Finding { reference
     }
 
     let node = node.detail(format!("it does not exist in the namespace {namespace}"));
-    if copies::may_be_on(view.snapshot.session) {
+    if copies::may_be_on(context.session) {
         let id = NamespacedName::new(namespace, name);
-        let owners = copies::absent::concerned_owners(view.snapshot.session, reference.kind, &id).await;
+        let owners = copies::absent::concerned_owners(context.session, reference.kind, &id).await;
         if !owners.is_empty() {
             return node.remedy("if it should be a copy, the reason is below; or else create it").with(owners);
         }

@@ -8,13 +8,13 @@ use k8s_openapi::api::authorization::v1::{
     SubjectAccessReviewSpec,
 };
 
-use super::{
-    Session, install,
-    install::ConfigSource,
-    tree::{Node, State, cannot},
-};
 use crate::{
-    admin::rbac::{Resource, Rights},
+    admin::{
+        install::{self, ConfigSource},
+        rbac::{Resource, Rights},
+        session::Session,
+        tree::{Node, State, cannot},
+    },
     base::object::Kind,
     bump::model::watch_plan::WatchPlan,
     k8s::{ApiClient, Error, decode},

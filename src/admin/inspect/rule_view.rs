@@ -1,7 +1,7 @@
 //! The context in which one rule's treatment of one dependent is explained.
 
-use super::snapshot::Snapshot;
 use crate::{
+    admin::{session::Session, view::ClusterView},
     base::object::{Kind, Object},
     bump::model::dependent::DependentKey,
     rule::Rule,
@@ -9,7 +9,8 @@ use crate::{
 
 /// A dependent as one rule sees it.
 pub struct RuleView<'a> {
-    pub snapshot: &'a Snapshot<'a>,
+    pub session: &'a Session,
+    pub view: &'a ClusterView,
     pub rule: &'a Rule,
     pub key: &'a DependentKey,
     pub kind: &'a Kind,

@@ -1,36 +1,39 @@
 //! Explains what a change to a source would affect: its dependents, its copies, and the dependents of those copies.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Session, abbreviate,
-    assumed::MAY_HAVE_OPTED_OUT,
-    commands::Operand,
-    controller, copies,
+    abbreviate, controller, copies,
     dependent::{uncovered, with_limit_of_hold},
     events::{self, Known},
     left_out,
     mute::muted,
     pause,
     reference::{secrets_off, unlabelled, with_followed_keys},
-    rollouts,
-    snapshot::Snapshot,
     steps,
-    tree::{Node, State, cannot, withdraw_needless_advice},
 };
 use crate::{
+    admin::{
+        commands::Operand,
+        session::Session,
+        tree::{Node, State, cannot, withdraw_needless_advice},
+        view::{
+            ClusterView,
+            assumed::MAY_HAVE_OPTED_OUT,
+            dependent::DependentView,
+            rollouts::marked_origin,
+            state::{Delivery, DependentState},
+        },
+    },
     base::{
-        copy_link::{CopyLink, CopyNews, MAX_COPY_DEPTH, SourceKey},
+        copy_link::{CopyLink, MAX_COPY_DEPTH, SourceKey},
         names::clip,
         object::{Name, Object, ObjectRef, SourceKind, Strings, Uid},
+        selector::Selector,
     },
     bump::{
-        engine::{decide::Decision, gate::Gate},
+        engine::gate::Gate,
         model::{
-            dependent::{Dependent, DependentKey},
             hold::Hold,
             near_miss::{self, NearMiss},
             problem::Problem,
@@ -52,7 +55,7 @@ use crate::{
 const MAX_FALLBACK_NAMESPACES: usize = 20;
 
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
-    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
+    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), views: Vec::new() };
     let mut unreadable = impact.read_copies().await;
     if session.config.follows(kind) {
         unreadable.extend(impact.read_dependents(object).await);
@@ -69,7 +72,7 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
         root = root.detail("nothing refers to it");
     }
     let source = impact.key_of(object);
-    let origin = rollouts::marked_origin(kind, &CachedObject::new(object));
+    let origin = marked_origin(kind, &CachedObject::new(object));
     if Source::new(object).is_paused {
         let remedy = pause::how_to_end_on_sources(session, [origin.as_ref().unwrap_or(&source)]).await;
         root = mark_held(root).is(State::Held).detail("bumper.dev/pause holds every bump that it would cause");
@@ -77,7 +80,7 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     }
     let problems = impact.near_misses(object);
     root = root.with(problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note)));
-    let staged = impact.staged_rollouts(object, origin, &affected(&root)).await;
+    let staged = impact.staged_rollouts(object, &affected(&root)).await;
     let has_rollout = staged.iter().any(|node| matches!(node.state, Some(State::Staged(_))));
     let events = events::explain(session, object, &Known { problems, has_rollout, ..Known::default() }).await;
     let origins = copies::origin::explain(session, kind, object).await;
@@ -86,7 +89,7 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
 
 /// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
 pub async fn places(session: &Session, kind: SourceKind, object: &Object) -> (BTreeSet<NamespacedName>, Vec<String>) {
-    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), snapshots: Vec::new() };
+    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), views: Vec::new() };
     let mut unknowns: Vec<_> = impact.read_copies().await.into_iter().filter_map(|node| node.detail).collect();
     let reached = impact.reach(object);
     let policies = reached.values().flat_map(|source| impact.policies_selecting(source, 0));
@@ -108,8 +111,8 @@ struct Impact<'a> {
     policies: Vec<Policy>,
     /// The metadata of the copies in this cluster, keyed by their owner's uid and their source.
     copies: BTreeMap<(Uid, NamespacedName), Vec<Object>>,
-    /// Each snapshot comes with its namespace, or with `None` if it covers the whole cluster.
-    snapshots: Vec<(Option<Name>, Snapshot<'a>)>,
+    /// Each view comes with its namespace, or with `None` if it covers the whole cluster.
+    views: Vec<(Option<Name>, ClusterView)>,
 }
 
 impl Impact<'_> {
@@ -157,50 +160,41 @@ impl Impact<'_> {
 
         let mut unreadable = BTreeSet::new();
         if has_cross_namespace_references || namespaces.len() > 1 {
-            let snapshot = Snapshot::take(self.session, None).await;
-            if snapshot.unreadable.is_empty() {
-                self.snapshots.push((None, snapshot));
+            let view = ClusterView::list(self.session, None, &Selector::default()).await;
+            let unlisted = view.unlisted_dependents();
+            if unlisted.is_empty() {
+                self.views.push((None, view));
                 return Vec::new();
             }
             // The user may not list across the cluster. That matters only if the lists below cannot make up for it.
             if has_cross_namespace_references || namespaces.len() > MAX_FALLBACK_NAMESPACES {
-                unreadable = snapshot.unreadable;
+                unreadable = unlisted;
             }
         }
         for namespace in namespaces.into_iter().take(MAX_FALLBACK_NAMESPACES) {
-            let snapshot = Snapshot::take(self.session, Some(&namespace)).await;
-            unreadable.extend(snapshot.unreadable.clone());
-            self.snapshots.push((Some(namespace), snapshot));
+            let view = ClusterView::list(self.session, Some(&namespace), &Selector::default()).await;
+            unreadable.extend(view.unlisted_dependents());
+            self.views.push((Some(namespace), view));
         }
         unreadable.into_iter().map(|why| Node::new("other dependents").unknown(why)).collect()
     }
 
     /// Returns a node for each rule with `rollout` that has to do with the source.
-    async fn staged_rollouts(
-        &mut self,
-        object: &Object,
-        origin: Option<SourceKey>,
-        affected: &BTreeSet<String>,
-    ) -> Vec<Node> {
-        let (source, links, is_partial) = (self.key_of(object), self.links(object), self.snapshots.len() > 1);
-        let mut snapshots = self.snapshots.iter_mut();
-        let own = snapshots.find(|(scope, _)| scope.as_ref().is_none_or(|scope| *scope == source.namespace));
-        let Some((_, snapshot)) =
-            own.filter(|(_, it)| it.session.is_assumed() || !it.watch_plan.config_rollouts.is_empty())
-        else {
-            return Vec::new();
+    async fn staged_rollouts(&mut self, object: &Object, affected: &BTreeSet<String>) -> Vec<Node> {
+        let (source, links, is_partial) = (self.key_of(object), self.links(object), self.views.len() > 1);
+        let own = self.views.iter_mut().find(|(scope, _)| scope.as_ref().is_none_or(|it| *it == source.namespace));
+        let Some((_, view)) = own else { return Vec::new() };
+        let Session { client, config, commands, .. } = self.session;
+        let explain = |view: &ClusterView| -> Vec<_> {
+            config
+                .rules
+                .with_ids()
+                .filter_map(|(id, _)| steps::explain(view, commands, id, &source, affected))
+                .collect()
         };
-        snapshot.engine.with_index(Instant::now(), |index| {
-            index.update_copies(CopyNews::Links { owner: Uid::default(), links }, Instant::now());
-        });
-        snapshot.origins.extend(origin.map(|origin| (source.clone(), origin)));
-        snapshot.read_rollouts_of(&[source.clone()].into()).await;
-        let nodes = self
-            .session
-            .config
-            .rules
-            .with_ids()
-            .filter_map(|(rule, _)| steps::explain(snapshot, rule, &source, affected));
+        view.link_copies(links);
+        view.list_for(client, |view| _ = explain(view)).await;
+        let nodes = explain(view).into_iter();
         let caveat = "the steps leave out the dependents of its copies, as you may not list all namespaces";
         nodes.map(|node| if is_partial { node.detail(caveat) } else { node }).collect()
     }
@@ -293,31 +287,30 @@ impl Impact<'_> {
     /// Returns the near misses on the source, except those that concern none of the dependents that it has.
     fn near_misses(&self, source: &Object) -> Vec<Problem> {
         let dependents = self.referrers(source);
-        let matters =
-            |miss: &NearMiss| dependents.is_empty() || dependents.iter().any(|(.., it)| miss.concerns(&it.annotations));
+        let matters = |miss: &NearMiss| {
+            dependents.is_empty() || dependents.iter().any(|it| miss.concerns(&it.status.dependent().annotations))
+        };
         let found = near_miss::on_source(&WatchPlan::new(self.session.config.clone()), self.kind, source);
         found.into_iter().filter(matters).map(|miss| miss.problem).collect()
     }
 
     fn dependents(&self, source: &Object) -> Vec<Node> {
-        let explain = |(snapshot, key, dependent)| self.dependent(snapshot, key, dependent, source);
+        let explain = |dependent| self.dependent(dependent, source);
         let mut nodes: Vec<_> = self.referrers(source).into_iter().filter_map(explain).collect();
         withdraw_needless_advice(&mut nodes);
         nodes
     }
 
     /// Returns each dependent that refers to the source, once for each of its rules.
-    fn referrers(&self, source: &Object) -> Vec<(&Snapshot<'_>, &DependentKey, &Dependent)> {
+    fn referrers(&self, source: &Object) -> Vec<DependentView<'_>> {
         let mut referrers = Vec::new();
-        for (scope, snapshot) in &self.snapshots {
-            let watches = snapshot.watch_plan.watches_of(self.kind);
+        for (scope, view) in &self.views {
+            let watches = view.watch_plan.watches_of(self.kind);
             let dependent_keys: BTreeSet<_> = watches
-                .flat_map(|watch| snapshot.engine.index().dependents_of(watch, source.namespace(), source.name()))
+                .flat_map(|watch| view.index().dependents_of(watch, source.namespace(), source.name()))
                 .collect();
             for key in dependent_keys.iter().filter(|key| scope.as_ref().is_none_or(|scope| key.namespace == *scope)) {
-                referrers.extend(
-                    snapshot.engine.index().status(key).map(|status| (snapshot, status.key, status.dependent())),
-                );
+                referrers.extend(view.dependent(key));
             }
         }
         referrers
@@ -325,44 +318,37 @@ impl Impact<'_> {
 
     /// Says what a change to the source would do to one dependent. Returns `None` if the dependent does not refer to the
     /// source.
-    fn dependent(
-        &self,
-        snapshot: &Snapshot<'_>,
-        key: &DependentKey,
-        dependent: &Dependent,
-        source: &Object,
-    ) -> Option<Node> {
-        let rule = snapshot.watch_plan.rule(key.target);
-        let node = Node::new(snapshot.engine.index().status(key)?.object_ref().to_string())
-            .detail(format!("rule {}", rule.name));
-        let selector =
-            |reference: &Reference| reference.watch.map(|watch| &snapshot.watch_plan.sources[watch].selector);
+    fn dependent(&self, dependent: DependentView<'_>, source: &Object) -> Option<Node> {
+        let (view, key, rule) = (dependent.view, dependent.status.key, dependent.status.rule());
+        let node = Node::new(dependent.status.object_ref().to_string()).detail(format!("rule {}", rule.name));
+        let selector = |reference: &Reference| reference.watch.map(|watch| &view.watch_plan.sources[watch].selector);
         let sees = |reference: &Reference| {
             selector(reference).is_some_and(|selector| selector.matches(|key| source.labels().get(key)))
         };
         let mute_annotations = MuteAnnotations::of(source);
         // If several references name this source, the one that is most likely to cause a bump is explained.
-        let reference = (dependent.references.iter())
+        let reference = dependent
+            .references()
             .filter(|reference| {
                 reference.kind == self.kind
                     && *reference.namespace == *source.namespace()
                     && reference.covers(source.name())
             })
-            .filter(|reference| snapshot.has_reference(key, dependent, reference))
             .filter(|reference| reference.name().is_some() || sees(reference))
             .max_by_key(|reference| (sees(reference), !reference.mutes(mute_annotations), reference.keys.is_none()))?;
 
-        Some(match (snapshot.covers(&key.namespace), snapshot.assessment(key)?.decision) {
+        let state = DependentState::of(dependent);
+        Some(match (view.coverage.covers(&key.namespace), state.delivery) {
             (Err(why), _) => node.unknown(why),
-            (Ok(false), _) => uncovered(node, snapshot, &key.namespace),
-            (_, Decision::Skip(problem)) => node.is(State::NotFollowed).detail(problem.note),
+            (Ok(false), _) => uncovered(node, self.session, &view.coverage, &key.namespace),
+            (_, Delivery::Skipped(problem)) => node.is(State::NotFollowed).detail(problem.note),
             _ if !sees(reference) => {
                 unlabelled(node.is(State::NotFollowed), self.session, reference, source, selector(reference)?)
             }
             _ if reference.mutes(mute_annotations) => muted(node, reference, mute_annotations),
             _ => {
-                let held = |node: Node| with_limit_of_hold(node.is(State::Held), snapshot.watch_plan.kind(key.target));
-                let node = match snapshot.gate(key)? {
+                let held = |node: Node| with_limit_of_hold(node.is(State::Held), dependent.kind());
+                let node = match state.gate {
                     Gate::Held(Hold::Paused) => held(node.detail("it is paused")),
                     Gate::Held(Hold::While(at)) => held(node.detail(format!("while {}", rule.hold_while[at]))),
                     // The node of the rollout tells of the steps.
@@ -371,7 +357,7 @@ impl Impact<'_> {
                     Gate::Open | Gate::Delayed { .. } => node.is(State::WouldBump),
                 };
                 let node = with_followed_keys(node, reference, key_names(source));
-                if snapshot.may_have_opted_out(key) { node.detail(MAY_HAVE_OPTED_OUT) } else { node }
+                if dependent.may_have_opted_out() { node.detail(MAY_HAVE_OPTED_OUT) } else { node }
             }
         })
     }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::view::{MAX_WATCHES, Reader};
 use crate::{
-    admin::inspect::copies::origin::{is_as_desired, is_detached, is_propagated},
+    admin::{
+        inspect::copies::origin::{is_as_desired, is_detached, is_propagated},
+        view::{ClusterView, dependent::DependentView, feed::Cause},
+    },
     base::{
-        copy_link::MAX_COPY_DEPTH,
+        copy_link::{MAX_COPY_DEPTH, SourceKey},
         names::{is_dns_label, is_dns_subdomain},
         object::SourceKind,
     },
@@ -29,15 +31,30 @@ pub enum Lag {
     Unknown(String),
 }
 
+/// Returns what stands between the copies among the dependent's sources and their origins.
+pub fn lags(dependent: DependentView<'_>) -> Vec<Lag> {
+    let (view, mut lags) = (dependent.view, Vec::new());
+    for reference in dependent.references() {
+        let Some(Ok(feed)) = view.read_sources(reference) else { continue };
+        let first = NamespacedName::new(&reference.namespace, reference.name().unwrap_or_default());
+        let candidates = feed.sources.range(first..).take_while(|(id, _)| {
+            id.namespace == reference.namespace && reference.name().is_none_or(|name| *name == *id.name)
+        });
+        let sources = candidates.filter(|(id, _)| reference.covers(&id.name));
+        lags.extend(sources.filter_map(|(_, source)| lag(view, reference.kind, &source.object)));
+    }
+    lags
+}
+
 /// Follows the marks from `source` back to the first origin. Returns `None` if it is no copy, or is up to date.
-pub fn lag<'a>(reader: &mut Reader<'a>, kind: SourceKind, mut source: &'a Arc<CachedObject>) -> Option<Lag> {
+fn lag<'a>(view: &'a ClusterView, kind: SourceKind, mut source: &'a Arc<CachedObject>) -> Option<Lag> {
     let mut unknown = None;
     for _ in 0..MAX_COPY_DEPTH {
         let Some(mark) = source.mark.as_deref().filter(|mark| is_synced(source, mark)) else { break };
-        let policy = policy(reader, source, mark);
+        let policy = policy(view, source, mark);
         let label = |id: &NamespacedName| format!("{}/{id}", kind.lowercase());
         let (copy_label, origin_label) = (label(&source.id), label(&mark.provenance.source));
-        let origin = match origin(reader, kind, mark, policy) {
+        let origin = match origin(view, kind, mark, policy) {
             Ok(origin) => origin,
             Err(why) => return Some(Lag::Unknown(format!("{copy_label} is a copy of {origin_label}, {why}"))),
         };
@@ -69,18 +86,18 @@ fn is_synced(copy: &CachedObject, mark: &Mark) -> bool {
 }
 
 /// Returns the policy of the copy's owner, if that is in this cluster and the user may read it.
-fn policy<'a>(reader: &mut Reader<'a>, copy: &CachedObject, mark: &Mark) -> Option<&'a Policy> {
+fn policy<'a>(view: &'a ClusterView, copy: &CachedObject, mark: &Mark) -> Option<&'a Policy> {
     let (owner_kind, namespace) =
         if is_propagated(mark) { (OwnerKind::Propagation, &*copy.id.namespace) } else { (OwnerKind::Mirror, "") };
-    let is_scoped = !namespace.is_empty() && reader.view.watch_plan.config.namespaces.is_some();
-    let feed = reader.read(&Query::new(owner_kind.kind(), is_scoped.then(|| namespace.into())))?;
+    let scope = view.scope_of(namespace).filter(|namespace| !namespace.is_empty());
+    let feed = view.read(&Query::new(owner_kind.kind(), scope)).ok()?;
     let (_, name) = mark.provenance.owner.split_once('/')?;
     feed.owners.get(&NamespacedName::new(namespace, name)).filter(|policy| policy.owner.uid == mark.provenance.uid)
 }
 
 /// The error continues a sentence that ends with the origin's name.
 fn origin<'a>(
-    reader: &mut Reader<'a>,
+    view: &'a ClusterView,
     kind: SourceKind,
     mark: &Mark,
     policy: Option<&Policy>,
@@ -88,16 +105,16 @@ fn origin<'a>(
     if policy.is_some_and(|policy| policy.from.cluster.is_some()) {
         return Err("which is in another cluster");
     }
-    let query = reader.view.query_for(kind, &mark.provenance.source);
-    if reader.would_exceed(&query, MAX_WATCHES) {
-        return Err("and there are too many origins to watch");
-    }
-    let feed = reader.read(&query).ok_or("which you may not read")?;
+    let NamespacedName { namespace, name } = mark.provenance.source.clone();
+    let found = view.read_source(&SourceKey { kind, namespace, name }).map_err(|unread| match unread.cause {
+        Cause::TooManyQueries => "and there are too many origins to watch",
+        _ => "which you may not read",
+    })?;
     // A Mirror can copy from another cluster, and an object of the same name in this one is then not the origin.
     let is_origin = |origin: &&Arc<CachedObject>| {
         policy.is_some() || is_propagated(mark) || mark.provenance.visited.last() == Some(&fingerprint(&[&origin.uid]))
     };
-    feed.sources.get(&mark.provenance.source).filter(is_origin).ok_or("which is gone or in another cluster")
+    found.map(|seen| &seen.object).filter(is_origin).ok_or("which is gone or in another cluster")
 }
 
 /// Returns `None` if the copy only lacks keys, because its Mirror may leave those out.

@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    admin::inspect::{Session, scopes::MAX_SEPARATE_NAMESPACES, source},
-    base::object::{Kind, Name, Object, ObjectRef, SourceKind},
-    bump::model::{dependent::DependentKey, reference::Reference},
+    admin::{inspect::source, session::Session, view::dependent::DependentView},
+    base::{
+        copy_link::SourceKey,
+        object::{Kind, Name, Object, ObjectRef, SourceKind},
+    },
     copy::model::cached::NamespacedName,
 };
+
+/// Beyond this many namespaces, one watch of the whole cluster is cheaper than one for each.
+const MAX_SEPARATE_NAMESPACES: usize = 20;
 
 pub struct Subjects {
     /// The objects that the user named. If there are none, every dependent in `namespaces` is meant.
@@ -52,6 +57,15 @@ impl Subjects {
         Self { named, namespaces: (!is_anywhere).then_some(namespaces), notes }
     }
 
+    /// Whether the user has named this source, or one of which it is a copy.
+    pub fn names(&self, source: &SourceKey) -> bool {
+        let id = NamespacedName::new(&source.namespace, &source.name);
+        self.named.iter().any(|named| match named {
+            Named::Source { kind, places, .. } => *kind == source.kind && places.contains(&id),
+            Named::Dependent(_) => false,
+        })
+    }
+
     /// Whether an object of this kind can be among the subjects.
     pub fn may_include(&self, kind: &Kind) -> bool {
         self.named.is_empty()
@@ -69,15 +83,17 @@ impl Named {
         }
     }
 
-    /// Whether the name stands for the dependent of this kind and key, which has these references.
-    pub fn stands_for(&self, kind: &Kind, key: &DependentKey, references: &[&Reference]) -> bool {
+    pub fn stands_for(&self, dependent: DependentView<'_>) -> bool {
+        let (kind, key) = (dependent.kind(), dependent.status.key);
         match self {
             Self::Dependent(it) => it.kind.is_same_as(kind) && it.namespace == key.namespace && it.name == key.name,
-            Self::Source { kind, places, .. } => references.iter().any(|reference| {
-                let first = NamespacedName::new(&reference.namespace, "");
-                let mut nearby = places.range(first..).take_while(|place| place.namespace == reference.namespace);
-                reference.kind == *kind && nearby.any(|place| reference.covers(&place.name))
-            }),
+            Self::Source { kind, places, .. } => {
+                dependent.references().filter(|it| it.watch.is_some()).any(|reference| {
+                    let first = NamespacedName::new(&reference.namespace, "");
+                    let mut nearby = places.range(first..).take_while(|place| place.namespace == reference.namespace);
+                    reference.kind == *kind && nearby.any(|place| reference.covers(&place.name))
+                })
+            }
         }
     }
 }

@@ -12,6 +12,7 @@
 
 pub mod candidates;
 mod config_rollouts;
+pub mod forecast;
 pub mod plan;
 mod planning;
 pub mod rollout;

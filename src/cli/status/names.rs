@@ -1,9 +1,8 @@
 //! The names that narrow `bumper status` to some dependents.
 
 use crate::{
-    admin::inspect::{Session, owner, snapshot::Snapshot},
+    admin::{inspect::owner, session::Session, view::dependent::DependentView},
     base::object::ObjectRef,
-    bump::model::dependent::{Dependent, DependentKey},
     cli::{Failure, object},
 };
 
@@ -36,15 +35,14 @@ impl Named {
         Ok(named)
     }
 
-    pub fn stands_for(&self, snapshot: &Snapshot<'_>, key: &DependentKey, dependent: &Dependent) -> bool {
+    pub fn stands_for(&self, dependent: DependentView<'_>) -> bool {
         match self {
-            Self::AnyKind(name) => **name == *key.name,
-            Self::Object(object) if object.uid == dependent.uid => true,
-            Self::Object(source) => dependent.references.iter().any(|reference| {
+            Self::AnyKind(name) => **name == *dependent.status.key.name,
+            Self::Object(object) if object.uid == dependent.status.dependent().uid => true,
+            Self::Object(source) => dependent.references().any(|reference| {
                 reference.kind.kind() == source.kind
                     && reference.namespace == source.namespace
                     && reference.covers(&source.name)
-                    && snapshot.has_reference(key, dependent, reference)
             }),
         }
     }

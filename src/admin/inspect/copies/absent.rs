@@ -6,8 +6,9 @@ use super::{
     status, subject,
 };
 use crate::{
-    admin::inspect::{
-        Session, controller,
+    admin::{
+        inspect::controller,
+        session::Session,
         tree::{Node, State},
     },
     base::object::SourceKind,

@@ -7,10 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{Owner, absent, may_be_on, selection, subject};
 use crate::{
-    admin::inspect::{
-        Session, abbreviate,
-        rollouts::marked_origin,
+    admin::{
+        inspect::abbreviate,
+        session::Session,
         tree::{Node, State, cannot},
+        view::rollouts::marked_origin,
     },
     base::{
         copy_link::MAX_COPY_DEPTH,

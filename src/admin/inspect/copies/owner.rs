@@ -7,8 +7,9 @@ use super::{
     status, subject,
 };
 use crate::{
-    admin::inspect::{
-        Session, abbreviate, controller,
+    admin::{
+        inspect::{abbreviate, controller},
+        session::Session,
         tree::{Node, State, cannot},
     },
     base::object::{Object, ObjectRef, elements},

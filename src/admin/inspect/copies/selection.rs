@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::subject;
 use crate::{
-    admin::inspect::{
-        Session, abbreviate,
+    admin::{
+        inspect::abbreviate,
+        session::Session,
         tree::{Node, State, cannot},
     },
     base::object::{Kind, Name, Object, SourceKind},

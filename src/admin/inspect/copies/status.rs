@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::is_turned_off;
 use crate::{
-    admin::inspect::{
-        Session,
+    admin::{
         commands::{Operand, edit_manifest},
+        session::Session,
         tree::{Node, State},
     },
     base::{

@@ -39,7 +39,7 @@ fn rank(status: DependentStatus<'_>) -> impl Ord {
     (status.dependent().order, last_bump, &key.name, &key.namespace, key.target)
 }
 
-fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: RolloutId, now: Instant) -> Owed {
+pub(super) fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: RolloutId, now: Instant) -> Owed {
     let (dependent, pending, clock) = (status.dependent(), status.pending(), index.wall_clock());
     let mut others = status.clearances().filter(|cleared| cleared.place.rollout != rollout);
     Owed {

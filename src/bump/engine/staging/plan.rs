@@ -80,9 +80,7 @@ pub fn plan(step: &Step<'_>, participants: &[Participant<'_>]) -> Plan {
     } else if is_complete(participants) {
         Verdict::Complete
     } else if soak_end.is_some_and(|end| end <= step.now && !states().any(|state| state.is_unhealthy_from(end))) {
-        // A step that would add nobody is left out.
-        let mut later = step.number + 1..=step.rule.last_step();
-        later.find(|next| step.rule.places(*next, step.concerned) > taken).map_or(Verdict::Undecided, Verdict::Passed)
+        next_step(step.rule, step.number, step.concerned, taken).map_or(Verdict::Undecided, Verdict::Passed)
     } else {
         Verdict::Undecided
     };
@@ -92,6 +90,11 @@ pub fn plan(step: &Step<'_>, participants: &[Participant<'_>]) -> Plan {
     let order_soak_end = last_finish.filter(|_| waits_for_order).map(|at| after(at, step.rule.soak()));
     let wake_at = soak_end.into_iter().chain(order_soak_end).filter(|end| *end > step.now).min();
     Plan { clearances, full_since, wake_at, verdict }
+}
+
+/// The step that follows this one, once `taken` dependents have the change. A step that would add nobody is left out.
+pub fn next_step(rule: &RolloutRule, number: usize, concerned: usize, taken: usize) -> Option<usize> {
+    (number + 1..=rule.last_step()).find(|next| rule.places(*next, concerned) > taken)
 }
 
 /// Whether every participant has the change, and each either is healthy or has failed.

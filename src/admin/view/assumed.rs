@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::tree::cannot;
 use crate::{
+    admin::tree::cannot,
     base::{
         object::{FIELD_MANAGER, Name, Object, elements},
         well_known,

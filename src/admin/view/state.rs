@@ -1,0 +1,148 @@
+//! Says whether a dependent has its sources' present content. The commands only word this, or wait for it.
+//!
+//! The answer is that of the controller's own `decide` and `gate`. Where the user may not read the config or the digest
+//! key, the [versions](super::versions) in the dependent's record stand in for them.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::{
+    assumed::has_entry,
+    dependent::DependentView,
+    rollouts::source_of,
+    versions::{self, Compared},
+};
+use crate::{
+    admin::tree::State,
+    base::object::Name,
+    bump::{
+        engine::{
+            decide::{Assessment, Decision, Finding, SourceState},
+            gate::Gate,
+        },
+        model::{
+            config_rollout::Phase,
+            hold::{Clearance, Hold},
+            problem::Problem,
+        },
+    },
+};
+
+/// How far a dependent is from having its sources' present content.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    /// The controller leaves it alone until this problem is mended.
+    Skipped(Problem),
+    NotFollowed,
+    /// Its record has yet to be written, or lacks a reference.
+    NotAdopted,
+    /// Someone else's new pod template carries a change, and has yet to replace the old pods.
+    InRelease,
+    /// A bump is owed, and waits only for `quiet` or for its turn.
+    Pending,
+    Held(Hold),
+    /// A source differs from the record, but our view of it may be the older of the two.
+    Unverified,
+    MissingSource,
+    /// A source cannot be compared, and may have changed.
+    Unknown,
+    UpToDate,
+}
+
+pub struct DependentState<'a> {
+    pub dependent: DependentView<'a>,
+    pub delivery: Delivery,
+    /// The answer for the bump that is owed. If none is, it is the answer for a change that is seen now.
+    pub gate: Gate,
+    /// What the engine has found for each source.
+    pub findings: Vec<Finding<'a>>,
+    /// For the id of each entry of the record that the engine could not compare, what the versions show.
+    pub by_version: BTreeMap<Name, Vec<Compared<'a>>>,
+}
+
+impl<'a> DependentState<'a> {
+    pub fn of(dependent: DependentView<'a>) -> Self {
+        let (view, status, now) = (dependent.view, dependent.status, Instant::now());
+        let references = &status.dependent().references;
+        // Even a reference that does not count must be loaded, or the engine would not decide.
+        for reference in references {
+            view.read_sources(reference);
+        }
+        let mut assessment = status.assess(now);
+        assessment.findings.retain(|finding| dependent.can_compare(finding.reference));
+        let by_version = versions::of_uncompared(dependent, &assessment.findings);
+        let gate = gate(dependent, &assessment, now);
+
+        let by_versions_alone = Delivery::by_versions(by_version.values().flatten());
+        let is_owed = assessment.changes().next().is_some();
+        // The record tells of a release even where the engine cannot, as it lacks a digest or the order of versions.
+        let may_be_in_release = (is_owed && !view.watch_plan.config.ordered_versions)
+            || by_version.values().flatten().any(|it| it.state() == Some(State::Unknown));
+        let lacks_entry = |record| references.iter().any(|it| it.watch.is_some() && !has_entry(record, it));
+
+        // What is known comes first, so that one source that cannot be read does not hide it.
+        let delivery = match (&assessment.decision, dependent.record(), gate) {
+            (Decision::Skip(problem), ..) => Delivery::Skipped(problem.clone()),
+            _ if !dependent.is_followed() => Delivery::NotFollowed,
+            (_, None, _) => Delivery::NotAdopted,
+            (Decision::AwaitRelease, ..) => Delivery::InRelease,
+            (_, Some(record), _) if record.release.is_some() && may_be_in_release => Delivery::InRelease,
+            (.., Gate::Held(hold)) if is_owed => Delivery::Held(hold),
+            _ if is_owed => Delivery::Pending,
+            (_, Some(record), _) if dependent.is_certain() && (assessment.rekeyed || lacks_entry(record)) => {
+                Delivery::NotAdopted
+            }
+            _ if assessment.findings.iter().any(|it| it.state == SourceState::Unverified) => Delivery::Unverified,
+            _ if assessment.missing().next().is_some() => Delivery::MissingSource,
+            _ => by_versions_alone,
+        };
+        Self { dependent, delivery, gate, findings: assessment.findings, by_version }
+    }
+
+    /// The sources whose changes it is owed.
+    pub fn changes(&self) -> impl Iterator<Item = &Finding<'a>> {
+        self.findings.iter().filter(|finding| finding.state.is_owed())
+    }
+
+    /// The word for this state. It is `unknown` if the config may not cover the dependent's namespace.
+    pub fn word(&self) -> State {
+        let DependentView { view, status, .. } = self.dependent;
+        view.coverage.covers(&status.key.namespace).map_or(State::Unknown, |_| self.delivery.word())
+    }
+}
+
+/// A guessed rule has no `rollout`, but an unfinished ConfigRollout shows that the real one has.
+fn gate(dependent: DependentView<'_>, assessment: &Assessment<'_>, now: Instant) -> Gate {
+    let DependentView { view, status, .. } = dependent;
+    let changes = assessment.changes().filter_map(|it| view.last_change(status.rule(), &source_of(it)).ok()?);
+    // All are read, and not only the first, as each may have to be named as the reason for a hold.
+    let unfinished = changes.filter(|change| change.status.phase != Phase::Complete).count();
+    match status.gate(now) {
+        Gate::Open | Gate::Delayed { .. } if unfinished > 0 && !status.dependent().is_staged => {
+            Gate::Held(Hold::Staged(Clearance::Unplanned))
+        }
+        gate => gate,
+    }
+}
+
+impl Delivery {
+    /// What sources add up to of which only the versions are known.
+    pub fn by_versions<'a, 'v: 'a>(sources: impl Iterator<Item = &'a Compared<'v>>) -> Self {
+        sources.fold(Self::UpToDate, |so_far, source| match source.state() {
+            Some(State::Missing) => Self::MissingSource,
+            Some(State::Unknown) if so_far == Self::UpToDate => Self::Unknown,
+            _ => so_far,
+        })
+    }
+
+    pub fn word(&self) -> State {
+        match self {
+            Self::Skipped(_) | Self::NotFollowed => State::NotFollowed,
+            Self::NotAdopted => State::NotAdopted,
+            Self::InRelease | Self::Pending => State::Pending,
+            Self::Held(_) => State::Held,
+            Self::MissingSource => State::MissingSource,
+            Self::Unverified | Self::Unknown => State::Unknown,
+            Self::UpToDate => State::UpToDate,
+        }
+    }
+}
