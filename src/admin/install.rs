@@ -27,7 +27,7 @@ pub enum ConfigSource {
     Installed(String),
     /// It is the default config, because none is installed.
     Default,
-    /// The user may not read the installed config. The session has the default one, or one that is assumed.
+    /// The user may not read the installed config. The session has a guess at it.
     Hidden,
 }
 

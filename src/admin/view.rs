@@ -118,7 +118,8 @@ impl ClusterView {
             Some((_, FeedState::Listing | FeedState::Down(_))) | None => {}
         }
         let mut wanted = self.wanted.lock();
-        let is_full = self.feeds.len() + wanted.len() >= self.queries.len() + MAX_FURTHER_QUERIES;
+        let planned = self.queries.len() + self.watch_plan.config_rollouts.iter().count();
+        let is_full = self.feeds.len() + wanted.len() >= planned + MAX_FURTHER_QUERIES;
         if is_full && feed.is_none() && self.queries.iter().all(|(_, planned)| planned != query) {
             return unread(Cause::TooManyQueries);
         }

@@ -33,26 +33,12 @@ impl SessionArgs {
         self.open_in(self.cluster.connect(&*Metrics::new()?)?, config).await
     }
 
-    /// Like [`Self::open`], but leaves it to the caller to say which config was chosen.
-    pub async fn open_silently(&self) -> Result<Session, Failure> {
-        let config = self.config.load()?;
-        self.choose_config(self.cluster.connect(&*Metrics::new()?)?, config).await
-    }
-
     /// Opens a session with the config from `--config`, or else the installed one, or else the default, and tells
     /// the user which it chose.
     ///
     /// `loaded` is the result of [`ConfigArg::load`]. The caller passes it in because the file may be a pipe, which
     /// can be read only once.
     pub async fn open_in(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
-        let session = self.choose_config(client, loaded).await?;
-        if !session.is_assumed() {
-            output::note(&format!("Using {}.", session.config_source));
-        }
-        Ok(session)
-    }
-
-    async fn choose_config(&self, client: ApiClient, loaded: Config) -> Result<Session, Failure> {
         let client = client.patient();
         let given = self.cluster.controller_namespace.clone();
         let found = install::configs(&client, given.as_deref()).await?;
@@ -64,7 +50,7 @@ impl SessionArgs {
         let qualified_name = |object: &Object| format!("{}/{}", object.namespace(), object.name());
         let (config, config_source) = match (&self.config.config, found.as_deref()) {
             (Some(file), _) => (loaded, ConfigSource::File(file.display().to_string())),
-            (None, None) => (loaded, ConfigSource::Hidden),
+            (None, None) => (Assumption::default().config().map_err(Failure::new)?, ConfigSource::Hidden),
             (None, Some([])) => (loaded, ConfigSource::Default),
             (None, Some([only])) => {
                 let text = only.0["data"]["config.yaml"].as_str().ok_or_else(|| {
@@ -82,12 +68,17 @@ impl SessionArgs {
                 )));
             }
         };
-        Ok(Session { client, config, config_source, controller_namespace, commands: self.cluster.commands() })
+        let session =
+            Session { client, config, config_source, controller_namespace, commands: self.cluster.commands() };
+        if !session.is_assumed() {
+            output::note(&format!("Using {}.", session.config_source));
+        }
+        Ok(session)
     }
 }
 
-/// Fails if the installed config could not be read. A command calls this when an answer that is based on the
-/// default config would mislead.
+/// Fails if the installed config could not be read. A command calls this when an answer that is based on a
+/// guess would mislead.
 pub fn require_config(session: &Session) -> Result<(), Failure> {
     if !session.is_assumed() {
         return Ok(());
@@ -101,13 +92,10 @@ pub fn require_config(session: &Session) -> Result<(), Failure> {
 /// If the installed config could not be read, assumes its rules from the records in the namespace, or with `None` in
 /// all, and tells the user so.
 pub async fn assume_hidden_config(session: &mut Session, namespace: Option<&str>) -> Result<(), Failure> {
-    if !session.is_assumed() {
-        return Ok(());
-    }
     let namespaces = namespace.map(|namespace| [namespace.into()].into());
-    let assumption = Assumption::learn(&session.client, namespaces.as_ref()).await.map_err(Failure::new)?;
-    session.config = assumption.config_with_default_rule().map_err(Failure::new)?;
-    output::note(&format!("Using {}. That takes {RIGHT_TO_CONFIG}.", session.config_source));
+    if session.guess_config(namespaces.as_ref(), true).await.map_err(Failure::new)?.is_some() {
+        output::note(&format!("Using {}. That takes {RIGHT_TO_CONFIG}.", session.config_source));
+    }
     Ok(())
 }
 

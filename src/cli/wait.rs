@@ -19,7 +19,6 @@ use crate::{
         inspect::{abbreviate, controller},
         session::Session,
         tree::{Node, State},
-        view::assumed::Assumption,
         wait::{
             Progress, Waiter,
             subjects::Subjects,
@@ -74,27 +73,20 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 async fn wait(args: &Args, display: &mut Display) -> Result<Report, Failure> {
     let names: Vec<_> = args.objects.iter().map(|it| object::split_kind_and_name(it)).collect::<Result<_, _>>()?;
     let selector = args.selector.clone().unwrap_or_default();
-    let mut session = args.session.open_silently().await?;
-    if !session.is_assumed() {
-        display.note(&format!("Using {}.", session.config_source))?;
-        let subjects = find_subjects(args, &session, &names).await?;
-        return follow(&session, &subjects, &selector, display).await;
-    }
-
-    session.config = Assumption::default().config().map_err(Failure::new)?;
+    let mut session = args.session.open().await?;
     let subjects = find_subjects(args, &session, &names).await?;
-    let mut assumption =
-        Assumption::learn(&session.client, subjects.namespaces.as_ref()).await.map_err(Failure::new)?;
+    let mut assumption = session.guess_config(subjects.namespaces.as_ref(), false).await.map_err(Failure::new)?;
     loop {
-        display.note(&format!(
-            "You may not read the installed config, so the `workloads` preset is assumed for these rules: {}. For \
-             other kinds than Deployments, StatefulSets and DaemonSets, pass --config.",
-            abbreviate(assumption.rule_names())
-        ))?;
-        session.config = assumption.config().map_err(Failure::new)?;
+        if let Some(assumption) = &assumption {
+            display.note(&format!(
+                "You may not read the installed config, so the `workloads` preset is assumed for these rules: {}. For \
+                 other kinds than Deployments, StatefulSets and DaemonSets, pass --config.",
+                abbreviate(assumption.rule_names())
+            ))?;
+        }
         let report = follow(&session, &subjects, &selector, display).await?;
         // A rule's first record or first bump can show that the assumption was wrong, and the verdict with it.
-        let learned = Assumption::learn(&session.client, subjects.namespaces.as_ref()).await.map_err(Failure::new)?;
+        let learned = session.guess_config(subjects.namespaces.as_ref(), false).await.map_err(Failure::new)?;
         if learned == assumption {
             return Ok(report);
         }

@@ -9,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
+    admin::session::Session,
     admin::tree::cannot,
     base::{
         object::{FIELD_MANAGER, Name, Object, elements},
@@ -67,9 +68,27 @@ impl Default for Assumption {
     }
 }
 
+impl Session {
+    /// If the user may not read the config, replaces it with a guess from the records in these namespaces, or with `None`
+    /// in all. `with_default_rule` adds the rule that applies by default, as an install may well have that.
+    pub async fn guess_config(
+        &mut self,
+        namespaces: Option<&BTreeSet<Name>>,
+        with_default_rule: bool,
+    ) -> Result<Option<Assumption>, String> {
+        if !self.is_assumed() {
+            return Ok(None);
+        }
+        let assumption = Assumption::learn(&self.client, namespaces).await?;
+        let preset = Some("kubedirector").filter(|name| with_default_rule && !assumption.0.contains_key(*name));
+        self.config = assumption.config_with(preset)?;
+        Ok(Some(assumption))
+    }
+}
+
 impl Assumption {
     /// Learns the rules from the records of the workloads in these namespaces, or with `None` in all.
-    pub async fn learn(client: &ApiClient, namespaces: Option<&BTreeSet<Name>>) -> Result<Self, String> {
+    async fn learn(client: &ApiClient, namespaces: Option<&BTreeSet<Name>>) -> Result<Self, String> {
         let preset = Config { namespaces: namespaces.cloned(), ..Self::default().config()? };
         let mut rules = BTreeMap::new();
         for kind in preset.rules.iter().flat_map(|rule| &rule.kinds) {
@@ -96,11 +115,6 @@ impl Assumption {
     /// Returns a config with the `workloads` preset for each rule.
     pub fn config(&self) -> Result<Config, String> {
         self.config_with(None)
-    }
-
-    /// Like [`Self::config`], but also with the rule that applies by default, as an install may well have that.
-    pub fn config_with_default_rule(&self) -> Result<Config, String> {
-        self.config_with(Some("kubedirector").filter(|name| !self.0.contains_key(*name)))
     }
 
     fn config_with(&self, preset: Option<&str>) -> Result<Config, String> {

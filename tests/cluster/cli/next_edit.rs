@@ -43,8 +43,7 @@ fn after_a_halt_the_broken_app_goes_first_even_outside_its_window() {
     app.edit();
     a.wait_for_counter(1);
     stall(&a);
-    app.wait_for_event("Halted");
-    let rollout = app.ns.object(CONFIG_ROLLOUT, &app.ns.names(CONFIG_ROLLOUT)[0]);
+    let rollout = app.ns.object(CONFIG_ROLLOUT, &wait_for("a ConfigRollout", || app.ns.names(CONFIG_ROLLOUT).pop()));
     rollout.wait_until("the halt", |it| it["status"]["phase"] == "Halted");
     let opens = k8s_openapi::jiff::Timestamp::now() + std::time::Duration::from_hours(3);
     let bumper = bumper.stop().rule(json!({"window": opens.strftime("%H:00-%H:30 UTC").to_string()})).start();
@@ -52,5 +51,17 @@ fn after_a_halt_the_broken_app_goes_first_even_outside_its_window() {
     expect_to_go_first(&bumper, &a);
     app.edit();
     a.wait_for_counter(2);
-    bumper.expect_counters(&[(&a, 2), (&b, 0)]);
+    rollout.wait_until("the next change", |it| it["status"]["sourceVersion"] == app.version());
+    assert_eq!([a.counter(), b.counter()], [2, 0]);
+}
+
+#[test]
+fn nobody_goes_first_while_the_source_is_paused() {
+    let plane = copying::plane();
+    let (app, [a, b], bumper) = world(&plane, ["a", "b"]);
+    app.annotate("bumper.dev/pause", "true");
+
+    assert_mentions(&bumper.cli().run("explain cm/app").expect(0).stdout, &["step 1: it waits"]);
+    app.edit();
+    bumper.expect_counters(&[(&a, 0), (&b, 0)]);
 }
