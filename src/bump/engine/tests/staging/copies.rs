@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     base::{
-        copy_link::{CopyLink, CopyNews, SourceKey},
+        copy_link::{CopyLink, CopyNews, MAX_COPY_DEPTH, SourceKey},
         object::SourceKind,
     },
     bump::model::hold::Clearance,
@@ -77,4 +77,21 @@ fn a_copy_that_the_copier_does_not_know_has_a_rollout_of_its_own() {
     fleet.server.set("one", "bad");
     assert_eq!((&*fleet.waves(), fleet.phase()), ("a", "none"));
     assert_eq!(fleet.status("one")["phase"], "Halted");
+}
+
+#[test]
+fn a_chain_of_copies_is_followed_in_both_directions_to_the_same_depth() {
+    let mut fleet = Fleet::of("}", &[("a", &[&MAX_COPY_DEPTH.to_string()])]);
+    let key = |depth: usize| SourceKey {
+        kind: SourceKind::ConfigMap,
+        namespace: "ns".into(),
+        name: depth.to_string().into(),
+    };
+    let links = (0..=MAX_COPY_DEPTH).map(|depth| CopyLink { copy: key(depth + 1), origin: key(depth), keys: None });
+    let (news, now) = (CopyNews::Links { owner: "mirror".into(), links: links.collect() }, fleet.replica.now);
+    fleet.replica.engine.with_index(now, |index| index.update_copies(news, now));
+
+    let index = fleet.replica.engine.index();
+    assert_eq!((index.origin_of(&key(MAX_COPY_DEPTH)), index.users_of(&key(0)).count()), (Some(key(0)), 1));
+    assert_eq!(index.origin_of(&key(MAX_COPY_DEPTH + 1)), Some(key(MAX_COPY_DEPTH + 1)));
 }
