@@ -105,6 +105,8 @@ struct WatchedOwner {
     lists: u64,
     /// Whether this version or an earlier one asked that the copies be orphaned. A reconciler can miss versions.
     is_orphaning: bool,
+    /// Whether the watch has failed since. The spec may then be out of date, or have been lost in a restore of etcd.
+    is_in_doubt: bool,
 }
 
 /// Drops the metadata of an owner that bumper never reads, and that its author can make large.
@@ -173,7 +175,12 @@ impl Copier {
     }
 
     fn receive(&self, owner_kind: OwnerKind, event: WatchEvent) {
-        let WatchEvent::Update(update) = event else { return };
+        let update = match event {
+            WatchEvent::Update(update) => update,
+            WatchEvent::Up => return self.set_doubt(owner_kind, false),
+            WatchEvent::Down(_) => return self.set_doubt(owner_kind, true),
+            WatchEvent::Discovered(_) => return,
+        };
         let is_from_list = matches!(update, Update::Listed(_));
         let mut owners = self.owners.lock();
         match update {
@@ -206,6 +213,14 @@ impl Copier {
                 self.wake.notify_one();
             }
             Update::Failed => {}
+        }
+    }
+
+    fn set_doubt(&self, owner_kind: OwnerKind, is_in_doubt: bool) {
+        for owner in self.owners.lock().values().filter(|owner| owner.kind == owner_kind) {
+            owner
+                .latest
+                .send_if_modified(|latest| std::mem::replace(&mut latest.is_in_doubt, is_in_doubt) != is_in_doubt);
         }
     }
 

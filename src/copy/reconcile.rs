@@ -71,7 +71,7 @@ pub struct Reconciler {
 
 impl Reconciler {
     pub fn new(copier: Arc<Copier>, owner_kind: OwnerKind, watched: WatchedOwner) -> Self {
-        let WatchedOwner { object: owner, lists, is_orphaning } = watched;
+        let WatchedOwner { object: owner, lists, is_orphaning, .. } = watched;
         let owner_ref = ObjectRef::of(owner_kind.kind(), &owner);
         let queue = Queue::new(copier.clone(), owner_ref.clone(), lost_copy::stored(&owner));
         let reporter = Reporter::new(copier.clone(), owner_kind, owner_ref);
@@ -110,7 +110,9 @@ impl Reconciler {
                 // there are.
                 (stale, earliest) = (false, Instant::now() + planning * 9);
             }
-            let room_at = self.queue.start(&self.watches);
+            // An outdated spec would delete the copies that the present one asks for.
+            let may_write = !updates.has_changed().unwrap_or(true) && !updates.borrow().is_in_doubt;
+            let room_at = if may_write { self.queue.start(&self.watches) } else { None };
 
             let requeue_at = if stale { Some(earliest) } else { self.requeue_at };
             tokio::select! {

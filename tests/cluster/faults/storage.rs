@@ -35,12 +35,20 @@ fn after_a_restore_an_edit_gives_one_bump_and_copies_follow_the_restored_spec() 
     // away until the cluster has overtaken it.
     copier.proxy.hold_watches(CONFIGMAP);
     bumper.proxy.inject(Filter::ANY, ALWAYS, Fault::Status(503));
+    let (of_mirrors, lists_of_sources) = (Filter::new("list", "mirrors"), Filter::new("list", "configmaps"));
+    copier.proxy.inject(of_mirrors.clone(), ALWAYS, Fault::Status(503));
     plane.restore_etcd();
+    copier.proxy.forget();
     copier.proxy.end_watches(CONFIGMAP);
     copier.wait_for_log("resourceVersions have gone back");
+    // The copier has the restored ConfigMaps before it has the restored Mirror, and must not act on the lost spec.
+    copier.proxy.wait_for_requests(lists_of_sources, 1);
+    copier.proxy.wait_for_requests(of_mirrors.clone(), copier.proxy.requests(of_mirrors).len() + 1);
+    copier.proxy.heal();
     edited.edit();
     original.set("after the restore");
     copy.wait_for_value("after the restore");
+    assert_eq!(outline(&copier.proxy.requests(Filter::new("create", "configmaps"))), [""; 0]);
     assert!(!elsewhere.object(CONFIGMAP, "app").exists());
     while version() < lost_version + 20 {
         filler.touch();
