@@ -274,7 +274,9 @@ impl Copier {
         }
     }
 
-    /// Shows the news which owners exist. A propagation that is past the limit of its namespace keeps no copies.
+    /// Tells the bumping loop to forget the copies of owners that are gone.
+    ///
+    /// A propagation that is past the limit of its namespace keeps no copies.
     fn review_news(&self) {
         let (mut owners, mut news) = (self.owners.lock(), self.news.lock());
         if news.is_wanted() {

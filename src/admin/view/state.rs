@@ -117,7 +117,7 @@ fn gate(dependent: DependentView<'_>, assessment: &Assessment<'_>, now: Instant)
     // All are read, and not only the first, as each may have to be named as the reason for a hold.
     let unfinished = changes.filter(|change| change.status.phase != Phase::Complete).count();
     match status.gate(now) {
-        Gate::Open | Gate::Delayed { .. } if unfinished > 0 && !status.dependent().is_staged => {
+        Gate::Open | Gate::Delayed { .. } if unfinished > 0 && !status.dependent().needs_clearance => {
             Gate::Held(Hold::Staged(Clearance::Unplanned))
         }
         gate => gate,

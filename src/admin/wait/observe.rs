@@ -129,7 +129,7 @@ impl Observer<'_> {
             }
             let last = match view.last_change(status.rule(), &source) {
                 Ok(Some(last)) if last.status.phase != Phase::Complete => last,
-                Err(unread) if view.is_complete() && (status.dependent().is_staged || !places.is_empty()) => {
+                Err(unread) if view.is_complete() && (status.dependent().needs_clearance || !places.is_empty()) => {
                     self.notes.insert(format!("A halt may show only as a timeout, as {unread}."));
                     continue;
                 }

@@ -101,7 +101,7 @@ fn hold(dependent: &Dependent, changes: Changes, clock: WallClock, now: Instant)
     let windows = dependent.windows.as_ref().filter(|_| !changes.clearance.is_some_and(Clearance::ignores_windows));
     let closed = || windows?.next_opening(clock.time_at(now)).map(Hold::Window);
     let paused = changes.has_paused_source.then_some(Hold::SourcePaused);
-    let staged = changes.clearance.filter(|clearance| !clearance.lets_go()).map(Hold::Staged);
+    let staged = changes.clearance.filter(|clearance| !clearance.allows_bump()).map(Hold::Staged);
     let halted = staged.filter(|hold| *hold == Hold::Staged(Clearance::Halted));
     dependent.hold.or(paused).or(halted).or_else(closed).or(staged)
 }

@@ -33,7 +33,9 @@ pub struct Job {
     pub lane: Lane,
 }
 
-/// A line's request to be served. The line asks for no other until this one is passed to [`Queue::claim`].
+/// Says that a namespace has due work, and needs a write permit.
+///
+/// Its line asks for no other until this one is passed to [`Queue::claim`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
     pub namespace: Name,

@@ -86,10 +86,10 @@ impl Rollouts {
     /// The places that a bump of this dependent records. They are those that it has been cleared for, and those of its
     /// last bump whose rollouts go on.
     pub(super) fn places_for_bump(&self, dependent: DependentStatus<'_>, now: Instant) -> Vec<Place> {
-        if !dependent.dependent().is_staged {
+        if !dependent.dependent().needs_clearance {
             return Vec::new();
         }
-        let is_healthy = candidates::signs(dependent, now).is_healthy;
+        let is_healthy = candidates::observed_health(dependent, now).is_healthy;
         let kept = dependent.places().iter().filter(|place| self.is_unfinished(place.rollout)).map(|place| {
             // A failure after this bump says nothing about a change whose step the dependent has already passed.
             let status = self.by_id.get(&place.rollout).and_then(|it| it.rollout.storage.status.as_ref());

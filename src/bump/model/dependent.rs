@@ -63,8 +63,8 @@ pub struct Dependent {
     /// The rule's `window`, unless an annotation replaces it.
     pub windows: Option<Arc<Windows>>,
     pub has_own_windows: bool,
-    /// Whether its rule has `rollout`.
-    pub is_staged: bool,
+    /// Whether its bumps wait for a clearance, as they do if its rule has `rollout`.
+    pub needs_clearance: bool,
     /// Its `bumper.dev/order`. In a staged rollout, those with a lower one go first.
     pub order: u32,
     /// The rule's `quiet`, unless an annotation overrides it.
@@ -140,7 +140,7 @@ impl Dependent {
             hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
             windows: rule.windows.clone(),
             has_own_windows: false,
-            is_staged: rule.rollout.is_some(),
+            needs_clearance: rule.rollout.is_some(),
             order: 0,
             quiet: rule.quiet,
             max_wait: rule.max_wait,
@@ -318,7 +318,7 @@ impl Dependent {
             }
             None => {}
         }
-        if let Some(text) = annotations.get(ORDER).filter(|_| self.is_staged) {
+        if let Some(text) = annotations.get(ORDER).filter(|_| self.needs_clearance) {
             // Whoever sets an order wants the dependent to go late, so one that cannot be read must not put it first.
             self.order = text.trim().parse().unwrap_or_else(|_| {
                 let note =

@@ -46,7 +46,7 @@ pub enum Clearance {
 }
 
 impl Clearance {
-    pub fn lets_go(self) -> bool {
+    pub fn allows_bump(self) -> bool {
         matches!(self, Self::InStep | Self::InFirstStep) || self.ignores_windows()
     }
 

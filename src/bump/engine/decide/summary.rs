@@ -30,11 +30,11 @@ pub struct Summary {
     /// Whether a release is about to deliver a change.
     pub awaits_release: bool,
     /// Most dependents have none of these, and then pay no memory for them.
-    oddities: Option<Box<Oddities>>,
+    rare_findings: Option<Box<RareFindings>>,
 }
 
 #[derive(Default)]
-struct Oddities {
+struct RareFindings {
     /// Those of the changed sources that have `bumper.dev/pause`.
     paused: BTreeSet<FindingId>,
     unverified: BTreeMap<FindingId, SourceId>,
@@ -42,7 +42,7 @@ struct Oddities {
     missing: BTreeSet<Name>,
 }
 
-impl Oddities {
+impl RareFindings {
     /// Adds a finding, in place of any earlier one for the same source.
     fn add(&mut self, id: &FindingId, finding: &Finding<'_>) {
         let reference = finding.reference;
@@ -91,7 +91,7 @@ impl Summary {
         if self.is_loading {
             return Decision::WaitForSync;
         }
-        if let Some(source) = self.oddities.as_ref().and_then(|it| it.unverified.values().next()) {
+        if let Some(source) = self.rare_findings.as_ref().and_then(|it| it.unverified.values().next()) {
             return Decision::Verify(LiveRead::Source(source.clone()));
         }
         if self.must_read_key {
@@ -110,9 +110,9 @@ impl Summary {
     /// Adds a finding, in place of any earlier one for the same source. Returns whether that alters what is owed.
     pub fn add(&mut self, finding: &Finding<'_>, baseline: &Record, dependent: &Dependent) -> bool {
         let id = (finding.reference.id.clone(), finding.name.clone());
-        let mut oddities = self.oddities.take().map(|boxed| *boxed).unwrap_or_default();
-        oddities.add(&id, finding);
-        self.oddities = (!oddities.is_empty()).then(|| Box::new(oddities));
+        let mut rare_findings = self.rare_findings.take().map(|boxed| *boxed).unwrap_or_default();
+        rare_findings.add(&id, finding);
+        self.rare_findings = (!rare_findings.is_empty()).then(|| Box::new(rare_findings));
 
         if finding.state.is_owed() {
             // The source may have changed back to what the annotation still says. After a restart, that would be no change.
@@ -158,7 +158,7 @@ impl Summary {
     }
 
     pub fn has_paused_source(&self) -> bool {
-        self.oddities.as_ref().is_some_and(|it| !it.paused.is_empty())
+        self.rare_findings.as_ref().is_some_and(|it| !it.paused.is_empty())
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {
@@ -167,6 +167,6 @@ impl Summary {
 
     /// How many of the sources that the dependent names do not exist.
     pub fn missing_sources(&self) -> usize {
-        self.oddities.as_ref().map_or(0, |it| it.missing.len())
+        self.rare_findings.as_ref().map_or(0, |it| it.missing.len())
     }
 }

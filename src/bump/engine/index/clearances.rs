@@ -35,7 +35,7 @@ impl Index {
 
     /// Withdraws every clearance, as what it rested on may no longer hold.
     pub(in crate::bump::engine) fn withdraw_clearances(&mut self, now: Instant) {
-        let waiting = self.dependents.iter_mut().filter(|(_, it)| it.dependent.is_staged && it.pending.is_some());
+        let waiting = self.dependents.iter_mut().filter(|(_, it)| it.dependent.needs_clearance && it.pending.is_some());
         let keys: Vec<_> = waiting
             .map(|(key, tracked)| {
                 tracked.clearances.clear();

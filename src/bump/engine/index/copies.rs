@@ -34,7 +34,7 @@ impl User<'_> {
 }
 
 /// A source or one of its copies.
-struct Branch {
+struct SourceOrCopy {
     source: SourceKey,
     /// The keys of the origin that reach it. `None` means all of them.
     keys: Option<Vec<Digest>>,
@@ -83,7 +83,7 @@ impl Index {
     /// The dependents of a source and of its copies. An object is there once for each rule that covers it.
     pub fn users_of(&self, origin: &SourceKey) -> impl Iterator<Item = User<'_>> + use<'_> {
         let mut users = BTreeMap::new();
-        for Branch { source, keys: copied, is_behind, .. } in self.branches(origin) {
+        for SourceOrCopy { source, keys: copied, is_behind, .. } in self.source_and_copies(origin) {
             let watches = self.watch_plan.watches_for(&source);
             let referrers = watches.flat_map(|watch| self.references_to(watch, &source.namespace, &source.name));
             for Referrer { dependent: key, reference } in referrers {
@@ -113,24 +113,24 @@ impl Index {
     }
 
     /// Returns a source and all of its copies.
-    fn branches(&self, origin: &SourceKey) -> Vec<Branch> {
-        let mut pending = vec![Branch { source: origin.clone(), keys: None, is_behind: false, depth: 0 }];
-        let mut branches = Vec::new();
+    fn source_and_copies(&self, origin: &SourceKey) -> Vec<SourceOrCopy> {
+        let mut pending = vec![SourceOrCopy { source: origin.clone(), keys: None, is_behind: false, depth: 0 }];
+        let mut source_and_copies = Vec::new();
         while let Some(parent) = pending.pop() {
             let is_followed = parent.depth < MAX_COPY_DEPTH && self.can_see(&parent.source);
             for copy in self.origins.copies_of(&parent.source).filter(|_| is_followed) {
                 let copied = self.origins.origin_of(copy).and_then(|origin| origin.keys.as_deref());
                 let data = |source, keys| self.present(source).map(|it| it.digest(Content::Data, keys));
-                pending.push(Branch {
+                pending.push(SourceOrCopy {
                     source: copy.clone(),
                     keys: intersection(parent.keys.as_deref(), copied),
                     is_behind: parent.is_behind || data(&parent.source, copied) != data(copy, None),
                     depth: parent.depth + 1,
                 });
             }
-            branches.push(parent);
+            source_and_copies.push(parent);
         }
-        branches
+        source_and_copies
     }
 }
 

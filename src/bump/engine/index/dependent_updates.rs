@@ -72,7 +72,7 @@ impl Index {
         now: Instant,
     ) {
         self.cache_dependent(key, dependent, version, seen_in, now);
-        self.hand_on_room(key, now);
+        self.admit_next_waiting(key, now);
     }
 
     fn cache_dependent(

@@ -115,13 +115,13 @@ impl Index {
                 self.reassess(&key, now);
             } else {
                 self.reassess_and_charge(&key, None, now);
-                self.hand_on_room(&key, now);
+                self.admit_next_waiting(&key, now);
             }
         }
     }
 
     /// Frees whatever a dependent no longer uses, and has a waiting one read again if it now fits.
-    pub(super) fn hand_on_room(&mut self, key: &DependentKey, now: Instant) {
+    pub(super) fn admit_next_waiting(&mut self, key: &DependentKey, now: Instant) {
         let Some(quota) = self.quotas.get_mut(&key.namespace) else { return };
         if !self.dependents.contains_key(key) {
             quota.release(key);
@@ -140,6 +140,6 @@ impl Index {
     /// Forgets a dependent that has been deleted.
     pub(super) fn forget(&mut self, key: &DependentKey, now: Instant) {
         self.remove(key);
-        self.hand_on_room(key, now);
+        self.admit_next_waiting(key, now);
     }
 }

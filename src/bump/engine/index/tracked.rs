@@ -213,7 +213,7 @@ impl Tracked {
 
     /// What the clearances of all the changes that are owed add up to.
     fn clearance(&self) -> Option<Clearance> {
-        let changes = self.dependent.is_staged.then(|| self.summary.changes())?;
+        let changes = self.dependent.needs_clearance.then(|| self.summary.changes())?;
         if changes.len() > self.clearances.len() {
             return Some(Clearance::Unplanned);
         }
@@ -234,7 +234,7 @@ impl Tracked {
     pub fn stake(&self) -> Option<Stake> {
         let places = self.places().iter().chain(self.clearances.values().map(|cleared| &cleared.place));
         self.dependent
-            .is_staged
+            .needs_clearance
             .then(|| Stake { owed: self.owed_sources().collect(), places: places.copied().collect() })
     }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::standing::{Candidate, Owed, Signs};
+use super::standing::{Blockers, Candidate, ObservedHealth};
 use crate::{
     base::copy_link::SourceKey,
     bump::{
@@ -24,10 +24,10 @@ pub fn ranked<'a>(index: &'a Index, rule: RuleId, origin: &SourceKey, now: Insta
         created: status.dependent().created.into(),
         order: status.dependent().order,
         keys: keys.clone(),
-        owed: (!owed.is_empty()).then(|| obstacles(index, *status, rollout, now)),
+        owed: (!owed.is_empty()).then(|| blockers(index, *status, rollout, now)),
         is_behind: *is_behind,
         place: status.places().iter().find(|place| place.rollout == rollout).copied(),
-        signs: signs(*status, now),
+        health: observed_health(*status, now),
     };
     let candidates = users.iter().map(describe).collect();
     (users, candidates)
@@ -39,10 +39,10 @@ fn rank(status: DependentStatus<'_>) -> impl Ord {
     (status.dependent().order, last_bump, &key.name, &key.namespace, key.target)
 }
 
-pub(super) fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: RolloutId, now: Instant) -> Owed {
+pub(super) fn blockers(index: &Index, status: DependentStatus<'_>, rollout: RolloutId, now: Instant) -> Blockers {
     let (dependent, pending, clock) = (status.dependent(), status.pending(), index.wall_clock());
     let mut others = status.clearances().filter(|cleared| cleared.place.rollout != rollout);
-    Owed {
+    Blockers {
         quiet_at: clock.time_at(pending.map_or(now, |pending| pending.quiet_at(dependent))),
         is_held: dependent.hold.is_some()
             || status.has_paused_source()
@@ -53,10 +53,10 @@ pub(super) fn obstacles(index: &Index, status: DependentStatus<'_>, rollout: Rol
     }
 }
 
-pub(super) fn signs(status: DependentStatus<'_>, now: Instant) -> Signs {
+pub(super) fn observed_health(status: DependentStatus<'_>, now: Instant) -> ObservedHealth {
     let (outcome, record, health) = (status.outcome(now), status.record(), &status.dependent().health);
     let is_unsettled = matches!(outcome, Some(Outcome::Rolling | Outcome::Failed(_) | Outcome::Undone(_)));
-    Signs {
+    ObservedHealth {
         outcome,
         count: record.count,
         is_healthy: health.readiness == Readiness::Ready && !is_unsettled,

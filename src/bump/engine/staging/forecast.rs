@@ -6,7 +6,7 @@ use super::{
     candidates,
     plan::next_step,
     rollout::{Content, Rollout, Situation},
-    standing::Owed,
+    standing::Blockers,
 };
 use crate::{
     base::{copy_link::SourceKey, digest::Digest, object::Version},
@@ -48,9 +48,9 @@ pub fn next_edit<'a>(
     let (users, mut candidates) = candidates::ranked(index, rule_id, source, now);
     let least_quiet = users.iter().filter(|it| is_bumped(it.status)).map(|it| it.status.dependent().quiet).min()?;
     for (user, candidate) in users.iter().zip(&mut candidates) {
-        let owed = candidates::obstacles(index, user.status, id, now);
+        let owed = candidates::blockers(index, user.status, id, now);
         let quiet_at = after(clock.time_at(now), user.status.dependent().quiet.saturating_sub(least_quiet));
-        let owed = Owed { quiet_at, is_held: owed.is_held || has_paused_source, ..owed };
+        let owed = Blockers { quiet_at, is_held: owed.is_held || has_paused_source, ..owed };
         (candidate.owed, candidate.is_behind) = (is_bumped(user.status).then_some(owed), false);
     }
 

@@ -61,7 +61,8 @@ pub enum Verdict {
 /// Plans one step. The participants are in the order of their rank.
 pub fn plan(step: &Step<'_>, participants: &[Participant<'_>]) -> Plan {
     let clearances = step.clear(participants);
-    let cleared = || participants.iter().zip(&clearances).filter(|(it, clearance)| it.is_owed() && clearance.lets_go());
+    let cleared =
+        || participants.iter().zip(&clearances).filter(|(it, clearance)| it.is_owed() && clearance.allows_bump());
     let taken = participants.iter().filter(|it| it.has_taken_place()).count();
     let nobody_wants_a_place = !participants.iter().any(|it| it.is_owed() && it.needs_place());
     let is_full =
@@ -120,7 +121,7 @@ impl Step<'_> {
         let mut clearances: Vec<_> = participants.iter().map(clear_outright).collect();
         let holders = participants.iter().zip(&clearances);
         let holders = holders.filter(|(it, clearance)| {
-            it.has_taken_place() || (it.is_owed() && it.needs_place() && clearance.lets_go())
+            it.has_taken_place() || (it.is_owed() && it.needs_place() && clearance.allows_bump())
         });
         let holders: Vec<_> = holders.map(|(it, _)| it).collect();
         let mut free_places = self.places(participants).saturating_sub(holders.len());
@@ -138,7 +139,7 @@ impl Step<'_> {
             }
         }
         for position in waiting_list {
-            if free_places > 0 && !clearances[position].lets_go() {
+            if free_places > 0 && !clearances[position].allows_bump() {
                 clearances[position] = in_step;
                 free_places -= 1;
             }

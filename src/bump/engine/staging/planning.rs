@@ -126,7 +126,7 @@ fn report(
     };
     let member = |(position, (user, candidate)): (usize, (&User<'_>, &Candidate))| {
         let has_change = candidate.place.is_some_and(|place| Some(place.change) == change);
-        let has_failed = has_halted(position) || (candidate.place.is_some() && candidate.signs.has_failed());
+        let has_failed = has_halted(position) || (candidate.place.is_some() && candidate.health.has_failed());
         let is_member = has_change || has_failed || candidate.owed.is_some();
         is_member.then(|| Member { key: user.status.key.clone(), has_change, has_failed })
     };

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 pub use super::status::Content;
 use super::{
     plan::{Participant, Step, Verdict, is_complete, plan},
-    standing::{Candidate, Judge, MemberState, Seen, Standing},
+    standing::{Candidate, Judge, MemberState, MemberTimes, Standing},
     storage::Storage,
 };
 use crate::{
@@ -46,7 +46,7 @@ pub struct Rollout {
 struct Memory {
     change: Option<Digest>,
     /// The key is the dependent's uid.
-    seen: BTreeMap<Uid, Seen>,
+    seen: BTreeMap<Uid, MemberTimes>,
     /// The number of the step whose places have all been taken, and since when they have.
     full: Option<(usize, Timestamp)>,
     counted_at: Timestamp,
@@ -228,7 +228,7 @@ impl Rollout {
                     _ if phase == Phase::Halted && planned != Clearance::AtOnce => Clearance::Halted,
                     _ => planned,
                 };
-                is_busy |= clearance.lets_go() && participant.is_about_to_go();
+                is_busy |= clearance.allows_bump() && participant.is_about_to_go();
                 let place = Place { rollout, change, step: status.step, role: participant.role };
                 advance.clearances.insert(position, (clearance, place));
             }
@@ -284,7 +284,7 @@ impl Rollout {
                 // Giving up a place does not restart this clock, or a tenant could take one again and again.
                 match *clearance {
                     Clearance::Halted | Clearance::NotStored => seen.cleared_at = None,
-                    clearance if clearance.lets_go() => _ = seen.cleared_at.get_or_insert(situation.now),
+                    clearance if clearance.allows_bump() => _ = seen.cleared_at.get_or_insert(situation.now),
                     _ => {}
                 }
                 let gives_up_at = seen.cleared_at.map(|since| after(since, situation.rule.health.deadline()));

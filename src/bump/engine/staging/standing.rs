@@ -30,18 +30,18 @@ pub struct Candidate {
     /// The keys of the origin that it uses, hashed and sorted. `None` means all of them.
     pub keys: Option<Vec<Digest>>,
     /// This is set if it is owed a bump for the source.
-    pub owed: Option<Owed>,
+    pub owed: Option<Blockers>,
     /// Whether it follows a copy that differs from the origin.
     pub is_behind: bool,
     /// Its place in this source's rollout when it was last bumped.
     pub place: Option<Place>,
-    pub signs: Signs,
+    pub health: ObservedHealth,
 }
 
 /// What stands in the way of a bump, apart from this rollout.
 #[derive(Clone, Copy, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a bump")]
-pub struct Owed {
+pub struct Blockers {
     pub quiet_at: Timestamp,
     /// Whether a pause, `holdWhile` or another source's halt holds it.
     pub is_held: bool,
@@ -54,7 +54,7 @@ pub struct Owed {
 /// What a dependent shows of its health and its last bump.
 #[derive(Clone, Copy, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a dependent")]
-pub struct Signs {
+pub struct ObservedHealth {
     pub outcome: Option<Outcome>,
     /// The counter's value after the last bump.
     pub count: i64,
@@ -101,7 +101,7 @@ pub enum MemberState {
 
 /// When this process saw what of one dependent, during the present change.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Seen {
+pub struct MemberTimes {
     /// When it first had a place in the present step.
     pub cleared_at: Option<Timestamp>,
     is_stuck: bool,
@@ -126,7 +126,7 @@ pub struct Judge<'a> {
 impl Candidate {
     /// Identifies its last bump, without giving away its name.
     pub fn fingerprint(&self) -> String {
-        Digest::of([&*self.uid, &self.signs.count.to_string()]).short()
+        Digest::of([&*self.uid, &self.health.count.to_string()]).short()
     }
 
     /// A dependent that is younger than a change has started with it. Unless its record is forged, it is owed nothing.
@@ -135,7 +135,7 @@ impl Candidate {
     }
 }
 
-impl Signs {
+impl ObservedHealth {
     pub fn has_failed(self) -> bool {
         self.is_taken_back || matches!(self.outcome, Some(Outcome::Failed(_)))
     }
@@ -150,7 +150,7 @@ impl ConfigRolloutStatus {
 
 impl Judge<'_> {
     /// Returns `None` if the change does not concern the dependent.
-    pub fn standing(&mut self, candidate: &Candidate, seen: &mut Seen) -> Option<(Role, Standing)> {
+    pub fn standing(&mut self, candidate: &Candidate, seen: &mut MemberTimes) -> Option<(Role, Standing)> {
         let earlier_place =
             candidate.place.filter(|place| place.role.can_halt() && self.status.follows.contains(&place.change));
         let present_place = candidate.place.filter(|place| place.change == self.change);
@@ -162,26 +162,26 @@ impl Judge<'_> {
 
         // An edit of keys that a member does not use leaves it with what the earlier change gave it. That still has to
         // prove itself if the member is of the first step, or has yet to finish.
-        let is_undecided = |place: &Place| place.step == 1 || !candidate.signs.has_finished;
+        let is_undecided = |place: &Place| place.step == 1 || !candidate.health.has_finished;
         let kept_place = earlier_place.filter(is_undecided).map(|place| Place { role: Role::Inherited, ..place });
         let Place { step, role, .. } =
             present_place.or(kept_place).filter(|_| !candidate.is_younger_than(self.status))?;
-        let state = match self.state(candidate.signs, step, seen) {
+        let state = match self.state(candidate.health, step, seen) {
             MemberState::Failed if self.status.accepts(candidate) => MemberState::Accepted,
             state => state,
         };
-        let role = if role.can_halt() && self.is_past_judging(candidate.signs, seen) { Role::Passed } else { role };
+        let role = if role.can_halt() && self.is_past_judging(candidate.health, seen) { Role::Passed } else { role };
         Some((role, Standing::Bumped { step, state }))
     }
 
     /// A paused dependent can keep a rollout open for weeks. What happens to a member that late is not the change's
     /// fault, and neither is the failure of someone else's release.
-    fn is_past_judging(&self, signs: Signs, seen: &mut Seen) -> bool {
+    fn is_past_judging(&self, health: ObservedHealth, seen: &mut MemberTimes) -> bool {
         let was_healthy_after = |span| {
             let end = seen.finished_at.map(|at| after(at, span));
             end.is_some_and(|end| end <= self.now && seen.unhealthy_since.is_none_or(|since| since > end))
         };
-        let has_other_template = signs.outcome.is_none() && !signs.is_taken_back;
+        let has_other_template = health.outcome.is_none() && !health.is_taken_back;
         let is_last_step = self.status.step >= self.status.steps;
         let has_passed = (has_other_template && was_healthy_after(self.soak))
             || (is_last_step && was_healthy_after(self.soak.max(self.deadline)));
@@ -190,7 +190,7 @@ impl Judge<'_> {
     }
 
     fn role(&self, candidate: &Candidate, earlier_place: Option<Place>) -> Role {
-        let Signs { outcome, is_healthy, is_unobserved, is_taken_back, .. } = candidate.signs;
+        let ObservedHealth { outcome, is_healthy, is_unobserved, is_taken_back, .. } = candidate.health;
         let is_inherited = earlier_place.is_some_and(|place| {
             let may_yet_finish = place.step > 1 && outcome == Some(Outcome::Rolling);
             let has_other_template = outcome.is_none();
@@ -207,7 +207,7 @@ impl Judge<'_> {
         }
     }
 
-    fn availability(&mut self, candidate: &Candidate, role: Role, seen: &mut Seen) -> Availability {
+    fn availability(&mut self, candidate: &Candidate, role: Role, seen: &mut MemberTimes) -> Availability {
         let Some(owed) = candidate.owed.filter(|_| !candidate.is_behind) else { return Availability::Held };
         let waits_for_window = owed.is_outside_window && role != Role::Inherited;
         if owed.is_held || waits_for_window || owed.quiet_at > after(self.now, self.deadline) {
@@ -227,20 +227,20 @@ impl Judge<'_> {
         }
     }
 
-    fn state(&mut self, signs: Signs, step: usize, seen: &mut Seen) -> MemberState {
+    fn state(&mut self, health: ObservedHealth, step: usize, seen: &mut MemberTimes) -> MemberState {
         let own_deadline = after(*seen.bumped_at.get_or_insert(self.now), self.deadline);
-        let deadline = if signs.has_finished { own_deadline } else { own_deadline.min(signs.deadline) };
-        if signs.is_taken_back {
+        let deadline = if health.has_finished { own_deadline } else { own_deadline.min(health.deadline) };
+        if health.is_taken_back {
             return MemberState::Failed;
         }
-        if signs.is_unobserved && step >= self.status.step {
+        if health.is_unobserved && step >= self.status.step {
             return MemberState::Unobserved;
         }
-        if signs.is_healthy || signs.is_unobserved {
+        if health.is_healthy || health.is_unobserved {
             seen.unhealthy_since = None;
             return MemberState::Finished { at: *seen.finished_at.get_or_insert(self.now), unhealthy_since: None };
         }
-        if signs.outcome == Some(Outcome::Failed(Failure::Reported)) {
+        if health.outcome == Some(Outcome::Failed(Failure::Reported)) {
             return MemberState::Failed;
         }
 
@@ -249,7 +249,7 @@ impl Judge<'_> {
             // only waits for others, and is treated as in a later step.
             let has_long_passed = |at: &mut Timestamp| after(*at, self.soak).max(deadline) <= self.now;
             seen.finished_at.take_if(|at| !has_long_passed(at));
-        } else if signs.has_finished || step < self.status.step {
+        } else if health.has_finished || step < self.status.step {
             seen.finished_at.get_or_insert(self.now);
         }
         let Some(at) = seen.finished_at else {

@@ -44,7 +44,7 @@ impl ConfigRolloutStatus {
         let halted_by: Vec<_> = halts.filter(|it| (content.digest)(it.keys.as_deref()) == it.digest).cloned().collect();
         // The failures that earlier changes have tolerated or accepted must not halt this one in its first step.
         let is_accepted = |it: &Candidate| unfinished.is_some_and(|earlier| earlier.accepts(it));
-        let is_tolerated = |it: &Candidate| it.place.is_some_and(|place| place.step > 1) && it.signs.has_failed();
+        let is_tolerated = |it: &Candidate| it.place.is_some_and(|place| place.step > 1) && it.health.has_failed();
         let accepted =
             fingerprints(candidates.iter().filter(|it| it.owed.is_none() && (is_accepted(it) || is_tolerated(it))));
         Self {

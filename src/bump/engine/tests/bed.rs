@@ -218,7 +218,7 @@ pub struct Replica {
     /// How much of the server's history each watch has been shown.
     cursors: BTreeMap<WatchId, usize>,
     wall_clock: WallClock,
-    is_staged: bool,
+    needs_clearance: bool,
     /// The requests about ConfigRollouts that are backing off, each with the time at which it is sent.
     retries: Vec<(Instant, RolloutRequest)>,
     /// The jobs whose write was refused. They are tried again whenever time is let pass.
@@ -231,10 +231,10 @@ impl Replica {
         let watch_plan = WatchPlan::new(Config::parse(config.as_bytes()).unwrap());
         let now = Instant::now();
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
-        let is_staged = !watch_plan.config_rollouts.is_empty();
+        let needs_clearance = !watch_plan.config_rollouts.is_empty();
         Self {
             engine: Engine::new(Arc::new(watch_plan), wall_clock),
-            is_staged,
+            needs_clearance,
             retries: Vec::new(),
             failing: Vec::new(),
             now,
@@ -267,7 +267,7 @@ impl Replica {
         self.read_key(server);
         self.list(SOURCES, server);
         self.list(DEPENDENTS, server);
-        if self.is_staged {
+        if self.needs_clearance {
             self.list(ROLLOUTS, server);
         }
     }
