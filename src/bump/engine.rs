@@ -1,6 +1,6 @@
 //! The logic of bumping. It is pure: the caller passes the time in, and does all I/O.
 //!
-//! An [`Engine`] has three parts, and is the only caller of each.
+//! An [`Engine`] has three parts. Anyone may read them, but every change goes through the engine.
 //!
 //! | Part | Owns | Reads |
 //! |---|---|---|

@@ -94,7 +94,7 @@ impl Reporter {
                     tracing::warn!(%source, reason, count = series.map(|series| series.count), "{}", problem.note);
                 });
             }
-            Notice::RolloutsFailed { rule, source, failed } if leadership.is_held() => {
+            Notice::BumpsFailed { rule, source, failed } if leadership.is_held() => {
                 let (rule, failed) =
                     (&self.watch_plan.config.rules[rule].name, list_for_namespace(&source.namespace, &failed));
                 events.warning(
@@ -103,7 +103,7 @@ impl Reporter {
                     &format!("Rule {rule}: its change has failed in {failed}"),
                 );
             }
-            Notice::Problem { .. } | Notice::RolloutsFailed { .. } => {}
+            Notice::Problem { .. } | Notice::BumpsFailed { .. } => {}
             Notice::Rollout { rule, source, event } => self.rollout_event(rule, source, &event),
             Notice::Announce { destination, news } => notifier.announce(destination, &news),
             Notice::Written { key, write } => self.written(&key, &write),

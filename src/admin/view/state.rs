@@ -1,4 +1,4 @@
-//! Says whether a dependent has its sources' present content. The commands only word this, or wait for it.
+//! Says whether a dependent has its sources' present content. The commands word this, or wait for it.
 //!
 //! The answer is that of the controller's own `decide` and `gate`. Where the user may not read the config or the digest
 //! key, the [versions](super::versions) in the dependent's record stand in for them.

@@ -171,7 +171,7 @@ impl Announcer {
             failed.push(dependent.object_ref());
         }
         if !failed.is_empty() {
-            self.agenda.notices.push(Notice::RolloutsFailed { rule, source: index.source_ref(&source), failed });
+            self.agenda.notices.push(Notice::BumpsFailed { rule, source: index.source_ref(&source), failed });
         }
     }
 }

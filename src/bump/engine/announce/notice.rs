@@ -41,7 +41,7 @@ pub enum Notice {
         problem: Problem,
     },
     /// These dependents have failed after a bump for this source, under this rule.
-    RolloutsFailed {
+    BumpsFailed {
         rule: RuleId,
         source: ObjectRef,
         failed: Vec<ObjectRef>,
