@@ -55,6 +55,8 @@ pub struct DependentState<'a> {
     pub gate: Gate,
     /// What the engine has found for each source.
     pub findings: Vec<Finding<'a>>,
+    /// What it has found for the sources that the controller follows with other settings than the assumed ones.
+    pub approximate: Vec<Finding<'a>>,
     /// For the id of each entry of the record that the engine could not compare, what the versions show.
     pub by_version: BTreeMap<Name, Vec<Compared<'a>>>,
 }
@@ -68,15 +70,17 @@ impl<'a> DependentState<'a> {
             view.read_sources(reference);
         }
         let mut assessment = status.assess(now);
-        assessment.findings.retain(|finding| dependent.can_compare(finding.reference));
+        let incomparable = assessment.findings.extract_if(.., |it| !dependent.can_compare(it.reference));
+        let approximate = incomparable.filter(|it| dependent.has_reference(it.reference)).collect();
         let by_version = versions::of_uncompared(dependent, &assessment.findings);
         let gate = gate(dependent, &assessment, now);
 
         let by_versions_alone = Delivery::by_versions(by_version.values().flatten());
         let is_owed = assessment.changes().next().is_some();
-        // The record tells of a release even where the engine cannot, as it lacks a digest or the order of versions.
+        // The record tells of a release even where the engine cannot, as it lacks the rule, a digest or the order of versions.
         let may_be_in_release = (is_owed && !view.watch_plan.config.ordered_versions)
-            || by_version.values().flatten().any(|it| it.state() == Some(State::Unknown));
+            || (!is_owed && !dependent.is_certain())
+            || by_version.values().flatten().any(|it| it.unproven.is_some() || it.state() == Some(State::Unknown));
         let lacks_entry = |record| references.iter().any(|it| it.watch.is_some() && !has_entry(record, it));
 
         // What is known comes first, so that one source that cannot be read does not hide it.
@@ -95,7 +99,7 @@ impl<'a> DependentState<'a> {
             _ if assessment.missing().next().is_some() => Delivery::MissingSource,
             _ => by_versions_alone,
         };
-        Self { dependent, delivery, gate, findings: assessment.findings, by_version }
+        Self { dependent, delivery, gate, findings: assessment.findings, approximate, by_version }
     }
 
     /// The sources whose changes it is owed.

@@ -182,7 +182,9 @@ impl Recorded {
                 _ if recorded == current => Comparison::Same,
                 _ => Comparison::Written,
             };
-            let is_ignored = muted.is_some() || (current.is_none() && on_delete == Some(OnDelete::Ignore));
+            // Only the real rule says whether Reloader's annotations count.
+            let is_muted = muted.is_some_and(|(_, by)| by.ignore || view.evidence.is_none());
+            let is_ignored = is_muted || (current.is_none() && on_delete == Some(OnDelete::Ignore));
             let unproven = (recorded != current && !is_ignored).then(|| current.unwrap_or_default());
             Compared { subject: format!("{}{name}", self.prefix), comparison, unproven }
         };

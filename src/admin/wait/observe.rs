@@ -120,7 +120,7 @@ impl Observer<'_> {
         let DependentView { view, status, .. } = state.dependent;
         let places = state.dependent.record().and_then(|it| it.last.as_ref()).map_or(&[][..], |last| &last.places);
         let mut progress = None;
-        for finding in &state.findings {
+        for finding in state.findings.iter().chain(&state.approximate) {
             let (source, is_owed) = (source_of(finding), differs(finding));
             // A Secret that cannot be compared may be owed.
             let (is_unknown, is_named) = (finding.state == SourceState::Unknown, self.subjects.names(&source));

@@ -2,7 +2,7 @@
 
 use super::wait::{expect_step, finish, healthy, stall};
 use crate::support::cli::{Account, Cli, Outcome};
-use crate::support::workload::{deployment, env_from, pod, secret};
+use crate::support::workload::{deployment, env_from, pod, pod_using, secret, set_image};
 use crate::support::*;
 
 /// A user with the built-in role `view` or `edit`. Only the second covers Secrets.
@@ -107,4 +107,50 @@ fn a_change_is_followed_from_its_origin_through_copies_of_copies() {
     for waiter in &waiters {
         assert_mentions(&Outcome::of(waiter).expect(0).stdout, &["web: done"]);
     }
+}
+
+#[test]
+fn an_annotation_of_reloader_is_not_trusted_to_mute_a_source_as_the_rule_may_not_read_it() {
+    let ns = Namespace::new();
+    let app = ns.configmap("app");
+    let web = deployment(&ns, "web", json!({"reloader.stakater.com/search": "true"}), pod_using("app"));
+    finish(&web);
+    let setup = workload::setup(&ns, &["bumper"]).rule(json!({"auto": true})).start().stop();
+    let (_, cli) = member(&ns, "view");
+
+    app.edit();
+    expect_step(&cli.spawn("wait"), "deployment/web: unknown for up to");
+    let _bumper = setup.start();
+    web.wait_for_counter(1);
+}
+
+#[test]
+fn a_halt_counts_also_under_a_rule_with_other_settings_than_the_assumed_one() {
+    let plane = copying::plane();
+    let ns = plane.namespace();
+    let (app, [a, _b]) = (ns.configmap("app"), ["a", "b"].map(|name| healthy(&ns, name, "app")));
+    let rule = json!({"content": "all", "rollout": {"steps": [1, "100%"], "soak": "0s"}});
+    let _bumper = ns.bumper().preset("workloads").rule(rule).start();
+    let (user, cli) = member(&ns, "view");
+    user.allow(&["configrollouts"], &["get", "list", "watch"]);
+
+    app.edit();
+    a.wait_for_counter(1);
+    stall(&a);
+    assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "Deployment/a"]);
+}
+
+#[test]
+fn a_release_that_carries_a_deletion_is_waited_for() {
+    let ns = Namespace::new();
+    let (app, web) = (ns.configmap("app"), healthy(&ns, "web", "app"));
+    let bumper = ns.bumper().preset("workloads").rule(json!({"onDelete": "bump", "quiet": "1h"})).start();
+    let (_, cli) = member(&ns, "view");
+
+    app.delete();
+    set_image(&web, 2);
+    // A note in the record is written only once the sources are quiet.
+    web.annotate("bumper.dev/quiet", "0s");
+    expect_step(&bumper.cli().spawn("wait"), "a release carries the change");
+    expect_step(&cli.spawn("wait"), "a release carries the change");
 }
