@@ -9,7 +9,10 @@ use crate::{
     admin::{
         commands::Commands,
         tree::{Node, State},
-        view::{ClusterView, rollouts::LastChange},
+        view::{
+            ClusterView,
+            rollouts::{LastChange, source_of},
+        },
     },
     base::copy_link::SourceKey,
     bump::engine::{
@@ -32,7 +35,13 @@ pub fn explain(
     let read = view.last_change(rule, source);
     let last = read.as_ref().ok().and_then(Option::as_ref);
     let is_bumped = |status: DependentStatus<'_>| affected.contains(&status.object_ref().to_string());
-    let forecast = forecast::next_edit(view.index(), id, source, last.map(|it| it.status), is_bumped, Instant::now());
+    let (stored, now) = (last.map(|it| it.status), Instant::now());
+    let is_halted = |status: DependentStatus<'_>| {
+        let assessment = status.assess(now);
+        let mut changes = assessment.changes().filter_map(|it| view.last_change(rule, &source_of(it)).ok()?);
+        changes.any(|change| change.halt.is_some() && change.source != source)
+    };
+    let forecast = forecast::next_edit(view.index(), id, source, stored, is_bumped, is_halted, now);
     if forecast.is_none() && last.is_none() {
         return None;
     }

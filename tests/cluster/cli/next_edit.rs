@@ -56,6 +56,30 @@ fn after_a_halt_the_broken_app_goes_first_even_outside_its_window() {
 }
 
 #[test]
+fn an_app_that_the_halt_of_another_source_holds_does_not_go_first() {
+    let plane = copying::plane();
+    let (app, [b, c], bumper) = world(&plane, ["b", "c"]);
+    let (other, a) = (app.ns.configmap("other"), healthy(&app.ns, "a", "other"));
+    b.annotate("bumper.dev/configmaps", "other");
+    finish(&b);
+    a.wait_for_record();
+    bumper.settle();
+    other.edit();
+    a.wait_for_counter(1);
+    stall(&a);
+    let rollout = app.ns.object(
+        CONFIG_ROLLOUT,
+        &wait_for("a ConfigRollout", || app.ns.names(CONFIG_ROLLOUT).into_iter().find(|name| name.contains("other"))),
+    );
+    rollout.wait_until("the halt", |it| it["status"]["phase"] == "Halted");
+
+    expect_to_go_first(&bumper, &c);
+    app.edit();
+    c.wait_for_counter(1);
+    bumper.expect_counters(&[(&a, 1), (&b, 0), (&c, 1)]);
+}
+
+#[test]
 fn nobody_goes_first_while_the_source_is_paused() {
     let plane = copying::plane();
     let (app, [a, b], bumper) = world(&plane, ["a", "b"]);

@@ -31,13 +31,14 @@ pub struct Forecast<'a> {
 }
 
 /// Plans an edit of every key, which follows the `stored` change. Returns `None` if the rule has no `rollout`, or if
-/// `is_bumped` is true of none of the source's dependents.
+/// `is_bumped` is true of none of the source's dependents. `is_halted` says whether another source's halt holds one.
 pub fn next_edit<'a>(
     index: &'a Index,
     rule_id: RuleId,
     source: &SourceKey,
     stored: Option<&ConfigRolloutStatus>,
     is_bumped: impl Fn(DependentStatus<'_>) -> bool,
+    is_halted: impl Fn(DependentStatus<'_>) -> bool,
     now: Instant,
 ) -> Option<Forecast<'a>> {
     let (rule, clock) = (&index.watch_plan().config.rules[rule_id], index.wall_clock());
@@ -50,7 +51,7 @@ pub fn next_edit<'a>(
     for (user, candidate) in users.iter().zip(&mut candidates) {
         let owed = candidates::blockers(index, user.status, id, now);
         let quiet_at = after(clock.time_at(now), user.status.dependent().quiet.saturating_sub(least_quiet));
-        let owed = Blockers { quiet_at, is_held: owed.is_held || has_paused_source, ..owed };
+        let owed = Blockers { quiet_at, is_held: owed.is_held || has_paused_source || is_halted(user.status), ..owed };
         (candidate.owed, candidate.is_behind) = (is_bumped(user.status).then_some(owed), false);
     }
 
