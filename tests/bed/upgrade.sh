@@ -42,5 +42,5 @@ build_release() {
 build_release 0.1.0 e3c5cfa72e4af79b5e71e2a1ddf484941ae44174
 build_release 0.2.0 4421706632a374ff94750e8eb1342e91bea84d66
 HELM=$(find_helm)
-HELM=$HELM RELEASES=$RELEASES KUBEBUILDER_ASSETS=$PWD/.testbed/bin \
-  cargo test --locked --test cluster -- --ignored upgrade:: "$@"
+export HELM RELEASES KUBEBUILDER_ASSETS=$PWD/.testbed/bin
+cargo test --locked --test cluster -- --ignored upgrade:: "$@"
