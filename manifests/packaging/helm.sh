@@ -3,24 +3,14 @@
 
 readonly HELM_VERSION=4.2.0
 
+# shellcheck source=manifests/packaging/conda.sh
+source manifests/packaging/conda.sh
+
 # Prints the path of helm, which it installs if PATH has none.
 find_helm() {
-  local prefix=$PWD/.testbed/helm-$HELM_VERSION log=.testbed/helm.log conda
+  local prefix=$PWD/.testbed/helm-$HELM_VERSION
   type -P helm && return
-  for conda in micromamba mamba conda; do
-    [[ -e $prefix/.complete ]] && break
-    type -P "$conda" >/dev/null || continue
-    say "installing Helm $HELM_VERSION with $conda"
-    rm -rf "$prefix"
-    mkdir -p .testbed
-    if "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "kubernetes-helm=$HELM_VERSION" >"$log" 2>&1; then
-      # A prefix cannot be moved into place, so a mark tells it from an interrupted one.
-      touch "$prefix/.complete"
-    else
-      say "$conda failed; its output is in $log"
-    fi
-  done
-  [[ -e $prefix/.complete ]] || die "this needs helm on PATH, or micromamba, mamba or conda to install it"
+  install_from_conda_forge "kubernetes-helm=$HELM_VERSION" "$prefix" ||
+    die "this needs helm on PATH, or micromamba, mamba or conda to install it"
   echo "$prefix/bin/helm"
 }

@@ -118,7 +118,7 @@ impl ClusterView {
             Some((_, FeedState::Listing | FeedState::Down(_))) | None => {}
         }
         let mut wanted = self.wanted.lock();
-        let planned = self.queries.len() + self.watch_plan.config_rollouts.iter().count();
+        let planned = self.queries.len() + self.watch_plan.config_rollouts.len();
         let is_full = self.feeds.len() + wanted.len() >= planned + MAX_FURTHER_QUERIES;
         if is_full && feed.is_none() && self.queries.iter().all(|(_, planned)| planned != query) {
             return unread(Cause::TooManyQueries);

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::object::{Object, elements};
+use super::object::Object;
 
 /// If Flux manages the object, returns the flag with which kubectl writes fields that Flux leaves alone.
 pub fn kubectl_flag(object: &Object) -> Option<&'static str> {
@@ -18,6 +18,5 @@ pub fn sets(object: &Object, path: &[&str]) -> bool {
 }
 
 fn applied_fields(object: &Object) -> impl Iterator<Item = &Value> {
-    let entries = elements(&object.0["metadata"]["managedFields"]);
-    entries.filter(|entry| entry["manager"] == "kustomize-controller").map(|entry| &entry["fieldsV1"])
+    object.fields_managed_by("kustomize-controller").map(|entry| &entry["fieldsV1"])
 }

@@ -145,6 +145,11 @@ impl Object {
         Strings(&self.0["metadata"]["annotations"])
     }
 
+    /// The entries of `managedFields` that belong to one field manager.
+    pub fn fields_managed_by(&self, manager: &str) -> impl Iterator<Item = &Value> {
+        elements(&self.0["metadata"]["managedFields"]).filter(move |entry| entry["manager"] == manager)
+    }
+
     /// Whether it has `bumper.dev/pause`. Whoever wrote a value that cannot be read wanted no restart, so that pauses too.
     pub fn is_paused(&self) -> bool {
         let (annotations, key) = (self.annotations(), well_known::PAUSE);

@@ -12,23 +12,15 @@ readonly TESTBED PACKAGES=$TESTBED/grafana-schema-$SCHEMA_VERSION-$TYPESCRIPT_VE
 say() { echo "dashboard-schema: $*" >&2; }
 die() { say "$@"; exit 1; }
 
+# shellcheck source=manifests/packaging/conda.sh
+source "$(dirname "$0")/../../manifests/packaging/conda.sh"
+
 # Puts node and npm on the PATH, and installs them if it lacks one.
 find_node() {
-  local prefix=$TESTBED/node-$NODE_VERSION log=$TESTBED/node.log conda
+  local prefix=$TESTBED/node-$NODE_VERSION
   type -P node npm >/dev/null && return
-  for conda in micromamba mamba conda; do
-    [[ -e $prefix/.complete ]] && break
-    type -P "$conda" >/dev/null || continue
-    say "installing Node $NODE_VERSION with $conda"
-    rm -rf "$prefix"
-    if "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "nodejs=$NODE_VERSION" >"$log" 2>&1; then
-      touch "$prefix/.complete"
-    else
-      say "$conda failed; its output is in $log"
-    fi
-  done
-  [[ -e $prefix/.complete ]] || die "this needs node and npm on PATH, or micromamba, mamba or conda to install them"
+  install_from_conda_forge "nodejs=$NODE_VERSION" "$prefix" ||
+    die "this needs node and npm on PATH, or micromamba, mamba or conda to install them"
   PATH=$prefix/bin:$PATH
 }
 

@@ -12,7 +12,7 @@ use crate::{
     admin::session::Session,
     admin::tree::cannot,
     base::{
-        object::{FIELD_MANAGER, Name, Object, elements},
+        object::{FIELD_MANAGER, Name, Object},
         well_known,
     },
     bump::model::{
@@ -176,8 +176,7 @@ fn any_workload(auto: bool) -> Workload {
 /// Yields the usual places for a counter, and then each entry of the pod template that bumper has written: first as the
 /// only counter, and then with the others that bumper has written beside it.
 fn possible_counters(object: &Object) -> impl Iterator<Item = Counter> {
-    let managed = elements(&object.0["metadata"]["managedFields"]).filter(|entry| entry["manager"] == FIELD_MANAGER);
-    let written = managed.flat_map(|entry| {
+    let written = object.fields_managed_by(FIELD_MANAGER).flat_map(|entry| {
         let metadata = &entry["fieldsV1"]["f:spec"]["f:template"]["f:metadata"];
         ["annotations", "labels"].into_iter().flat_map(move |field| {
             let keys = metadata[format!("f:{field}")].as_object().into_iter().flat_map(|entries| entries.keys());

@@ -103,8 +103,7 @@ pub fn marked_origin(kind: SourceKind, copy: &CachedObject) -> Option<SourceKey>
 }
 
 pub fn source_of(finding: &Finding<'_>) -> SourceKey {
-    let reference = finding.reference;
-    SourceKey { kind: reference.kind, namespace: reference.namespace.clone(), name: finding.name.clone() }
+    finding.reference.source_key(&finding.name)
 }
 
 /// What a source holds at present. Its methods return `None` for a Secret if the digest key is not known.

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     base::{
+        copy_link::SourceKey,
         digest::Digest,
         object::{Name, SourceKind},
         selector::Selector,
@@ -233,6 +234,11 @@ impl Deref for Reference {
 }
 
 impl Reference {
+    /// Names one of its sources.
+    pub fn source_key(&self, name: &Name) -> SourceKey {
+        SourceKey { kind: self.kind, namespace: self.namespace.clone(), name: name.clone() }
+    }
+
     /// The name of its source. A pattern or a selector has none.
     pub fn name(&self) -> Option<&str> {
         // The id holds the name, so it is not kept a second time.

@@ -19,7 +19,7 @@ impl Second {
 
     /// When bumper last wrote to an object, if that was not after `now`. The object's owner can write any time there.
     pub fn of_bumpers_write(object: &Object, now: Self) -> Option<Self> {
-        let writes = elements(&object.0["metadata"]["managedFields"]).filter(|it| it["manager"] == FIELD_MANAGER);
+        let writes = object.fields_managed_by(FIELD_MANAGER);
         writes.map(|write| Self::read(&write["time"])).filter(|time| *time <= now).max()
     }
 

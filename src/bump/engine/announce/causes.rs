@@ -53,8 +53,7 @@ impl EditLogs {
         let mut causes = BTreeMap::new();
         for finding in assessment.changes() {
             let reference = finding.reference;
-            let source =
-                SourceKey { kind: reference.kind, namespace: reference.namespace.clone(), name: finding.name.clone() };
+            let source = reference.source_key(&finding.name);
             let had = finding.version_in(&assessment.baseline).unwrap_or_default();
             // Where several references lead to one source, the keys of one do not describe them all.
             let keys = reference.mounted_keys.as_deref().or(reference.keys.as_deref());

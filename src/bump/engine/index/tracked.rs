@@ -224,10 +224,7 @@ impl Tracked {
 
     /// The sources whose changes it is owed.
     pub fn owed_sources(&self) -> impl Iterator<Item = SourceKey> {
-        self.summary.changes().filter_map(|((id, name), _)| {
-            let reference = self.dependent.reference(id)?;
-            Some(SourceKey { kind: reference.kind, namespace: reference.namespace.clone(), name: name.clone() })
-        })
+        self.summary.changes().filter_map(|((id, name), _)| Some(self.dependent.reference(id)?.source_key(name)))
     }
 
     /// Returns `None` if its bumps need no clearance.
