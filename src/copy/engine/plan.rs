@@ -125,7 +125,8 @@ fn too_large(object: &NamespacedName) -> CopyState {
 }
 
 pub fn plan<'a>(policy: &'a Policy, observed: &'a Observed<'a>) -> Plan {
-    let copies = observed.copies_to_await(policy).filter(|copy| policy.projection.keys.is_some() && !copy.deleting);
+    let copies =
+        policy.projection.keys.iter().flat_map(|_| observed.copies_to_await(policy)).filter(|copy| !copy.deleting);
     let by_source =
         copies.filter_map(|copy| Some(((&copy.id.namespace, &copy.mark.as_ref()?.provenance.source), copy))).collect();
     let mut planner =

@@ -22,6 +22,7 @@ impl Index {
         now: Instant,
     ) {
         let list_tick = self.begin_update(WatchId::Dependents(position), update);
+        let is_first_list = !self.coverage.synced.contains(&WatchId::Dependents(position));
         let watch_plan = self.watch_plan.clone();
         let watch = &watch_plan.dependents[position];
         for &target in &watch.targets {
@@ -30,7 +31,7 @@ impl Index {
                 Update::Listed(object) => {
                     let key = key(object);
                     self.update_dependent(&key, object, SeenIn::Reply(list_tick), now);
-                    if !self.coverage.synced.contains(&WatchId::Dependents(position)) {
+                    if is_first_list {
                         self.note_last_write(&key, object);
                     }
                 }
@@ -47,8 +48,8 @@ impl Index {
                 Update::Failed | Update::Listing => {}
             }
         }
-        if matches!(update, Update::Synced(_) | Update::Failed) {
-            self.end_list(position, now);
+        if is_first_list && matches!(update, Update::Synced(_) | Update::Failed) {
+            self.end_first_list(position, now);
         }
         self.end_update(WatchId::Dependents(position), update);
     }

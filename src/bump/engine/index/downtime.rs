@@ -46,8 +46,9 @@ impl Downtime {
         Self { process_started: None, from_lease: None, last_writes: BTreeMap::new(), first_lists }
     }
 
+    /// When the downtime began, going by the records of one rule.
     fn began(&self, rule: RuleId) -> Option<Second> {
-        self.from_lease.or_else(|| Some(self.last_writes.get(&rule)?.minus(ADOPTION_SECONDS)))
+        Some(self.last_writes.get(&rule)?.minus(ADOPTION_SECONDS))
     }
 
     /// Returns when this process started, if it has to learn of the downtime from the records.
@@ -92,9 +93,9 @@ impl Index {
         }
     }
 
-    /// Notes that a list of one watch of dependents has arrived or failed. Once that is true of all of a rule's watches,
+    /// Notes that the first list of one watch of dependents has arrived or failed. Once that is true of all of a rule's watches,
     /// its records have said what they can, and the dependents that waited for them are judged.
-    pub(super) fn end_list(&mut self, dependent_watch: DependentWatchId, now: Instant) {
+    pub(super) fn end_first_list(&mut self, dependent_watch: DependentWatchId, now: Instant) {
         self.downtime.first_lists.remove(&dependent_watch);
         let unlisted = self.downtime.first_lists.iter().flat_map(|watch| &self.watch_plan.dependents[*watch].targets);
         let unlisted_rules: BTreeSet<_> = unlisted.map(|target| target.rule).collect();
