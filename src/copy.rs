@@ -106,7 +106,7 @@ struct WatchedOwner {
     /// Whether this version or an earlier one asked that the copies be orphaned. A reconciler can miss versions.
     is_orphaning: bool,
     /// Whether the watch has failed since. The spec may then be out of date, or have been lost in a restore of etcd.
-    is_in_doubt: bool,
+    is_watch_down: bool,
 }
 
 /// Drops the metadata of an owner that bumper never reads, and that its author can make large.
@@ -177,8 +177,8 @@ impl Copier {
     fn receive(&self, owner_kind: OwnerKind, event: WatchEvent) {
         let update = match event {
             WatchEvent::Update(update) => update,
-            WatchEvent::Up => return self.set_doubt(owner_kind, false),
-            WatchEvent::Down(_) => return self.set_doubt(owner_kind, true),
+            WatchEvent::Up => return self.set_watch_down(owner_kind, false),
+            WatchEvent::Down(_) => return self.set_watch_down(owner_kind, true),
             WatchEvent::Discovered(_) => return,
         };
         let is_from_list = matches!(update, Update::Listed(_));
@@ -216,11 +216,11 @@ impl Copier {
         }
     }
 
-    fn set_doubt(&self, owner_kind: OwnerKind, is_in_doubt: bool) {
+    fn set_watch_down(&self, owner_kind: OwnerKind, is_watch_down: bool) {
         for owner in self.owners.lock().values().filter(|owner| owner.kind == owner_kind) {
-            owner
-                .latest
-                .send_if_modified(|latest| std::mem::replace(&mut latest.is_in_doubt, is_in_doubt) != is_in_doubt);
+            owner.latest.send_if_modified(|latest| {
+                std::mem::replace(&mut latest.is_watch_down, is_watch_down) != is_watch_down
+            });
         }
     }
 

@@ -111,7 +111,7 @@ impl Reconciler {
                 (stale, earliest) = (false, Instant::now() + planning * 9);
             }
             // An outdated spec would delete the copies that the present one asks for.
-            let may_write = !updates.has_changed().unwrap_or(true) && !updates.borrow().is_in_doubt;
+            let may_write = !updates.has_changed().unwrap_or(true) && !updates.borrow().is_watch_down;
             let room_at = if may_write { self.queue.start(&self.watches) } else { None };
 
             let requeue_at = if stale { Some(earliest) } else { self.requeue_at };

@@ -7,7 +7,7 @@
 //! | Tell it what is a copy | `update_copies` | [`copies`] |
 //! | Let bumps go that need a clearance | `set_clearances` | [`clearances`] |
 //! | Take work from it | `next_turn` and what follows | [`jobs`] |
-//! | Read it | `status`, `present`, `users_of` | [`status`], [`sources`], [`copies`] |
+//! | Read it | `status`, `present`, `dependents_of_origin` | [`status`], [`sources`], [`copies`] |
 //!
 //! Whenever something that concerns a dependent changes, the index decides afresh, updates the queue, and emits an
 //! [`Event`]. It does not know who listens.
@@ -33,8 +33,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 pub use self::{
     clearances::Clearances,
-    copies::User,
-    event::{Event, SourceSeen, Stake},
+    copies::OriginDependent,
+    event::{Event, Participation, SourceSeen},
     jobs::{Response, Step},
     status::DependentStatus,
     tracked::Cleared,
@@ -196,10 +196,11 @@ impl Index {
         Some(tracked)
     }
 
-    /// Call this before changing a dependent, as the event says what was at stake for it until then.
+    /// Call this before changing a dependent, as the event says what it took part in until then.
     fn emit_change(&mut self, key: &DependentKey) {
         if let Some(tracked) = self.dependents.get(key) {
-            self.events.push(Event::DependentChanged { key: key.clone(), earlier: tracked.stake().map(Box::new) });
+            self.events
+                .push(Event::DependentChanged { key: key.clone(), earlier: tracked.participation().map(Box::new) });
         }
     }
 

@@ -30,7 +30,7 @@ pub use self::{
 use super::{
     clock::Timers,
     freshness::Tick,
-    index::{DependentStatus, Event, Index, Stake},
+    index::{DependentStatus, Event, Index, Participation},
 };
 use crate::{
     base::copy_link::SourceKey,
@@ -74,9 +74,9 @@ impl Rollouts {
             Event::CopiesChanged(source) => self.request_plans_of_source(index, source),
             // It may have left some rollouts, and joined others.
             Event::DependentChanged { key, earlier: Some(earlier) } => {
-                let present = index.status(key).and_then(DependentStatus::stake);
-                for stake in present.iter().chain([&**earlier]) {
-                    self.request_plans_at_stake(index, key.target.rule, stake);
+                let present = index.status(key).and_then(DependentStatus::participation);
+                for participation in present.iter().chain([&**earlier]) {
+                    self.request_plans_of_dependent(index, key.target.rule, participation);
                 }
             }
             _ => {}
@@ -122,7 +122,12 @@ impl Rollouts {
         }
     }
 
-    fn request_plans_at_stake(&mut self, index: &Index, rule: RuleId, Stake { owed, places }: &Stake) {
+    fn request_plans_of_dependent(
+        &mut self,
+        index: &Index,
+        rule: RuleId,
+        Participation { owed, places }: &Participation,
+    ) {
         for source in owed {
             self.request_plans_under(index, rule, source);
         }

@@ -30,12 +30,12 @@ const MIN_RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// When a watch request started, and how long it was asked to last.
 #[derive(Clone, Copy)]
-struct Term {
+struct WatchRequest {
     start: Instant,
     timeout: Duration,
 }
 
-impl Term {
+impl WatchRequest {
     fn begin(watch: &Watch) -> Self {
         let start = Instant::now();
         Self { start, timeout: watch.timeouts.lock().draw(start) }
@@ -49,9 +49,9 @@ impl Term {
 
 /// Returns the client for one list and the watch requests that follow it. `query` has the kind as it was discovered.
 pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
-    let latest_term = Arc::new(Mutex::new(None::<Term>));
+    let latest_request = Arc::new(Mutex::new(None::<WatchRequest>));
     let service = tower::service_fn(move |mut request: Request<Body>| {
-        let (watch, query, latest_term) = (watch.clone(), query.clone(), latest_term.clone());
+        let (watch, query, latest_request) = (watch.clone(), query.clone(), latest_request.clone());
         async move {
             let Watch { client, gate, health, .. } = &*watch;
             if parameter(&request, "watch") != Some("true") {
@@ -61,14 +61,14 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
                 return Ok::<_, Error>(Response::new(Either::Left(Body::from(envelope))));
             }
 
-            let previous = *latest_term.lock();
-            if let Some(previous) = previous.filter(|term| !term.has_just_ended()) {
+            let previous = *latest_request.lock();
+            if let Some(previous) = previous.filter(|sent| !sent.has_just_ended()) {
                 sleep_until(previous.start + MIN_RECONNECT_INTERVAL).await;
                 let resumed = Version::parse(parameter(&request, "resourceVersion").unwrap_or_default());
                 gate.in_turn(check_reached(client, &query, resumed)).await?;
             }
-            let term = *latest_term.lock().insert(Term::begin(&watch));
-            set_timeout(&mut request, term.timeout)?;
+            let sent = *latest_request.lock().insert(WatchRequest::begin(&watch));
+            set_timeout(&mut request, sent.timeout)?;
             let body = gate.in_turn(client.open_watch(request, query.reply)).await?;
             health.up();
             (watch.sink)(WatchEvent::Up);
@@ -76,10 +76,10 @@ pub fn client(watch: Arc<Watch>, query: Query) -> kube::Client {
             let prober = client.clone();
             let server_is_dead = client.liveness.until_dead(move || Box::pin(probe(prober.clone())));
             let body = body.map_err(move |error| {
-                watch.timeouts.lock().note_break(term.start, Instant::now());
+                watch.timeouts.lock().note_break(sent.start, Instant::now());
                 error
             });
-            let frames = frames(body, term.timeout, server_is_dead);
+            let frames = frames(body, sent.timeout, server_is_dead);
             Ok(Response::new(Either::Right(StreamBody::new(frames))))
         }
     });

@@ -74,5 +74,7 @@ impl EditLogs {
 
 /// Whether any dependent of a source, or of its copies, still waits for a change or is rolling with one.
 pub fn is_spreading(index: &Index, source: &SourceKey, now: Instant) -> bool {
-    index.users_of(source).any(|user| user.is_waiting() || user.status.outcome(now) == Some(Outcome::Rolling))
+    index
+        .dependents_of_origin(source)
+        .any(|user| user.is_waiting() || user.status.outcome(now) == Some(Outcome::Rolling))
 }

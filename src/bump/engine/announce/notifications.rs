@@ -205,7 +205,8 @@ fn news(
     now: Instant,
 ) -> News {
     let covers = |namespace: &str| index.watch_plan().config.notify[destination].covers(namespace);
-    let waiting = index.users_of(origin).filter(|user| user.is_waiting() && covers(&user.status.key.namespace));
+    let waiting =
+        index.dependents_of_origin(origin).filter(|user| user.is_waiting() && covers(&user.status.key.namespace));
     // An object that several rules cover counts once.
     let waiting: BTreeSet<_> = waiting.map(|user| &user.status.dependent().uid).collect();
     News {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A dependent of a source or of its copies, with what its references to them add up to.
-pub struct User<'a> {
+pub struct OriginDependent<'a> {
     pub status: DependentStatus<'a>,
     /// The keys of the origin that it uses, hashed and sorted. `None` means all of them.
     pub keys: Option<Vec<Digest>>,
@@ -26,7 +26,7 @@ pub struct User<'a> {
     pub owed: Vec<(FindingId, Option<Digest>)>,
 }
 
-impl User<'_> {
+impl OriginDependent<'_> {
     /// Whether it is owed the change, or will be once its copy has caught up.
     pub fn is_waiting(&self) -> bool {
         !self.owed.is_empty() || self.is_behind
@@ -81,7 +81,7 @@ impl Index {
     }
 
     /// The dependents of a source and of its copies. An object is there once for each rule that covers it.
-    pub fn users_of(&self, origin: &SourceKey) -> impl Iterator<Item = User<'_>> + use<'_> {
+    pub fn dependents_of_origin(&self, origin: &SourceKey) -> impl Iterator<Item = OriginDependent<'_>> + use<'_> {
         let mut users = BTreeMap::new();
         for SourceOrCopy { source, keys: copied, is_behind, .. } in self.source_and_copies(origin) {
             let watches = self.watch_plan.watches_for(&source);
@@ -90,7 +90,7 @@ impl Index {
                 let Some((key, tracked)) = self.dependents.get_key_value(&*key) else { continue };
                 let Some(reference) = tracked.dependent.references.get(reference) else { continue };
                 let status = DependentStatus::new(self, key, tracked);
-                let unused = || User { status, keys: Some(Vec::new()), is_behind: false, owed: Vec::new() };
+                let unused = || OriginDependent { status, keys: Some(Vec::new()), is_behind: false, owed: Vec::new() };
                 let user = users.entry(key).or_insert_with(unused);
                 let keys =
                     intersection(copied.as_deref(), reference.mounted_keys.as_deref().or(reference.keys.as_deref()));

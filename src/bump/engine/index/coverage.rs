@@ -55,7 +55,7 @@ impl Index {
 
     /// Whether the index knows all of one rule's dependents of a source and of its copies. That takes every first list,
     /// apart from those of unreachable namespaces, and the copier's word.
-    pub fn knows_all_users(&self, rule: RuleId, source: &SourceKey) -> bool {
+    pub fn knows_all_dependents(&self, rule: RuleId, source: &SourceKey) -> bool {
         let Coverage { synced, unreachable, .. } = &self.coverage;
         let watches = self.watch_plan.dependents.with_ids();
         let mut of_rule = watches.filter(|(_, watch)| watch.targets.iter().any(|target| target.rule == rule));

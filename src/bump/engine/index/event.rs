@@ -23,7 +23,7 @@ pub enum Event {
     /// This source has become a copy or an origin, or has ceased to be one.
     CopiesChanged(SourceKey),
     /// A dependent has come, gone or changed, or so has its bump.
-    DependentChanged { key: DependentKey, earlier: Option<Box<Stake>> },
+    DependentChanged { key: DependentKey, earlier: Option<Box<Participation>> },
     /// The owner of a dependent should fix something. Each problem is emitted once.
     Problem(DependentKey, Box<(ObjectRef, Problem)>),
     /// The last bump of a dependent has failed.
@@ -45,8 +45,8 @@ pub struct SourceSeen {
     pub before: Option<Source>,
 }
 
-/// What a dependent whose bumps need a clearance takes part in.
-pub struct Stake {
+/// The changes that a dependent takes part in. Only one whose bumps need a clearance has this.
+pub struct Participation {
     /// The sources whose changes it is owed.
     pub owed: Vec<SourceKey>,
     /// The places of its last bump, and those that it has been cleared for.

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{
-    Index, Stake,
+    Index, Participation,
     tracked::{Cleared, Tracked},
 };
 use crate::{
@@ -87,8 +87,8 @@ impl<'a> DependentStatus<'a> {
         self.tracked.summary.changes().filter_map(move |(id, _)| self.tracked.clearances.get(id))
     }
 
-    pub fn stake(self) -> Option<Stake> {
-        self.tracked.stake()
+    pub fn participation(self) -> Option<Participation> {
+        self.tracked.participation()
     }
 
     pub fn is_owed(self, source: &SourceKey) -> bool {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{event::Stake, write::Write};
+use super::{event::Participation, write::Write};
 use crate::{
     base::{
         copy_link::SourceKey,
@@ -228,11 +228,11 @@ impl Tracked {
     }
 
     /// Returns `None` if its bumps need no clearance.
-    pub fn stake(&self) -> Option<Stake> {
+    pub fn participation(&self) -> Option<Participation> {
         let places = self.places().iter().chain(self.clearances.values().map(|cleared| &cleared.place));
         self.dependent
             .needs_clearance
-            .then(|| Stake { owed: self.owed_sources().collect(), places: places.copied().collect() })
+            .then(|| Participation { owed: self.owed_sources().collect(), places: places.copied().collect() })
     }
 
     /// The places that its last bump has recorded.

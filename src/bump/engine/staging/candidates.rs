@@ -8,18 +8,24 @@ use super::standing::{Blockers, Candidate, ObservedHealth};
 use crate::{
     base::copy_link::SourceKey,
     bump::{
-        engine::index::{DependentStatus, Index, User},
+        engine::index::{DependentStatus, Index, OriginDependent},
         model::{config_rollout, health::Readiness, hold::Clearance, outcome::Outcome, record::RolloutId},
     },
     rule::RuleId,
 };
 
 /// Returns the dependents of a source and of its copies under one rule, in the order of their rank.
-pub fn ranked<'a>(index: &'a Index, rule: RuleId, origin: &SourceKey, now: Instant) -> (Vec<User<'a>>, Vec<Candidate>) {
+pub fn ranked<'a>(
+    index: &'a Index,
+    rule: RuleId,
+    origin: &SourceKey,
+    now: Instant,
+) -> (Vec<OriginDependent<'a>>, Vec<Candidate>) {
     let rollout = config_rollout::id(&index.watch_plan().config.rules[rule].name, origin);
-    let mut users: Vec<_> = index.users_of(origin).filter(|user| user.status.key.target.rule == rule).collect();
+    let mut users: Vec<_> =
+        index.dependents_of_origin(origin).filter(|user| user.status.key.target.rule == rule).collect();
     users.sort_by_key(|user| rank(user.status));
-    let describe = |User { status, keys, is_behind, owed }: &User<'_>| Candidate {
+    let describe = |OriginDependent { status, keys, is_behind, owed }: &OriginDependent<'_>| Candidate {
         uid: status.dependent().uid.clone(),
         created: status.dependent().created.into(),
         order: status.dependent().order,

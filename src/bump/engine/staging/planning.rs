@@ -13,7 +13,7 @@ use crate::{
         object::{ObjectRef, Version},
     },
     bump::{
-        engine::index::{Clearances, Cleared, Index, User},
+        engine::index::{Clearances, Cleared, Index, OriginDependent},
         model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance, record::RolloutId},
     },
     rule::RuleId,
@@ -52,7 +52,8 @@ impl Rollouts {
         let Planned { rollout, not_before } = self.by_id.get_mut(&id)?;
         *not_before = now;
         // A plan that lacked some dependents could give their places to others. The rollout is kept until all are known.
-        let origin = index.origin_of(&rollout.source).filter(|_| index.knows_all_users(rollout.rule, &rollout.source));
+        let origin =
+            index.origin_of(&rollout.source).filter(|_| index.knows_all_dependents(rollout.rule, &rollout.source));
         let planned = origin.map(|origin| {
             // A source that has become a copy has no rollout of its own any longer.
             let is_origin = origin == rollout.source;
@@ -75,7 +76,7 @@ fn advance(
     index: &Index,
     rollout: &mut Rollout,
     is_origin: bool,
-    users: &[User<'_>],
+    users: &[OriginDependent<'_>],
     candidates: &[Candidate],
     now: Instant,
 ) -> Advance {
@@ -95,9 +96,9 @@ fn advance(
 }
 
 /// Gives a clearance to each change that is owed, or withdraws the one that it had.
-fn clearances(advance: &Advance, users: &[User<'_>], candidates: &[Candidate]) -> Clearances {
+fn clearances(advance: &Advance, users: &[OriginDependent<'_>], candidates: &[Candidate]) -> Clearances {
     let owed = users.iter().zip(candidates).enumerate().filter(|(_, (user, _))| !user.owed.is_empty());
-    let of_user = |(position, (user, candidate)): (usize, (&User<'_>, &Candidate))| {
+    let of_user = |(position, (user, candidate)): (usize, (&OriginDependent<'_>, &Candidate))| {
         let cleared = |digest| {
             let &(clearance, place) = advance.clearances.get(&position)?;
             let clearance = if candidate.is_behind { clearance.max(Clearance::CopyBehind) } else { clearance };
@@ -115,7 +116,7 @@ fn report(
     id: RolloutId,
     rollout: &Rollout,
     events: Vec<RolloutEvent<usize>>,
-    users: &[User<'_>],
+    users: &[OriginDependent<'_>],
     candidates: &[Candidate],
 ) -> PlanReport {
     let status = rollout.storage.status.clone();
@@ -124,7 +125,7 @@ fn report(
     let has_halted = |position: usize| {
         events.iter().any(|event| matches!(event, RolloutEvent::Halted { failed, .. } if failed.contains(&position)))
     };
-    let member = |(position, (user, candidate)): (usize, (&User<'_>, &Candidate))| {
+    let member = |(position, (user, candidate)): (usize, (&OriginDependent<'_>, &Candidate))| {
         let has_change = candidate.place.is_some_and(|place| Some(place.change) == change);
         let has_failed = has_halted(position) || (candidate.place.is_some() && candidate.health.has_failed());
         let is_member = has_change || has_failed || candidate.owed.is_some();
