@@ -67,7 +67,7 @@ pub fn watch_count(config: &Config) -> usize {
 pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, options: Options) -> Result<(), Error> {
     let Options { listen, namespace, leader_elect, dry_run, concurrency, backoff } = options;
     let stop = stop_on_signal().map_err(Error::Signals)?;
-    open_files::raise_limit(watch_count(&config))?;
+    let spare_files = open_files::raise_limit(watch_count(&config))?;
     let mut vitals = Vitals::start().map_err(Error::Thread)?;
     let listeners = vitals.listen(listen).map_err(|error| Error::Listen(listen, error))?;
     let rules = config.rules.iter().map(|rule| &*rule.name).collect::<Vec<_>>().join(", ");
@@ -118,6 +118,7 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
         bump_permits,
         backoff,
         concurrency,
+        spare_files,
         dry_run,
     };
     let (copy_news, heard_copy_news) = tokio::sync::mpsc::unbounded_channel();

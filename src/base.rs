@@ -5,6 +5,7 @@ pub mod crd;
 pub mod digest;
 pub mod duration;
 pub mod edit;
+pub mod failure;
 pub mod flux;
 pub mod name_map;
 pub mod names;

@@ -13,6 +13,7 @@
 //! | The lookup from a source to its dependents | `bump/engine/lookup.rs` |
 //! | Whether a bump is owed | `bump/engine/decide.rs` |
 //! | Why a bump waits | `bump/engine/gate.rs` |
+//! | Whether a change has worked | `bump/engine/verdict.rs` |
 //! | Staged rollouts | `bump/engine/staging.rs` |
 //! | The increment | `bump/engine/patch.rs` |
 //! | The retry | `bump/write.rs` |
@@ -23,6 +24,7 @@ pub mod engine;
 mod limits;
 mod list_order;
 pub mod model;
+pub mod pod_watches;
 mod report;
 mod verify;
 mod write;
@@ -46,6 +48,7 @@ use self::{
         config_rollout,
         watch_plan::{DependentWatch, Target, WatchId, WatchPlan},
     },
+    pod_watches::PodWatches,
     report::Reporter,
 };
 use crate::{
@@ -220,14 +223,12 @@ impl Bumper {
 
     /// Gets a write permit for each turn that is due, and starts a job with it. Only the leader does so.
     async fn dispatch(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
-        let mut leadership = self.context.leadership.clone();
-        let mut waiting_turns = FuturesUnordered::new();
+        let (mut waiting_turns, mut pod_watches) = (FuturesUnordered::new(), PodWatches::default());
         loop {
-            if !leadership.is_held() {
-                self.engine.lock().stand_by();
-                leadership.held().await;
-                self.update_engine(Engine::take_over);
+            if !self.context.leadership.is_held() {
+                self.stand_by(&mut pod_watches).await;
             }
+            pod_watches.serve(self);
             for request in self.engine.lock().take_rollout_requests() {
                 tasks.spawn(self.clone().serve_rollout(request));
             }
@@ -250,6 +251,21 @@ impl Bumper {
                 () = self.wake.notified() => {}
             }
             while tasks.try_join_next().is_some() {}
+        }
+    }
+
+    /// Waits for the Lease. Meanwhile this replica follows the outcomes as the leader does, so that it can take over.
+    async fn stand_by(self: &Arc<Self>, pod_watches: &mut PodWatches) {
+        let mut leadership = self.context.leadership.clone();
+        self.engine.lock().stand_by();
+        loop {
+            pod_watches.serve(self);
+            let next_timer = self.engine.lock().index().next_timer();
+            tokio::select! {
+                () = leadership.held() => return self.update_engine(Engine::take_over),
+                () = until(next_timer) => self.update_engine(Engine::run_index_timers),
+                () = self.wake.notified() => {}
+            }
         }
     }
 }

@@ -27,6 +27,8 @@ pub struct Context {
     pub backoff: Backoff,
     /// How many writes may be in flight to one cluster.
     pub concurrency: u16,
+    /// How many files may be opened beyond those that the config needs. Each watch of pods takes one.
+    pub spare_files: usize,
     /// Whether writes are logged instead of sent.
     pub dry_run: bool,
 }

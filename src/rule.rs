@@ -99,6 +99,11 @@ impl Rule {
         self.counters().any(is_below) || patched.is_some_and(|value| !value.is_null())
     }
 
+    /// The path at which a pod has the counter, if that is in the pod template.
+    pub fn counter_in_pods(&self) -> Option<&[String]> {
+        self.counter.fields().strip_prefix(self.workload.as_ref()?.template.fields())
+    }
+
     /// Whether a bump restarts the pods by changing their template. Argo's `restartAt`, for one, does it otherwise.
     pub fn bumps_template(&self) -> bool {
         self.workload.as_ref().is_some_and(|workload| self.writes_below(workload.template.fields()))

@@ -9,6 +9,7 @@ pub mod controller;
 pub mod copies;
 pub mod dependent;
 pub mod events;
+pub mod failure;
 pub mod held;
 pub mod left_out;
 mod mute;

@@ -16,7 +16,7 @@ use crate::{
     base::object::{Kind, Name, SourceKind},
     bump::{
         digest_key,
-        model::{config_rollout, watch_plan::WatchPlan},
+        model::{config_rollout, pod, watch_plan::WatchPlan},
     },
     config::Copies,
     copy::model::owner::OwnerKind,
@@ -57,6 +57,9 @@ impl Rights {
         for watch in &watch_plan.dependents {
             rights.grant(watch.scope.as_ref(), &watch.kind, None, &["get", "list", "watch", "patch"]);
             rights.grant(watch.scope.as_ref(), &events::kind(), None, &["create"]);
+        }
+        for scope in watch_plan.config.scopes().iter().filter(|_| watch_plan.has_workloads()) {
+            rights.grant(scope.as_ref(), &pod::kind(), None, &["list", "watch"]);
         }
         for scope in &watch_plan.config_rollouts {
             rights.grant(scope.as_ref(), &config_rollout::kind(), None, &["get", "list", "watch", "create", "delete"]);

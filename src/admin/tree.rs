@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Serialize, Serializer};
 
 use crate::{
+    base::failure::Failure,
     bump::model::{config_rollout::Phase, outcome::Outcome},
     k8s::Error,
 };
@@ -104,6 +105,9 @@ pub struct Node {
     pub state: Option<State>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The cause, on the node of a rollout that has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<Failure>>,
     /// What to do about it. That is advice in words, or else the same as `fix`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
@@ -120,6 +124,16 @@ pub enum Remedy {
     Hint(String),
     /// A command that mends it.
     Fix(String),
+}
+
+impl Remedy {
+    /// Words it as advice, which a command alone is not.
+    pub fn into_advice(self) -> String {
+        match self {
+            Self::Hint(advice) => advice,
+            Self::Fix(command) => format!("run `{command}`"),
+        }
+    }
 }
 
 impl Node {

@@ -43,6 +43,7 @@ use crate::{
         self,
         engine::{Engine, index::Index},
         model::{
+            pod,
             reference::Reference,
             watch_plan::{WatchId, WatchPlan},
         },
@@ -84,8 +85,10 @@ impl ClusterView {
             watch_plan.configured_keys.insert(ORDER.into());
         }
         let watch_plan = Arc::new(watch_plan);
+        let mut engine = Engine::new(watch_plan.clone(), bump::wall_clock());
+        engine.with_index(Instant::now(), Index::serve_command);
         Self {
-            engine: Engine::new(watch_plan.clone(), bump::wall_clock()),
+            engine,
             queries: bump::queries(&watch_plan),
             watch_plan,
             coverage: Coverage::default(),
@@ -118,7 +121,8 @@ impl ClusterView {
             Some((_, FeedState::Listing | FeedState::Down(_))) | None => {}
         }
         let mut wanted = self.wanted.lock();
-        let planned = self.queries.len() + self.watch_plan.config_rollouts.len();
+        let planned =
+            self.queries.len() + self.watch_plan.config_rollouts.len() + self.watch_plan.config.scopes().len();
         let is_full = self.feeds.len() + wanted.len() >= planned + MAX_FURTHER_QUERIES;
         if is_full && feed.is_none() && self.queries.iter().all(|(_, planned)| planned != query) {
             return unread(Cause::TooManyQueries);
@@ -144,6 +148,11 @@ impl ClusterView {
     pub fn read_sources(&self, reference: &Reference) -> Option<Result<&Feed, Unread>> {
         let watch = WatchId::Sources(reference.watch?);
         self.queries.iter().find(|(own, _)| *own == watch).map(|(_, query)| self.read(query))
+    }
+
+    /// Reads the pods of a namespace into the engine.
+    pub fn read_pods(&self, namespace: &str) -> Result<(), Unread> {
+        self.read(&bump::pod_watches::query(self.scope_of(namespace))).map(drop)
     }
 
     /// Reads one source, whatever its labels. It is `None` if it does not exist.
@@ -190,6 +199,10 @@ impl ClusterView {
                     Update::Listing | Update::Synced(_) | Update::Failed => {}
                 }
             }
+        }
+        if query.kind == pod::kind() {
+            let (scope, now) = (query.namespace.clone().unwrap_or_default(), Instant::now());
+            self.engine.with_index(now, |index| index.update_pods(&scope, update, now));
         }
         self.engine.take_notices();
     }

@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use self::{
     observe::Observer,
     subjects::Subjects,
-    verdict::{Judge, Report, Verdict},
+    verdict::{Judge, Report},
 };
 use super::{
     session::Session,
@@ -44,7 +44,16 @@ pub struct Waiter<'a> {
     judge: Judge,
     /// Whether the present lists have yet to be judged.
     is_fresh: bool,
-    notes: BTreeSet<String>,
+    pub notes: Notes,
+}
+
+/// What the user should know of the limits of a wait, as whole sentences. They are printed when it ends.
+#[derive(Default)]
+pub struct Notes {
+    /// These narrow what a pass means.
+    pub caveats: BTreeSet<String>,
+    /// These may explain a timeout.
+    pub hints: BTreeSet<String>,
 }
 
 /// What one look at the cluster found.
@@ -61,7 +70,8 @@ impl<'a> Waiter<'a> {
     pub async fn new(session: &'a Session, subjects: &'a Subjects, selector: &Selector) -> Result<Self, String> {
         let includes = |kind: &Kind| subjects.may_include(kind);
         let view = WatchedView::new(session, subjects.namespaces.as_ref(), selector, includes).await?;
-        Ok(Self { session, subjects, view, judge: Judge::default(), is_fresh: true, notes: subjects.notes.clone() })
+        let notes = Notes { caveats: subjects.notes.clone(), hints: BTreeSet::new() };
+        Ok(Self { session, subjects, view, judge: Judge::default(), is_fresh: true, notes })
     }
 
     /// Waits for the cluster to change or for a moment to pass, and then judges it.
@@ -81,16 +91,11 @@ impl<'a> Waiter<'a> {
             }
         };
         let was_fresh = std::mem::replace(&mut self.is_fresh, false);
-        if report.verdict() == Verdict::Waiting || was_fresh {
+        if !report.verdict().ends_wait() || was_fresh {
             return Ok(Progress::Judged(report));
         }
         self.view.start_over().await;
         self.is_fresh = true;
         Ok(Progress::Reading("checking the result against fresh lists".into()))
-    }
-
-    /// What the user should know of the limits of this wait so far, as whole sentences.
-    pub fn notes(&self) -> &BTreeSet<String> {
-        &self.notes
     }
 }

@@ -7,6 +7,7 @@ use super::{
     copy_link::SourceKey,
     digest::Digest,
     edit::Edit,
+    failure::Failure,
     object::{ObjectRef, SourceKind},
 };
 
@@ -47,6 +48,34 @@ pub enum Ending {
     RolloutRemoved,
 }
 
+/// A dependent in a message, with the cause if its last change has failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mention {
+    pub dependent: ObjectRef,
+    pub failure: Option<Failure>,
+}
+
+impl Mention {
+    /// Gives the cause of the first of these failures as a sentence with a space before it, or else nothing.
+    pub fn first_cause<'a>(mentions: impl IntoIterator<Item = &'a Self>, quote: impl Fn(&str) -> String) -> String {
+        let first = mentions.into_iter().find_map(|mention| Some((&mention.dependent, mention.failure.as_ref()?)));
+        let sentence = |(dependent, failure): (&ObjectRef, &Failure)| {
+            format!(
+                " In {}, {}.",
+                quote(&format!("{}/{}", dependent.kind.name, dependent.name)),
+                failure.describe(&quote)
+            )
+        };
+        first.map(sentence).unwrap_or_default()
+    }
+}
+
+impl From<ObjectRef> for Mention {
+    fn from(dependent: ObjectRef) -> Self {
+        Self { dependent, failure: None }
+    }
+}
+
 /// One message for one destination. It holds only what that destination's `namespaces` cover.
 #[derive(Clone, Debug)]
 pub struct News {
@@ -63,7 +92,7 @@ pub struct News {
     pub source: Option<SourceKey>,
     pub edit: Option<Edit>,
     /// The dependents that were bumped, that have failed, or that are healthy again.
-    pub dependents: Vec<ObjectRef>,
+    pub dependents: Vec<Mention>,
     /// How many dependents are still owed the change.
     pub waiting: usize,
 }

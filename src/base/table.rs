@@ -36,7 +36,7 @@ macro_rules! table_id {
 }
 pub(crate) use table_id;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Table<Id, T>(Vec<T>, PhantomData<Id>);
 
 impl<Id: TableId, T> Table<Id, T> {

@@ -4,7 +4,7 @@
 //!
 //! | Part | Owns | Reads |
 //! |---|---|---|
-//! | The [`index`] | The sources, the dependents, the bumps that they are owed, and the queue | Neither of the others |
+//! | The [`index`] | The sources, the dependents and their pods, the bumps that they are owed, and the queue | Neither of the others |
 //! | The rollouts, in [`staging`] | The staged rollouts and their ConfigRollouts. They say which bumps may go | The index |
 //! | The announcer, in [`announce`] | Who edited what, near misses, and notifications. It says what to report | The index, and each plan's report |
 //!
@@ -15,6 +15,8 @@ pub mod cause;
 pub mod clock;
 mod contest;
 pub mod decide;
+mod departures;
+mod finding;
 mod footprint;
 pub mod freshness;
 pub mod gate;
@@ -22,12 +24,14 @@ mod history;
 pub mod index;
 mod lookup;
 pub mod patch;
+pub mod pods;
 pub mod queue;
 mod releases;
 pub mod staging;
 pub mod store;
 #[cfg(test)]
 mod tests;
+pub mod verdict;
 
 use std::{sync::Arc, time::Instant};
 
@@ -36,6 +40,7 @@ use self::{
     clock::WallClock,
     freshness::Tick,
     index::{Index, NotStored, Response, Step},
+    pods::PodWatch,
     queue::{Job, Turn},
     staging::{RolloutRequest, RolloutResponse, Rollouts},
 };
@@ -123,7 +128,7 @@ impl Engine {
     /// Says which request a job sends next. A bump takes its places from the rollouts, and its causes from the announcer.
     pub fn next_step(&mut self, job: &Job, now: Instant) -> Step {
         let step = self.index.next_step(job, now, |index, dependent, assessment| {
-            (self.rollouts.places_for_bump(dependent, now), self.announcer.causes(index, dependent.key, assessment))
+            (self.rollouts.places_for_bump(dependent), self.announcer.causes(index, dependent.key, assessment))
         });
         self.pass_on_events(now);
         step
@@ -136,6 +141,11 @@ impl Engine {
 
     pub fn release(&mut self, job: &Job, now: Instant) {
         self.with_index(now, |index| index.release(job, now));
+    }
+
+    /// Takes the watches of pods that are to be started and stopped.
+    pub fn take_pod_watches(&mut self) -> Vec<PodWatch> {
+        self.index.take_pod_watches()
     }
 
     /// Takes the requests that keep the ConfigRollouts up to date.
@@ -175,6 +185,13 @@ impl Engine {
             } else {
                 self.announcer.run_next_timer(&self.index, now);
             }
+        }
+    }
+
+    /// Like [`Self::run_timers`], for a standby or a command. They judge outcomes, but plan and announce nothing.
+    pub fn run_index_timers(&mut self, now: Instant) {
+        while self.index.next_timer().is_some_and(|due| due <= now) {
+            self.with_index(now, |index| index.run_next_timer(now));
         }
     }
 

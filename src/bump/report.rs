@@ -23,6 +23,7 @@ use super::{
 use crate::{
     base::{
         names::clip,
+        news::Mention,
         object::{ObjectRef, list_for_namespace},
     },
     context::Context,
@@ -95,13 +96,9 @@ impl Reporter {
                 });
             }
             Notice::BumpsFailed { rule, source, failed } if leadership.is_held() => {
-                let (rule, failed) =
-                    (&self.watch_plan.config.rules[rule].name, list_for_namespace(&source.namespace, &failed));
-                events.warning(
-                    source,
-                    Reason::RolloutFailed.name(),
-                    &format!("Rule {rule}: its change has failed in {failed}"),
-                );
+                let (rule, failed) = (&self.watch_plan.config.rules[rule].name, describe_failures(&source, &failed));
+                let note = format!("Rule {rule}: its change has failed in {failed}");
+                events.warning(source, Reason::RolloutFailed.name(), &note);
             }
             Notice::Problem { .. } | Notice::BumpsFailed { .. } => {}
             Notice::Rollout { rule, source, event } => self.rollout_event(rule, source, &event),
@@ -150,16 +147,16 @@ impl Reporter {
         });
     }
 
-    fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent<ObjectRef>) {
+    fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent<Mention>) {
         let (rule, events) = (&self.watch_plan.config.rules[rule].name, &self.context.events);
         match event {
             RolloutEvent::Halted { step, failed } => {
-                let all = failed.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+                let all = failed.iter().map(|it| it.dependent.to_string()).collect::<Vec<_>>().join(", ");
                 tracing::warn!(rule, %source, step, failed = all, "halted");
                 let note = format!(
-                    "Rule {rule} has halted the change in step {step}, as it failed in {}. Edit or revert this {kind}, \
+                    "Rule {rule} has halted the change in step {step}, as it failed in {} Edit or revert this {kind}, \
                      or run `bumper resume {}/{} -n {}`",
-                    list_for_namespace(&source.namespace, failed),
+                    describe_failures(&source, failed),
                     source.kind.name.to_lowercase(),
                     source.name,
                     source.namespace,
@@ -232,4 +229,15 @@ impl Reporter {
 /// Lists the sources of a bump, each with the keys that changed and who wrote them, as far as that is known.
 fn describe(causes: &[Cause]) -> String {
     clip(&causes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "), 1024)
+}
+
+/// Ends a sentence with the dependents that have failed, and gives a cause. Those of other namespaces are only counted.
+fn describe_failures(source: &ObjectRef, failed: &[Mention]) -> String {
+    let dependents: Vec<_> = failed.iter().map(|mention| mention.dependent.clone()).collect();
+    let neighbours = failed.iter().filter(|mention| mention.dependent.namespace == source.namespace);
+    format!(
+        "{}.{}",
+        list_for_namespace(&source.namespace, &dependents),
+        Mention::first_cause(neighbours, str::to_owned)
+    )
 }

@@ -23,6 +23,28 @@ pub struct TextOutput {
 /// A piece of text, and the style to print it in.
 pub struct Cell(String, Style);
 
+impl Cell {
+    pub fn alarming(text: &str) -> Self {
+        Self(clip(text, 2048), AnsiColor::Red.on_default())
+    }
+
+    fn width(&self) -> usize {
+        self.0.chars().count()
+    }
+}
+
+/// The spaces between two columns.
+const GAP: usize = 3;
+
+fn column_widths(rows: &[Vec<Cell>]) -> Vec<usize> {
+    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Cell::width).max().unwrap_or_default();
+    (0..rows.first().map_or(0, Vec::len)).map(widest).collect()
+}
+
+pub fn table_width(rows: &[Vec<Cell>]) -> usize {
+    column_widths(rows).iter().map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
+}
+
 impl From<String> for Cell {
     fn from(text: String) -> Self {
         Self(clip(&text, 2048), Style::new())
@@ -65,14 +87,12 @@ impl TextOutput {
 
     /// Adds a table with aligned columns. The first row is the header.
     pub fn table(&mut self, rows: Vec<Vec<Cell>>) -> &mut Self {
-        let width = |cell: &Cell| cell.0.chars().count();
-        let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or_default();
-        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
+        let widths = column_widths(&rows);
         for row in rows {
             let mut gap = 0;
             for (cell, widest) in row.into_iter().zip(&widths) {
                 self.put(" ".repeat(gap));
-                gap = widest - width(&cell) + 3;
+                gap = widest - cell.width() + GAP;
                 self.put(cell);
             }
             self.text.push('\n');

@@ -1,8 +1,9 @@
 //! `bumper status` lists the dependents, with the state, the last bump and the rollout of each.
 
 mod names;
+mod table;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
@@ -11,13 +12,13 @@ use self::names::Named;
 use super::{
     Failure,
     output::{self, Format},
-    render::{self, Cell},
+    render,
     session::{self, ScopeArgs, SessionArgs},
 };
 use crate::{
     admin::{
         inspect::{
-            abbreviate, age,
+            abbreviate,
             events::{Events, Known},
             held, left_out, recorded,
         },
@@ -25,7 +26,11 @@ use crate::{
         tree::State,
         view::{ClusterView, assumed::MAY_HAVE_OPTED_OUT, dependent::DependentView, state::DependentState},
     },
-    base::{names::clip, selector::Selector},
+    base::{
+        failure::{self, FailureReason},
+        selector::Selector,
+    },
+    bump::engine::index::DependentStatus,
 };
 
 #[derive(clap::Args)]
@@ -42,12 +47,19 @@ pub struct Args {
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     selector: Option<Selector>,
 
-    /// Print JSON or YAML instead of a table
+    /// Print JSON, YAML, or the table with all of its columns
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<Output>,
 
     #[command(flatten)]
     session: SessionArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Json,
+    Yaml,
+    Wide,
 }
 
 #[derive(Serialize)]
@@ -71,6 +83,14 @@ struct Row<'a> {
     held: Option<String>,
     last_bump: Option<LastBump<'a>>,
     rollout: Option<State>,
+    /// The cause, if the rollout has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<&'a failure::Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pods: Option<PodCounts>,
+    /// A pod that has crashed and is not available at present, whatever the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crashing: Option<failure::Failure>,
     /// Its problems, and the Warning Events that may still hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
@@ -80,6 +100,24 @@ struct Row<'a> {
     /// The Secrets that it uses while the config lacks `secrets: true`. The state does not cover them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unfollowed_secrets: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct PodCounts {
+    ready: usize,
+    wanted: usize,
+}
+
+impl PodCounts {
+    /// A custom kind's status has no counts that bumper knows, so its pods are counted.
+    fn of(status: DependentStatus<'_>) -> Option<Self> {
+        let Some(replicas) = &status.dependent().health.replicas else {
+            let pods = status.pods();
+            let ready = pods.live().filter(|pod| pod.available_at.is_some()).count();
+            return Some(Self { ready, wanted: pods.live().count() }).filter(|counts| counts.wanted > 0);
+        };
+        Some(Self { ready: replicas.ready.try_into().ok()?, wanted: replicas.wanted.try_into().ok()? })
+    }
 }
 
 /// The part of the record's `last` that is for people. Scripts rely on its having exactly these fields.
@@ -103,17 +141,18 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let mut rows: Vec<_> = chosen.iter().map(|dependent| row(&session, events.as_ref().ok(), *dependent)).collect();
     rows.sort_by_key(|row| (row.namespace, row.kind, row.name, row.rule));
 
-    render::print_data_or_text(
-        args.output,
-        &Status { config: session.config_source.to_string(), items: &rows },
-        |text| {
-            if !rows.is_empty() {
-                text.table(table(&rows, namespace.is_none()));
-            }
-        },
-    )?;
-    if args.output.is_none() {
-        print_notes(&rows, namespace.is_none());
+    let format = match args.output {
+        Some(Output::Json) => Some(Format::Json),
+        Some(Output::Yaml) => Some(Format::Yaml),
+        Some(Output::Wide) | None => None,
+    };
+    render::print_data_or_text(format, &Status { config: session.config_source.to_string(), items: &rows }, |text| {
+        if !rows.is_empty() {
+            text.table(table::table(&rows, namespace.is_none(), args.output == Some(Output::Wide)));
+        }
+    })?;
+    if format.is_none() {
+        table::print_notes(&rows, namespace.is_none());
         print_unfollowed_secrets(view.all_dependents().filter(|it| it.may_be_covered()).filter(is_meant));
     }
     let doubtful = chosen.iter().filter(|it| it.may_have_opted_out());
@@ -154,7 +193,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
             "no dependent was found for {unmatched}{within}; `bumper explain KIND/NAME` says why an object is none"
         )));
     }
-    if rows.is_empty() && args.output.is_none() {
+    if rows.is_empty() && format.is_none() {
         output::note(&format!("No dependents found{within}."));
     }
     Ok(())
@@ -185,6 +224,9 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
         held: (word == State::Held).then(|| held::reason(&state, &session.commands)).flatten(),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
         rollout: dependent.outcome().map(State::Rollout),
+        failure: status.failure(),
+        pods: PodCounts::of(status),
+        crashing: status.outage(Instant::now()).map(|it| it.cause).filter(|it| it.reason == FailureReason::Crashing),
         warnings: problems.chain(reported.map(|event| format!("{}, {}", event.reason, event.text()))).collect(),
         unknown_sources: unknown.map(|node| format!("{}: {}", node.subject, node.detail.unwrap_or_default())).collect(),
         unfollowed_secrets: dependent.unfollowed_secrets(),
@@ -203,48 +245,4 @@ fn print_unfollowed_secrets<'a>(dependents: impl Iterator<Item = DependentView<'
             "These Secrets are not followed, which takes `secrets: true` in bumper's config: {secrets}."
         ));
     }
-}
-
-/// Prints what is too long for the table. A large cluster has much of that, so it stops after a screenful.
-fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
-    const MAX_NOTES: usize = 20;
-    let mut notes = rows.iter().flat_map(|row| {
-        let namespace =
-            if with_namespace && !row.namespace.is_empty() { format!(" in {}", row.namespace) } else { String::new() };
-        let name = format!("{}/{}{namespace}", row.kind.to_lowercase(), row.name);
-        let mut notes: Vec<_> = row.warnings.iter().map(|warning| format!("Warning for {name}: {warning}")).collect();
-        notes.extend(row.unknown_sources.iter().map(|source| format!("Unknown for {name}: {source}")));
-        if row.state == State::Unknown && !row.unknown_sources.is_empty() {
-            notes.push(format!("No other source of {name} has changed."));
-        }
-        notes
-    });
-    notes.by_ref().take(MAX_NOTES).for_each(|note| output::note(&clip(&note, 2048)));
-    if notes.next().is_some() {
-        output::note("There is more; name a dependent, or pass -o json.");
-    }
-}
-
-fn table(rows: &[Row<'_>], with_namespace: bool) -> Vec<Vec<Cell>> {
-    const HEADER: [&str; 9] =
-        ["NAMESPACE", "NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "HELD", "ROLLOUT"];
-    let (now, header) = (Timestamp::now(), HEADER.map(Cell::from));
-    let lines = rows.iter().map(|row| {
-        [
-            if row.namespace.is_empty() { "<none>" } else { row.namespace }.into(),
-            format!("{}/{}", row.kind.to_lowercase(), row.name).into(),
-            row.rule.into(),
-            row.counter.to_string().into(),
-            row.state.into(),
-            row.last_bump.map_or_else(|| "<none>".into(), |last| age(last.at, now).into()),
-            row.last_bump.map_or_else(|| "<none>".into(), |last| last.by.join(",").into()),
-            row.held.as_deref().unwrap_or("<none>").into(),
-            row.rollout.map_or_else(|| "<none>".into(), Cell::from),
-        ]
-    });
-    let with_held = rows.iter().any(|row| row.held.is_some());
-    let is_shown = HEADER.map(|name| (name != "NAMESPACE" || with_namespace) && (name != "HELD" || with_held));
-    let columns =
-        |line: [Cell; 9]| line.into_iter().zip(is_shown).filter(|(_, shown)| *shown).map(|(cell, _)| cell).collect();
-    std::iter::once(header).chain(lines).map(columns).collect()
 }

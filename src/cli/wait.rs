@@ -1,5 +1,6 @@
 //! `bumper wait` waits until dependents run with their sources' present content, and shows the progress.
 
+mod ending;
 mod progress;
 
 use std::{pin::pin, time::Duration};
@@ -7,11 +8,12 @@ use std::{pin::pin, time::Duration};
 use futures::FutureExt;
 use tokio::time::{Instant, timeout_at};
 
-use self::progress::Display;
+use self::{ending::Ending, progress::Display};
 use super::{
     Failure,
     args::positive,
-    object, output,
+    object,
+    output::{self, Format},
     session::{ScopeArgs, SessionArgs},
 };
 use crate::{
@@ -19,11 +21,7 @@ use crate::{
         inspect::{abbreviate, controller},
         session::Session,
         tree::{Node, State},
-        wait::{
-            Progress, Waiter,
-            subjects::Subjects,
-            verdict::{Report, Verdict},
-        },
+        wait::{Notes, Progress, Waiter, subjects::Subjects, verdict::Verdict},
     },
     base::selector::Selector,
 };
@@ -45,50 +43,57 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive)]
     timeout: Duration,
 
+    /// Print one result as JSON or YAML, instead of the steps
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
     #[command(flatten)]
     session: SessionArgs,
 }
 
 pub async fn execute(args: &Args) -> Result<(), Failure> {
-    let mut display = Display::new();
-    let result = timeout_at(Instant::now() + args.timeout, wait(args, &mut display)).await;
+    let (mut display, mut notes) = (Display::new(args.output.is_some()), Notes::default());
+    let result = timeout_at(Instant::now() + args.timeout, wait(args, &mut display, &mut notes)).await;
     display.clear()?;
-    let Ok(report) = result else {
-        return Err(Failure::new(format!("timed out after {:?}{}", args.timeout, display.unfinished())));
-    };
-    let report = report?;
-    match (report.verdict(), report.standings.len()) {
-        (Verdict::Failed, _) => {
-            Err(Failure::new(format!("the wait has failed:{}", progress::list(&report, Verdict::Failed))))
-        }
-        // A mistyped selector must not let a pipeline pass.
-        (_, 0) if args.selector.is_some() => Err(Failure::new("no dependent matches the selector")),
-        (_, 0) => output::print("No dependents found, so there is nothing to wait for.\n"),
-        (_, 1) => output::print("1 dependent is up to date.\n"),
-        (_, count) => output::print(&format!("{count} dependents are up to date.\n")),
+    let has_ended = result.ok().transpose()?.is_some();
+    let (report, reading) = (display.latest, display.reading);
+    let verdict = Some(report.verdict()).filter(|it| has_ended || !it.ends_wait()).unwrap_or(Verdict::Waiting);
+    // A mistyped selector must not let a pipeline pass.
+    if has_ended && report.standings.is_empty() && args.selector.is_some() {
+        return Err(Failure::new("no dependent matches the selector"));
     }
+    if !verdict.ends_wait() {
+        notes.caveats.append(&mut notes.hints);
+    }
+    notes.caveats.iter().for_each(|note| output::note(&progress::one_line(note)));
+
+    let ending = Ending { report, verdict, timeout: args.timeout, reading };
+    match args.output {
+        Some(format) => ending.print_data(&notes.caveats, format)?,
+        None if ending.has_passed() => output::print(&ending.success())?,
+        None => {}
+    }
+    if ending.has_passed() { Ok(()) } else { Err(ending.error()) }
 }
 
 /// Opens the session, and waits under its config. If that is hidden, the rules are assumed from the records.
-async fn wait(args: &Args, display: &mut Display) -> Result<Report, Failure> {
+async fn wait(args: &Args, display: &mut Display, notes: &mut Notes) -> Result<(), Failure> {
     let names: Vec<_> = args.objects.iter().map(|it| object::split_kind_and_name(it)).collect::<Result<_, _>>()?;
     let selector = args.selector.clone().unwrap_or_default();
     let mut session = args.session.open().await?;
     let subjects = find_subjects(args, &session, &names).await?;
     let mut assumption = session.guess_config(subjects.namespaces.as_ref(), false).await.map_err(Failure::new)?;
     loop {
-        if let Some(assumption) = &assumption {
-            display.note(&format!(
-                "You may not read the installed config, so the `workloads` preset is assumed for these rules: {}. For \
-                 other kinds than Deployments, StatefulSets and DaemonSets, pass --config.",
-                abbreviate(assumption.rule_names())
-            ))?;
-        }
-        let report = follow(&session, &subjects, &selector, display).await?;
+        *notes = Notes::default();
+        notes.caveats.extend(assumption.as_ref().map(|assumption| {
+            let rules = abbreviate(assumption.rule_names());
+            format!("Without --config, only workloads are covered: the `workloads` preset is assumed for these rules: {rules}.")
+        }));
+        follow(&session, &subjects, &selector, display, notes).await?;
         // A rule's first record or first bump can show that the assumption was wrong, and the verdict with it.
         let learned = session.guess_config(subjects.namespaces.as_ref(), false).await.map_err(Failure::new)?;
         if learned == assumption {
-            return Ok(report);
+            return Ok(());
         }
         assumption = learned;
     }
@@ -103,13 +108,14 @@ async fn find_subjects(args: &Args, session: &Session, names: &[(&str, &str)]) -
     Ok(Subjects::find(session, namespace, objects).await)
 }
 
-/// Shows the progress, and returns the first report that has passed or failed.
+/// Shows the progress, until a report ends the wait.
 async fn follow(
     session: &Session,
     subjects: &Subjects,
     selector: &Selector,
     display: &mut Display,
-) -> Result<Report, Failure> {
+    notes: &mut Notes,
+) -> Result<(), Failure> {
     let mut waiter = Waiter::new(session, subjects, selector).await.map_err(Failure::new)?;
     let mut controller = pin!(controller::explain(session).fuse());
     loop {
@@ -119,28 +125,30 @@ async fn follow(
             loop {
                 tokio::select! {
                     progress = &mut next => break progress,
-                    controller = &mut controller => controller_note(&controller).map_or(Ok(()), |it| display.note(&it))?,
+                    controller = &mut controller => note_controller(&controller, display, notes)?,
                 }
             }
         };
-        for note in waiter.notes() {
-            display.note(note)?;
-        }
+        notes.caveats.append(&mut waiter.notes.caveats);
+        notes.hints.append(&mut waiter.notes.hints);
         let progress = progress.map_err(Failure::new)?;
-        display.show(&progress)?;
-        if let Progress::Judged(report) = progress
-            && report.verdict() != Verdict::Waiting
-        {
-            return Ok(report);
+        let has_ended = matches!(&progress, Progress::Judged(report) if report.verdict().ends_wait());
+        display.show(progress)?;
+        if has_ended {
+            return Ok(());
         }
     }
 }
 
-fn controller_note(controller: &Node) -> Option<String> {
+/// Most teams may not read the Lease, which is worth a word only after a timeout.
+fn note_controller(controller: &Node, display: &mut Display, notes: &mut Notes) -> Result<(), Failure> {
     let why = controller.detail.as_deref().unwrap_or_default();
-    match controller.state? {
-        State::Running => None,
-        State::Unknown | State::NotFound => Some(format!("Cannot tell whether a controller is running: {why}.")),
-        _ => Some(format!("No controller is seen: {why}. The wait goes on.")),
+    match controller.state {
+        None | Some(State::Running) => {}
+        Some(State::Unknown | State::NotFound) => {
+            notes.hints.insert(format!("Cannot tell whether a controller is running: {why}."));
+        }
+        _ => display.note(&format!("No controller is seen: {why}. The wait goes on."))?,
     }
+    Ok(())
 }

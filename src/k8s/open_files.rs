@@ -26,17 +26,20 @@ pub fn needed(watches: usize) -> u64 {
     watches as u64 + RESERVE
 }
 
-/// Raises the soft limit to the hard limit, and fails if that is too low for this many watches.
-pub fn raise_limit(watches: usize) -> Result<(), Error> {
+/// Raises the soft limit to the hard limit, and fails if that is too low for this many watches. Returns how many files
+/// are left over.
+pub fn raise_limit(watches: usize) -> Result<usize, Error> {
     let (Rlimit { current, maximum }, needed) = (getrlimit(Resource::Nofile), needed(watches));
     let limit = maximum.unwrap_or(needed.max(MACOS_LIMIT));
     if limit < needed {
         return Err(Error::TooLow { needed, watches, limit });
     }
-    let Some(current) = current.filter(|current| *current < limit) else { return Ok(()) };
+    let spare = |limit: u64| usize::try_from(limit.saturating_sub(needed)).unwrap_or(usize::MAX);
+    let Some(current) = current.filter(|current| *current < limit) else { return Ok(spare(limit)) };
     match setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum }) {
         // A sandbox may forbid the call, which matters only if the soft limit is too low.
         Err(error) if current < needed => Err(Error::Refused(limit, error)),
-        _ => Ok(()),
+        Err(_) => Ok(spare(current)),
+        Ok(()) => Ok(spare(limit)),
     }
 }

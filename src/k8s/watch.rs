@@ -130,7 +130,7 @@ impl Watch {
     async fn discover(&self) -> Result<Option<Query>, Error> {
         let Query { kind, namespace, .. } = &self.query;
         let is_always_served =
-            kind.api_version == "v1" && matches!(&*kind.plural, "configmaps" | "secrets" | "namespaces");
+            kind.api_version == "v1" && matches!(&*kind.plural, "configmaps" | "secrets" | "namespaces" | "pods");
         if is_always_served {
             return Ok(Some(self.query_for(kind.clone(), kind.plural != "namespaces")));
         }

@@ -1,6 +1,6 @@
 //! A rule's `health`, which says how to tell from a dependent's status whether it runs with a change.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use serde::Deserialize;
 
@@ -11,12 +11,27 @@ use crate::base::{duration::DurationSpec, object::Kind};
 #[serde(default, deny_unknown_fields)]
 pub struct HealthRule {
     deadline: DurationSpec,
+    restarts: NonZeroU32,
     /// A field that must differ from its value at the bump, before `ready` proves anything.
     pub changed: Option<Path>,
     /// The dependent is healthy if it meets all of these.
     pub ready: Vec<Condition>,
     /// The dependent has failed if it meets any of these.
     pub failed: Vec<Condition>,
+}
+
+/// How much a rollout may go through before it has failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Patience {
+    /// How long it may make no progress.
+    pub deadline: Duration,
+    /// It has failed once each of its new pods has been restarted this often.
+    pub restarts: NonZeroU32,
+}
+
+/// Whether it is one of the kinds of the `workloads` preset.
+pub fn is_built_in(kind: &Kind) -> bool {
+    HealthCheck::built_in(kind).is_some()
 }
 
 /// How the health of one kind is read.
@@ -28,16 +43,32 @@ pub enum HealthCheck<'a> {
     Conditions(&'a HealthRule),
 }
 
+impl HealthCheck<'_> {
+    fn built_in(kind: &Kind) -> Option<Self> {
+        match (kind.group(), &*kind.name) {
+            ("apps", "Deployment") => Some(Self::Deployment),
+            ("apps", "StatefulSet") => Some(Self::StatefulSet),
+            ("apps", "DaemonSet") => Some(Self::DaemonSet),
+            _ => None,
+        }
+    }
+}
+
 impl Default for HealthRule {
     fn default() -> Self {
-        Self { deadline: DurationSpec(Duration::from_mins(10)), changed: None, ready: Vec::new(), failed: Vec::new() }
+        Self {
+            deadline: DurationSpec(Duration::from_mins(10)),
+            restarts: NonZeroU32::MIN.saturating_add(1),
+            changed: None,
+            ready: Vec::new(),
+            failed: Vec::new(),
+        }
     }
 }
 
 impl HealthRule {
-    /// How long after its bump a dependent may stay unfinished, before it counts as failed.
-    pub fn deadline(&self) -> Duration {
-        self.deadline.0
+    pub fn patience(&self) -> Patience {
+        Patience { deadline: self.deadline.0, restarts: self.restarts }
     }
 
     fn has_conditions(&self) -> bool {
@@ -51,19 +82,13 @@ impl Rule {
         if self.health.has_conditions() {
             return Some(HealthCheck::Conditions(&self.health));
         }
-        let built_in = match (kind.group(), &*kind.name) {
-            ("apps", "Deployment") => HealthCheck::Deployment,
-            ("apps", "StatefulSet") => HealthCheck::StatefulSet,
-            ("apps", "DaemonSet") => HealthCheck::DaemonSet,
-            _ => return None,
-        };
-        self.writes_below(&["spec", "template"]).then_some(built_in)
+        HealthCheck::built_in(kind).filter(|_| self.writes_below(&["spec", "template"]))
     }
 
     /// Checks a `health` that the user has written. An error continues a sentence that begins with the rule's name.
     pub(super) fn check_health(&self) -> Result<(), String> {
         let health = &self.health;
-        if health.deadline().is_zero() {
+        if health.deadline.0.is_zero() {
             return Err("has a `health.deadline` of 0s, by which every bump would fail".into());
         }
         if !health.has_conditions() && !health.failed.is_empty() {

@@ -37,6 +37,7 @@ pub struct Metrics {
     pub watch_errors: IntCounterVec,
     pub kind_missing: IntGaugeVec,
     pub unreachable_namespaces: IntGauge,
+    pub pod_watches: IntGauge,
     pub api_requests: IntCounterVec,
     pub events_dropped: IntCounter,
     pub notifications: IntCounterVec,
@@ -114,6 +115,10 @@ impl Metrics {
                 &["resource"],
             )?,
             kind_missing: gauge("bumper_kind_missing", "1 while the resource's kind is not installed.", &["resource"])?,
+            pod_watches: add(
+                &registry,
+                IntGauge::new("bumper_pod_watches", "Namespaces whose pods are being read, as a change is open there."),
+            )?,
             unreachable_namespaces: add(
                 &registry,
                 IntGauge::new(

@@ -70,6 +70,12 @@ wait_for_outcome() {
 # has_event KIND REASON
 has_event() { [[ $(kubectl -n "$NS" get events -o name --field-selector "involvedObject.kind=$1,reason=$2") ]]; }
 
+# has_warned TEXT: a RolloutFailed on a Deployment says so.
+has_warned() {
+  local events=(--field-selector 'involvedObject.kind=Deployment,reason=RolloutFailed' -o 'jsonpath={.items[*].message}')
+  [[ $(kubectl -n "$NS" get events "${events[@]}") == *"$1"* ]]
+}
+
 # The counters of all Deployments in the order of their names, each followed by a comma.
 counters() {
   kubectl -n "$NS" get deployments \

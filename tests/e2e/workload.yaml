@@ -27,7 +27,7 @@ spec:
       containers:
         - name: greeter
           image: localhost/busybox:local
-          command: [sh, -c, 'echo "$GREETING"; exec sleep 2147483647']
+          command: [sh, -c, 'echo "$GREETING"; test "$GREETING" != fatal || exit 3; exec sleep 2147483647']
           readinessProbe:
             exec: {command: [sh, -c, 'test "$GREETING" != broken']}
             periodSeconds: 1

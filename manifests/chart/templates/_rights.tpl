@@ -35,6 +35,9 @@ What the config needs, as `Rights::of` in src/admin/rbac.rs has it: a list of {i
 - {in: {{ toJson $scopes }}, {{ include "bumper.resource" . }}, verbs: [get, list, watch, patch]}
 - {in: {{ toJson $scopes }}, group: "", resource: events, verbs: [create]}
   {{- end }}
+  {{- if or .podTemplate $preset.podTemplate }}
+- {in: {{ toJson $scopes }}, group: "", resource: pods, verbs: [list, watch]}
+  {{- end }}
   {{- $sources := kindIs "slice" .sources | ternary .sources $preset.sources | default list }}
   {{- if or .podTemplate $preset.podTemplate .annotations }}
     {{- /* A pod template or an annotation may name any source of its namespace. */}}

@@ -45,11 +45,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: bumper-wait
-# Secrets are left out, so the Job can pass before bumper has acted on a change to one.
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps, pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [bumper.dev], resources: [configrollouts], verbs: [list, watch]}
+  # With `secrets: true`, add this rule. Without it, the wait fails for a workload that follows a Secret.
+  # - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,14 +1,15 @@
 //! Explains why a dependent was or was not bumped.
 
+use std::time::Instant;
+
 use super::{
     abbreviate, bare_annotations, controller,
     events::{self, Known},
-    held, no_rule, reference,
+    failure, held, no_rule, reference,
     rule_view::RuleView,
 };
 use crate::{
     admin::{
-        commands::Operand,
         session::Session,
         tree::{Node, State, withdraw_needless_advice},
         view::{
@@ -138,34 +139,43 @@ impl RuleView<'_> {
             _ => {
                 let node = self.progress(node.is(state.word()), &state).await;
                 let node = node.with(reference::explain(self, &state).await);
-                node.with(self.rollout(dependent)).with(bare_annotations::explain(self.rule, self.object))
+                node.with(self.rollout(dependent))
+                    .with(self.outage(dependent))
+                    .with(bare_annotations::explain(self.rule, self.object))
             }
         }
     }
 
-    /// Gives the outcome of the last bump, if it has one.
+    /// Says what is wrong with its pods, unless the outcome does.
+    fn outage(&self, dependent: DependentView<'_>) -> Option<Node> {
+        let outage = dependent.status.outage(Instant::now()).filter(|_| dependent.status.obstacle().is_none())?;
+        let node = Node::new("pods").is(State::Warning).detail(outage.cause.to_string());
+        Some(node.advise(failure::remedy(&self.session.commands, dependent, &outage.cause)))
+    }
+
+    /// Gives the outcome of the last change, if it has one.
     fn rollout(&self, dependent: DependentView<'_>) -> Option<Node> {
-        let outcome = dependent.outcome()?;
-        let (commands, key) = (&self.session.commands, self.key);
+        let (outcome, commands) = (dependent.outcome()?, &self.session.commands);
         let mut node = Node::new("rollout").is(State::Rollout(outcome));
+        node.failure = dependent.status.failure().cloned().map(Box::new);
         if let Some(reason) = outcome.reason() {
             node = node.detail(reason);
         }
+        if let Some(obstacle) = dependent.status.obstacle() {
+            node = node.detail(obstacle.to_string()).advise(failure::remedy(commands, dependent, obstacle));
+        }
+        if let Some(carried) = &dependent.status.record().carried {
+            node = node.detail(format!("the change of {} came without a bump", abbreviate(&carried.by)));
+        }
+        if let Err(unread) = dependent.read_pods() {
+            node = node.detail(format!("this goes by its status alone, as {unread}"));
+        }
         Some(match outcome {
-            Outcome::Rolling => node.detail("it is not yet healthy with the change"),
-            Outcome::Failed(_) => node.remedy(format!(
-                "find the cause with `{}`; correcting the source bumps it again",
-                commands.kubectl(
-                    "describe",
-                    Operand { kind: self.kind, namespace: &key.namespace, name: &key.name },
-                    &[]
-                )
-            )),
             Outcome::Undone(_) if self.kind.group() == "apps" => node
                 .remedy("to deliver the change all the same, restart its pods")
                 .fix(commands.edit("rollout restart", self.kind, self.object, &[])),
             Outcome::Undone(_) => node.remedy("to deliver the change all the same, restart its pods"),
-            Outcome::Done | Outcome::Unobserved(_) => node,
+            _ => node,
         })
     }
 

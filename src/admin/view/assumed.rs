@@ -16,12 +16,10 @@ use crate::{
         well_known,
     },
     bump::model::{
-        dependent::{Dependent, DependentKey},
-        outcome::Outcome,
         pattern::Patterns,
         record::{Record, StoredRecord},
         reference::{NameMatch, Reference},
-        watch_plan::{Target, WatchPlan},
+        watch_plan::Target,
         workload::OptIns,
     },
     config::Config,
@@ -52,13 +50,11 @@ struct AssumedRule {
 struct Counter {
     field: &'static str,
     key: String,
-    /// The keys beside it that a bump also writes.
-    also: Vec<String>,
 }
 
 impl Default for Counter {
     fn default() -> Self {
-        Self { field: "annotations", key: well_known::DEFAULT_COUNTER.into(), also: Vec::new() }
+        Self { field: "annotations", key: well_known::DEFAULT_COUNTER.into() }
     }
 }
 
@@ -119,9 +115,11 @@ impl Assumption {
 
     fn config_with(&self, preset: Option<&str>) -> Result<Config, String> {
         let dialects = Dialect::ALL.map(Dialect::name);
-        let rules = self.0.iter().map(|(name, AssumedRule { counter: Counter { field, key, also }, auto })| {
-            let counter = json!({"in": format!("$.spec.template.metadata.{field}"), "key": key, "also": also});
-            json!({"preset": "workloads", "name": name, "annotations": dialects, "auto": auto, "counter": counter})
+        // The real deadline is not known, so only the controller can say that it has passed.
+        let health = json!({"deadline": "8760h"});
+        let rules = self.0.iter().map(|(name, AssumedRule { counter: Counter { field, key }, auto })| {
+            let counter = json!({"in": format!("$.spec.template.metadata.{field}"), "key": key});
+            json!({"preset": "workloads", "name": name, "annotations": dialects, "auto": auto, "counter": counter, "health": health})
         });
         let file = json!({
             "secrets": true,
@@ -144,8 +142,11 @@ fn learn_from(object: &Object, rules: &mut BTreeMap<String, (AssumedRule, Option
         let Some(record) = stored.record() else { continue };
         let (AssumedRule { counter, auto }, latest) = rules.entry(name.clone()).or_default();
         *auto = *auto || shows_auto(object, record);
-        let bumped = record.last.as_ref().map(|last| last.at);
-        let fits = |counter: &Counter| config(counter).is_some_and(|config| has_outcome(config, object, record));
+        let bumped = record.delivery().map(|change| change.at);
+        // The record has a digest of the counter's place.
+        let has_counter_of = |rule| record.delivery().and_then(|change| change.rollout_under(&rule)).is_some();
+        let fits =
+            |counter: &Counter| config(counter).and_then(|it| it.rules.first().cloned()).is_some_and(has_counter_of);
         if bumped > *latest
             && let Some(found) = possible_counters(object).find(fits)
         {
@@ -173,30 +174,18 @@ fn any_workload(auto: bool) -> Workload {
     Workload { template, dialects: Dialect::ALL.into(), auto }
 }
 
-/// Yields the usual places for a counter, and then each entry of the pod template that bumper has written: first as the
-/// only counter, and then with the others that bumper has written beside it.
+/// Yields the usual places for a counter, and then each entry of the pod template that bumper has written.
 fn possible_counters(object: &Object) -> impl Iterator<Item = Counter> {
     let written = object.fields_managed_by(FIELD_MANAGER).flat_map(|entry| {
         let metadata = &entry["fieldsV1"]["f:spec"]["f:template"]["f:metadata"];
         ["annotations", "labels"].into_iter().flat_map(move |field| {
             let keys = metadata[format!("f:{field}")].as_object().into_iter().flat_map(|entries| entries.keys());
-            keys.filter_map(move |key| Some(Counter { field, key: key.strip_prefix("f:")?.into(), also: Vec::new() }))
+            keys.filter_map(move |key| Some(Counter { field, key: key.strip_prefix("f:")?.into() }))
         })
     });
-    let written: Vec<_> = written.take(MAX_COUNTERS).collect();
-    let with_others = |counter: &Counter| {
-        let others = written.iter().filter(|other| other.field == counter.field && other.key != counter.key);
-        Counter { also: others.map(|other| other.key.clone()).collect(), ..counter.clone() }
-    };
-    let combined: Vec<_> = written.iter().map(with_others).collect();
-    [Counter::default(), Counter { field: "labels", ..Counter::default() }].into_iter().chain(written).chain(combined)
-}
-
-/// A bump has an outcome only under a rule with the right counter, because the record has a digest of its place.
-fn has_outcome(config: Config, object: &Object, record: &Record) -> bool {
-    let (watch_plan, key) = (WatchPlan::new(config), DependentKey::of(Target::default(), object));
-    let outcome = |dependent| Outcome::of(watch_plan.rule(key.target), &dependent, record, Timestamp::now());
-    Dependent::new(&watch_plan, &key, object).ok().and_then(outcome).is_some()
+    [Counter::default(), Counter { field: "labels", ..Counter::default() }]
+        .into_iter()
+        .chain(written.take(MAX_COUNTERS))
 }
 
 /// What a workload shows of the real rules.

@@ -1,10 +1,11 @@
 //! A dependent as the controller sees it. Where the config is a guess, its record says how much of that guess holds.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use super::{
     ClusterView,
     assumed::{Evidence, has_entry, is_in},
+    feed::Unread,
 };
 use crate::{
     base::object::{Kind, Object, SourceKind},
@@ -79,7 +80,13 @@ impl<'a> DependentView<'a> {
     }
 
     pub fn outcome(self) -> Option<Outcome> {
-        self.status.outcome(Instant::now())
+        self.status.outcome()
+    }
+
+    /// Reads its pods, and says why they are not known if they are not.
+    pub fn read_pods(self) -> Result<(), Unread> {
+        let has_pods = self.status.dependent().pods.is_some() && self.is_followed();
+        if has_pods { self.view.read_pods(&self.status.key.namespace) } else { Ok(()) }
     }
 
     /// What its owner should fix, on the dependent itself and on its sources.

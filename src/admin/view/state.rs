@@ -16,7 +16,7 @@ use crate::{
     base::object::Name,
     bump::{
         engine::{
-            decide::{Assessment, Decision, Finding, SourceState},
+            decide::{Assessment, Decision, Finding, SourceState, digest_of_contents},
             gate::Gate,
         },
         model::{
@@ -69,6 +69,7 @@ impl<'a> DependentState<'a> {
         for reference in references {
             view.read_sources(reference);
         }
+        let has_unread_pods = dependent.read_pods().is_err();
         let mut assessment = status.assess(now);
         let incomparable = assessment.findings.extract_if(.., |it| !dependent.can_compare(it.reference));
         let approximate = incomparable.filter(|it| dependent.has_reference(it.reference)).collect();
@@ -96,6 +97,8 @@ impl<'a> DependentState<'a> {
                 Delivery::NotAdopted
             }
             _ if assessment.findings.iter().any(|it| it.state == SourceState::Unverified) => Delivery::Unverified,
+            // The controller has seen a pod that started with content that has since been taken back.
+            (_, Some(record), _) if has_unread_pods && !record.left.is_empty() => Delivery::Unverified,
             _ if assessment.missing().next().is_some() => Delivery::MissingSource,
             _ => by_versions_alone,
         };
@@ -105,6 +108,19 @@ impl<'a> DependentState<'a> {
     /// The sources whose changes it is owed.
     pub fn changes(&self) -> impl Iterator<Item = &Finding<'a>> {
         self.findings.iter().filter(|finding| finding.state.is_owed())
+    }
+
+    /// Whether its outcome is that of all that it is owed, as a release carries that.
+    pub fn is_owed_only_carried_change(&self) -> bool {
+        let carried = self.dependent.record().and_then(|record| record.carried.as_ref()?.rollout.as_ref());
+        carried.filter(|_| self.delivery == Delivery::InRelease).is_some_and(|carried| {
+            let compared = self.changes().map(|change| change.current.map(|current| current.at));
+            let uncompared = self.by_version.values().flatten().filter_map(|it| it.unproven).map(Some);
+            let newest = carried.since.map(|since| since.version);
+            let has_no_later_write = compared.chain(uncompared).all(|version| version.is_some() && version <= newest);
+            has_no_later_write
+                || (self.by_version.is_empty() && carried.content == Some(digest_of_contents(self.changes())))
+        })
     }
 
     /// The word for this state. It is `unknown` if the config may not cover the dependent's namespace.

@@ -1,6 +1,6 @@
 //! Keeps a view filled, by watches. Each starts only once it is wanted.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinSet};
@@ -84,6 +84,7 @@ impl WatchedView {
     pub fn look<T>(&mut self, reader: impl FnOnce(&ClusterView) -> T) -> Result<T, Unready> {
         let shared = self.view.clone();
         let mut view = shared.lock();
+        view.engine.run_index_timers(Instant::now());
         let result = reader(&view);
         let mut unready = Vec::new();
         for query in std::mem::take(view.wanted.get_mut()) {

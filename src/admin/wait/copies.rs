@@ -13,7 +13,7 @@ use crate::{
         object::SourceKind,
     },
     copy::{
-        engine::plan::fingerprint,
+        engine::{plan::fingerprint, sources::missing_key},
         model::{
             cached::{CachedObject, Mark, NamespacedName},
             owner::OwnerKind,
@@ -27,6 +27,8 @@ use crate::{
 pub enum Lag {
     /// A change is on its way. This says where it is.
     Behind(String),
+    /// The change cannot arrive until someone acts. This says why.
+    Stuck(String),
     /// That cannot be told, for this reason.
     Unknown(String),
 }
@@ -65,6 +67,11 @@ fn lag<'a>(view: &'a ClusterView, kind: SourceKind, mut source: &'a Arc<CachedOb
         match is_current {
             Some(true) => {}
             Some(false) => {
+                if let Some((policy, problem)) =
+                    policy.and_then(|it| Some((it, missing_key(it, origin, Some(source))?)))
+                {
+                    return Some(Lag::Stuck(format!("{} has {}: {}", policy.owner, problem.reason, problem.message)));
+                }
                 let is_suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
                 let cause = if is_suspended { ", as its Mirror is suspended" } else { "" };
                 return Some(Lag::Behind(format!("a change of {origin_label} has yet to reach {copy_label}{cause}")));

@@ -1,15 +1,20 @@
 //! Words the state of each dependent that a wait is about, and adds the copies and the halts that stand in its way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{
+    Notes,
     copies::{self, Lag},
     subjects::{Named, Subjects},
-    verdict::{Doubt, MARGIN, Observation},
+    verdict::{Doubt, DoubtEnds, Observation},
 };
 use crate::{
     admin::{
-        inspect::{abbreviate, left_out, rollouts},
+        commands::Operand,
+        inspect::{abbreviate, failure, left_out, rollouts},
         session::Session,
         view::{
             ClusterView,
@@ -25,7 +30,7 @@ use crate::{
             decide::{Finding, SourceState},
             index::DependentStatus,
         },
-        model::{config_rollout::Phase, reference::Narrowing},
+        model::{config_rollout::Phase, outcome::Outcome, reference::Narrowing},
     },
 };
 
@@ -33,7 +38,7 @@ pub struct Observer<'a> {
     pub session: &'a Session,
     pub subjects: &'a Subjects,
     pub view: &'a ClusterView,
-    pub notes: &'a mut BTreeSet<String>,
+    pub notes: &'a mut Notes,
     /// The halts that concern the dependents, by their names.
     pub halts: BTreeMap<String, Observation>,
 }
@@ -43,7 +48,7 @@ impl Observer<'_> {
     pub fn observe(mut self) -> Result<Vec<Observation>, String> {
         let (view, named) = (self.view, &self.subjects.named);
         let uncovered = self.subjects.namespaces.iter().flatten().filter(|it| view.coverage.covers(it) == Ok(false));
-        self.notes.extend(uncovered.map(|namespace| left_out::namespace_note(&self.session.config, namespace)));
+        self.notes.caveats.extend(uncovered.map(|namespace| left_out::namespace_note(&self.session.config, namespace)));
         let forbidden = view.read_dependents();
         if !view.is_complete() {
             return Ok(Vec::new());
@@ -51,12 +56,21 @@ impl Observer<'_> {
 
         let is_meant = |it: &DependentView<'_>| named.is_empty() || named.iter().any(|name| name.stands_for(*it));
         let chosen: Vec<_> = view.dependents().filter(|it| it.is_followed()).filter(is_meant).collect();
+        let mut unlisted = None;
         if !forbidden.is_empty() {
             let refusal = format!("you may not list {}", abbreviate(forbidden.iter().map(|it| it.query.to_string())));
             if chosen.is_empty() {
                 return Err(refusal);
             }
-            self.notes.insert(format!("Some dependents may be left out: {refusal}."));
+            let doubts = vec![Doubt { why: refusal, instance: 0, ends: DoubtEnds::Never }];
+            let remedy = Some("name the dependents that you mean, or get the right to list them".into());
+            let may_have_more = named.is_empty() || named.iter().any(|name| matches!(name, Named::Source { .. }));
+            unlisted = may_have_more.then(|| Observation {
+                name: "other dependents".into(),
+                doubts,
+                remedy,
+                ..Observation::default()
+            });
         }
 
         let states: Vec<_> = chosen.iter().copied().map(DependentState::of).collect();
@@ -68,41 +82,69 @@ impl Observer<'_> {
         observations.extend(unmatched.map(|name| self.not_followed(name)));
         observations.sort_by(|a, b| a.name.cmp(&b.name));
         // A halt comes first, as only so many failures are listed.
-        Ok(self.halts.into_values().chain(observations).collect())
+        Ok(self.halts.into_values().chain(observations).chain(unlisted).collect())
     }
 
     fn observe_one(&mut self, state: &DependentState<'_>) -> Observation {
-        let dependent = state.dependent;
+        let (dependent, status) = (state.dependent, state.dependent.status);
         let mut observation = Observation {
             name: self.name_under_rule(dependent),
-            quiet: dependent.status.dependent().quiet,
+            subject: Some((status.object_ref(), status.rule().name.clone())),
+            quiet: status.dependent().quiet,
+            missing: status.missing_requirement(Instant::now()),
             outcome: dependent.outcome(),
             ..Observation::default()
         };
         if let Delivery::Skipped(problem) = &state.delivery {
-            observation.not_followed = Some(format!("not followed ({})", problem.note));
+            observation.dead_end = Some(format!("not followed ({})", problem.note));
             return observation;
+        }
+        if let Err(unread) = dependent.read_pods()
+            && self.view.is_complete()
+        {
+            self.notes.caveats.insert(format!("This goes by the statuses alone, as {unread}."));
         }
         self.note_left_out_sources(state);
         let rollout = self.follow_rollouts(state);
-        observation.owed = owed(state).or(rollout.map(|it| format!("held (it may be waiting for {it})")));
-        observation.doubts = state.by_version.values().flatten().filter_map(doubt).collect();
+        // A release that has failed, or cannot proceed, stands for the bump that it has made needless.
+        let has_stopped = matches!(observation.outcome, Some(Outcome::Failed(_) | Outcome::Unobserved(_)));
+        if !(has_stopped && state.is_owed_only_carried_change()) {
+            observation.owed = owed(state).or(rollout.map(|it| format!("held (it may be waiting for {it})")));
+            observation.doubts = state.by_version.values().flatten().filter_map(doubt).collect();
+        }
         for lag in copies::lags(dependent) {
             match lag {
                 Lag::Behind(why) => _ = observation.owed.get_or_insert(format!("pending ({why})")),
-                Lag::Unknown(why) => observation.doubts.push(Doubt { why, instance: 0 }),
+                Lag::Stuck(why) => observation.dead_end = Some(format!("stuck ({why})")),
+                Lag::Unknown(why) => observation.doubts.push(Doubt { why, instance: 0, ends: DoubtEnds::InTime }),
             }
         }
-
         if dependent.record().is_none() && !dependent.is_certain() {
-            observation.doubts.insert(0, Doubt { why: "it has no record".into(), instance: 0 });
-        } else if dependent.record().is_some() && self.view.is_complete() {
-            let margin = MARGIN.as_secs();
-            self.notes.extend(observation.doubts.iter().map(|Doubt { why, .. }| {
-                format!("Waiting for `quiet` and {margin}s more, and then judging by the records and outcomes: {why}.")
-            }));
+            observation
+                .doubts
+                .insert(0, Doubt { why: "it has no record".into(), instance: 0, ends: DoubtEnds::WithRecord });
         }
-        observation
+        if observation.owed.is_none() || state.is_owed_only_carried_change() {
+            observation.obstacle = status.obstacle().cloned();
+        }
+        if observation.owed.is_none() && matches!(observation.outcome, None | Some(Outcome::Done)) {
+            observation.outage = status.outage(Instant::now()).filter(|outage| outage.is_total);
+        }
+        Observation { remedy: Some(self.remedy(dependent, &observation)), ..observation }
+    }
+
+    fn remedy(&self, dependent: DependentView<'_>, observation: &Observation) -> String {
+        let (commands, key) = (&self.session.commands, dependent.status.key);
+        let Observation { obstacle, outage, doubts, dead_end, owed, .. } = observation;
+        let is_unknowable = owed.is_none() && doubts.iter().any(|doubt| doubt.ends == DoubtEnds::Never);
+        match obstacle.as_ref().or(outage.as_ref().map(|it| &it.cause)).filter(|_| dead_end.is_none()) {
+            Some(cause) => failure::remedy(commands, dependent, cause).into_advice(),
+            None if is_unknowable => "pass --config, as someone who may list the dependent's sources".into(),
+            None => {
+                let operand = Operand { kind: dependent.kind(), namespace: &key.namespace, name: &key.name };
+                format!("run `{}`", commands.bumper("explain", operand))
+            }
+        }
     }
 
     fn note_left_out_sources(&mut self, state: &DependentState<'_>) {
@@ -111,7 +153,7 @@ impl Observer<'_> {
         for source in unseen.filter(|source| self.subjects.names(source)) {
             let (source, rule) = (rollouts::label(&source), &state.dependent.status.rule().name);
             let note = format!("The rule {rule} bumps nothing for {source}, which its `sourceSelector` leaves out.");
-            self.notes.insert(note);
+            self.notes.caveats.insert(note);
         }
     }
 
@@ -130,7 +172,7 @@ impl Observer<'_> {
             let last = match view.last_change(status.rule(), &source) {
                 Ok(Some(last)) if last.status.phase != Phase::Complete => last,
                 Err(unread) if view.is_complete() && (status.dependent().needs_clearance || !places.is_empty()) => {
-                    self.notes.insert(format!("A halt may show only as a timeout, as {unread}."));
+                    self.notes.hints.insert(format!("A halt may show only as a timeout, as {unread}."));
                     continue;
                 }
                 _ => continue,
@@ -154,13 +196,14 @@ impl Observer<'_> {
             Some(Halt::Stands) => Vec::new(),
             Some(Halt::MayStand(version)) => {
                 let why = format!("its rollout is halted, but you cannot tell whether {source} has been corrected");
-                vec![Doubt { why, instance: version.0 }]
+                vec![Doubt { why, instance: version.0, ends: DoubtEnds::InTime }]
             }
         };
-        let remedy = rollouts::how_to_end_halt(&self.session.commands, last.source);
-        let halted = Some(format!("halted ({}); {remedy}", rollouts::progress(last.status)));
+        let remedy = Some(rollouts::how_to_end_halt(&self.session.commands, last.source));
+        let dead_end = Some(format!("halted ({})", rollouts::progress(last.status)));
         let (name, quiet) = (format!("{source} (rule {})", status.rule().name), status.dependent().quiet);
-        self.halts.insert(name.clone(), Observation { name, doubts, quiet, halted, ..Observation::default() });
+        self.halts
+            .insert(name.clone(), Observation { name, doubts, quiet, dead_end, remedy, ..Observation::default() });
     }
 
     fn not_followed(&self, named: &Named) -> Observation {
@@ -170,13 +213,14 @@ impl Observer<'_> {
         };
         let (advice, doubts) = if self.session.is_assumed() {
             // Under a rule with `auto: true`, nothing shows that a new workload is followed until it has its record.
-            let doubt = Doubt { why: "no record shows that it is followed".into(), instance: 0 };
+            let doubt =
+                Doubt { why: "no record shows that it is followed".into(), instance: 0, ends: DoubtEnds::InTime };
             ("if the dependent is no Deployment, StatefulSet or DaemonSet, pass --config", vec![doubt])
         } else {
             ("`bumper explain` says why", Vec::new())
         };
-        let not_followed = Some(format!("not followed ({why}; {advice})"));
-        Observation { name: self.name(named.object()), not_followed, doubts, ..Observation::default() }
+        let dead_end = Some(format!("not followed ({why}; {advice})"));
+        Observation { name: self.name(named.object()), dead_end, doubts, ..Observation::default() }
     }
 
     /// The rule is named only where several cover the dependent.
@@ -220,12 +264,12 @@ fn owed(state: &DependentState<'_>) -> Option<String> {
 /// Returns a doubt if the source may have changed.
 fn doubt(Compared { subject, comparison, unproven }: &Compared<'_>) -> Option<Doubt> {
     let instance = (*unproven)?.0;
-    let why = match comparison {
-        Comparison::Unread(unread) => unread.to_string(),
-        Comparison::UnknownMatches => format!("only the config says which sources match {subject}"),
-        _ => format!("{subject} has been written to, and you cannot compare its content"),
+    let (why, ends) = match comparison {
+        Comparison::Unread(unread) => (unread.to_string(), DoubtEnds::Never),
+        Comparison::UnknownMatches => (format!("only the config says which sources match {subject}"), DoubtEnds::Never),
+        _ => (format!("{subject} has been written to, and you cannot compare its content"), DoubtEnds::WithRecord),
     };
-    Some(Doubt { why, instance })
+    Some(Doubt { why, instance, ends })
 }
 
 /// A source that differs from the record is never taken as delivered, even if our view may be the older one.

@@ -35,7 +35,7 @@ use super::{
 };
 use crate::{
     base::object::ObjectRef,
-    bump::model::{dependent::DependentKey, outcome::Outcome, problem::Problem},
+    bump::model::{dependent::DependentKey, problem::Problem},
     rule::RuleId,
 };
 
@@ -92,8 +92,8 @@ impl Announcer {
                 let (dependent, problem) = *problem;
                 agenda.notices.push(Notice::Problem { key, dependent, problem });
             }
-            Event::BumpFailed(key) => {
-                for source in index.status(&key).map(DependentStatus::last_bump_sources).unwrap_or_default() {
+            Event::ChangeFailed(key) => {
+                for source in index.status(&key).map(DependentStatus::delivered_sources).unwrap_or_default() {
                     agenda.timers.set_no_later(Timer::Failures(key.target.rule, source), now + FAILURES_GATHER_FOR);
                 }
             }
@@ -142,7 +142,7 @@ impl Announcer {
         if !seen.is_edited {
             return;
         }
-        self.edit_logs.add(index, seen, now);
+        self.edit_logs.add(index, seen);
         let key = index.source_key(&seen.id);
         let watches = index.watch_plan().watches_of(key.kind);
         let dependents = watches.flat_map(|watch| index.dependents_of(watch, &key.namespace, &key.name));
@@ -156,19 +156,15 @@ impl Announcer {
         });
     }
 
-    /// Reports the dependents of one rule whose bump for this source has failed.
+    /// Reports the dependents of one rule in which the change of this source has failed.
     fn report_failures(&mut self, index: &Index, rule: RuleId, id: &SourceId, now: Instant) {
         let (source, keys) = (index.source_key(id), index.dependents_of(id.watch, &id.namespace, &id.name));
-        let has_failed = |it: &DependentStatus<'_>| {
-            matches!(it.outcome(now), Some(Outcome::Failed(_)))
-                && !it.has_finished_once()
-                && it.last_bump_sources().contains(id)
-        };
+        let has_failed = |it: &DependentStatus<'_>| it.failure().is_some() && it.delivered_sources().contains(id);
         let of_rule = keys.iter().filter(|key| key.target.rule == rule).filter_map(|key| index.status(key));
         let mut failed = Vec::new();
         for dependent in of_rule.filter(has_failed) {
             self.notifications.on_failure(index, &source, dependent, &mut self.agenda, now);
-            failed.push(dependent.object_ref());
+            failed.push(dependent.mention());
         }
         if !failed.is_empty() {
             self.agenda.notices.push(Notice::BumpsFailed { rule, source: index.source_ref(&source), failed });

@@ -5,7 +5,7 @@
 //! add up to a [`Summary`], and the first of these that applies is the decision:
 //!
 //! 1. `Skip`: the dependent is past a limit, or has a record from a newer bumper.
-//! 2. `WaitForSync`: one of its sources, or the digest key, has not been loaded yet.
+//! 2. `WaitForSync`: one of its sources, the digest key, or the pods that must settle a doubt have not been loaded yet.
 //! 3. `Verify`: a source or the digest key differs from the record, but our cache may be the older of the two.
 //! 4. `WriteRecord`: the record is missing, or lacks a new reference. This comes before a bump, because a restart
 //!    during the bump's wait would otherwise adopt the changed source, and the change would be lost.
@@ -17,29 +17,37 @@
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
 mod adopt;
+mod by_pods;
 mod compare;
 mod summary;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use k8s_openapi::jiff::Timestamp;
+
 use self::compare::Comparison;
-#[cfg(test)]
-pub use self::compare::MAX_DEPARTED;
 pub use self::{
-    compare::{Finding, SourceState},
-    summary::{FindingId, Save, Summary},
+    by_pods::digest_of_contents,
+    summary::{Save, Summary},
 };
+pub use super::finding::{Finding, FindingId, SourceState};
 use super::{
     history::History,
+    pods::PodsOf,
     store::{Phase, SourceId, Sources},
 };
 use crate::{
-    base::object::{Name, SourceKind, Uid},
+    base::{
+        name_map::NameMap,
+        object::{Name, SourceKind, Uid},
+    },
     bump::model::{
+        delivery::DeliveredChange,
         dependent::Dependent,
         problem::Problem,
         record::{self, Record, StoredRecord},
         reference::{MAX_SOURCES, Reference},
+        trim::dropped_entries,
         watch_plan::Target,
     },
     rule::Rule,
@@ -54,7 +62,10 @@ pub struct Facts<'a> {
     pub dependent: &'a Dependent,
     pub history: &'a History,
     pub sources: &'a Sources,
+    pub pods: PodsOf<'a>,
     pub target: Target,
+    pub namespace: &'a str,
+    pub now: Timestamp,
     /// Whether the config allows a source's `resourceVersion` to be compared with the dependent's.
     pub ordered_versions: bool,
     /// Whether another writer keeps removing the record. A bump then does not wait for the record to be restored.
@@ -117,7 +128,7 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Assessment<'a> {
 /// Fills in the baseline, the findings and their summary.
 fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result<(), Problem> {
     check_can_be_served(facts)?;
-    assessment.drop_unused_entries(facts.dependent);
+    assessment.drop_unused_entries(facts);
     assessment.summary.must_read_key = assessment.reconcile_digest_key(facts) == KeyCheck::MustBeRead;
 
     let Assessment { summary, baseline, findings, .. } = assessment;
@@ -137,6 +148,9 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
     // Without this note, a restarted bumper would not know that the release is newer than the change.
     let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
     let release = awaits_release.then(|| facts.history.releases.note(facts.dependent)).flatten();
+    if !summary.is_loading {
+        by_pods::note_carried(facts, findings, baseline);
+    }
     if baseline.release != release && !summary.is_loading {
         Arc::make_mut(baseline).release = release;
     }
@@ -155,9 +169,9 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
 pub fn compare_one<'r>(facts: &Facts<'_>, reference: &'r Reference, name: &Name) -> Option<Finding<'r>> {
     let watch = reference.watch.filter(|watch| facts.sources.phase(*watch, reference.kind) == Phase::Synced)?;
     let entry = facts.history.baseline.refs.get(&reference.id)?;
-    let Finding { name, current, mounted, is_paused, state, .. } =
+    let Finding { name, current, mounted, recorded, changed, changed_from, is_paused, state, .. } =
         Comparison::new(facts, reference, watch).finding(entry, name.clone(), false);
-    Some(Finding { reference, name, current, mounted, is_paused, state })
+    Some(Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, state })
 }
 
 fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
@@ -169,6 +183,9 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
         (stored.basis, &stored.key, &stored.last) == (baseline.basis, &baseline.key, &baseline.last)
             && references(stored) == references(baseline)
+            && stored.carried.as_deref().and_then(DeliveredChange::verdict)
+                == baseline.carried.as_deref().and_then(DeliveredChange::verdict)
+            && (baseline.release.is_some() || baseline.left.keys().all(|key| stored.left.contains_key(key)))
     });
     let was_trimmed = matches!(dependent.record, StoredRecord::Trimmed(_));
     if differs_only_in_digests && !was_trimmed { Save::Eventually } else { Save::Promptly }
@@ -214,20 +231,25 @@ impl<'a> Assessment<'a> {
     pub fn record_after_bump(&self) -> Record {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
-        record.release = None;
+        (record.release, record.carried, record.left) = (None, None, NameMap::default());
         record
     }
 
-    /// Drops the entries of references that the dependent no longer has, unless a present reference inherits them.
-    fn drop_unused_entries(&mut self, dependent: &Dependent) {
-        let is_used = |id: &Name| dependent.references.binary_search_by(|reference| reference.id.cmp(id)).is_ok();
-        if !self.baseline.refs.keys().all(is_used) {
-            let entries = dependent
-                .references
-                .iter()
-                .filter_map(|it| Some((it.id.clone(), it.entry_in(&self.baseline)?.clone())));
-            let entries: BTreeMap<_, _> = entries.collect();
-            Arc::make_mut(&mut self.baseline).refs = entries.into();
+    /// Drops the entries of references that the dependent no longer has, unless a present reference inherits them. While
+    /// old pods may still have those references, their entries are set aside instead.
+    fn drop_unused_entries(&mut self, Facts { dependent, history, .. }: &Facts<'_>) {
+        if self.baseline.earlier.is_empty() && self.baseline.refs.keys().all(|id| dependent.reference(id).is_some()) {
+            return;
+        }
+        let entries =
+            dependent.references.iter().filter_map(|it| Some((it.id.clone(), it.entry_in(&self.baseline)?.clone())));
+        let refs = NameMap::from(entries.collect::<BTreeMap<_, _>>());
+        let is_needed = history.releases.is_unfinished() && !refs.is_empty();
+        let earlier =
+            if is_needed { dropped_entries(&self.baseline, &dependent.references) } else { NameMap::default() };
+        if (&refs, &earlier) != (&self.baseline.refs, &self.baseline.earlier) {
+            let baseline = Arc::make_mut(&mut self.baseline);
+            (baseline.refs, baseline.earlier) = (refs, earlier);
         }
     }
 
@@ -253,7 +275,7 @@ impl<'a> Assessment<'a> {
 
     fn check_record_size(&self) -> Result<(), Problem> {
         let mut record = self.record_after_bump();
-        record.last = None;
+        (record.last, record.earlier) = (None, NameMap::default());
         // The baseline is written before the bump, and must be small enough to be read back.
         let is_unreadable = self.baseline.encode().len() > record::MAX_READ_BYTES - LAST_BUMP_BYTES;
         if is_unreadable || record.encode().len() > record::MAX_BYTES - LAST_BUMP_BYTES {

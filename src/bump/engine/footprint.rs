@@ -32,6 +32,8 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
         exclusions.extend(reference.except.as_ref().map(|names| (reference.kind, names)));
     }
     bytes += exclusions.values().map(|names| name_bytes(names.iter())).sum::<usize>();
+    let required_keys = dependent.pods.iter().flat_map(|pods| &pods.required_keys);
+    bytes += name_bytes(required_keys.flat_map(|required| [&required.source, &required.key]));
     // Each problem is also kept as having been reported.
     bytes += dependent.problems.iter().map(|problem| 2 * (NAME_BYTES + problem.note.len())).sum::<usize>();
     // The two records are one and the same, except until the next write.
@@ -40,8 +42,9 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
 
 fn record_bytes(record: &Record) -> usize {
     let members = record.refs.iter().flat_map(|(_, entry)| entry.members.keys());
-    let causes = record.last.iter().flat_map(|last| &last.by);
-    let places = record.last.as_ref().map_or(0, |last| size_of_val(&*last.places));
+    let members = members.chain(record.earlier.keys()).chain(record.left.keys());
+    let causes = record.last.iter().chain(&record.carried).flat_map(|last| &last.by);
+    let places = record.last.iter().chain(&record.carried).map(|last| size_of_val(&*last.places)).sum::<usize>();
     places + name_bytes(members) + causes.map(String::len).sum::<usize>()
 }
 

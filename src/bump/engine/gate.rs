@@ -50,6 +50,8 @@ pub struct Pending {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Changes {
     pub has_paused_source: bool,
+    /// Whether an earlier change has broken the dependent. The next one may be the fix, so it waits for no window.
+    pub may_mend: bool,
     /// What their staged rollouts say together. It is `None` if the rule has no `rollout`.
     pub clearance: Option<Clearance>,
 }
@@ -98,7 +100,8 @@ pub fn gate(
 
 /// If there are several reasons to hold the bump, this returns the one that its owner most needs to know.
 fn hold(dependent: &Dependent, changes: Changes, clock: WallClock, now: Instant) -> Option<Hold> {
-    let windows = dependent.windows.as_ref().filter(|_| !changes.clearance.is_some_and(Clearance::ignores_windows));
+    let is_urgent = changes.may_mend || changes.clearance.is_some_and(Clearance::ignores_windows);
+    let windows = dependent.windows.as_ref().filter(|_| !is_urgent);
     let closed = || windows?.next_opening(clock.time_at(now)).map(Hold::Window);
     let paused = changes.has_paused_source.then_some(Hold::SourcePaused);
     let staged = changes.clearance.filter(|clearance| !clearance.allows_bump()).map(Hold::Staged);

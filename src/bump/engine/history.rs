@@ -5,13 +5,20 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{
+    departures::Departures,
     freshness::{SeenIn, Tick},
     releases::Releases,
+    verdict::Judge,
 };
 use crate::{
-    base::object::{Name, Version},
-    bump::model::{dependent::Dependent, problem::Reason, record::Record, write_times::Second},
+    base::{
+        digest::Digest,
+        object::{Name, Version},
+    },
+    bump::model::{dependent::Dependent, outcome::Outcome, problem::Reason, record::Record, write_times::Second},
 };
 
 #[derive(Clone, Debug)]
@@ -22,7 +29,9 @@ pub struct History {
     /// When that record was first seen. A source that is read later cannot be older than the record says.
     pub record_tick: Tick,
     pub releases: Releases,
-    pub followed: Followed,
+    pub departures: Departures,
+    /// This is set if the record has a change that can be judged.
+    pub followed: Option<Box<Followed>>,
     /// The references without which the pods cannot start, each with the version of the dependent that added it.
     awaited: Vec<(Name, Version)>,
     /// Whether the dependent's state came from the watch event that is being handled right now. Its version then says
@@ -41,15 +50,14 @@ pub struct UnwatchedCreation {
     pub is_adopted: bool,
 }
 
-/// What this process has seen and said of one bump's rollout.
-#[derive(Clone, Copy, Debug, Default)]
+/// What this process has seen and said of one change.
+#[derive(Clone, Debug)]
 pub struct Followed {
-    /// The bump is the one that raised the counter to this value.
-    pub count: i64,
-    /// The dependent had been bumped by this version.
-    pub first_seen: Version,
-    /// Whether every pod has been replaced since the bump.
-    pub has_finished: bool,
+    /// The record's count, and the time and the content of the delivery. Together they tell it from any other.
+    pub id: (i64, Timestamp, Option<Digest>),
+    pub judge: Judge,
+    /// Whether the counter had been taken back before this process saw the bump.
+    pub was_taken_back: bool,
     /// The reason of the last Warning about it.
     pub warned: Option<Reason>,
 }
@@ -65,11 +73,27 @@ impl History {
             baseline: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
             record_tick: now,
             releases: Releases::new(dependent),
-            followed: Followed::default(),
+            departures: Departures::default(),
+            followed: None,
             awaited: awaited.map(|id| (id.clone(), dependent.version())).collect(),
             is_handling_watch_event,
             unwatched_creation: None,
         }
+    }
+
+    pub fn judge(&self) -> Option<&Judge> {
+        self.followed.as_ref().map(|followed| &followed.judge)
+    }
+
+    /// Whether the last change has reached every pod, if there has been one.
+    pub fn is_settled(&self) -> bool {
+        self.judge().is_none_or(|judge| judge.outcome == Outcome::Done)
+    }
+
+    /// How many pods the dependent is short of, apart from those that an unfinished change has cost it.
+    pub fn missing_pods(&self, dependent: &Dependent) -> u32 {
+        let unfinished = self.baseline.delivery().filter(|_| !self.is_settled()).and_then(|it| it.rollout.as_ref());
+        dependent.health.missing_pods().min(unfinished.and_then(|rollout| rollout.short).unwrap_or(u32::MAX))
     }
 
     /// Whether the pods began to wait for this reference's source while it was absent, as it was from `absent_since` on.
@@ -102,11 +126,14 @@ impl History {
         if let Some((from, to)) = old.template.zip(new.template).filter(|(from, to)| to.restarts(*from)) {
             // A read shows only that the template changed at some time after the old state.
             let since = if self.is_handling_watch_event { new.version() } else { old.version() };
-            self.releases.begin(from.digest, to.digest, since, old.health.changed);
+            self.releases.begin(from.digest, to.digest, since);
             if self.is_handling_watch_event {
                 let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
                 self.awaited.extend(added.map(|id| (id.clone(), new.version())));
             }
+        }
+        if !self.is_handling_watch_event && new.health.generation > old.health.generation.saturating_add(1) {
+            self.releases.skip();
         }
         self.releases.observe(new);
     }

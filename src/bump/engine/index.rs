@@ -4,6 +4,7 @@
 //! | To | Call | In |
 //! |---|---|---|
 //! | Feed it from a watch | `update_sources`, `update_dependents` | [`source_updates`], [`dependent_updates`] |
+//! | Give it the pods that it asks for | `take_pod_watches`, `update_pods` | [`pod_updates`] |
 //! | Tell it what is a copy | `update_copies` | [`copies`] |
 //! | Let bumps go that need a clearance | `set_clearances` | [`clearances`] |
 //! | Take work from it | `next_turn` and what follows | [`jobs`] |
@@ -22,6 +23,7 @@ mod jobs;
 mod opt_outs;
 mod origins;
 mod outcomes;
+mod pod_updates;
 mod quota;
 mod source_updates;
 mod sources;
@@ -51,6 +53,7 @@ use super::{
     clock::{Timers, WallClock},
     freshness::Tick,
     lookup::Lookup,
+    pods::Pods,
     queue::Queue,
     store::{CachedKey, Sources, Store},
 };
@@ -58,6 +61,7 @@ use crate::{
     base::object::Name,
     bump::model::{
         dependent::DependentKey,
+        problem::Reason,
         watch_plan::{WatchId, WatchPlan},
     },
 };
@@ -66,9 +70,9 @@ pub struct Index {
     watch_plan: Arc<WatchPlan>,
     clock: Tick,
     wall_clock: WallClock,
-    /// When each dependent must be decided about afresh, though nothing has happened to it.
-    timers: Timers<(DependentKey, Timer)>,
+    timers: Timers<Timer>,
     sources: Sources,
+    pods: Pods,
     origins: Origins,
     dependents: BTreeMap<DependentKey, Box<Tracked>>,
     lookup: Lookup,
@@ -80,11 +84,12 @@ pub struct Index {
     events: Vec<Event>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
-    /// The last bump counts as failed, unless the dependent has become healthy.
-    Deadline,
-    WindowOpens,
+    /// The dependent's outcome may change, one of its windows opens, or a revert can be forgotten.
+    Wake(DependentKey),
+    PodsChanged(DependentKey),
+    StopWatchingPods(Name),
 }
 
 impl Index {
@@ -97,6 +102,7 @@ impl Index {
             wall_clock,
             timers: Timers::default(),
             sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into() },
+            pods: Pods::default(),
             origins,
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
@@ -130,13 +136,15 @@ impl Index {
         std::mem::take(&mut self.events)
     }
 
-    pub(super) fn next_timer(&self) -> Option<Instant> {
+    pub fn next_timer(&self) -> Option<Instant> {
         self.timers.next()
     }
 
     pub(super) fn run_next_timer(&mut self, now: Instant) {
-        if let Some((key, _)) = self.timers.pop_due(now) {
-            self.reassess(&key, now);
+        match self.timers.pop_due(now) {
+            Some(Timer::Wake(key) | Timer::PodsChanged(key)) => self.reassess(&key, now),
+            Some(Timer::StopWatchingPods(namespace)) => self.pods.stop_watching(&namespace),
+            None => {}
         }
     }
 
@@ -162,9 +170,12 @@ impl Index {
             }
             return self.reschedule(key, now);
         }
-        self.follow_outcome(key, now);
-        let Some(tracked) = self.dependents.get_mut(key) else { return };
-        for problem in tracked.reassess(Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now)) {
+        for problem in
+            tracked.reassess(Context::new(&self.watch_plan, key, &self.sources, &self.pods, self.wall_clock, now))
+        {
+            if problem.reason == Reason::RolloutFailed {
+                self.events.push(Event::ChangeFailed(key.clone()));
+            }
             self.events.push(Event::problem(key, tracked.object_ref(&self.watch_plan, key), problem));
         }
         self.reschedule(key, now);
@@ -180,9 +191,13 @@ impl Index {
         self.queue.schedule(key, tracked.and_then(|tracked| tracked.queue_entry(pace, clock, now)));
         let windows =
             tracked.filter(|tracked| tracked.pending.is_some()).and_then(|tracked| tracked.dependent.windows.as_ref());
-        if let Some(opening) = windows.and_then(|windows| windows.next_opening(clock.time_at(now))) {
-            self.timers.set((key.clone(), Timer::WindowOpens), Some(clock.instant_at(opening)));
+        let opening =
+            windows.and_then(|windows| windows.next_opening(clock.time_at(now))).map(|time| clock.instant_at(time));
+        let by_pods = tracked.into_iter().flat_map(|it| [it.outcome_changes_at(), it.history.departures.next_expiry()]);
+        if let Some(wake_at) = by_pods.chain([opening]).flatten().filter(|time| *time > now).min() {
+            self.timers.set_no_later(Timer::Wake(key.clone()), wake_at);
         }
+        self.update_pod_reader(key, now);
     }
 
     fn remove(&mut self, key: &DependentKey) -> Option<Box<Tracked>> {
@@ -190,9 +205,7 @@ impl Index {
         let tracked = self.dependents.remove(key)?;
         self.lookup.remove(key, &tracked.dependent.references);
         self.queue.schedule(key, None);
-        for timer in [Timer::Deadline, Timer::WindowOpens] {
-            self.timers.set((key.clone(), timer), None);
-        }
+        self.timers.set(Timer::Wake(key.clone()), None);
         Some(tracked)
     }
 
@@ -205,6 +218,6 @@ impl Index {
     }
 
     fn context<'a>(&'a self, key: &'a DependentKey, now: Instant) -> Context<'a> {
-        Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now)
+        Context::new(&self.watch_plan, key, &self.sources, &self.pods, self.wall_clock, now)
     }
 }

@@ -3,17 +3,22 @@
 //! The write is a merge patch. It holds the record, the `resourceVersion` on which the write is conditional, and for a
 //! bump the new counter. So the counter and the record change together or not at all.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{clock::whole_seconds, decide::Assessment};
+use super::{
+    clock::whole_seconds,
+    decide::{Assessment, Finding},
+};
 use crate::{
     base::object::{Object, Version},
     bump::model::{
+        delivery::DeliveredChange,
         dependent::Dependent,
-        record::{AtBump, LastBump, MAX_CAUSES, Place, Record},
+        place::Place,
+        record::{MAX_CAUSES, Record},
     },
     rule::{Rule, path::merge},
 };
@@ -34,17 +39,18 @@ impl Patch {
         namespace: &str,
         assessment: &Assessment<'_>,
         places: Vec<Place>,
+        missing_pods: u32,
         now: Timestamp,
     ) -> Self {
         let now = whole_seconds(now);
-        let causes: BTreeSet<_> =
-            assessment.changes().map(|change| change.reference.label(&change.name, namespace)).collect();
+        let causes = Finding::labels(assessment.changes(), namespace);
+        let since = assessment.changes().map(|change| change.changed).max().unwrap_or_default();
 
         let mut record = assessment.record_after_bump();
         record.count = increment(dependent.counter, record.count);
         let by = causes.iter().take(MAX_CAUSES).cloned().collect();
-        record.last =
-            Some(LastBump { at: now, by, rollout: Some(Box::new(AtBump::of(rule, dependent))), places: places.into() });
+        let rollout = Some(Box::new(dependent.before_rollout(rule, since, missing_pods)));
+        record.last = Some(Box::new(DeliveredChange { at: now, by, rollout, places: places.into() }));
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
         let further_counts = dependent.further_counters.iter().map(|&count| increment(count, 0));

@@ -1,8 +1,9 @@
 //! Follows the pod templates that others give a dependent, as a release of a new image does.
 //!
 //! The pods of a new template start with the sources as they are then, so a release carries every earlier change. But
-//! it does so only once it has replaced the old pods. If it is undone first, those pods stay, with the old content.
-//! They also stay if the new template is only spelled differently, which a rule's `health.changed` shows by not moving.
+//! it does so only by replacing the old pods. If it is undone first, those pods stay, with the old content.
+//!
+//! Timestamps cannot order an edit and the pods of one apply, which come within a second. Versions can.
 
 use crate::{
     base::{digest::Digest, object::Version},
@@ -27,46 +28,42 @@ struct EarlierTemplates {
     known: Vec<(Digest, Version)>,
     /// Whether there may be more. Any new template may then be one of them.
     has_unknown: bool,
-    /// The status that the present template has to move on from, if this process saw that template arrive.
-    status_before: Option<StatusBefore>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct StatusBefore {
-    /// The digest of the field that the rule's `health.changed` names.
-    changed: Option<Digest>,
-    /// What [`Releases::since`] was before the first template that arrived while the field had this value.
-    since: Version,
+    /// The version from which the dependent has had its present template, also if that is an earlier one again.
+    replaced_at: Version,
 }
 
 impl Releases {
     /// Begins with the first view of a dependent.
     pub fn new(dependent: &Dependent) -> Self {
         let mut releases = Self::default();
-        if dependent.health.may_run_earlier_template() {
+        if dependent.may_run_earlier_template() {
             releases.unfinished = Some(Box::new(EarlierTemplates { has_unknown: true, ..EarlierTemplates::default() }));
         }
         releases.observe(dependent);
         releases
     }
 
-    /// Notes that the dependent went from the template `old` to `new`, at the version `since` or later.
-    /// `changed` is from the health that it had with `old`.
-    pub fn begin(&mut self, old: Digest, new: Digest, since: Version, changed: Option<Digest>) {
+    /// Notes that the dependent went from the template `old` to `new`, at the version `at` or later.
+    pub fn begin(&mut self, old: Digest, new: Digest, at: Version) {
         let earlier = self.unfinished.get_or_insert_default();
-        if earlier.status_before.is_none_or(|before| before.changed != changed) {
-            earlier.status_before = Some(StatusBefore { changed, since: self.since });
-        }
+        earlier.replaced_at = at;
         let undone_to = earlier.known.iter().position(|(digest, _)| *digest == new);
         let since = match undone_to {
             Some(position) => earlier.known.remove(position).1,
             None if earlier.has_unknown => Version(0),
-            None => since,
+            None => at,
         };
         let old_since = std::mem::replace(&mut self.since, since);
         if earlier.known.len() < MAX_EARLIER {
             earlier.known.push((old, old_since));
         } else {
+            earlier.has_unknown = true;
+        }
+    }
+
+    /// Notes that a read has skipped some versions of the dependent, in which it may have had any template.
+    pub fn skip(&mut self) {
+        if let Some(earlier) = &mut self.unfinished {
             earlier.has_unknown = true;
         }
     }
@@ -77,25 +74,23 @@ impl Releases {
         let is_present = |noted: &&Release| dependent.template.is_some_and(|it| it.digest == noted.template);
         if let Some(noted) = noted.filter(is_present).filter(|noted| noted.since > self.since) {
             self.since = noted.since;
-            let earlier = self.unfinished.get_or_insert_default();
-            earlier.has_unknown = true;
-            earlier.status_before = None;
+            self.unfinished.get_or_insert_default().has_unknown = true;
         }
         let health = &dependent.health;
-        if health.runs_only_present_template() || health.unobserved == Some(Unobserved::NoHealthRule) {
-            let finished = self.unfinished.take();
-            // Under a rule with `health.changed`, only a move of that field proves that the pods were replaced.
-            match finished.filter(|_| health.must_change).map(|earlier| earlier.status_before) {
-                Some(Some(before)) if before.changed == health.changed => self.since = self.since.min(before.since),
-                Some(None) => self.since = Version(0),
-                _ => {}
-            }
+        let has_finished = health.is_current() && !health.may_run_earlier_template();
+        if has_finished || health.unobserved == Some(Unobserved::NoHealthRule) {
+            self.unfinished = None;
         }
     }
 
-    /// Whether the present template has yet to replace the old pods. Where that cannot be seen, it is taken to have.
-    pub fn is_unfinished(&self, dependent: &Dependent) -> bool {
-        self.unfinished.is_some() && dependent.health.unobserved.is_none()
+    /// Whether the status has yet to show that the present template has replaced the old pods.
+    pub fn is_unfinished(&self) -> bool {
+        self.unfinished.is_some()
+    }
+
+    /// The version at which the unfinished rollout began, if this process saw that. It may be that of an undo.
+    pub fn unfinished_since(&self) -> Option<Version> {
+        self.unfinished.as_ref().map(|earlier| earlier.replaced_at)
     }
 
     /// Describes the present release for the record.

@@ -36,7 +36,7 @@ use crate::{
     base::copy_link::SourceKey,
     bump::model::{
         config_rollout::{self, Phase},
-        record::{Place, Role, RolloutId},
+        place::{Place, Role, RolloutId},
         watch_plan::RolloutWatchId,
     },
     rule::RuleId,
@@ -85,11 +85,11 @@ impl Rollouts {
 
     /// The places that a bump of this dependent records. They are those that it has been cleared for, and those of its
     /// last bump whose rollouts go on.
-    pub(super) fn places_for_bump(&self, dependent: DependentStatus<'_>, now: Instant) -> Vec<Place> {
+    pub(super) fn places_for_bump(&self, dependent: DependentStatus<'_>) -> Vec<Place> {
         if !dependent.dependent().needs_clearance {
             return Vec::new();
         }
-        let is_healthy = candidates::observed_health(dependent, now).is_healthy;
+        let is_healthy = candidates::observed_health(dependent).is_healthy;
         let kept = dependent.places().iter().filter(|place| self.is_unfinished(place.rollout)).map(|place| {
             // A failure after this bump says nothing about a change whose step the dependent has already passed.
             let status = self.by_id.get(&place.rollout).and_then(|it| it.rollout.storage.status.as_ref());

@@ -13,6 +13,7 @@ use crate::{
         keys::KeyLists,
         source::Source,
         watch_plan::{SourceWatchId, Target},
+        write_times::Second,
     },
     rule::Content,
 };
@@ -82,6 +83,8 @@ pub struct CachedSource {
     pub current: Option<Source>,
     /// The source has not changed since this version.
     pub changed_version: Version,
+    /// The source has not changed since this time.
+    pub changed_at: Second,
     pub previous: Previous,
     pub freshness: Freshness,
 }
@@ -137,6 +140,14 @@ impl CachedSource {
         }
     }
 
+    /// The earliest time at which its last change can have been made, and whether no later write hides that change's version.
+    pub fn changed_from(&self, content: Content) -> (Second, bool) {
+        let listed = self.current.as_ref().filter(|_| matches!(self.previous, Previous::Unknown));
+        listed.map_or((self.changed_at, true), |Source { write_times, .. }| {
+            (write_times.of_content(content).min(self.changed_at), write_times.of_content(content) == write_times.any)
+        })
+    }
+
     /// Whether it is a tombstone that was stored at this tick or earlier.
     fn is_tombstone_from(&self, tick: Tick) -> bool {
         self.current.is_none() && self.freshness.stored_tick <= tick
@@ -156,6 +167,10 @@ impl Sources {
 impl Store {
     pub fn new(content: Content) -> Self {
         Self { content, ..Self::default() }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.phase == Phase::Synced
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&CachedSource> {
@@ -192,7 +207,7 @@ impl Store {
         mut view: Option<Source>,
         version: Version,
         seen_in: SeenIn,
-        now: Tick,
+        (now, time): (Tick, Second),
     ) -> bool {
         if matches!(seen_in, SeenIn::Reply(sent_tick) if sent_tick < self.list_tick) {
             return false;
@@ -216,6 +231,12 @@ impl Store {
         let pause_differs = is_paused(&cached.current) != is_paused(&view);
         let replaced = std::mem::replace(&mut cached.current, view);
         if differs || is_new || skips_versions {
+            // The API server's own time of the write is better than ours, but the removal of a key leaves none.
+            let written = |source: &Option<Source>| source.as_ref().map(|it| it.write_times.of_content(self.content));
+            let is_of_this_write =
+                |at: &Second| (*at > Second::default() && Some(*at) > written(&replaced)) || *at >= time.minus(1);
+            let exact = written(&cached.current).filter(|at| seen_in == SeenIn::Watch && is_of_this_write(at));
+            cached.changed_at = exact.unwrap_or(time);
             let (since, previous) = (cached.changed_version, std::mem::take(&mut cached.previous));
             cached.previous = match (seen_in, replaced) {
                 (SeenIn::Watch, Some(source)) => {

@@ -20,7 +20,7 @@ use crate::{
         digest::Digest,
         object::{Kind, Object, SourceKind, Version},
     },
-    bump::model::record::RolloutId,
+    bump::model::place::RolloutId,
 };
 
 /// The status names at most this many failed dependents, and a halt has at most this many causes.

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     annotation::flag,
-    health::Health,
+    delivery::{PodRollout, Verdict, counter_digest},
+    health::{Health, Unobserved},
     hold::Hold,
     near_miss::{self, OwnAnnotations},
     pattern::{Pattern, Patterns},
@@ -18,19 +19,20 @@ use super::{
     trim::trim,
     undo::UndoneBy,
     watch_plan::{Target, WatchPlan},
-    workload::{OptIns, template::Revision},
-    write_times::Second,
+    workload::{OptIns, pods::PodSpec, template::Revision},
+    write_times::{Moment, Second},
 };
 use crate::{
     base::{
         duration, flux,
         names::{clip, is_dns_subdomain},
         object::{Name, Object, ResourceVersion, SourceKind, Uid, Version},
-        well_known::{ORDER, PAUSE, QUIET, WINDOW},
+        well_known::{DEADLINE, ORDER, PAUSE, QUIET, RESTARTS, WINDOW},
         window::Windows,
     },
     rule::{
         Names, Rule, SourceRule, Workload,
+        health::Patience,
         path::{Fields, Path},
     },
 };
@@ -56,7 +58,11 @@ pub struct Dependent {
     pub references: Vec<Reference>,
     /// Its pod template, if the rule has a `podTemplate` and the object has one there.
     pub template: Option<Revision>,
+    /// This is set if its pods can be read.
+    pub pods: Option<Box<PodSpec>>,
     pub health: Health,
+    /// This is set if annotations replace the rule's.
+    pub own_patience: Option<Box<Patience>>,
     /// This means something only while the counter is lower than its record says.
     pub undone_by: UndoneBy,
     pub hold: Option<Hold>,
@@ -135,6 +141,8 @@ impl Dependent {
             record: StoredRecord::Nothing,
             references: Vec::new(),
             template: Revision::of(object, rule),
+            pods: PodSpec::of(rule, watch_plan.kind(key.target), object).map(Box::new),
+            own_patience: None,
             health: Health::read(rule.health_check(watch_plan.kind(key.target)), object),
             undone_by: UndoneBy::default(),
             hold: rule.hold_while.iter().position(|condition| condition.holds(&object.0)).map(Hold::While),
@@ -166,6 +174,7 @@ impl Dependent {
         }
         if !unbound.is_empty() {
             dependent.read_delays(object);
+            dependent.read_patience(rule, object);
         }
         dependent.bind(watch_plan, key, unbound);
         dependent.share_strings(earlier);
@@ -189,7 +198,7 @@ impl Dependent {
     /// Reads the record from a view of this dependent, and drops whatever its references do not cover.
     pub fn read_record(&self, rule: &Rule, object: &Object) -> StoredRecord {
         let untrusted = StoredRecord::read(object.annotations().get(&rule.record_key), &self.uid);
-        trim(untrusted, &self.uid, &self.references)
+        trim(untrusted, &self.uid, &self.references, self.may_run_earlier_template())
     }
 
     /// Lets go of all that its namespace has no room for. Its patterns stay, so that they are not compiled again.
@@ -197,7 +206,7 @@ impl Dependent {
         self.no_room = Some(no_room);
         self.must_be_read = false;
         self.references = Vec::new();
-        self.windows = None;
+        (self.windows, self.pods) = (None, None);
         self.record = StoredRecord::Nothing;
         self.problems = vec![no_room.problem()];
     }
@@ -209,6 +218,35 @@ impl Dependent {
 
     pub fn reference(&self, id: &str) -> Option<&Reference> {
         self.references.get(self.references.binary_search_by(|reference| (*reference.id).cmp(id)).ok()?)
+    }
+
+    pub fn may_run_earlier_template(&self) -> bool {
+        self.template.is_some() && self.health.may_run_earlier_template()
+    }
+
+    /// Whether it still has the pod template that delivers a change, apart from the counter.
+    pub fn has_template_of(&self, rollout: &PodRollout) -> bool {
+        rollout.template == self.template.map(|template| template.digest)
+    }
+
+    /// Notes what it is like just before a bump. `since` and `short` become the fields of those names.
+    pub fn before_rollout(&self, rule: &Rule, since: Moment, short: u32) -> PodRollout {
+        let health = &self.health;
+        PodRollout {
+            counter: counter_digest(rule),
+            template: self.template.map(|template| template.digest),
+            generation: health.generation,
+            changed: health.changed,
+            was: health.readiness,
+            short: health.replicas.as_ref().and(Some(short)),
+            since: self.pods.as_ref().and(Some(since)),
+            content: None,
+            verdict: (health.unobserved == Some(Unobserved::NoReplicas)).then_some(Verdict::Rolling),
+        }
+    }
+
+    pub fn patience(&self, rule: &Rule) -> Patience {
+        self.own_patience.as_deref().copied().unwrap_or(rule.health.patience())
     }
 
     pub fn version(&self) -> Version {
@@ -327,6 +365,28 @@ impl Dependent {
                 u32::MAX
             });
         }
+    }
+
+    /// Reads the annotations that say when a change has failed.
+    fn read_patience(&mut self, rule: &Rule, object: &Object) {
+        let mut patience = rule.health.patience();
+        let mut ignore = |key: &str, text: &str, valid: &str| {
+            self.problems
+                .push(Problem::invalid(format!("{key} is ignored: it must be {valid}, not `{}`", clip(text, 40))));
+        };
+        if let Some(text) = object.annotations().get(DEADLINE) {
+            match duration::parse(text) {
+                Ok(deadline) if !deadline.is_zero() => patience.deadline = deadline,
+                _ => ignore(DEADLINE, text, "a duration above 0s, like `30m`"),
+            }
+        }
+        if let Some(text) = object.annotations().get(RESTARTS) {
+            match text.trim().parse() {
+                Ok(restarts) => patience.restarts = restarts,
+                Err(_) => ignore(RESTARTS, text, "a number from 1 up"),
+            }
+        }
+        self.own_patience = (patience != rule.health.patience()).then(|| Box::new(patience));
     }
 
     /// Binds each reference to the watch that delivers its sources.

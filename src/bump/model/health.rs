@@ -1,6 +1,6 @@
-//! What a dependent's status says of its pods. The built-in kinds are read as `kubectl rollout status` reads them.
+//! What a dependent's status says of its pods.
 //!
-//! A status can be older than the bump. This module only reads it, and `outcome.rs` decides what it proves.
+//! A status can be older than the change. This module only reads it, and `engine/verdict.rs` decides what it proves.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,26 +8,44 @@ use serde_json::Value;
 use crate::{
     base::{
         digest::Digest,
+        failure::{Failure, FailureReason},
         object::{Object, elements},
     },
     rule::health::{HealthCheck, HealthRule},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
     pub readiness: Readiness,
-    /// This is set if the status cannot show what a bump does.
+    /// This is set if a rollout cannot proceed, or cannot be seen.
     pub unobserved: Option<Unobserved>,
-    /// Whether every pod has been replaced, and has been available. Only a Deployment still shows that once it is unready.
-    pub has_finished: bool,
-    /// Whether pods of an earlier template may still run.
-    pub has_old_pods: bool,
+    /// Only the built-in kinds count their pods.
+    pub replicas: Option<Box<Replicas>>,
+    /// What the status says is wrong.
+    pub complaint: Option<Box<Failure>>,
     /// The digest of a field that moves whenever the status is written anew, such as the rule's `changed`.
     pub changed: Option<Digest>,
-    /// Whether `changed` has to move before the status proves that a bump has succeeded.
-    pub must_change: bool,
+    /// Under a rule with `changed`, the digest of the whole status.
+    pub status: Option<Digest>,
     pub generation: i64,
     pub observed_generation: Option<i64>,
+}
+
+/// The counts in a status. Apart from a StatefulSet's, they leave out the pods that are terminating.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Replicas {
+    pub wanted: u32,
+    /// The pods of the present template.
+    pub updated: u32,
+    /// The pods of earlier templates.
+    pub old: u32,
+    pub ready: u32,
+    pub available: u32,
+    /// Whether a Deployment calls its rollout complete. It goes on doing so if a pod crashes later, and it also does so
+    /// when it has no replicas.
+    pub is_complete: bool,
+    /// Whether its controller replaces no pod while one is not ready, as a StatefulSet's does by default.
+    pub is_ordered: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +66,7 @@ pub enum Unobserved {
     /// The workload has `spec.paused`.
     Paused,
     OnDelete,
-    /// A StatefulSet's partition leaves out all of its pods.
+    /// A StatefulSet's partition leaves out all the pods that have yet to be replaced.
     Partitioned,
 }
 
@@ -71,34 +89,59 @@ impl Health {
     /// Whether the status was written for this generation or a later one.
     pub fn has_observed(&self, generation: i64) -> bool {
         // Without an `observedGeneration`, the rule's `changed` is what shows that a status is new.
-        self.observed_generation.map_or(self.must_change, |observed| observed >= generation)
+        self.observed_generation.map_or(self.must_change(), |observed| observed >= generation)
     }
 
-    /// Whether the status proves that no pod is left from an earlier template.
-    pub fn runs_only_present_template(&self) -> bool {
-        let has_no_pods = self.unobserved == Some(Unobserved::NoReplicas) && !self.has_old_pods;
-        (self.has_finished || has_no_pods) && self.has_observed(self.generation)
+    /// Whether the status was written for the present spec.
+    pub fn is_current(&self) -> bool {
+        self.has_observed(self.generation)
     }
 
-    /// Whether the status suggests that pods of an earlier template may still run.
+    /// Whether the rule has `changed`, so that a status proves nothing until it has moved.
+    pub fn must_change(&self) -> bool {
+        self.status.is_some()
+    }
+
+    /// Whether the status suggests that pods of an earlier template still run.
     pub fn may_run_earlier_template(&self) -> bool {
-        self.has_old_pods || self.observed_generation.is_some_and(|observed| observed < self.generation)
+        let has_old_pods = self.replicas.as_ref().map_or(self.readiness != Readiness::Ready, |it| it.old > 0);
+        let lags = self.observed_generation.is_some_and(|observed| observed < self.generation);
+        (has_old_pods || lags) && self.unobserved != Some(Unobserved::NoHealthRule)
     }
 
-    /// Makes the health of a kind whose status says no more than whether it is ready at present.
-    fn at_present(is_ready: bool) -> Self {
+    /// How many of the pods that it should have are not available.
+    pub fn missing_pods(&self) -> u32 {
+        self.replicas.as_ref().map_or(0, |it| it.wanted.saturating_sub(it.available))
+    }
+
+    fn of_replicas(replicas: Replicas, spec: &Value) -> Self {
+        let Replicas { wanted, updated, old, available, .. } = replicas;
+        let is_ready = wanted > 0 && old == 0 && updated.min(available) >= wanted;
         let readiness = if is_ready { Readiness::Ready } else { Readiness::Unready };
-        Self { readiness, has_finished: is_ready, ..Self::default() }
+        Self { readiness, unobserved: unobserved(spec), replicas: Some(Box::new(replicas)), ..Self::default() }
     }
 }
 
-/// The API server leaves out a count of 0.
-fn count(value: &Value) -> i64 {
-    value.as_i64().unwrap_or(0)
+impl Replicas {
+    /// `fields` names the counts of all pods, and of those that are updated, ready and available.
+    fn read(wanted: u32, status: &Value, fields: [&str; 4]) -> Self {
+        let [all, updated, ready, available] = fields.map(|field| count(&status[field]).unwrap_or(0));
+        let old = all.saturating_sub(updated);
+        Self { wanted, updated, old, ready, available, is_complete: false, is_ordered: false }
+    }
+
+    fn with_spec(spec: &Value, status: &Value) -> Self {
+        let fields = ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
+        Self::read(count(&spec["replicas"]).unwrap_or(1), status, fields)
+    }
 }
 
-fn wanted_replicas(spec: &Value) -> i64 {
-    spec["replicas"].as_i64().unwrap_or(1)
+fn count(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+fn complaint(reason: FailureReason, message: &Value) -> Failure {
+    Failure::new(reason, message.as_str().unwrap_or_default())
 }
 
 fn unobserved(spec: &Value) -> Option<Unobserved> {
@@ -112,61 +155,61 @@ fn unobserved(spec: &Value) -> Option<Unobserved> {
 }
 
 fn deployment(spec: &Value, status: &Value) -> Health {
-    let updated = count(&status["updatedReplicas"]);
-    let has_old_pods = count(&status["replicas"]) > updated;
-    let is_ready = updated >= wanted_replicas(spec) && !has_old_pods && count(&status["availableReplicas"]) >= updated;
-    let progressing = elements(&status["conditions"]).find(|it| it["type"] == "Progressing").unwrap_or(&Value::Null);
-    let readiness = match &progressing["reason"] {
-        _ if is_ready => Readiness::Ready,
-        reason if reason == "ProgressDeadlineExceeded" => Readiness::Failed,
-        _ => Readiness::Unready,
-    };
-    Health {
-        readiness,
-        unobserved: unobserved(spec),
-        // With the Recreate strategy, the previous rollout's condition stays until the old pods are gone. While they
-        // shut down, the status counts no pods at all.
-        has_finished: is_ready || (progressing["reason"] == "NewReplicaSetAvailable" && !has_old_pods && updated > 0),
-        has_old_pods,
-        changed: (readiness == Readiness::Failed).then(|| Digest::of([progressing.to_string()])),
-        ..Health::default()
+    let condition = |name: &str| elements(&status["conditions"]).find(|it| it["type"] == name).unwrap_or(&Value::Null);
+    let (progressing, refusal) = (condition("Progressing"), condition("ReplicaFailure"));
+    let mut replicas = Replicas::with_spec(spec, status);
+    // With the Recreate strategy, the previous rollout's condition stays until the old pods are gone. While they
+    // shut down, the status counts no pods at all.
+    let has_new_pods = replicas.old == 0 && (replicas.updated > 0 || replicas.wanted == 0);
+    replicas.is_complete = progressing["reason"] == "NewReplicaSetAvailable" && has_new_pods;
+    let mut health = Health::of_replicas(replicas, spec);
+    if health.readiness != Readiness::Ready && progressing["reason"] == "ProgressDeadlineExceeded" {
+        health.readiness = Readiness::Failed;
+        health.changed = Some(Digest::of([progressing.to_string()]));
+        health.complaint = Some(complaint(FailureReason::Reported, &progressing["message"]).into());
     }
+    if refusal["status"] == "True" {
+        let is_quota = refusal["message"].as_str().is_some_and(|message| message.contains("quota"));
+        let reason = if is_quota { FailureReason::Quota } else { FailureReason::Admission };
+        health.complaint = Some(complaint(reason, &refusal["message"]).into());
+    }
+    health
 }
 
 fn stateful_set(spec: &Value, status: &Value) -> Health {
-    let (wanted, updated) = (wanted_replicas(spec), count(&status["updatedReplicas"]));
-    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64();
-    let is_updated = match partition {
-        Some(partition) => updated >= wanted.saturating_sub(partition),
-        None => status["currentRevision"] == status["updateRevision"],
-    };
-    Health {
-        unobserved: unobserved(spec).or((partition >= Some(wanted)).then_some(Unobserved::Partitioned)),
-        has_old_pods: count(&status["replicas"]) > updated,
-        ..Health::at_present(is_updated && count(&status["readyReplicas"]) >= wanted)
-    }
+    let replicas =
+        Replicas { is_ordered: spec["podManagementPolicy"] != "Parallel", ..Replicas::with_spec(spec, status) };
+    let Replicas { wanted, updated, old, available, .. } = replicas;
+    let partition = count(&spec["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0);
+    let has_reached_partition = partition >= wanted || (updated >= wanted - partition && available >= wanted);
+    let is_partitioned = partition > 0 && old > 0 && has_reached_partition;
+    let health = Health::of_replicas(replicas, spec);
+    Health { unobserved: health.unobserved.or(is_partitioned.then_some(Unobserved::Partitioned)), ..health }
 }
 
 fn daemon_set(spec: &Value, status: &Value) -> Health {
-    let (wanted, updated) = (count(&status["desiredNumberScheduled"]), count(&status["updatedNumberScheduled"]));
+    let wanted = count(&status["desiredNumberScheduled"]).unwrap_or(0);
+    let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"];
     let matches_no_node = wanted == 0 && !status["observedGeneration"].is_null();
-    Health {
-        unobserved: matches_no_node.then_some(Unobserved::NoReplicas).or(unobserved(spec)),
-        has_old_pods: count(&status["currentNumberScheduled"]) > updated,
-        ..Health::at_present(wanted > 0 && updated >= wanted && count(&status["numberAvailable"]) >= wanted)
-    }
+    let health = Health::of_replicas(Replicas::read(wanted, status, fields), spec);
+    Health { unobserved: matches_no_node.then_some(Unobserved::NoReplicas).or(health.unobserved), ..health }
 }
 
 fn by_conditions(rule: &HealthRule, object: &Value) -> Health {
-    let has_failed = rule.failed.iter().any(|condition| condition.holds(object));
-    let is_ready = !has_failed && rule.ready.iter().all(|condition| condition.holds(object));
-    let at_present = Health::at_present(is_ready);
+    let readiness = if rule.failed.iter().any(|condition| condition.holds(object)) {
+        Readiness::Failed
+    } else if rule.ready.iter().all(|condition| condition.holds(object)) {
+        Readiness::Ready
+    } else {
+        Readiness::Unready
+    };
     Health {
-        readiness: if has_failed { Readiness::Failed } else { at_present.readiness },
+        readiness,
         unobserved: unobserved(&object["spec"]),
-        has_old_pods: !is_ready,
+        complaint: (readiness == Readiness::Failed)
+            .then(|| complaint(FailureReason::Reported, &object["status"]["message"]).into()),
         changed: rule.changed.as_ref().map(|path| Digest::of(path.select(object).map(Value::to_string))),
-        must_change: rule.changed.is_some(),
-        ..at_present
+        status: rule.changed.as_ref().map(|_| Digest::of([object["status"].to_string()])),
+        ..Health::default()
     }
 }

@@ -5,10 +5,9 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::health::Readiness;
+use super::{delivery::DeliveredChange, write_times::Moment};
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -22,6 +21,8 @@ pub const MAX_BYTES: usize = 64 << 10;
 pub const MAX_READ_BYTES: usize = 2 * MAX_BYTES;
 /// The record names at most this many of the sources that caused a bump.
 pub const MAX_CAUSES: usize = 5;
+/// The record notes at most this many sources that have left their content.
+pub const MAX_LEFT: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -40,11 +41,22 @@ pub struct Record {
     pub key: Option<String>,
     /// One entry for each reference, keyed by the reference's id.
     pub refs: NameMap<Entry>,
+    /// The last bump.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last: Option<LastBump>,
+    pub last: Option<Box<DeliveredChange>>,
+    /// The last change that reached the pods without a bump, if no bump has come since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Box<DeliveredChange>>,
     /// This is set while someone else's new pod template carries a change, and has yet to replace the old pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Box<Release>>,
+    /// The entries of the references that a release has dropped, for as long as its old pods run. An undo needs them.
+    #[serde(default, skip_serializing_if = "NameMap::is_empty")]
+    pub earlier: NameMap<Entry>,
+    /// When a source left the recorded content, if a pod has started since. For that pod, a revert is a change.
+    /// The key is the reference's id, a slash and the source's name.
+    #[serde(default, skip_serializing_if = "NameMap::is_empty")]
+    pub left: NameMap<Moment>,
 }
 
 /// A pod template that someone other than bumper has given the dependent.
@@ -77,72 +89,6 @@ pub struct Entry {
 pub struct VersionedDigest {
     pub digest: Digest,
     pub at: Version,
-}
-
-/// When the last bump happened, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LastBump {
-    pub at: Timestamp,
-    /// The first few of the sources that caused it.
-    pub by: Vec<String>,
-    /// Without this the bump has no outcome. 0.1.0 did not write it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rollout: Option<Box<AtBump>>,
-    /// The dependent's place in each staged rollout that the bump belongs to.
-    #[serde(default, skip_serializing_if = "<[Place]>::is_empty")]
-    pub places: Box<[Place]>,
-}
-
-/// Names the staged rollout of one source under one rule, whatever its present change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RolloutId(pub Digest);
-
-/// A dependent's place in a staged rollout.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    /// Identifies the rule and the source.
-    pub rollout: RolloutId,
-    /// Identifies the change: it is a digest of the ConfigRollout's `status.change` and `status.sourceVersion`.
-    pub change: Digest,
-    pub step: usize,
-    #[serde(rename = "as")]
-    pub role: Role,
-}
-
-/// What a dependent was like when it got its place, and so what its outcome says about the change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Healthy,
-    /// It was taken over from the previous change, with which it had failed or was still rolling.
-    Inherited,
-    /// It was unhealthy for another cause.
-    Unhealthy,
-    Unobserved,
-    /// It has passed with the change, and whatever happens to it from then on has other causes.
-    Passed,
-}
-
-impl Role {
-    /// Whether its failure counts against the change.
-    pub fn can_halt(self) -> bool {
-        matches!(self, Self::Healthy | Self::Inherited)
-    }
-}
-
-/// What the dependent was like just before a bump. Its later status is compared with this.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AtBump {
-    /// The digest of the counter's path.
-    pub counter: Digest,
-    /// The digest of the pod template, without the counter.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub template: Option<Digest>,
-    pub generation: i64,
-    /// The digest of the field that `health.changed` names.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub changed: Option<Digest>,
-    pub was: Readiness,
 }
 
 /// What was found in a dependent's record annotation.
@@ -203,8 +149,20 @@ impl Record {
             key: None,
             refs: NameMap::default(),
             last: None,
+            carried: None,
             release: None,
+            earlier: NameMap::default(),
+            left: NameMap::default(),
         }
+    }
+
+    /// The last change that was delivered, with or without a bump.
+    pub fn delivery(&self) -> Option<&DeliveredChange> {
+        self.carried.as_deref().or(self.last.as_deref())
+    }
+
+    pub fn delivery_mut(&mut self) -> Option<&mut DeliveredChange> {
+        self.carried.as_deref_mut().or(self.last.as_deref_mut())
     }
 
     pub fn encode(&self) -> String {
@@ -226,6 +184,13 @@ impl Entry {
             (Some(name), Some(seen)) => self.members.insert(name.clone(), seen),
             (Some(name), None) => _ = self.members.remove(name),
         }
+    }
+}
+
+impl VersionedDigest {
+    /// Stands for content that bumper never saw. It differs from every real digest, so it gives one bump.
+    pub fn unknown(at: Version) -> Self {
+        Self { digest: Digest::of(["unknown"]), at }
     }
 }
 

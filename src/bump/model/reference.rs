@@ -272,10 +272,10 @@ impl Reference {
         other_settings(content, self.keys.as_deref())
     }
 
-    /// Returns its entry in a record. If there is none, it inherits the entry that it had under one of
-    /// [`Self::other_settings`]. A change that was still owed when the settings changed is then not lost.
+    /// Returns its entry in a record. If there is none, it inherits the entry that it had before a release, or under one
+    /// of [`Self::other_settings`]. A change that was still owed then is not lost.
     pub fn entry_in<'r>(&self, record: &'r Record) -> Option<&'r Entry> {
-        record.refs.get(&self.id).or_else(|| {
+        record.refs.get(&self.id).or(record.earlier.get(&self.id)).or_else(|| {
             let (label, _) = self.id.rsplit_once('#')?;
             let mut fingerprints = self.comparable_fingerprints.iter().flat_map(|bytes| str::from_utf8(bytes));
             fingerprints.find_map(|fingerprint| record.refs.get(&format!("{label}#{fingerprint}")))

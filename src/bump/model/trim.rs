@@ -6,29 +6,39 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    record::{Entry, LastBump, MAX_CAUSES, Record, StoredRecord},
+    delivery::{DeliveredChange, Verdict},
+    record::{Entry, MAX_CAUSES, MAX_LEFT, Record, StoredRecord},
     reference::{MAX_SOURCES, Reference},
 };
-use crate::base::{names::is_dns_subdomain, object::Uid};
+use crate::base::{
+    name_map::NameMap,
+    names::is_dns_subdomain,
+    object::{Name, Uid},
+};
 
 /// More than bumper writes in one entry: a full set of sources, a full set whose deletion is still to be delivered,
 /// and the departed members.
 const MAX_MEMBERS: usize = 2 * MAX_SOURCES + 100;
+/// The record keeps at most this many entries of dropped references.
+const MAX_EARLIER: usize = 32;
+/// The length of the id of a reference by name, with the longest names.
+const MAX_ID_BYTES: usize = "configmap//#SqnZWC0n".len() + 63 + 253;
 const KEY_ID_BYTES: usize = 8;
 /// The length of `configmap/NAMESPACE/NAME` with the longest names.
 const MAX_CAUSE_BYTES: usize = "configmap//".len() + 63 + 253;
 
-/// Drops whatever these references do not cover, and notes whether that was anything.
-pub(super) fn trim(stored: StoredRecord, uid: &Uid, references: &[Reference]) -> StoredRecord {
+/// Drops whatever these references do not cover, and notes whether that was anything. `is_releasing` says whether pods of an
+/// earlier template may still run.
+pub(super) fn trim(stored: StoredRecord, uid: &Uid, references: &[Reference], is_releasing: bool) -> StoredRecord {
     let StoredRecord::Record(whole) = stored else { return stored };
-    let covered = Arc::new(covered_part(&whole, uid, references));
+    let covered = Arc::new(covered_part(&whole, uid, references, is_releasing));
     if covered == whole { StoredRecord::Record(covered) } else { StoredRecord::Trimmed(covered) }
 }
 
 /// Returns the part of a record that bumper could have written for these references.
 ///
 /// The result shares its uid with the dependent and its ids with the references, which saves memory.
-fn covered_part(record: &Record, uid: &Uid, references: &[Reference]) -> Record {
+fn covered_part(record: &Record, uid: &Uid, references: &[Reference], is_releasing: bool) -> Record {
     let mut trimmed = Record::empty(uid.clone());
     // These two stay even without references, so that neither goes backwards when the object opts in again.
     (trimmed.basis, trimmed.count) = (record.basis, record.count);
@@ -42,8 +52,28 @@ fn covered_part(record: &Record, uid: &Uid, references: &[Reference]) -> Record 
     trimmed.refs = references.iter().filter_map(covered_entry).collect::<BTreeMap<_, _>>().into();
     trimmed.key = record.key.as_ref().filter(|id| id.len() <= KEY_ID_BYTES).cloned();
     trimmed.last = record.last.as_ref().filter(|last| is_plausible(last)).cloned();
+    trimmed.carried = record.carried.as_ref().filter(|carried| is_plausible(carried)).cloned();
     trimmed.release.clone_from(&record.release);
+    // Nothing is looked up for these entries, unless the dependent comes to have their references.
+    if !record.earlier.is_empty() || is_releasing {
+        trimmed.earlier = dropped_entries(record, references);
+    }
+    let is_covered = |key: &str| {
+        let (id, name) = key.rsplit_once('/').unwrap_or_default();
+        is_dns_subdomain(name)
+            && references.binary_search_by(|it| (*it.id).cmp(id)).is_ok_and(|at| references[at].covers(name))
+    };
+    let left = record.left.iter().filter(|(key, _)| is_covered(key)).take(MAX_LEFT);
+    trimmed.left = left.map(|(key, moment)| (key.clone(), *moment)).collect::<BTreeMap<_, _>>().into();
     trimmed
+}
+
+/// Returns the record's entries by name that none of these references has.
+pub fn dropped_entries(record: &Record, references: &[Reference]) -> NameMap<Entry> {
+    let is_dropped = |id: &Name| id.len() <= MAX_ID_BYTES && references.binary_search_by(|it| it.id.cmp(id)).is_err();
+    let entries = record.refs.iter().chain(record.earlier.iter());
+    let dropped = entries.filter(|(id, entry)| is_dropped(id) && entry.members.is_empty()).take(MAX_EARLIER);
+    dropped.map(|(id, entry)| (id.clone(), entry.clone())).collect::<BTreeMap<_, _>>().into()
 }
 
 /// Returns `None` for an entry with too many members. Nothing says which of them are real, so it is adopted again.
@@ -56,7 +86,9 @@ fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
     (members.len() <= MAX_MEMBERS).then_some(Entry { since: entry.since, members, ..Entry::default() })
 }
 
-fn is_plausible(last: &LastBump) -> bool {
+fn is_plausible(delivery: &DeliveredChange) -> bool {
     let is_label = |cause: &String| cause.len() <= MAX_CAUSE_BYTES && cause.bytes().all(|byte| byte.is_ascii_graphic());
-    last.by.len() <= MAX_CAUSES && last.by.iter().all(is_label) && last.places.len() <= MAX_SOURCES
+    let has_forged_failure = matches!(delivery.verdict(), Some(Verdict::Failed(failure)) if !failure.is_plausible());
+    let DeliveredChange { by, places, .. } = delivery;
+    by.len() <= MAX_CAUSES && by.iter().all(is_label) && places.len() <= MAX_SOURCES && !has_forged_failure
 }

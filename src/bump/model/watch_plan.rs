@@ -11,7 +11,7 @@ use crate::{
         table::{Table, table_id},
     },
     config::Config,
-    rule::{Content, Rule, RuleId},
+    rule::{Content, Rule, RuleId, health::is_built_in},
 };
 
 /// One rule applied to one of its kinds. `kind` is a position in the rule's `kinds`.
@@ -75,6 +75,8 @@ pub struct WatchPlan {
     pub dependents: Table<DependentWatchId, DependentWatch>,
     /// The namespace of each watch of ConfigRollouts, or `None` for the whole cluster. Only `rollout` needs any.
     pub config_rollouts: Table<RolloutWatchId, Option<Name>>,
+    /// Whether a rule has a custom kind with pods, which may have to be found by their labels.
+    pub needs_pod_labels: bool,
     /// The labels and annotations to which the config gives a meaning. They are never near misses.
     pub configured_keys: BTreeSet<String>,
 }
@@ -82,7 +84,10 @@ pub struct WatchPlan {
 impl WatchPlan {
     pub fn new(config: Config) -> Self {
         let sources = source_watches(&config);
+        let mut kinds_with_pods =
+            config.rules.iter().filter(|rule| rule.workload.is_some()).flat_map(|rule| &rule.kinds);
         Self {
+            needs_pod_labels: !kinds_with_pods.all(is_built_in),
             configured_keys: configured_keys(&config, sources.iter().map(|watch| &watch.selector)),
             sources,
             dependents: dependent_watches(&config),
@@ -97,6 +102,11 @@ impl WatchPlan {
 
     pub fn kind(&self, target: Target) -> &Kind {
         &self.rule(target).kinds[target.kind]
+    }
+
+    /// Whether any rule has a `podTemplate`.
+    pub fn has_workloads(&self) -> bool {
+        self.config.rules.iter().any(|rule| rule.workload.is_some())
     }
 
     /// Whether the digest key is needed, which it is if any Secrets are watched.

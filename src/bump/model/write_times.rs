@@ -3,16 +3,33 @@
 //! These times order a source's edit and a dependent's creation when bumper saw neither happen. They come from the API
 //! server's clock, in whole seconds.
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::object::{FIELD_MANAGER, Object, elements};
+use crate::{
+    base::object::{FIELD_MANAGER, Object, Version, elements},
+    rule::Content,
+};
 
 /// Seconds since the Unix epoch. A time that is not known is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Timestamp", into = "Timestamp")]
 pub struct Second(u32);
 
+/// When a source changed, for comparing that with the start of a pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Moment {
+    pub time: Second,
+    /// The source's version, or 0 if that cannot be compared with those of other kinds.
+    pub version: Version,
+}
+
 impl Second {
+    pub const MAX: Self = Self(u32::MAX);
+
     pub fn of_creation(object: &Object) -> Self {
         Self::read(&object.0["metadata"]["creationTimestamp"])
     }
@@ -25,6 +42,14 @@ impl Second {
 
     pub fn minus(self, seconds: u32) -> Self {
         Self(self.0.saturating_sub(seconds))
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_secs().try_into().unwrap_or(u32::MAX)))
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_secs(self.0.saturating_sub(earlier.0).into())
     }
 
     pub fn read(time: &Value) -> Self {
@@ -54,6 +79,11 @@ pub struct WriteTimes {
 }
 
 impl WriteTimes {
+    /// The last write that may have changed what this `content` covers. The removal of a key leaves no time.
+    pub fn of_content(self, content: Content) -> Second {
+        if content == Content::All { self.any } else { self.data }
+    }
+
     pub fn of(source: &Object) -> Self {
         let created = Second::of_creation(source);
         let mut times = Self { created, data: created, any: created };

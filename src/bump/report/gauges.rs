@@ -63,6 +63,7 @@ pub fn publish(metrics: &Metrics, engine: &Engine) {
             gauge.with_label_values(&[rule]).set(oldest.as_secs_f64());
         }
     }
+    metrics.pod_watches.set(index.count_pod_watches().try_into().unwrap_or(i64::MAX));
     for kind in SourceKind::ALL.into_iter().filter(|kind| watch_plan.config.follows(*kind)) {
         set(&metrics.sources, &[kind.name()], index.count_sources(kind));
         metrics.source_changes.with_label_values(&[kind.name()]);
@@ -81,7 +82,7 @@ impl Counts {
             None if status.awaits_release() => self.waiting += 1,
             None => {}
         }
-        if let Some(outcome) = status.outcome(now) {
+        if let Some(outcome) = status.outcome() {
             *self.outcomes.entry(outcome.name()).or_default() += 1;
         }
         let Some((seen, due)) = status.owed_since().zip(status.due_at()) else { return };

@@ -14,9 +14,6 @@ use crate::{
     cli::{Failure, output},
 };
 
-/// An error names at most this many dependents.
-const MAX_LISTED: usize = 50;
-
 const CLEAR_LINE: &str = "\r\x1b[K";
 /// A line that wrapped could not be cleared, so wrapping is off while the live line is written.
 const WRAP_OFF: &str = "\x1b[?7l";
@@ -29,15 +26,16 @@ pub struct Display {
     /// What was last printed of each dependent.
     steps: BTreeMap<String, String>,
     notes: BTreeSet<String>,
-    /// The dependents that the latest report waits for, as a list.
-    waiting: String,
-    /// Why there has been no report since then.
-    reading: Option<String>,
+    /// Whether standard output is kept for the result alone.
+    is_silent: bool,
+    pub latest: Report,
+    /// Why there has been no report since the latest.
+    pub reading: Option<String>,
 }
 
 impl Display {
-    pub fn new() -> Self {
-        Self { is_terminal: std::io::stdout().is_terminal(), ..Self::default() }
+    pub fn new(is_silent: bool) -> Self {
+        Self { is_silent, is_terminal: std::io::stdout().is_terminal(), ..Self::default() }
     }
 
     /// Writes a note to standard error, unless it has been written before.
@@ -50,21 +48,30 @@ impl Display {
         Ok(())
     }
 
-    pub fn show(&mut self, progress: &Progress) -> Result<(), Failure> {
-        let report = match progress {
-            Progress::Judged(report) => report,
-            Progress::Reading(why) | Progress::Interrupted(why) => {
-                self.reading = Some(one_line(why));
-                let is_interrupted = matches!(progress, Progress::Interrupted(_));
-                return if is_interrupted { self.note(&format!("The wait goes on, but {why}.")) } else { Ok(()) };
+    pub fn show(&mut self, progress: Progress) -> Result<(), Failure> {
+        match progress {
+            Progress::Reading(why) => self.reading = Some(one_line(&why)),
+            Progress::Interrupted(why) => {
+                self.reading = Some(one_line(&why));
+                self.note(&format!("The wait goes on, but {why}."))?;
             }
-        };
-        (self.waiting, self.reading) = (list(report, Verdict::Waiting), None);
-        if self.is_terminal {
-            return self.show_live_line(report);
+            Progress::Judged(report) => {
+                match (self.is_silent, self.is_terminal) {
+                    (true, _) => {}
+                    (_, true) => self.show_live_line(&report)?,
+                    (_, false) => self.show_steps(&report)?,
+                }
+                (self.latest, self.reading) = (report, None);
+            }
         }
-        for standing in &report.standings {
-            if self.steps.insert(standing.name.clone(), standing.text.clone()).as_ref() != Some(&standing.text) {
+        Ok(())
+    }
+
+    /// A failure is left to the error with which the wait ends.
+    fn show_steps(&mut self, report: &Report) -> Result<(), Failure> {
+        for standing in report.standings.iter().filter(|standing| standing.verdict != Verdict::Failed) {
+            let (name, text) = (&standing.observation.name, &standing.text);
+            if self.steps.insert(name.clone(), text.clone()).as_ref() != Some(text) {
                 output::print(&format!("{}\n", line(standing)))?;
             }
         }
@@ -73,7 +80,8 @@ impl Display {
 
     fn show_live_line(&mut self, report: &Report) -> Result<(), Failure> {
         let (passed, total) = (report.with(Verdict::Passed).count(), report.standings.len());
-        let first = report.with(Verdict::Waiting).next().map(|standing| format!("; {}", line(standing)));
+        let first =
+            report.standings.iter().find(|it| !it.verdict.ends_wait()).map(|standing| format!("; {}", line(standing)));
         let live_line = format!("{passed} of {total} up to date{}", first.unwrap_or_default());
         if live_line != self.live_line {
             output::print(&format!("{CLEAR_LINE}{WRAP_OFF}{live_line}{WRAP_ON}"))?;
@@ -86,28 +94,13 @@ impl Display {
     pub fn clear(&mut self) -> Result<(), Failure> {
         if std::mem::take(&mut self.live_line).is_empty() { Ok(()) } else { output::print(CLEAR_LINE) }
     }
-
-    /// Says what the wait was still waiting for. It continues a sentence.
-    pub fn unfinished(&self) -> String {
-        let reading = self.reading.as_ref().map(|why| format!(", while {why}")).unwrap_or_default();
-        let colon = if self.waiting.is_empty() { "" } else { ":" };
-        format!("{reading}{colon}{}", self.waiting)
-    }
-}
-
-/// Returns an indented line for each dependent with this verdict. Each begins with a line break.
-pub fn list(report: &Report, verdict: Verdict) -> String {
-    let mut lines: Vec<_> = report.with(verdict).take(MAX_LISTED).map(line).collect();
-    let more = report.with(verdict).skip(MAX_LISTED).count();
-    lines.extend((more > 0).then(|| format!("and {more} more")));
-    lines.iter().flat_map(|line| ["\n  ", line]).collect()
 }
 
 fn line(standing: &Standing) -> String {
-    one_line(&format!("{}: {}", standing.name, standing.text))
+    one_line(&format!("{}: {}", standing.observation.name, standing.text))
 }
 
 /// Keeps text from the cluster from controlling the terminal, or from passing for a line of its own.
-fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     clip(text, 2048)
 }

@@ -7,7 +7,7 @@ use super::wording::{quote, sentences};
 use crate::{
     base::{
         digest::Digest,
-        news::{News, Topic},
+        news::{Mention, News, Topic},
         object::Name,
     },
     config::notify::Format,
@@ -36,7 +36,7 @@ impl Message {
         let text = sentences(news, |name| quote(format, name));
         let message = Self::wrap(format, cluster, id, news.topic.name(), news.time, &text, details(news, incident));
         let namespace =
-            news.source.as_ref().map(|it| &it.namespace).or(news.dependents.first().map(|it| &it.namespace));
+            news.source.as_ref().map(|it| &it.namespace).or(news.dependents.first().map(|it| &it.dependent.namespace));
         Self { topic: Some(news.topic), incident, namespace: namespace.cloned().unwrap_or_default(), ..message }
     }
 
@@ -101,7 +101,13 @@ fn adaptive_card(text: &str) -> Value {
 /// The fields of a CloudEvent's `data`. Programs read them, so they must not change.
 fn details(news: &News, incident: Option<Digest>) -> Value {
     let listed = news.dependents.iter().take(MAX_LISTED);
-    let dependents = listed.map(|it| json!({"kind": it.kind.name, "namespace": it.namespace, "name": it.name}));
+    let dependents = listed.map(|Mention { dependent, failure }| {
+        let mut fields = json!({"kind": dependent.kind.name, "namespace": dependent.namespace, "name": dependent.name});
+        if let Some(failure) = failure {
+            fields["failure"] = json!(failure);
+        }
+        fields
+    });
     json!({
         "source": news.source.as_ref().map(|it| json!({"kind": it.kind, "namespace": it.namespace, "name": it.name})),
         "edit": news.edit.as_ref().map(|it| json!({"keys": it.keys, "keyCount": it.key_count, "managers": it.managers})),

@@ -3,7 +3,7 @@
 use crate::{
     base::{
         names::clip,
-        news::{Ending, News, Topic},
+        news::{Ending, Mention, News, Topic},
     },
     config::notify::Format,
 };
@@ -24,7 +24,7 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         source = format!("{source} ({})", edit.describe(&quote));
     }
 
-    let names: Vec<_> = news.dependents.iter().take(MAX_NAMED).map(|it| quote(&it.to_string())).collect();
+    let names: Vec<_> = news.dependents.iter().take(MAX_NAMED).map(|it| quote(&it.dependent.to_string())).collect();
     let dependents = match (news.dependents.len(), names.join(", ")) {
         (1, name) => name,
         (count @ ..=MAX_NAMED, names) => format!("{count} dependents: {names}"),
@@ -47,7 +47,8 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         Topic::Halted => format!(" Edit or revert the {kind}, or accept the failure with bumper resume."),
         _ => String::new(),
     };
-    format!("{what}{waiting}{advice}")
+    let cause = Mention::first_cause(news.dependents.iter().filter(|_| news.topic != Topic::Completed), &quote);
+    format!("{what}{cause}{waiting}{advice}")
 }
 
 /// The end of a halt does not say that the next change is good, and the end of a failure does not end a halt.

@@ -21,7 +21,8 @@ fn apply(ns: &Namespace, config: &Value, value: &str) {
     let dir = scratch_dir();
     fs::create_dir(dir.join("wait")).unwrap();
     for file in ["kustomization.yaml", "job.yaml"] {
-        fs::copy(Path::new(EXAMPLE).join(file), dir.join("wait").join(file)).unwrap();
+        let text = fs::read_to_string(Path::new(EXAMPLE).join(file)).unwrap();
+        fs::write(dir.join("wait").join(file), text.replace("# - {apiGroups", "- {apiGroups")).unwrap();
     }
     let app = configmap("app").with(json!({"data": {"value": value}}));
     let web = workload::manifest(DEPLOYMENT, "web", auto(), pod(env_from("app")));
@@ -65,9 +66,8 @@ fn the_job_does_not_pass_before_bumper_has_acted_and_then_gives_the_outcome() {
     apply(&ns, &config(), "first");
     let web = ns.object(DEPLOYMENT, "web");
     finish(&web);
-    // This outlasts the 7 s for which `wait` doubts what it cannot see, if it has to assume the rules.
     let expect_timeout = |state: &str| {
-        let (cli, args) = job(&ns, "9s");
+        let (cli, args) = job(&ns, "3s");
         assert_mentions(&cli.run(&args).expect(1).stderr, &["timed out", state]);
     };
     expect_timeout("deployment/web: not adopted");
@@ -87,7 +87,7 @@ fn the_job_does_not_pass_before_bumper_has_acted_and_then_gives_the_outcome() {
     let waiter = cli.spawn(&args);
     expect_step(&waiter, "deployment/web: rolling");
     finish(&web);
-    assert_mentions(&Outcome::of(&waiter).expect(0).both(), &["deployment/web: done", "you may not list secrets"]);
+    assert_mentions(&Outcome::of(&waiter).expect(0).both(), &["deployment/web: done"]);
 }
 
 #[test]

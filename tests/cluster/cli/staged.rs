@@ -57,7 +57,10 @@ fn a_halt_is_shown_and_fails_the_wait_until_a_team_resumes_it() {
 
     let held = &cli.json("status")["items"][1]["held"];
     assert_mentions(held.as_str().unwrap(), &["is halted", "1 failed: Deployment/a"]);
-    assert_mentions(&cli.run("status").expect(0).stdout, &["HELD", "ROLLOUT\n", "is halted"]);
+    assert_mentions(
+        &cli.run("status").expect(0).both(),
+        &["ROLLOUT\n", "Held for deployment/b, deployment/c: ", "is halted"],
+    );
     assert_mentions(&cli.run("explain deploy/b").expect(0).stdout, &["is halted", "hint: correct or revert"]);
     assert_mentions(&cli.run("explain cm/app").expect(0).stdout, &[": halted (", &step_1("a")]);
     assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "Deployment/a"]);
@@ -137,7 +140,7 @@ fn a_window_and_a_paused_source_are_explained() {
     let (cli, opening) = (bumper.cli(), opens.strftime("next opens at %FT%H:00:00Z").to_string());
     app.edit();
     for command in ["status", "explain deploy/web", "check"] {
-        assert_mentions(&cli.run(command).expect(0).stdout, &[&opening]);
+        assert_mentions(&cli.run(command).expect(0).both(), &[&opening]);
     }
 
     app.annotate("bumper.dev/pause", "true");

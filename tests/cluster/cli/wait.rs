@@ -53,11 +53,16 @@ fn it_follows_a_change_through_its_hold_and_its_rollout_without_polling() {
 
     web.annotate("bumper.dev/pause", "true");
     app.edit();
-    assert_mentions(&cli.run("wait --timeout 2s").expect(1).stderr, &["timed out", "deployment/web: held"]);
+    let timeout = [
+        "timed out",
+        "deployment/web: held",
+        "Cannot tell whether a controller is running",
+        "Next: run `bumper explain",
+    ];
+    assert_mentions(&cli.run("wait --timeout 2s").expect(1).stderr, &timeout);
     cli.proxy.forget();
     let waiter = cli.spawn("wait cm/app");
     expect_step(&waiter, "deployment/web: held");
-    expect_step(&waiter, "Cannot tell whether a controller is running");
     web.annotate("bumper.dev/pause", Value::Null);
     expect_step(&waiter, "deployment/web: rolling");
     assert_eq!(bumper.cli().json("status")["items"][0]["rollout"], "rolling");
@@ -101,7 +106,7 @@ fn a_deadline_ends_the_wait_without_any_event_and_so_does_an_undo() {
     let (app, web) = (ns.configmap("app"), healthy(&ns, "web", "app"));
     let bumper = ns.bumper().preset("workloads").rule(json!({"health": {"deadline": "2s"}})).start();
     app.edit();
-    assert_mentions(&bumper.cli().run("wait").expect(1).stderr, &["deployment/web: failed", "health.deadline"]);
+    assert_mentions(&bumper.cli().run("wait").expect(1).stderr, &["deployment/web: failed", "no progress"]);
 
     web.patch(json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
     assert_mentions(&bumper.cli().run("wait").expect(1).stderr, &["deployment/web: undone", "taken back"]);
@@ -221,11 +226,30 @@ fn with_controllers_a_value_that_stops_the_app_fails_the_wait_and_its_fix_passes
     app.set("bad");
     let failed = cli.run("wait cm/app").expect(1);
     assert_mentions(&failed.stdout, &["deployment/web: rolling"]);
-    assert_mentions(&failed.stderr, &["deployment/web: failed (its status reports"]);
+    assert_mentions(&failed.stderr, &["deployment/web: failed (pod web-", "is not ready"]);
     assert_eq!(web.running_values(), ["first"]);
 
     web.patch(json!({"spec": {"progressDeadlineSeconds": 600}}));
     app.set("fixed");
     assert_mentions(&cli.run("wait cm/app").expect(0).stdout, &["deployment/web: done"]);
     assert_eq!(web.running_values(), ["fixed"]);
+}
+
+#[test]
+fn a_mirror_that_lacks_a_key_fails_the_wait_at_once() {
+    let plane = copying::plane();
+    let [home, platform, team] = ["home", "platform", "team"].map(|name| plane.namespace_named(name));
+    let origin = platform.configmap("app");
+    origin.set_key("other", "a");
+    let keys = json!({"keys": ["value", "other"]});
+    let mirror = plane.mirror("app", copying::spec(CONFIGMAP, &platform, &team).with(keys));
+    let bumper = copying::setup_with_rules(&home, json!([{"preset": "workloads", "quiet": "0s"}])).start();
+    team.object(CONFIGMAP, "app").wait_for_value("first");
+    healthy(&team, "web", "app").wait_for_record();
+
+    origin.patch(json!({"data": {"value": "second", "other": null}}));
+    mirror.wait_for_reason("KeyMissing");
+
+    let failed = bumper.cli().run("wait cm/app -n platform --timeout 20s").expect(1);
+    assert_mentions(&failed.stderr, &["KeyMissing", "Mirror/app", "lacks the key other"]);
 }

@@ -25,7 +25,7 @@ fn the_rule_is_learned_from_the_records_and_a_secret_is_compared_by_its_version(
 
     let at_rest = cli.run("wait deploy/web").expect(0);
     assert_mentions(&at_rest.stderr, &["preset is assumed for these rules: apps"]);
-    assert!(!at_rest.both().contains("unknown for"), "{at_rest:?}");
+    assert!(!at_rest.both().contains("unknown"), "{at_rest:?}");
 
     // Only this first bump shows where the rule keeps its counter.
     app.edit();
@@ -49,7 +49,7 @@ fn the_rule_is_learned_from_the_records_and_a_secret_is_compared_by_its_version(
 }
 
 #[test]
-fn a_secret_that_cannot_be_read_is_given_time_to_cause_its_bump() {
+fn a_secret_that_cannot_be_read_is_given_time_to_cause_its_bump_and_never_passes() {
     let ns = Namespace::new();
     let (_app, password) = (ns.configmap("app"), ns.create(secret("app")));
     let web = deployment(&ns, "web", workload::auto(), pod(env_from("app")));
@@ -61,8 +61,8 @@ fn a_secret_that_cannot_be_read_is_given_time_to_cause_its_bump() {
     let waiter = cli.spawn("wait");
     expect_step(&waiter, "deployment/web: rolling");
     finish(&web);
-    let outcome = Outcome::of(&waiter).expect(0);
-    assert_mentions(&outcome.stderr, &["Waiting for `quiet` and 5s more", "you may not list secrets"]);
+    let outcome = Outcome::of(&waiter).expect(1);
+    assert_mentions(&outcome.stderr, &["cannot tell", "deployment/web: unknown (you may not list secrets"]);
     assert_mentions(&cli.run("wait -A").expect(1).stderr, &["you may not list", "in all namespaces"]);
 }
 
@@ -119,7 +119,7 @@ fn an_annotation_of_reloader_is_not_trusted_to_mute_a_source_as_the_rule_may_not
     let (_, cli) = member(&ns, "view");
 
     app.edit();
-    expect_step(&cli.spawn("wait"), "deployment/web: unknown for up to");
+    expect_step(&cli.spawn("wait"), "deployment/web: unknown (");
     let _bumper = setup.start();
     web.wait_for_counter(1);
 }

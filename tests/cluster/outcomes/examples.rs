@@ -64,6 +64,12 @@ fn a_gardener_extension_is_judged_by_an_operation_that_came_after_the_bump() {
     request(2);
     operate("Succeeded", 3);
     expect_outcome(&bumper, &web, "done");
+
+    // This operation ends in the same second as the last one.
+    request(3);
+    operate("Processing", 3);
+    operate("Succeeded", 3);
+    expect_outcome(&bumper, &web, "done");
 }
 
 /// Starts an example for Argo Rollouts, with a healthy Rollout that uses the ConfigMap `app`.
@@ -143,8 +149,8 @@ fn a_second_abort_of_an_argo_rollout_is_a_failure_too() {
 }
 
 #[test]
-fn a_new_template_carries_a_change_to_an_argo_rollout_only_if_it_makes_a_revision() {
-    let (bumper, web, app) = start_rollout("reloader-argo-rollouts.yaml", None);
+fn no_template_carries_a_change_to_an_argo_rollout_whose_pods_are_not_seen() {
+    let (_bumper, web, app) = start_rollout("reloader-argo-rollouts.yaml", None);
     web.annotate("bumper.dev/pause", "true");
 
     // This looks like a release that carries the change, but Argo replaces no pod for it.
@@ -159,13 +165,10 @@ fn a_new_template_carries_a_change_to_an_argo_rollout_only_if_it_makes_a_revisio
     catch_up(&web, "Healthy", "True", "bumped");
 
     web.annotate("bumper.dev/pause", "true");
-    let record = web.record();
     app.edit();
     set_image(&web, 2);
     catch_up(&web, "Healthy", "True", "released");
     web.annotate("bumper.dev/pause", Value::Null);
 
-    wait_until("the change to be recorded", || web.record() != record);
-    bumper.wait_until_idle();
-    assert_eq!(web.get()["spec"]["template"]["metadata"]["annotations"]["bumper.dev/counter"], "1");
+    wait_for_revision(&web, "2");
 }

@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use super::nodes::NODES;
 use super::nodes::{self, App, Behaviour, Content};
-use super::{Object, Plane, RUNTIME, unique, wait_for, wait_until};
+use super::{MODEL, Object, Plane, RUNTIME, unique, wait_for, wait_until};
 
 /// Every start of a container, on any plane. It outlives the pods.
 static STARTS: Mutex<Vec<Start>> = Mutex::new(Vec::new());
@@ -64,6 +64,7 @@ impl Plane {
     pub fn with_pods() -> &'static Self {
         static SHARED: LazyLock<(Plane, Kubelet)> = LazyLock::new(|| {
             let plane = Plane::start();
+            plane.install(MODEL);
             let kubelet = Kubelet::start(&plane);
             (plane, kubelet)
         });

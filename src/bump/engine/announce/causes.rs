@@ -1,6 +1,6 @@
 //! Says what a bump is for: which sources have changed, in which keys, and by whose hand.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use super::edit_log::EditLog;
 use crate::{
@@ -27,10 +27,10 @@ pub struct EditLogs {
 }
 
 impl EditLogs {
-    pub fn add(&mut self, index: &Index, SourceSeen { id, metadata, before, .. }: &SourceSeen, now: Instant) {
+    pub fn add(&mut self, index: &Index, SourceSeen { id, metadata, before, .. }: &SourceSeen) {
         let source = index.source_key(id);
         if self.by_source.len() > 2 * self.kept + TIDY_SLACK {
-            self.by_source.retain(|source, _| is_spreading(index, source, now));
+            self.by_source.retain(|source, _| is_spreading(index, source));
             self.kept = self.by_source.len();
         }
         match index.store(id.watch).source(&id.namespace, &id.name) {
@@ -73,8 +73,6 @@ impl EditLogs {
 }
 
 /// Whether any dependent of a source, or of its copies, still waits for a change or is rolling with one.
-pub fn is_spreading(index: &Index, source: &SourceKey, now: Instant) -> bool {
-    index
-        .dependents_of_origin(source)
-        .any(|user| user.is_waiting() || user.status.outcome(now) == Some(Outcome::Rolling))
+pub fn is_spreading(index: &Index, source: &SourceKey) -> bool {
+    index.dependents_of_origin(source).any(|user| user.is_waiting() || user.status.outcome() == Some(Outcome::Rolling))
 }

@@ -3,7 +3,7 @@
 use crate::{
     base::{
         edit::Edit,
-        news::News,
+        news::{Mention, News},
         object::{ObjectRef, SourceKind},
     },
     bump::{
@@ -40,17 +40,17 @@ pub enum Notice {
         source: ObjectRef,
         problem: Problem,
     },
-    /// These dependents have failed after a bump for this source, under this rule.
+    /// These dependents have failed with a change of this source, under this rule.
     BumpsFailed {
         rule: RuleId,
         source: ObjectRef,
-        failed: Vec<ObjectRef>,
+        failed: Vec<Mention>,
     },
     /// Something has happened to the staged rollout of this source, under this rule.
     Rollout {
         rule: RuleId,
         source: ObjectRef,
-        event: RolloutEvent<ObjectRef>,
+        event: RolloutEvent<Mention>,
     },
     /// The API server has stored this write.
     Written {

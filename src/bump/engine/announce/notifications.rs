@@ -24,8 +24,8 @@ use crate::{
     base::{
         copy_link::SourceKey,
         digest::Digest,
-        news::{News, Topic},
-        object::{ObjectRef, Uid, Version},
+        news::{Mention, News, Topic},
+        object::{Uid, Version},
     },
     bump::{
         engine::{
@@ -33,7 +33,7 @@ use crate::{
             index::{DependentStatus, Index, Write},
             staging::{PlanReport, rollout::RolloutEvent},
         },
-        model::{config_rollout::Phase, record::RolloutId},
+        model::{config_rollout::Phase, place::RolloutId},
     },
 };
 
@@ -65,7 +65,7 @@ pub struct Notifications {
 struct Draft {
     started: Instant,
     /// The key is the dependent's uid, so that an object counts once even if several rules cover it.
-    dependents: BTreeMap<Uid, ObjectRef>,
+    dependents: BTreeMap<Uid, Mention>,
     /// The oldest version of the source that any of them had before its bump.
     had: Option<Version>,
 }
@@ -75,7 +75,7 @@ impl Notifications {
         for Cause { change, had, .. } in &write.causes {
             for destination in audience(index, Topic::Bumped, &write.dependent.namespace) {
                 let subject = Subject { change: change.clone(), topic: Topic::Bumped, destination };
-                self.gather(subject, &write.dependent, Some(*had), agenda, now);
+                self.gather(subject, write.dependent.clone().into(), Some(*had), agenda, now);
             }
         }
     }
@@ -95,7 +95,7 @@ impl Notifications {
         }
         for destination in audience(index, Topic::Failed, &dependent.key.namespace) {
             let subject = Subject { change: change.clone(), topic: Topic::Failed, destination };
-            self.gather(subject, &dependent.object_ref(), None, agenda, now);
+            self.gather(subject, dependent.mention(), None, agenda, now);
             self.await_recovery(&change.origin, destination, dependent.key, agenda, now);
         }
     }
@@ -130,7 +130,7 @@ impl Notifications {
             }
             let named =
                 covered.filter(|member| if topic == Topic::Halted { member.has_failed } else { member.has_change });
-            let named = named.filter_map(|member| Some(index.status(&member.key)?.object_ref())).collect();
+            let named = named.filter_map(|member| Some(index.status(&member.key)?.mention())).collect();
             let mut news = news(index, position, topic, id, source, named, now);
             news.incident = (topic == Topic::Halted).then_some(rollout.0);
             news.edit = news.source.as_ref().and_then(|source| edit_logs.last(source));
@@ -154,7 +154,7 @@ impl Notifications {
         let failed = draft.dependents.keys().filter(|_| *topic == Topic::Failed);
         let id = failed.fold(id, |id, uid| Digest::of([id.as_ref(), uid.as_bytes()]));
         let mut dependents: Vec<_> = draft.dependents.into_values().collect();
-        dependents.sort_by_cached_key(ToString::to_string);
+        dependents.sort_by_cached_key(|mention| mention.dependent.to_string());
 
         let mut news = news(index, *destination, *topic, id, origin, dependents, now);
         news.incident = (*topic == Topic::Failed).then(|| failure_incident(origin));
@@ -163,31 +163,23 @@ impl Notifications {
             None => edit_logs.last(source).filter(|_| index.change_of(source) == subject.change),
         });
         agenda.notices.push(Notice::Announce { destination: *destination, news });
-        self.tidy(index, now);
+        self.tidy(index);
     }
 
-    fn gather(
-        &mut self,
-        subject: Subject,
-        dependent: &ObjectRef,
-        had: Option<Version>,
-        agenda: &mut Agenda,
-        now: Instant,
-    ) {
+    fn gather(&mut self, subject: Subject, mention: Mention, had: Option<Version>, agenda: &mut Agenda, now: Instant) {
         let new_draft = || Some(Draft { started: now, dependents: BTreeMap::new(), had });
         if let Some(draft) = self.drafts.entry(subject.clone()).or_insert_with(new_draft) {
-            draft.dependents.insert(dependent.uid.clone(), dependent.clone());
+            draft.dependents.insert(mention.dependent.uid.clone(), mention);
             draft.had = draft.had.min(had);
             agenda.timers.set(Timer::Draft(subject), Some((now + GATHER_QUIET).min(draft.started + GATHER_LIMIT)));
         }
     }
 
     /// Forgets the announced changes of which no further bump or failure can come.
-    fn tidy(&mut self, index: &Index, now: Instant) {
+    fn tidy(&mut self, index: &Index) {
         if self.drafts.len() > 2 * self.kept + TIDY_SLACK {
             self.drafts.retain(|Subject { change, .. }, draft| {
-                draft.is_some()
-                    || (index.change_of(&change.origin) == *change && is_spreading(index, &change.origin, now))
+                draft.is_some() || (index.change_of(&change.origin) == *change && is_spreading(index, &change.origin))
             });
             self.kept = self.drafts.len();
         }
@@ -201,7 +193,7 @@ fn news(
     topic: Topic,
     id: Digest,
     origin: &SourceKey,
-    dependents: Vec<ObjectRef>,
+    dependents: Vec<Mention>,
     now: Instant,
 ) -> News {
     let covers = |namespace: &str| index.watch_plan().config.notify[destination].covers(namespace);

@@ -6,20 +6,19 @@
 
 use std::collections::BTreeSet;
 
-use super::compare::{Comparison, member};
+use super::compare::Comparison;
 use crate::{
-    base::{
-        digest::Digest,
-        object::{Name, Version},
-    },
+    base::object::{Name, Version},
     bump::{
-        engine::store::{CachedSource, EarlierState},
+        engine::{
+            finding::member,
+            store::{CachedSource, EarlierState},
+        },
         model::{
             record::{Entry, VersionedDigest},
             write_times::Second,
         },
     },
-    rule::Content,
 };
 
 impl Comparison<'_, '_> {
@@ -71,7 +70,7 @@ impl Comparison<'_, '_> {
     fn changed_after_creation(&self, cached: &CachedSource, created: Second) -> bool {
         let Some(source) = &cached.current else { return false };
         let times = source.write_times;
-        let last_change = if self.facts.rule.content == Content::All { times.any } else { times.data };
+        let last_change = times.of_content(self.facts.rule.content);
         let pods_waited_for_it = self.reference.required && times.created > created && last_change == times.created;
         if pods_waited_for_it {
             return false;
@@ -83,9 +82,8 @@ impl Comparison<'_, '_> {
     }
 }
 
-/// Stands for content that bumper never saw. It differs from every real digest, so it gives one bump.
 fn unknown_content(cached: &CachedSource) -> VersionedDigest {
-    VersionedDigest { digest: Digest::of(["unknown"]), at: version_before(cached) }
+    VersionedDigest::unknown(version_before(cached))
 }
 
 /// Any version before the source's last change will do for its earlier content. It makes that change count as later.

@@ -9,127 +9,21 @@ use crate::{
         object::{Name, SourceKind, Version},
     },
     bump::{
-        engine::store::{CachedSource, Previous, Store},
+        engine::{
+            finding::{Finding, MAX_DEPARTED, NoBumpReason, SourceState, member},
+            store::{CachedSource, Previous, Store},
+        },
         model::{
             problem::Problem,
             record::{Entry, Record, VersionedDigest},
             reference::{MAX_SOURCES, Narrowing, Reference},
             source::Source,
             watch_plan::SourceWatchId,
+            write_times::{Moment, Second},
         },
     },
     rule::{Content, OnDelete},
 };
-
-/// How many deleted members of a pattern or selector a record remembers, in case they come back.
-pub const MAX_DEPARTED: usize = 32;
-
-/// What the comparison found for one source of one reference.
-pub struct Finding<'a> {
-    pub reference: &'a Reference,
-    pub name: Name,
-    /// The digest of what the source holds now. It is `None` if the source is absent or cannot be read.
-    pub current: Option<VersionedDigest>,
-    /// The digest of the keys that are mounted, if the reference covers more than those.
-    pub mounted: Option<Digest>,
-    /// Whether the source has `bumper.dev/pause`.
-    pub is_paused: bool,
-    pub state: SourceState,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SourceState {
-    /// The source cannot be read, which is not the same as its being absent.
-    Unknown,
-    /// The source holds what the record says, or it is deleted and the rule ignores that.
-    Unchanged,
-    /// The source differs from the record, but another replica may have written the record from a newer view than ours.
-    Unverified,
-    /// The source differs from the record, but that needs no bump. The record is brought up to date.
-    RecordOnly(NoBumpReason),
-    /// The source has changed, and a bump is owed for it.
-    Changed,
-    /// The source has changed, and someone else's new pod template will deliver that, once it has replaced the old pods.
-    InRelease,
-}
-
-impl SourceState {
-    /// Whether the dependent has yet to receive a change of the source.
-    pub fn is_owed(self) -> bool {
-        matches!(self, Self::Changed | Self::InRelease)
-    }
-}
-
-/// Why a source that differs from the record needs no bump.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoBumpReason {
-    /// The content is as recorded, but the digest was made under other settings, such as an earlier `content`.
-    SameContent,
-    /// Only keys have changed that no mount reaches.
-    NotMounted,
-    /// The source changed before the dependent began to refer to it.
-    ChangedBeforeReference,
-    /// Someone else changed the pod template after the source changed, and the new pods have replaced the old.
-    ChangedBeforeRelease,
-    /// The pods could not start without this source, so they start with its first content.
-    PodsWaitedForIt,
-    /// An annotation on the source says that its changes cause no bump.
-    Muted,
-    /// The source is deleted, and the record has no room to remember it.
-    Forgotten,
-}
-
-impl<'a> Finding<'a> {
-    pub(super) fn unknown(reference: &'a Reference) -> Self {
-        Self {
-            reference,
-            name: reference.name_text().into(),
-            current: None,
-            mounted: None,
-            is_paused: false,
-            state: SourceState::Unknown,
-        }
-    }
-
-    pub(super) fn is_missing(&self) -> bool {
-        // Leaving sources out is what `sourceSelector` is for, and the watch cannot tell those from missing ones.
-        let is_absent = self.current.is_none() && self.state != SourceState::Unknown;
-        is_absent && self.member().is_none() && self.reference.narrowing != Some(Narrowing::Selector)
-    }
-
-    /// Enters the source's current digest in a record.
-    pub fn write_to(&self, record: &mut Record) {
-        if let Some(entry) = record.refs.get_mut(&self.reference.id) {
-            entry.set(self.member(), self.current);
-            entry.mounted = self.mounted;
-        }
-    }
-
-    /// The digest that a record holds for this source.
-    pub(super) fn recorded_in(&self, record: &Record) -> Option<Digest> {
-        Some(record.refs.get(&self.reference.id)?.get(self.member())?.digest)
-    }
-
-    /// The version at which a record has this source.
-    pub fn version_in(&self, record: &Record) -> Option<Version> {
-        Some(record.refs.get(&self.reference.id)?.get(self.member())?.at)
-    }
-
-    /// Whether the source is a deleted member of an entry that may now remember more of those than [`MAX_DEPARTED`].
-    pub fn may_be_forgotten(&self, baseline: &Record) -> bool {
-        let entry = baseline.refs.get(&self.reference.id);
-        self.current.is_none() && entry.is_some_and(|entry| entry.members.len() > MAX_DEPARTED)
-    }
-
-    fn member(&self) -> Option<&Name> {
-        member(self.reference, &self.name)
-    }
-}
-
-/// A source of a pattern or a selector is one of its entry's members. The source of a reference by name is not.
-pub(super) fn member<'n>(reference: &Reference, name: &'n Name) -> Option<&'n Name> {
-    reference.name().is_none().then_some(name)
-}
 
 /// One reference, with the store that caches its sources.
 pub struct Comparison<'f, 'a> {
@@ -187,7 +81,23 @@ impl<'f, 'a> Comparison<'f, 'a> {
             .and_then(|keys| self.digest_of(&name, self.source(&name)?, self.facts.rule.content, Some(keys)));
         let current = self.current_digest(&name);
         let is_paused = self.source(&name).is_some_and(|source| source.is_paused);
-        let mut finding = Finding { reference, name, current, mounted, is_paused, state: SourceState::Unchanged };
+        let recorded = entry
+            .mounted
+            .filter(|_| mounted_keys.is_some())
+            .or(entry.get(member(reference, &name)).map(|it| it.digest));
+        let (cached, now) = (self.cached(&name), Second::from(self.facts.now));
+        let changed = Moment {
+            time: cached.map_or(now, |cached| cached.changed_at),
+            version: cached
+                .filter(|_| self.has_ordered_versions())
+                .map(|cached| cached.changed_version)
+                .unwrap_or_default(),
+        };
+        let (time, has_version) = cached.map_or((now, false), |cached| cached.changed_from(self.facts.rule.content));
+        let changed_from = Moment { time, version: if has_version { changed.version } else { Version(0) } };
+        let state = SourceState::Unchanged;
+        let mut finding =
+            Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, state };
         finding.state = self.state_of(entry, &finding, forget);
         finding
     }
@@ -199,11 +109,15 @@ impl<'f, 'a> Comparison<'f, 'a> {
             // The digest of the mounted keys is added or corrected while it is known what it must be.
             let is_as_recent = recorded.zip(*current).is_some_and(|(recorded, current)| current.at >= recorded.at);
             let needs_mounted_digest = entry.mounted != *mounted && is_as_recent;
-            return if needs_mounted_digest {
+            // A team cannot compare the digest of a Secret, so its version has to tell them that nothing is owed.
+            let needs_version = self.reference.kind == SourceKind::Secret
+                && self.facts.rule.workload.is_some()
+                && recorded.zip(*current).is_some_and(|(recorded, current)| current.at > recorded.at);
+            return self.state_of_revert(finding).unwrap_or(if needs_mounted_digest || needs_version {
                 SourceState::RecordOnly(NoBumpReason::SameContent)
             } else {
                 SourceState::Unchanged
-            };
+            });
         }
 
         let cached = self.cached(name);
@@ -225,25 +139,20 @@ impl<'f, 'a> Comparison<'f, 'a> {
             return SourceState::Unverified;
         }
 
-        let Facts { rule, dependent, history, .. } = self.facts;
         let reason = if is_ignored_deletion {
             NoBumpReason::Forgotten
         } else if recorded.is_some_and(|recorded| self.has_digest_under_other_settings(name, recorded.digest)) {
             NoBumpReason::SameContent
         } else if mounted.is_some() && *mounted == entry.mounted {
-            NoBumpReason::NotMounted
+            return self.state_of_revert(finding).unwrap_or(SourceState::RecordOnly(NoBumpReason::NotMounted));
         } else if recorded.is_none() && self.pods_waited_for(name) {
             NoBumpReason::PodsWaitedForIt
         } else if self.changed_before_reference(name, entry) {
             NoBumpReason::ChangedBeforeReference
         } else if self.is_muted(name) {
             NoBumpReason::Muted
-        } else if !(rule.bumps_template() && self.changed_before(name, history.releases.since)) {
-            return SourceState::Changed;
-        } else if history.releases.is_unfinished(dependent) {
-            return SourceState::InRelease;
         } else {
-            NoBumpReason::ChangedBeforeRelease
+            return self.state_of_change(finding);
         };
         SourceState::RecordOnly(reason)
     }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Decision, Finding, LiveRead, SourceState};
+use super::{Decision, Finding, FindingId, LiveRead, SourceState};
 use crate::{
     base::{digest::Digest, object::Name},
     bump::{
@@ -14,10 +14,8 @@ use crate::{
     },
 };
 
-/// The id of a reference, and the name of one of its sources.
-pub type FindingId = (Name, Name);
-
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each says that a different thing is awaited")]
 pub struct Summary {
     /// The problem for which the dependent cannot be served at all.
     pub(super) skip: Option<Box<Problem>>,
@@ -29,6 +27,8 @@ pub struct Summary {
     changed: Vec<(FindingId, Option<Digest>)>,
     /// Whether a release is about to deliver a change.
     pub awaits_release: bool,
+    /// Whether the pods must be listed before there can be a decision.
+    pub awaits_pods: bool,
     /// Most dependents have none of these, and then pay no memory for them.
     rare_findings: Option<Box<RareFindings>>,
 }
@@ -88,7 +88,7 @@ impl Summary {
         if let Some(problem) = &self.skip {
             return Decision::Skip(Problem::clone(problem));
         }
-        if self.is_loading {
+        if self.is_loading || self.awaits_pods {
             return Decision::WaitForSync;
         }
         if let Some(source) = self.rare_findings.as_ref().and_then(|it| it.unverified.values().next()) {
@@ -109,7 +109,7 @@ impl Summary {
 
     /// Adds a finding, in place of any earlier one for the same source. Returns whether that alters what is owed.
     pub fn add(&mut self, finding: &Finding<'_>, baseline: &Record, dependent: &Dependent) -> bool {
-        let id = (finding.reference.id.clone(), finding.name.clone());
+        let id = finding.id();
         let mut rare_findings = self.rare_findings.take().map(|boxed| *boxed).unwrap_or_default();
         rare_findings.add(&id, finding);
         self.rare_findings = (!rare_findings.is_empty()).then(|| Box::new(rare_findings));
@@ -122,6 +122,7 @@ impl Summary {
             }
         }
         self.awaits_release |= finding.state == SourceState::InRelease;
+        self.awaits_pods |= finding.state == SourceState::AwaitsPods;
 
         let position = self.changed.binary_search_by(|(other, _)| other.cmp(&id));
         if finding.state != SourceState::Changed {
@@ -141,7 +142,7 @@ impl Summary {
 
     /// Whether the finding for one source can be replaced without a look at the others.
     pub fn can_be_amended(&self) -> bool {
-        self.skip.is_none() && !self.is_loading && !self.must_read_key && !self.awaits_release
+        self.skip.is_none() && !self.is_loading && !self.must_read_key && !self.awaits_release && !self.awaits_pods
     }
 
     pub fn has_changes(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::{
     },
     bump::{
         engine::store::SourceId,
-        model::{dependent::DependentKey, problem::Problem, record::Place, source::Source},
+        model::{dependent::DependentKey, place::Place, problem::Problem, source::Source},
     },
 };
 
@@ -26,8 +26,8 @@ pub enum Event {
     DependentChanged { key: DependentKey, earlier: Option<Box<Participation>> },
     /// The owner of a dependent should fix something. Each problem is emitted once.
     Problem(DependentKey, Box<(ObjectRef, Problem)>),
-    /// The last bump of a dependent has failed.
-    BumpFailed(DependentKey),
+    /// The last change of a dependent has failed.
+    ChangeFailed(DependentKey),
     /// The API server has stored this write.
     Written(DependentKey, Box<Write>),
     /// A dry run has left this write out.

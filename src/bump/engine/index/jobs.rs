@@ -26,8 +26,8 @@ use crate::{
         model::{
             dependent::{self, Dependent, DependentKey},
             health::Health,
+            place::Place,
             problem::{Problem, Reason},
-            record::Place,
             workload::template::Revision,
         },
     },
@@ -105,7 +105,8 @@ impl Index {
         let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
         let (patch, causes) = if decision == Decision::Bump {
             let (places, causes) = describe_bump(self, DependentStatus::new(self, key, tracked), &assessment);
-            (Patch::bump(rule, dependent, &key.namespace, &assessment, places, self.wall_clock.time_at(now)), causes)
+            let (short, now) = (tracked.history.missing_pods(dependent), self.wall_clock.time_at(now));
+            (Patch::bump(rule, dependent, &key.namespace, &assessment, places, short, now), causes)
         } else {
             (Patch::record_only(rule, dependent, &assessment.baseline), Vec::new())
         };
@@ -139,14 +140,8 @@ impl Index {
                 self.reassess_source(id.watch, &id.namespace, &id.name, now);
             }
             Response::SourceAbsent(id, version) => {
-                self.sources.stores[id.watch].put(
-                    &id.namespace,
-                    &id.name,
-                    None,
-                    version,
-                    seen_in,
-                    self.clock.advance(),
-                );
+                let moment = (self.clock.advance(), self.wall_clock.time_at(now).into());
+                self.sources.stores[id.watch].put(&id.namespace, &id.name, None, version, seen_in, moment);
                 self.reassess_source(id.watch, &id.namespace, &id.name, now);
             }
             Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_tick, now),
@@ -216,7 +211,7 @@ impl Index {
             let mut dependent = Dependent {
                 resource_version: reply.resource_version().into(),
                 record: tracked.dependent.read_record(rule, reply),
-                health: Health { generation: reply.generation(), ..tracked.dependent.health },
+                health: Health { generation: reply.generation(), ..tracked.dependent.health.clone() },
                 ..tracked.dependent.clone()
             };
             if patch.is_bump() {

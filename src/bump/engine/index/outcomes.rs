@@ -1,77 +1,129 @@
-//! Follows each bump to its outcome, and warns once when it fails or is undone.
+//! Has the last change of each dependent judged, keeps the verdict in its record, and warns once of a failure or an undo.
 
 use std::{sync::Arc, time::Instant};
 
-use super::{
-    Event, Index, Timer,
-    tracked::{Context, Tracked},
-};
-use crate::bump::{
-    engine::{history::Followed, store::SourceId},
-    model::{
-        dependent::DependentKey,
-        outcome::Outcome,
-        problem::{Problem, Reason},
+use super::tracked::{Context, Tracked};
+use crate::{
+    base::object::Version,
+    bump::{
+        engine::{
+            clock::after,
+            history::Followed,
+            pods::PodsOf,
+            store::SourceId,
+            verdict::{Evidence, Judge, Ruling},
+        },
+        model::{
+            dependent::{Dependent, DependentKey},
+            health::Unobserved,
+            outcome::Outcome,
+            problem::{Problem, Reason},
+            reference::{Narrowing, Reference},
+            source::Source,
+            write_times::Moment,
+        },
     },
+    rule::Rule,
 };
 
 impl Tracked {
-    pub fn outcome(&self, context: Context<'_>) -> Option<Outcome> {
-        let rule = context.watch_plan.rule(context.key.target);
-        let outcome = Outcome::of(rule, &self.dependent, &self.history.baseline, context.time_of_day());
-        outcome.filter(|_| !self.has_dry_run_record)
+    pub fn outcome(&self, rule: &Rule) -> Option<Outcome> {
+        self.history.baseline.delivery()?.rollout_under(rule).filter(|_| !self.has_dry_run_record)?;
+        Some(self.history.judge().map_or(Outcome::Unobserved(Unobserved::NoHealthRule), |judge| judge.outcome))
     }
 
-    /// Whether this process has seen the rollout of the last bump finish.
-    pub fn has_finished_once(&self) -> bool {
-        self.history.followed.has_finished && self.history.followed.count == self.history.baseline.count
-    }
-
-    /// Notes the present outcome, and returns the Warning that it calls for, unless that has been given.
-    fn follow(&mut self, context: Context<'_>) -> Option<Problem> {
-        let (rule, count) = (context.watch_plan.rule(context.key.target), self.history.baseline.count);
-        let last = self.history.baseline.last.as_ref().filter(|_| !self.has_dry_run_record)?;
-        let has_same_template = last.rollout.as_ref()?.has_template_of(&self.dependent);
-        if self.history.followed.count != count {
-            self.history.followed = Followed { count, first_seen: self.dependent.version(), ..Followed::default() };
+    /// Judges the last change afresh. Returns the Warning that its outcome calls for, unless that has been given.
+    pub(super) fn follow(&mut self, context: Context<'_>, pods: &PodsOf<'_>) -> Option<Problem> {
+        let ruling = self.judge(context, pods);
+        let record = &mut self.history.baseline;
+        match ruling? {
+            Ruling::Store(verdict) if verdict.as_ref() == record.delivery()?.verdict() => {}
+            Ruling::Store(verdict) => Arc::make_mut(record).delivery_mut()?.rollout.as_mut()?.verdict = verdict,
+            Ruling::Withdraw => {
+                Arc::make_mut(record).carried = None;
+                return self.follow(context, pods);
+            }
         }
-        let (outcome, is_taken_back) = (self.outcome(context), self.dependent.counter < count);
-        let has_later_template =
-            self.history.releases.since > self.history.followed.first_seen || !(has_same_template || is_taken_back);
-        let has_change = outcome == Some(Outcome::Done) || has_later_template;
-        self.history.followed.has_finished |= has_change && self.dependent.health.runs_only_present_template();
+        let problem = self.warning(context.rule())?;
+        let warned = &mut self.history.followed.as_mut()?.warned;
+        (warned.replace(problem.reason) != Some(problem.reason)).then_some(problem)
+    }
 
-        let (reason, note) = match (outcome, self.history.followed.has_finished) {
-            (Some(failed @ Outcome::Failed(_)), false) => {
-                let note = format!("bump {count}, for {}, has failed: {}", last.by.join(", "), failed.reason()?);
+    /// Returns `None` if there is no change to judge, or nothing to judge it by.
+    fn judge(&mut self, context: Context<'_>, pods: &PodsOf<'_>) -> Option<Ruling> {
+        let Self { dependent, history, has_dry_run_record, .. } = self;
+        let (rule, record, followed) = (context.rule(), &*history.baseline, history.followed.take());
+        let can_be_judged = !*has_dry_run_record && dependent.health.unobserved != Some(Unobserved::NoHealthRule);
+        let delivery = record.delivery().filter(|_| can_be_judged)?;
+        let (rollout, patience) = (delivery.rollout_under(rule)?, dependent.patience(rule));
+        let id = (record.count, delivery.at, rollout.content);
+        let followed = followed.filter(|followed| followed.id == id);
+
+        let evidence = Evidence {
+            rule: (context.key.target.rule, rule),
+            patience,
+            dependent,
+            pods,
+            rollout,
+            bumped_to: record.carried.is_none().then_some(record.count),
+            since: rollout.since.unwrap_or(Moment { time: delivery.at.into(), version: Version(0) }),
+            has_younger_template: followed.as_ref().is_some_and(|it| history.releases.since > it.judge.first_version),
+            generation: followed.as_ref().map_or(rollout.generation, |it| it.judge.generation_without_change),
+            is_recent: context.time_of_day() < after(delivery.at, patience.deadline)
+                || (context.pods.is_for_command && dependent.health.replicas.is_some()),
+            lacks: &|| missing_requirement(dependent, context),
+            now: context.time_of_day().into(),
+        };
+        let was_taken_back = dependent.counter < record.count;
+        let begin =
+            || Box::new(Followed { id, judge: Judge::new(&evidence, context.now), was_taken_back, warned: None });
+        let mut followed = followed.unwrap_or_else(begin);
+        let ruling = followed.judge.judge(&evidence, context.wall_clock, context.now);
+        history.followed = Some(followed);
+        Some(ruling)
+    }
+
+    fn warning(&self, rule: &Rule) -> Option<Problem> {
+        let (record, dependent, followed) = (&self.history.baseline, &self.dependent, self.history.followed.as_ref()?);
+        let (count, delivery, judge) = (record.count, record.delivery()?, &followed.judge);
+        let (reason, note) = match judge.outcome {
+            Outcome::Failed(_) => {
+                let (sources, cause) = (delivery.by.join(", "), judge.obstacle.as_ref()?);
+                let note = match record.carried {
+                    None => format!("bump {count}, for {sources}, has failed: {cause}"),
+                    Some(_) => format!("the change of {sources}, which came without a bump, has failed: {cause}"),
+                };
                 (Reason::RolloutFailed, note)
             }
-            (Some(Outcome::Undone(by)), false) => {
+            Outcome::Undone(by) => {
                 let harm = format!(
                     "some pods may still have the old content; restart them to deliver it, as with `{}`",
-                    self.dependent.restart_command()
+                    dependent.restart_command()
                 );
                 (Reason::BumpUndone, format!("bump {count} was undone, so {harm}. The cause: {}", by.reason()))
             }
-            (_, true) if is_taken_back => {
-                // Every pod has had the change, so nothing is left to follow. The record has to say so, as the object
-                // alone would look the same had the rollout not finished.
-                Arc::make_mut(&mut self.history.baseline).last.as_mut()?.rollout = None;
+            Outcome::Done if dependent.counter < count && record.carried.is_none() && !followed.was_taken_back => {
                 let (harm, cause) = (
                     "the pods restart needlessly, with the content that they already had",
-                    self.dependent.undone_by.reason(),
+                    dependent.undone_by.reason(),
                 );
+                let is_needless = dependent.has_template_of(delivery.rollout.as_ref()?) && rule.bumps_template();
                 let note = format!("bump {count} was undone after its rollout, so {harm}. The cause: {cause}");
-                (has_same_template && rule.bumps_template()).then_some((Reason::BumpUndone, note))?
+                is_needless.then_some((Reason::BumpUndone, note))?
             }
             _ => return None,
         };
-        (self.history.followed.warned.replace(reason) != Some(reason)).then_some(Problem { reason, note })
+        Some(Problem { reason, note })
     }
 
-    /// The sources that the last bump was for. The record's list counts only as far as the references cover it.
-    pub(super) fn last_bump_sources(&self, key: &DependentKey) -> Vec<SourceId> {
-        let labels = self.history.baseline.last.iter().flat_map(|last| &last.by);
+    /// When the outcome can next change by time alone.
+    pub(super) fn outcome_changes_at(&self) -> Option<Instant> {
+        self.history.judge()?.wake_at
+    }
+
+    /// The sources that the last change was of. The record's list counts only as far as the references cover it.
+    pub(super) fn delivered_sources(&self, key: &DependentKey) -> Vec<SourceId> {
+        let labels = self.history.baseline.delivery().into_iter().flat_map(|delivery| &delivery.by);
         let source_of = |label: &String| {
             let name = label.rsplit('/').next()?;
             let mut references = self.dependent.references.iter();
@@ -82,21 +134,17 @@ impl Tracked {
     }
 }
 
-impl Index {
-    /// Looks at the outcome of a dependent's last bump, and sets the timer for its deadline.
-    pub(super) fn follow_outcome(&mut self, key: &DependentKey, now: Instant) {
-        let Some(tracked) = self.dependents.get_mut(key) else { return };
-        let context = Context::new(&self.watch_plan, key, &self.sources, self.wall_clock, now);
-        if let Some(problem) = tracked.follow(context) {
-            if problem.reason == Reason::RolloutFailed {
-                self.events.push(Event::BumpFailed(key.clone()));
-            }
-            self.events.push(Event::problem(key, tracked.object_ref(&self.watch_plan, key), problem));
-        }
-
-        let rolling =
-            tracked.history.baseline.last.as_ref().filter(|_| tracked.outcome(context) == Some(Outcome::Rolling));
-        let deadline = rolling.map(|last| self.wall_clock.instant_at(last.deadline(self.watch_plan.rule(key.target))));
-        self.timers.set((key.clone(), Timer::Deadline), deadline);
-    }
+/// Says which source or key the pods cannot start without, if one is known not to exist.
+pub(super) fn missing_requirement(dependent: &Dependent, context: Context<'_>) -> Option<String> {
+    let is_watched = |it: &&Reference| it.required && it.narrowing != Some(Narrowing::Selector);
+    dependent.references.iter().filter(is_watched).find_map(|reference| {
+        let (name, store) = (reference.name()?, &context.sources.stores[reference.watch?]);
+        let label = || reference.label(name, &context.key.namespace);
+        let Some(source) = store.source(&reference.namespace, name) else {
+            return store.is_synced().then(|| format!("{} does not exist", label()));
+        };
+        let lacks = |key: &str| source.keys.contents_of(&[Source::key(key)]).next().is_none();
+        let key = dependent.pods.as_ref()?.keys_required_of(reference.kind, name).find(|key| lacks(key))?;
+        Some(format!("{} lacks the key {key}", label()))
+    })
 }

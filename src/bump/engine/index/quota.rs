@@ -122,6 +122,7 @@ impl Index {
 
     /// Frees whatever a dependent no longer uses, and has a waiting one read again if it now fits.
     pub(super) fn admit_next_waiting(&mut self, key: &DependentKey, now: Instant) {
+        self.update_pod_reader(key, now);
         let Some(quota) = self.quotas.get_mut(&key.namespace) else { return };
         if !self.dependents.contains_key(key) {
             quota.release(key);

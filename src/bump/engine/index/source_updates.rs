@@ -84,11 +84,14 @@ impl Index {
             |other| self.store(other).get(namespace, name).is_some_and(|cached| cached.changed_version == version);
         let is_known_change = self.watch_plan.watches_of(source_watch.kind).any(has_seen_change);
 
+        let moment = (self.clock.advance(), self.wall_clock.time_at(now).into());
         let store = &mut self.sources.stores[watch];
         let before = store.source(namespace, name).cloned();
         let view = exists.then(|| Source::reduce(object, source_watch.needs_keys));
-        let differs = store.put(namespace, name, view, version, seen_in, self.clock.advance());
-        let has_changed = differs && store.phase == Phase::Synced;
+        let differs = store.put(namespace, name, view, version, seen_in, moment);
+        // A workload's record follows the version of each Secret, as that is all that its team can compare.
+        let notes_versions = source_watch.kind == SourceKind::Secret && self.watch_plan.has_workloads();
+        let has_changed = (differs || notes_versions) && store.phase == Phase::Synced;
         if store.get(namespace, name).is_none_or(|cached| cached.freshness.version == version) {
             let digest = |source: Option<&Source>| source.map(|source| source.digest(source_watch.content, None));
             let has_other_content = || digest(store.source(namespace, name)) != digest(before.as_ref());
@@ -109,7 +112,7 @@ impl Index {
         let name = Name::from(name);
         for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
             let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
-            let context = Context::new(&self.watch_plan, &key, &self.sources, self.wall_clock, now);
+            let context = Context::new(&self.watch_plan, &key, &self.sources, &self.pods, self.wall_clock, now);
             match tracked.reassess_source(context, reference, &name) {
                 Some(()) => self.reschedule(&key, now),
                 None => self.reassess(&key, now),

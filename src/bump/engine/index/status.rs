@@ -4,20 +4,25 @@ use std::time::Instant;
 
 use super::{
     Index, Participation,
+    outcomes::missing_requirement,
     tracked::{Cleared, Tracked},
 };
 use crate::{
-    base::{copy_link::SourceKey, object::ObjectRef},
+    base::{copy_link::SourceKey, failure::Failure, news::Mention, object::ObjectRef},
     bump::{
         engine::{
             decide::{Assessment, Decision},
             gate::{Gate, Pending},
+            pods::PodsOf,
             store::SourceId,
+            verdict::Outage,
         },
         model::{
             dependent::{Dependent, DependentKey},
+            health::Readiness,
             outcome::Outcome,
-            record::{Place, Record},
+            place::Place,
+            record::Record,
         },
     },
     rule::Rule,
@@ -53,19 +58,58 @@ impl<'a> DependentStatus<'a> {
         self.tracked.object_ref(&self.index.watch_plan, self.key)
     }
 
+    pub fn mention(self) -> Mention {
+        Mention { dependent: self.object_ref(), failure: self.failure().cloned() }
+    }
+
     /// Says whether a bump is owed, and why.
     pub fn assess(self, now: Instant) -> Assessment<'a> {
         self.tracked.assess(self.index.context(self.key, now))
     }
 
-    /// The outcome of the last bump, if it has one.
-    pub fn outcome(self, now: Instant) -> Option<Outcome> {
-        self.tracked.outcome(self.index.context(self.key, now))
+    /// The outcome of the last change, if it has one.
+    pub fn outcome(self) -> Option<Outcome> {
+        self.tracked.outcome(self.rule())
     }
 
-    /// Whether this process has seen every pod replaced since the last bump.
-    pub fn has_finished_once(self) -> bool {
-        self.tracked.has_finished_once()
+    /// Why the last change has failed, or what keeps it from being done while it is rolling.
+    pub fn obstacle(self) -> Option<&'a Failure> {
+        self.tracked.history.judge()?.obstacle.as_ref()
+    }
+
+    pub fn failure(self) -> Option<&'a Failure> {
+        self.obstacle().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_))))
+    }
+
+    /// Whether no change is unfinished on it, and it has as many available pods as its last change asks for.
+    pub fn is_healthy(self) -> bool {
+        let health = &self.dependent().health;
+        let was_short = self.record().delivery().and_then(|change| change.rollout.as_ref()?.short).unwrap_or(0);
+        let serves = health.replicas.as_ref().is_some_and(|it| it.wanted.min(it.available) > 0);
+        match self.outcome() {
+            Some(Outcome::Rolling | Outcome::Failed(_)) => false,
+            Some(Outcome::Done) if serves => health.missing_pods() <= was_short,
+            _ => health.readiness == Readiness::Ready,
+        }
+    }
+
+    /// Whether an earlier change has broken it.
+    pub fn is_harmed(self) -> bool {
+        self.tracked.is_harmed()
+    }
+
+    pub fn pods(self) -> PodsOf<'a> {
+        self.index.pods.of(self.key, self.dependent())
+    }
+
+    /// What is wrong with its pods at present, if they are being read.
+    pub fn outage(self, now: Instant) -> Option<Outage> {
+        Outage::of(&self.pods(), self.dependent().patience(self.rule()), self.index.wall_clock.time_at(now).into())
+    }
+
+    /// Says which source or key its pods cannot start without, if one is known not to exist.
+    pub fn missing_requirement(self, now: Instant) -> Option<String> {
+        missing_requirement(self.dependent(), self.index.context(self.key, now))
     }
 
     /// Whether someone has lowered or removed the counter since the last bump.
@@ -73,8 +117,9 @@ impl<'a> DependentStatus<'a> {
         self.dependent().counter < self.record().count && !self.tracked.has_dry_run_record
     }
 
-    pub fn last_bump_sources(self) -> Vec<SourceId> {
-        self.tracked.last_bump_sources(self.key)
+    /// The sources that the last change was of.
+    pub fn delivered_sources(self) -> Vec<SourceId> {
+        self.tracked.delivered_sources(self.key)
     }
 
     /// The places that its last bump has recorded.

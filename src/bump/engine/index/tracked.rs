@@ -18,21 +18,27 @@ use crate::{
             decide::{
                 Assessment, Decision, Facts, FindingId, LiveRead, Save, SourceState, Summary, compare_one, decide,
             },
+            departures::Sighting,
             freshness::{Freshness, SeenIn, Tick},
             gate::{AdoptionWait, Changes, Gate, Pace, Pending, gate},
             history::History,
             patch::Patch,
+            pods::{Pods, PodsOf},
             queue::Lane,
             store::Sources,
+            verdict::Judge,
         },
         model::{
             dependent::{Dependent, DependentKey},
             hold::Clearance,
+            place::Place,
             problem::{Problem, Reason},
-            record::{Place, StoredRecord},
+            record::{Entry, Record, StoredRecord, VersionedDigest},
+            reference::Reference,
             watch_plan::WatchPlan,
         },
     },
+    rule::Rule,
 };
 
 /// What a decision about a dependent needs from outside its own entry.
@@ -41,6 +47,7 @@ pub struct Context<'a> {
     pub watch_plan: &'a WatchPlan,
     pub key: &'a DependentKey,
     pub sources: &'a Sources,
+    pub pods: &'a Pods,
     pub wall_clock: WallClock,
     pub now: Instant,
 }
@@ -50,10 +57,15 @@ impl<'a> Context<'a> {
         watch_plan: &'a WatchPlan,
         key: &'a DependentKey,
         sources: &'a Sources,
+        pods: &'a Pods,
         wall_clock: WallClock,
         now: Instant,
     ) -> Self {
-        Self { watch_plan, key, sources, wall_clock, now }
+        Self { watch_plan, key, sources, pods, wall_clock, now }
+    }
+
+    pub fn rule(self) -> &'a Rule {
+        self.watch_plan.rule(self.key.target)
     }
 
     pub fn time_of_day(self) -> Timestamp {
@@ -147,9 +159,29 @@ impl Tracked {
         {
             adoption.prolong(now);
         }
+        self.pass_on_owed_changes(&new);
         self.history.advance(&self.dependent, &new, seen_in);
         self.dependent = new;
         self.freshness = freshness;
+    }
+
+    /// If a reference is replaced by one to other keys of the same source, the new one is owed what the old one was.
+    fn pass_on_owed_changes(&mut self, new: &Dependent) {
+        for ((id, name), _) in self.summary.changes().filter(|((id, _), _)| new.reference(id).is_none()) {
+            let Some((old, entry)) = self.dependent.reference(id).zip(self.history.baseline.refs.get(id)) else {
+                continue;
+            };
+            let seen = Some(VersionedDigest::unknown(
+                entry.get(old.name().is_none().then_some(name)).map(|it| it.at).unwrap_or_default(),
+            ));
+            let entry = Entry { since: entry.since, seen, ..Entry::default() };
+            let is_heir = |it: &&Reference| it.name() == Some(name) && it.source_key(name) == old.source_key(name);
+            if let Some(heir) =
+                new.references.iter().find(is_heir).filter(|it| it.entry_in(&self.history.baseline).is_none())
+            {
+                Arc::make_mut(&mut self.history.baseline).refs.insert(heir.id.clone(), entry);
+            }
+        }
     }
 
     /// Goes on as if the patch had been stored, so that a dry run reports each change only once.
@@ -165,7 +197,8 @@ impl Tracked {
     /// Whether the newest record that was seen on the dependent is the one of this patch.
     pub fn has_record_of(&self, patch: &Patch) -> bool {
         let (seen, sent) = (&self.history.baseline, &patch.record);
-        (seen.basis, seen.count, &seen.last) == (sent.basis, sent.count, &sent.last)
+        let bumped_at = |record: &Record| record.last.as_ref().map(|last| last.at);
+        (seen.basis, seen.count, bumped_at(seen)) == (sent.basis, sent.count, bumped_at(sent))
     }
 
     pub fn object_ref(&self, watch_plan: &WatchPlan, key: &DependentKey) -> ObjectRef {
@@ -199,8 +232,26 @@ impl Tracked {
 
     /// The gate's answer for the bump that is owed. If none is, it is the answer for a change that is seen now.
     pub fn gate(&self, pace: Pace, clock: WallClock, now: Instant) -> Gate {
-        let changes = Changes { has_paused_source: self.summary.has_paused_source(), clearance: self.clearance() };
+        let changes = Changes {
+            has_paused_source: self.summary.has_paused_source(),
+            may_mend: self.is_harmed(),
+            clearance: self.clearance(),
+        };
         gate(&self.dependent, changes, self.pending.unwrap_or(Pending::since(now)), pace, clock, now)
+    }
+
+    /// Whether an earlier change has broken it.
+    pub fn is_harmed(&self) -> bool {
+        self.history.departures.have_harmed || self.history.judge().is_some_and(Judge::has_found_harm)
+    }
+
+    /// Whether a change is open for it, so that its pods matter.
+    pub fn needs_pods(&self) -> bool {
+        let Summary { awaits_release, awaits_pods, .. } = self.summary;
+        let is_owed = self.summary.has_changes() || awaits_release || awaits_pods;
+        is_owed
+            || self.history.departures.next_expiry().is_some()
+            || self.history.judge().is_some_and(|it| it.needs_pods)
     }
 
     /// Notes whether the bump that is owed is held, so that the time in a hold does not make it overdue.
@@ -240,10 +291,40 @@ impl Tracked {
         self.history.baseline.last.as_ref().map_or(&[], |last| &last.places)
     }
 
-    /// Compares all sources afresh, and remembers the result. Returns the problems that were not yet reported.
+    /// Compares all sources afresh, judges the last change, and remembers the result. Returns the problems that were not
+    /// yet reported.
     pub fn reassess(&mut self, context: Context<'_>) -> Vec<Problem> {
+        let (mut unreported, sightings) = self.compare(context);
+        let (decided_on, pods) = (self.history.baseline.clone(), context.pods.of(context.key, &self.dependent));
+        unreported.extend(self.follow(context, &pods));
+        self.history.departures.begin_again(&sightings);
+        for sighting in &sightings {
+            self.note_departure(sighting, &pods, context);
+        }
+        // What the pods have added to the record may have to be saved.
+        if !Arc::ptr_eq(&decided_on, &self.history.baseline) {
+            unreported.extend(self.compare(context).0);
+        }
+        unreported
+    }
+
+    /// A command goes by the record's notes alone. With a memory of its own, it could wait for a bump that never comes.
+    fn follows_departures(&self, context: Context<'_>) -> bool {
+        self.dependent.pods.is_some() && !context.pods.is_for_command
+    }
+
+    fn note_departure(&mut self, sighting: &Sighting, pods: &PodsOf<'_>, context: Context<'_>) {
+        let is_settled = self.history.is_settled();
+        let History { departures, baseline, .. } = &mut self.history;
+        departures.note(sighting, baseline, pods, is_settled, context.now);
+        departures.look_for_harm(sighting, pods, context.time_of_day().into());
+    }
+
+    fn compare(&mut self, context: Context<'_>) -> (Vec<Problem>, Vec<Sighting>) {
         let assessment = self.assess(context);
         let problems = self.problems(&assessment);
+        let sightings =
+            assessment.findings.iter().filter(|_| self.follows_departures(context)).map(Sighting::of).collect();
         let Assessment { summary, baseline, .. } = assessment;
         let progress = Progress {
             owes_more: !summary.has_same_changes(&self.summary),
@@ -253,7 +334,7 @@ impl Tracked {
         if summary.save != Save::Promptly {
             self.adoption = None;
         } else if baseline.refs.keys().any(|id| !self.history.baseline.refs.contains_key(id)) {
-            let quiet = context.watch_plan.rule(context.key.target).quiet;
+            let quiet = context.rule().quiet;
             self.adoption.get_or_insert_with(|| Box::new(AdoptionWait::new(quiet, context.now)));
         }
         if let Some(creation) = &mut self.history.unwatched_creation {
@@ -273,7 +354,7 @@ impl Tracked {
 
         let unreported = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
         self.reported = problems;
-        unreported
+        (unreported, sightings)
     }
 
     /// Compares one source of the reference at this position afresh. Returns `None` if that takes [`Self::reassess`].
@@ -282,9 +363,10 @@ impl Tracked {
     pub fn reassess_source(&mut self, context: Context<'_>, position: usize, name: &Name) -> Option<()> {
         let reference = self.dependent.references.get(position).filter(|_| self.summary.can_be_amended())?;
         let finding = compare_one(&self.facts(context), reference, name)?;
-        if finding.state == SourceState::InRelease {
+        if matches!(finding.state, SourceState::InRelease | SourceState::AwaitsPods) || finding.is_carried() {
             return None;
         }
+        let sighting = self.follows_departures(context).then(|| Sighting::of(&finding));
         let is_record_only = matches!(finding.state, SourceState::RecordOnly(_));
         if is_record_only {
             finding.write_to(Arc::make_mut(&mut self.history.baseline));
@@ -298,7 +380,11 @@ impl Tracked {
             self.clearances.remove(&(reference.id.clone(), name.clone()));
         }
         self.update_waits(Progress { owes_more, records_more }, context.now);
-        Some(())
+
+        let Some(sighting) = sighting else { return Some(()) };
+        let noted = self.history.baseline.left.len();
+        self.note_departure(&sighting, &context.pods.of(context.key, &self.dependent), context);
+        (self.history.baseline.left.len() == noted).then_some(())
     }
 
     /// The lane in which the latest decision puts the dependent, and when it is due there.
@@ -352,17 +438,21 @@ impl Tracked {
 
     /// Makes the next assessment report the standing problems again. Returns whether there are any.
     pub fn forget_reported_problems(&mut self) -> bool {
-        let has_warned = self.history.followed.warned.take().is_some();
+        let has_warned = self.history.followed.as_mut().and_then(|followed| followed.warned.take()).is_some();
         !std::mem::take(&mut self.reported).is_empty() || has_warned
     }
 
-    fn facts<'a>(&'a self, Context { watch_plan, key, sources, now, .. }: Context<'a>) -> Facts<'a> {
+    fn facts<'a>(&'a self, context: Context<'a>) -> Facts<'a> {
+        let Context { watch_plan, key, sources, pods, now, .. } = context;
         Facts {
             rule: watch_plan.rule(key.target),
             dependent: &self.dependent,
             history: &self.history,
             sources,
+            pods: pods.of(key, &self.dependent),
             target: key.target,
+            namespace: &key.namespace,
+            now: context.time_of_day(),
             ordered_versions: watch_plan.config.ordered_versions,
             contested: self.is_contested(now),
         }

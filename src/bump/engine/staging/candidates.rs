@@ -2,14 +2,12 @@
 
 use std::time::Instant;
 
-use k8s_openapi::jiff::Timestamp;
-
 use super::standing::{Blockers, Candidate, ObservedHealth};
 use crate::{
     base::copy_link::SourceKey,
     bump::{
         engine::index::{DependentStatus, Index, OriginDependent},
-        model::{config_rollout, health::Readiness, hold::Clearance, outcome::Outcome, record::RolloutId},
+        model::{config_rollout, hold::Clearance, outcome::Outcome, place::RolloutId},
     },
     rule::RuleId,
 };
@@ -33,7 +31,7 @@ pub fn ranked<'a>(
         owed: (!owed.is_empty()).then(|| blockers(index, *status, rollout, now)),
         is_behind: *is_behind,
         place: status.places().iter().find(|place| place.rollout == rollout).copied(),
-        health: observed_health(*status, now),
+        health: observed_health(*status),
     };
     let candidates = users.iter().map(describe).collect();
     (users, candidates)
@@ -53,22 +51,25 @@ pub(super) fn blockers(index: &Index, status: DependentStatus<'_>, rollout: Roll
         is_held: dependent.hold.is_some()
             || status.has_paused_source()
             || others.any(|cleared| cleared.clearance == Clearance::Halted),
-        is_outside_window: dependent.windows.as_ref().is_some_and(|it| it.next_opening(clock.time_at(now)).is_some()),
+        is_outside_window: !status.is_harmed()
+            && dependent.windows.as_ref().is_some_and(|it| it.next_opening(clock.time_at(now)).is_some()),
         is_being_written: pending.is_some_and(|pending| pending.is_claimed),
         is_queued: !status.is_retrying() && status.gate(now).waits_only_for_its_turn(),
     }
 }
 
-pub(super) fn observed_health(status: DependentStatus<'_>, now: Instant) -> ObservedHealth {
-    let (outcome, record, health) = (status.outcome(now), status.record(), &status.dependent().health);
-    let is_unsettled = matches!(outcome, Some(Outcome::Rolling | Outcome::Failed(_) | Outcome::Undone(_)));
+pub(super) fn observed_health(status: DependentStatus<'_>) -> ObservedHealth {
+    let (outcome, record, health) = (status.outcome(), status.record(), &status.dependent().health);
+    let last_rollout = record.delivery().and_then(|change| change.rollout.as_deref());
+    let has_later_template = last_rollout.is_some_and(|rollout| !status.dependent().has_template_of(rollout));
     ObservedHealth {
-        outcome,
+        outcome: outcome.filter(|outcome| !(has_later_template && *outcome == Outcome::Done)),
         count: record.count,
-        is_healthy: health.readiness == Readiness::Ready && !is_unsettled,
+        is_healthy: status.is_healthy()
+            && health.replicas.as_ref().is_none_or(|replicas| replicas.old == 0)
+            && !matches!(outcome, Some(Outcome::Undone(_))),
         is_unobserved: health.unobserved.is_some(),
         is_taken_back: status.is_taken_back(),
-        has_finished: outcome == Some(Outcome::Done) || status.has_finished_once(),
-        deadline: record.last.as_ref().map_or(Timestamp::MAX, |last| last.deadline(status.rule())),
+        has_finished: outcome == Some(Outcome::Done),
     }
 }

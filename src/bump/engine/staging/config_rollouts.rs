@@ -12,7 +12,7 @@ use crate::{
         },
         model::{
             config_rollout::{self, StoredRollout},
-            record::RolloutId,
+            place::RolloutId,
             watch_plan::RolloutWatchId,
         },
     },

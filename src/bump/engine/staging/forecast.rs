@@ -64,8 +64,8 @@ pub fn next_edit<'a>(
     rollout.advance(&situation);
     rollout.storage.pretend_stored(&rule.name, source);
     let cleared = rollout.advance(&situation).clearances.into_iter().filter_map(|(position, (clearance, _))| {
-        let (status, changes) =
-            (users.get(position)?.status, Changes { has_paused_source, clearance: Some(clearance) });
+        let status = users.get(position)?.status;
+        let changes = Changes { has_paused_source, may_mend: status.is_harmed(), clearance: Some(clearance) };
         let gate = gate(status.dependent(), changes, Pending::since(now), Pace::default(), clock, now);
         (!matches!(gate, Gate::Held(_))).then_some(status)
     });

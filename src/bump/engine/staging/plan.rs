@@ -9,7 +9,7 @@ use crate::{
     base::digest::Digest,
     bump::{
         engine::clock::after,
-        model::{hold::Clearance, record::Role},
+        model::{hold::Clearance, place::Role},
     },
     rule::rollout::RolloutRule,
 };

@@ -8,13 +8,10 @@ use super::{
     standing::Candidate,
 };
 use crate::{
-    base::{
-        copy_link::SourceKey,
-        object::{ObjectRef, Version},
-    },
+    base::{copy_link::SourceKey, news::Mention, object::Version},
     bump::{
         engine::index::{Clearances, Cleared, Index, OriginDependent},
-        model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance, record::RolloutId},
+        model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance, place::RolloutId},
     },
     rule::RuleId,
 };
@@ -30,7 +27,7 @@ pub struct PlanReport {
     pub source: SourceKey,
     /// This is `None` if no change is being rolled out, or has been.
     pub status: Option<ConfigRolloutStatus>,
-    pub events: Vec<RolloutEvent<ObjectRef>>,
+    pub events: Vec<RolloutEvent<Mention>>,
     pub members: Vec<Member>,
 }
 
@@ -132,7 +129,7 @@ fn report(
         is_member.then(|| Member { key: user.status.key.clone(), has_change, has_failed })
     };
     let members = users.iter().zip(candidates).enumerate().filter_map(member).collect();
-    let dependent = |position: usize| Some(users.get(position)?.status.object_ref());
+    let dependent = |position: usize| Some(users.get(position)?.status.mention());
     let events = events.into_iter().map(|event| event.map(dependent)).collect();
     PlanReport { rollout: id, rule: rollout.rule, source: rollout.source.clone(), status, events, members }
 }

@@ -17,7 +17,7 @@ use crate::{
         model::{
             config_rollout::{self, ConfigRolloutStatus, Counts, MAX_LISTED, Phase},
             hold::Clearance,
-            record::{Place, Role},
+            place::{Place, Role},
         },
     },
     rule::{Rule, RuleId, rollout::RolloutRule},
@@ -287,7 +287,7 @@ impl Rollout {
                     clearance if clearance.allows_bump() => _ = seen.cleared_at.get_or_insert(situation.now),
                     _ => {}
                 }
-                let gives_up_at = seen.cleared_at.map(|since| after(since, situation.rule.health.deadline()));
+                let gives_up_at = seen.cleared_at.map(|since| after(since, situation.rule.health.patience().deadline));
                 let wake_times = [advance.wake_at, gives_up_at.filter(|time| *time > situation.now)];
                 advance.wake_at = wake_times.into_iter().flatten().min();
             }
@@ -295,7 +295,7 @@ impl Rollout {
     }
 
     fn judge<'a>(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'a>) -> Concerned<'a> {
-        let (deadline, soak) = (situation.rule.health.deadline(), situation.steps.soak());
+        let (deadline, soak) = (situation.rule.health.patience().deadline, situation.steps.soak());
         let mut judge = Judge { status, change: status.change_id(), deadline, soak, now: situation.now, wake_at: None };
         let (mut participants, mut positions) = (Vec::new(), Vec::new());
         for (position, candidate) in situation.candidates.iter().enumerate() {

@@ -12,8 +12,8 @@ use crate::{
         engine::clock::after,
         model::{
             config_rollout::ConfigRolloutStatus,
-            outcome::{Failure, Outcome},
-            record::{Place, Role},
+            outcome::Outcome,
+            place::{Place, Role},
         },
     },
 };
@@ -63,8 +63,6 @@ pub struct ObservedHealth {
     pub is_taken_back: bool,
     /// Whether the rollout of its last bump has finished at some time.
     pub has_finished: bool,
-    /// When the last bump counts as failed, going by its record.
-    pub deadline: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -228,10 +226,15 @@ impl Judge<'_> {
     }
 
     fn state(&mut self, health: ObservedHealth, step: usize, seen: &mut MemberTimes) -> MemberState {
-        let own_deadline = after(*seen.bumped_at.get_or_insert(self.now), self.deadline);
-        let deadline = if health.has_finished { own_deadline } else { own_deadline.min(health.deadline) };
+        let deadline = after(*seen.bumped_at.get_or_insert(self.now), self.deadline);
         if health.is_taken_back {
             return MemberState::Failed;
+        }
+        match health.outcome {
+            Some(Outcome::Failed(reason)) if reason.blames_change() => return MemberState::Failed,
+            Some(Outcome::Failed(_)) => return MemberState::Unobserved,
+            Some(Outcome::Rolling) if seen.finished_at.is_none() => return MemberState::Rolling,
+            _ => {}
         }
         if health.is_unobserved && step >= self.status.step {
             return MemberState::Unobserved;
@@ -239,9 +242,6 @@ impl Judge<'_> {
         if health.is_healthy || health.is_unobserved {
             seen.unhealthy_since = None;
             return MemberState::Finished { at: *seen.finished_at.get_or_insert(self.now), unhealthy_since: None };
-        }
-        if health.outcome == Some(Outcome::Failed(Failure::Reported)) {
-            return MemberState::Failed;
         }
 
         if self.status.step == 1 {

@@ -19,9 +19,10 @@ use crate::{
         engine::{
             Engine,
             announce::Notice,
-            clock::WallClock,
+            clock::{WallClock, whole_seconds},
             decide::LiveRead,
             index::{Response, Step},
+            pods::PodWatch,
             queue::Job,
             staging::{RolloutRequest, RolloutResponse, storage::Action},
         },
@@ -47,6 +48,11 @@ pub struct Server {
     pub version: u64,
     pub objects: BTreeMap<(WatchId, String), Object>,
     pub history: Vec<(WatchId, Update)>,
+    /// The pods by their names, and all that has happened to them.
+    pods: BTreeMap<String, Object>,
+    pod_history: Vec<Update>,
+    /// The time of day, in a cluster with pods. Their timestamps must agree with the replicas' clocks.
+    pub clock: Option<Timestamp>,
     /// The seconds that passed between a snapshot and its restore.
     lost_seconds: u64,
     pub key: u8,
@@ -89,9 +95,35 @@ impl Server {
         object.clone()
     }
 
-    /// The server's clock, on which every write takes a second.
+    /// The server's clock. Without pods, every write takes a second on it.
     pub fn time(&self) -> Timestamp {
-        Timestamp::from_second((self.version + self.lost_seconds).try_into().unwrap()).unwrap()
+        let by_writes = Timestamp::from_second((self.version + self.lost_seconds).try_into().unwrap()).unwrap();
+        self.clock.map_or(by_writes, whole_seconds)
+    }
+
+    /// Makes the clock of a cluster with pods show this time.
+    pub fn set_time(&mut self, time: Timestamp) {
+        self.clock = self.clock.map(|_| time);
+    }
+
+    /// Replaces the pods of one app. Returns whether they were different.
+    pub fn set_pods(&mut self, app: &str, pods: BTreeMap<String, Value>) -> bool {
+        let (events, prefix) = (self.pod_history.len(), format!("{app}-"));
+        let gone = self.pods.extract_if(.., |name, _| name.starts_with(&prefix) && !pods.contains_key(name));
+        self.pod_history.extend(gone.map(|(_, pod)| Update::Deleted(pod)));
+        for (name, patch) in pods {
+            let new =
+                || Object(json!({"metadata": {"name": name, "namespace": "ns", "creationTimestamp": self.time()}}));
+            let mut pod = self.pods.get(&name).cloned().unwrap_or_else(new);
+            merge_patch(&mut pod.0, patch);
+            if self.pods.get(&name) != Some(&pod) {
+                self.version += 1;
+                pod.0["metadata"]["resourceVersion"] = self.version.to_string().into();
+                self.pod_history.push(Update::Applied(pod.clone()));
+                self.pods.insert(name, pod);
+            }
+        }
+        self.pod_history.len() > events
     }
 
     /// Goes back to a snapshot, as a restore of etcd does. The clock does not go back.
@@ -212,11 +244,44 @@ pub fn next_due(engine: &Engine) -> Option<Instant> {
     engine.index().next_due().into_iter().chain(engine.next_timer()).min()
 }
 
+/// The watch of the pods, which runs only while the engine asks for it.
+#[derive(Default)]
+pub struct PodStream {
+    /// Where in the server's history it goes on.
+    cursor: Option<usize>,
+}
+
+impl PodStream {
+    /// Delivers a list or one event. Returns whether there was one.
+    pub fn hear(&mut self, engine: &mut Engine, server: &Server, now: Instant) -> bool {
+        let updates = match (engine.take_pod_watches().pop(), &mut self.cursor) {
+            (Some(PodWatch::Start(_)), cursor) => {
+                *cursor = Some(server.pod_history.len());
+                let listed = server.pods.values().cloned().map(Update::Listed);
+                [Update::Listing].into_iter().chain(listed).chain([Update::Synced(Version(server.version))]).collect()
+            }
+            (Some(PodWatch::Stop(_)), cursor) => return cursor.take().is_some(),
+            (None, Some(cursor)) if *cursor < server.pod_history.len() => {
+                *cursor += 1;
+                vec![server.pod_history[*cursor - 1].clone()]
+            }
+            (None, _) => return false,
+        };
+        engine.with_index(now, |index| updates.iter().for_each(|update| index.update_pods(&"ns".into(), update, now)));
+        true
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.cursor.is_some()
+    }
+}
+
 pub struct Replica {
     pub engine: Engine,
     pub now: Instant,
     /// How much of the server's history each watch has been shown.
     cursors: BTreeMap<WatchId, usize>,
+    pods: PodStream,
     wall_clock: WallClock,
     needs_clearance: bool,
     /// The requests about ConfigRollouts that are backing off, each with the time at which it is sent.
@@ -240,6 +305,7 @@ impl Replica {
             now,
             wall_clock,
             cursors: BTreeMap::new(),
+            pods: PodStream::default(),
         }
     }
 
@@ -300,6 +366,7 @@ impl Replica {
                 self.watch(*watch, server, 1);
             }
         }
+        while self.pods.hear(&mut self.engine, server, self.now) {}
     }
 
     fn read_key(&mut self, server: &Server) {
@@ -358,9 +425,11 @@ impl Replica {
             let retries = self.retries.iter().map(|(due, _)| *due);
             let Some(due) = retries.chain(next_due(&self.engine)).min().filter(|due| *due <= end) else { break };
             self.now = self.now.max(due);
+            server.set_time(self.wall_clock.time_at(self.now));
             self.work(server);
         }
         self.now = end;
+        server.set_time(self.wall_clock.time_at(end));
     }
 
     pub fn settle(&mut self, server: &mut Server) {

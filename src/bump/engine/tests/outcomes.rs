@@ -1,4 +1,4 @@
-//! What becomes of a bump, and of a change that someone else's release carries.
+//! What becomes of a bump, and of a change that someone else's release carries, where the status decides alone.
 
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ impl Story {
     /// The Deployment `web` runs with the ConfigMap `cm`, and has been adopted.
     fn new(extra: &str) -> Self {
         let (config, mut server, mut deployments) = (rule(extra), Server::default(), Deployments::default());
+        deployments.hides_pods = true;
         server.set("cm", "first");
         deployments.create(&mut server, "web", &["cm"]);
         let mut story = Self { replica: Replica::start(&config, &server), config, server, deployments };
@@ -54,14 +55,15 @@ impl Story {
     /// The outcome as a command would show it, which must also be what the controller makes of it.
     fn outcome(&self) -> Option<&'static str> {
         let key = DependentKey { namespace: "ns".into(), name: "web".into(), ..DependentKey::default() };
-        let of =
-            |replica: &Replica| replica.engine.index().status(&key).unwrap().outcome(replica.now).map(Outcome::name);
-        assert_eq!(of(&self.replica), of(&self.replica.restarted(&self.config, &self.server)));
+        let of = |replica: &Replica| replica.engine.index().status(&key).unwrap().outcome().map(Outcome::name);
+        let mut restarted = self.replica.restarted(&self.config, &self.server);
+        restarted.catch_up(&self.server);
+        assert_eq!(of(&self.replica), of(&restarted));
         of(&self.replica)
     }
 
     fn running(&self) -> String {
-        self.deployments.apps["web"].running.content["cm"].clone()
+        self.deployments.apps["web"].serving().unwrap().content["cm"].clone()
     }
 
     fn set_status(&mut self, status: &Value) {
@@ -124,7 +126,7 @@ fn an_undone_bump_stays_undone_until_a_later_release_has_replaced_the_pods() {
 
     story.server.set("cm", "second");
     story.release("v2");
-    assert_eq!((story.outcome(), &*story.running(), story.server.counter("web")), (None, "second", 0));
+    assert_eq!((story.outcome(), &*story.running(), story.server.counter("web")), (Some("done"), "second", 0));
 }
 
 #[test]
@@ -139,12 +141,15 @@ fn a_rollback_past_a_bump_and_a_stalled_release_is_undone_too() {
 }
 
 #[test]
-fn a_counter_that_is_taken_back_after_the_rollout_gives_a_warning_and_no_outcome() {
+fn a_counter_that_is_taken_back_after_the_rollout_gives_a_warning_and_leaves_it_done() {
     let mut story = Story::new("quiet: 0s");
     story.server.set("cm", "second");
     story.run(5);
     story.undo(1);
-    assert_eq!((story.outcome(), &*story.running(), story.replica.warnings()), (None, "second", vec!["BumpUndone"]));
+    assert_eq!(
+        (story.outcome(), &*story.running(), story.replica.warnings()),
+        (Some("done"), "second", vec!["BumpUndone"])
+    );
 }
 
 #[test]
@@ -171,30 +176,24 @@ fn a_release_carries_a_change_only_if_it_finishes_whether_or_not_bumper_restarts
 }
 
 #[test]
-fn under_a_rule_with_changed_a_release_carries_a_change_only_if_that_field_is_seen_to_move() {
-    let health = "health: {changed: $.status.hash, ready: [{path: $.status.phase, in: [Healthy]}]}";
-    // Each case has the hash that the status shows after each of two new templates.
-    for (hashes, restarts, bumps) in
-        [(["a", "b"], false, 0), (["b", "b"], false, 0), (["a", "a"], false, 1), (["a", "a"], true, 1)]
-    {
-        let mut story = Story::new(health);
-        story.set_status(&json!({"phase": "Healthy", "hash": "a"}));
-        story.server.set("cm", "second");
-        for (image, hash) in ["v2", "v3"].into_iter().zip(hashes) {
-            Deployments::set_image(&mut story.server, "web", image);
-            story.set_status(&json!({"hash": hash}));
-        }
-        story.replica.run(&mut story.server, 60);
-        assert_eq!(story.server.counter("web"), 0);
-        if restarts {
-            story.restart();
-        }
+fn no_release_carries_a_change_to_a_kind_whose_status_counts_no_pods_and_whose_pods_are_not_seen() {
+    let mut story = Story::new("health: {changed: $.status.hash, ready: [{path: $.status.phase, in: [Healthy]}]}");
+    story.server.set("cm", "second");
+    Deployments::set_image(&mut story.server, "web", "v2");
+    let generation = story.server.get(DEPENDENTS, "web").unwrap().generation();
+    story.set_status(&json!({"phase": "Healthy", "hash": "b", "observedGeneration": generation}));
+    story.replica.run(&mut story.server, 60);
+    assert_eq!(story.server.counter("web"), 1);
+}
 
-        let generation = story.server.get(DEPENDENTS, "web").unwrap().generation();
-        story.set_status(&json!({"phase": "Healthy", "observedGeneration": generation}));
-        story.replica.run(&mut story.server, 60);
-        assert_eq!(story.server.counter("web"), bumps, "{hashes:?}, {restarts}");
-    }
+#[test]
+fn the_status_of_an_undo_proves_nothing_once_that_is_undone_too() {
+    let mut story = Story::new("quiet: 0s");
+    story.server.set("cm", "bad");
+    story.run(5);
+    story.undo(1);
+    story.undo(1);
+    assert_eq!(story.outcome(), Some("rolling"));
 }
 
 #[test]

@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     base::{digest::Digest, object::Version},
-    bump::model::record::{Entry, LastBump, Record, StoredRecord, VersionedDigest},
+    bump::model::{
+        delivery::DeliveredChange,
+        record::{Entry, Record, StoredRecord, VersionedDigest},
+    },
     tests::property::{mangled, seeded, typos},
 };
 
@@ -41,8 +44,8 @@ fn entry() -> impl Strategy<Value = Entry> {
     })
 }
 
-fn last_bump() -> impl Strategy<Value = LastBump> {
-    (0..1_i64 << 32, mangled("configmap/a")).prop_map(|(second, source)| LastBump {
+fn last_bump() -> impl Strategy<Value = DeliveredChange> {
+    (0..1_i64 << 32, mangled("configmap/a")).prop_map(|(second, source)| DeliveredChange {
         rollout: None,
         places: Box::default(),
         at: Timestamp::from_second(second).unwrap(),
@@ -59,7 +62,7 @@ prop_compose! {
         refs in btree_map(mangled("configmap/~a.*#id").prop_map(Arc::from), entry(), 0..4),
     ) -> Record {
         let mut record = Record::empty("uid".into());
-        (record.basis, record.count, record.key, record.last, record.refs) = (basis, count, key, last, refs.into());
+        (record.basis, record.count, record.key, record.last, record.refs) = (basis, count, key, last.map(Box::new), refs.into());
         record
     }
 }

@@ -45,8 +45,8 @@ impl Fleet {
         let (config, mut server, mut deployments) =
             (rule(&format!("{RULE}{rest}")), Server::default(), Deployments::default());
         for source in groups.iter().flat_map(|(_, sources)| *sources).chain(&["cm"]) {
-            let name = source.split('.').next().unwrap();
-            server.apply(SOURCES, name, json!({"data": {"k": "first", "j": "first"}}));
+            let (name, key) = source.split_once('.').unwrap_or((source, "k"));
+            server.apply(SOURCES, name, json!({"data": {"k": "first", "j": "first", key: "first"}}));
         }
         for (names, sources) in groups {
             names.chars().for_each(|name| deployments.create(&mut server, &name.to_string(), sources));
@@ -96,7 +96,7 @@ impl Fleet {
 
     fn set_crashing(&mut self, names: &str, is_crashing: bool) {
         for name in names.chars() {
-            self.deployments.apps.get_mut(&name.to_string()).unwrap().is_crashing = is_crashing;
+            self.deployments.app(&name.to_string()).is_down = is_crashing;
         }
         self.deployments.step_all(&mut self.server);
     }

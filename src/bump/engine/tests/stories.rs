@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bed::{DEPENDENTS, RECORD, Replica, SOURCES, Server, rule};
-use crate::{base::object::Update, bump::engine::decide::MAX_DEPARTED};
+use crate::{base::object::Update, bump::engine::finding::MAX_DEPARTED};
 
 const ALL: usize = usize::MAX;
 

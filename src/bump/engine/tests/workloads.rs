@@ -2,13 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::bed::{DEPENDENTS, Replica, SOURCES, Server};
+use super::{
+    bed::{DEPENDENTS, Replica, SOURCES, Server},
+    deployments::{self, Deployments},
+};
 use crate::{
     base::object::Object,
     bump::model::{
         dependent::{Dependent, DependentKey},
         source::Source,
-        watch_plan::{Target, WatchPlan},
+        watch_plan::{Target, WatchId, WatchPlan},
     },
     config::Config,
 };
@@ -91,42 +94,44 @@ fn a_bad_pattern_is_one_problem_and_its_neighbour_still_counts() {
     }
 }
 
+/// Lets `act` change the ConfigMap `cm` and the Deployment `app`, and returns the counter once all has settled.
+fn bumps_after(faster: WatchId, act: impl FnOnce(&mut Server)) -> u32 {
+    let (mut server, mut deployments) = (Server::default(), Deployments::default());
+    server.set("cm", "1");
+    deployments.create(&mut server, "app", &["cm"]);
+    let mut replica = Replica::start(&deployments::rule(""), &server);
+    replica.settle(&mut server);
+
+    act(&mut server);
+    replica.watch(faster, &server, usize::MAX);
+    while deployments.step_all(&mut server) {}
+    replica.settle(&mut server);
+    server.counter("app")
+}
+
 #[test]
 fn config_then_image_needs_no_bump_and_image_then_config_does_whichever_watch_is_faster() {
-    for (config_first, faster) in [(true, SOURCES), (true, DEPENDENTS), (false, SOURCES), (false, DEPENDENTS)] {
-        let mut server = Server::default();
-        server.set("cm", "1");
-        server.apply(DEPENDENTS, "app", workload("v1", "cm", false));
-        let mut replica = Replica::start(CONFIG, &server);
-        replica.settle(&mut server);
-
-        for config_now in [config_first, !config_first] {
-            if config_now {
-                server.set("cm", "2");
-            } else {
-                _ = server.apply(DEPENDENTS, "app", workload("v2", "cm", false));
-            }
-        }
-        replica.watch(faster, &server, usize::MAX);
-        replica.settle(&mut server);
-        assert_eq!(server.counter("app"), u32::from(!config_first), "{faster:?}");
+    for faster in [SOURCES, DEPENDENTS] {
+        let config_first = bumps_after(faster, |server| {
+            server.set("cm", "2");
+            Deployments::set_image(server, "app", "v2");
+        });
+        let image_first = bumps_after(faster, |server| {
+            Deployments::set_image(server, "app", "v2");
+            server.set("cm", "2");
+        });
+        assert_eq!([config_first, image_first], [0, 1], "{faster:?}");
     }
 }
 
 #[test]
 fn an_annotation_added_to_the_source_later_does_not_hide_that_the_rollout_had_its_data() {
-    let mut server = Server::default();
-    server.set("cm", "1");
-    server.apply(DEPENDENTS, "app", workload("v1", "cm", false));
-    let mut replica = Replica::start(CONFIG, &server);
-    replica.settle(&mut server);
-
-    server.set("cm", "2");
-    server.apply(DEPENDENTS, "app", workload("v2", "cm", false));
-    server.annotate(SOURCES, "cm", "example.com/scanned", "true");
-    replica.watch(SOURCES, &server, usize::MAX);
-    replica.settle(&mut server);
-    assert_eq!(server.counter("app"), 0);
+    let bumps = bumps_after(SOURCES, |server| {
+        server.set("cm", "2");
+        Deployments::set_image(server, "app", "v2");
+        server.annotate(SOURCES, "cm", "example.com/scanned", "true");
+    });
+    assert_eq!(bumps, 0);
 }
 
 #[test]

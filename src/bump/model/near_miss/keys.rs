@@ -41,6 +41,8 @@ pub const KEYS: &[Key] = &[
     key(Bumper, well_known::PAUSE, Home::DependentOrSource),
     key(Bumper, well_known::QUIET, Home::Dependent),
     key(Bumper, well_known::WINDOW, Home::Dependent),
+    key(Bumper, well_known::DEADLINE, Home::Dependent),
+    key(Bumper, well_known::RESTARTS, Home::Dependent),
     key(Bumper, well_known::ORDER, Home::StagedDependent),
     key(Bumper, well_known::IGNORE, Home::Source),
     key(Bumper, well_known::ALLOWED_NAMESPACES, Home::Source),

@@ -20,6 +20,8 @@ pub struct Usage<'a> {
     pub name: &'a str,
     /// The keys that the pods read. `None` means all of them.
     pub keys: Option<Vec<&'a str>>,
+    /// Whether `keys` are named by a variable or by `items`. Unless they are optional, a pod cannot start without them.
+    pub names_keys: bool,
     /// The keys that `subPath` mounts reach, if the volume is mounted in no other way.
     pub mounted_keys: Option<Vec<&'a str>>,
     pub optional: bool,
@@ -95,7 +97,8 @@ impl<'a> Usage<'a> {
         mechanism: Mechanism,
     ) -> Option<Self> {
         let name = source[name_field].as_str().filter(|name| is_dns_subdomain(name))?;
-        Some(Self { kind, name, keys, mounted_keys: None, optional: source["optional"] == true, mechanism })
+        let names_keys = source["key"].is_string() || item_keys(source).is_some();
+        Some(Self { kind, name, keys, names_keys, mounted_keys: None, optional: source["optional"] == true, mechanism })
     }
 }
 

@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::scale;
 use crate::support::kubelet::{NODES, Pod};
 use crate::support::workload::*;
 use crate::support::*;
-
-fn scale(web: &Object, replicas: u32) {
-    web.patch(json!({"spec": {"replicas": replicas}}));
-}
 
 /// Waits until a pod's first container waits for this reason, and with a message that has this text.
 #[track_caller]
@@ -77,6 +74,7 @@ fn a_container_reads_the_keys_that_it_refers_to_and_waits_for_those_that_it_requ
     assert_eq!(sub_path.starts(), []);
 
     app.set("b");
+    wait_for_waiting(env, "CreateContainerConfigError", r#"secret "app" not found"#);
     ns.create(SECRET.object("app").with(json!({"stringData": {"other": "c", "value": "d"}})));
     for web in &narrow {
         let pod = web.wait_for_pod("be ready", |pod| pod.ready);

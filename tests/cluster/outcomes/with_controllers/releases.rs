@@ -72,6 +72,6 @@ fn a_release_that_succeeds_needs_no_bump_and_one_write_also_after_a_restart() {
     web.wait_for_pods(&["second"]);
     wait_until("the change to be recorded", || web.record() != noted);
     bumper.expect_counters(&[(&web, 0)]);
-    expect_outcome(&bumper, &web, Value::Null);
+    expect_outcome(&bumper, &web, "done");
     assert_eq!(outline(&bumper.proxy.requests(web.requests("patch"))), ["patch 200"]);
 }

@@ -16,7 +16,7 @@ fn a_value_that_stops_the_app_fails_the_rollout_until_it_is_fixed_also_across_re
 
     web.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
     expect_outcome(&bumper, &web, "failed");
-    assert_mentions(&warning(&web, "RolloutFailed"), &["configmap/app", "its status reports"]);
+    assert_mentions(&warning(&web, "RolloutFailed"), &["configmap/app", "is not ready"]);
     assert_mentions(&warning(&app, "RolloutFailed"), &["Deployment/web"]);
     assert_eq!(web.running_values(), ["first"]);
     let bumper = restart(bumper);
@@ -55,7 +55,7 @@ fn stateful_sets_and_daemon_sets_fail_at_the_deadline_and_are_done_once_they_rec
         app.set("bad");
         web.wait_for_unready_pod();
         expect_outcome(&bumper, &web, "failed");
-        assert_mentions(&warning(&web, "RolloutFailed"), &["health.deadline"]);
+        assert_mentions(&warning(&web, "RolloutFailed"), &["pod web-", "is not ready"]);
 
         wait_until("every pod to be replaced", || {
             web.set_pods_ready(true);
@@ -66,13 +66,15 @@ fn stateful_sets_and_daemon_sets_fail_at_the_deadline_and_are_done_once_they_rec
 }
 
 #[test]
-fn a_stateful_set_with_a_partition_is_done_once_the_pods_above_it_are_replaced() {
+fn a_stateful_set_with_a_partition_is_unobserved_once_the_pods_above_it_are_replaced() {
     let fields = json!({"spec": {"replicas": 2, "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}}});
     let Scene { app, web, bumper } = Scene::new(STATEFUL_SET, fields, json!({}));
 
     app.set("second");
 
     web.wait_for_pods(&["first", "second"]);
+    expect_outcome(&bumper, &web, "unobserved");
+    web.patch(json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
     expect_outcome(&bumper, &web, "done");
 }
 

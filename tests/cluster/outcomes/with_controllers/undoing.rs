@@ -27,7 +27,7 @@ fn an_undo_of_an_unfinished_bump_stays_undone_and_is_reported() {
     web.set_pods_ready(true);
     web.wait_for_pods(&["bad"]);
     bumper.settle();
-    expect_outcome(&bumper, &web, Value::Null);
+    expect_outcome(&bumper, &web, "done");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_bare_annotations_strips_the_counter_and_the_warning_names_the_remedies() {
 
     let remedies = ["needlessly", "bare `annotations:`", "delete that line", "server-side apply", "labels"];
     assert_mentions(&warning(&web, "BumpUndone"), &remedies);
-    expect_outcome(&bumper, &web, Value::Null);
+    expect_outcome(&bumper, &web, "done");
     bumper.expect_counters(&[(&web, 0)]);
     let writes = bumper.proxy.requests(web.requests("patch"));
     assert_eq!(writes.iter().filter(|write| write.status == Some(200)).count(), 1);

@@ -11,7 +11,7 @@ use crate::{
     base::{
         copy_link::SourceKey,
         digest::Digest,
-        news::{Ending, News, Topic},
+        news::{Ending, Mention, News, Topic},
         object::ObjectRef,
     },
     bump::{
@@ -23,8 +23,6 @@ use crate::{
         model::{
             config_rollout::{self, Phase},
             dependent::DependentKey,
-            health::{Readiness, Unobserved},
-            outcome::Outcome,
         },
     },
 };
@@ -53,7 +51,7 @@ impl Notifications {
         agenda: &mut Agenda,
         now: Instant,
     ) {
-        let recoveries = self.open_failures.take_recoveries(|key| fate_of(index, key, now), now);
+        let recoveries = self.open_failures.take_recoveries(|key| fate_of(index, key), now);
         agenda.timers.set(Timer::Recoveries, (!self.open_failures.is_empty()).then_some(now + REVIEW_INTERVAL));
 
         for Recovery { source, destination, mut healthy } in recoveries {
@@ -105,17 +103,13 @@ fn ending(
 ) -> Notice {
     // One incident can end again and again.
     let id = Digest::of([incident.as_ref(), &index.wall_clock().time_at(now).as_nanosecond().to_be_bytes()]);
-    let news = news(index, destination, Topic::Recovered, id, origin, healthy, now);
+    let news =
+        news(index, destination, Topic::Recovered, id, origin, healthy.into_iter().map(Mention::from).collect(), now);
     Notice::Announce { destination, news: News { incident: Some(incident), ending: Some(ending), ..news } }
 }
 
-fn fate_of(index: &Index, key: &DependentKey, now: Instant) -> Fate {
+fn fate_of(index: &Index, key: &DependentKey) -> Fate {
     let Some(status) = index.status(key) else { return Fate::Gone };
-    let health = &status.dependent().health;
-    // Unlike a staged rollout, this accepts a bump that was undone, as a rollback is a way to recover.
-    let is_healthy = health.readiness == Readiness::Ready
-        && health.has_observed(health.generation)
-        && health.unobserved != Some(Unobserved::NoReplicas)
-        && !matches!(status.outcome(now), Some(Outcome::Rolling | Outcome::Failed(_)));
-    if is_healthy { Fate::Healthy(status.object_ref()) } else { Fate::Failing }
+    // This accepts a bump that was undone, as a rollback is a way to recover.
+    if status.is_healthy() { Fate::Healthy(status.object_ref()) } else { Fate::Failing }
 }

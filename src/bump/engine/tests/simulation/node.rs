@@ -23,7 +23,7 @@ use crate::{
             queue::Job,
             staging::{RolloutRequest, RolloutResponse},
             store::SourceId,
-            tests::bed::{DEPENDENTS, RECORD, ROLLOUTS, SOURCES, Server, claim, next_due},
+            tests::bed::{DEPENDENTS, PodStream, RECORD, ROLLOUTS, SOURCES, Server, claim, next_due},
         },
         model::watch_plan::{DependentWatchId, WatchId, WatchPlan},
     },
@@ -41,6 +41,7 @@ pub enum Bug {
     ResumesAfterRestore,
     DoesNotStoreRollouts,
     AssumesOneStore,
+    IgnoresPods,
 }
 
 pub struct Node {
@@ -50,6 +51,7 @@ pub struct Node {
     wall_clock: WallClock,
     pub engine: Engine,
     streams: BTreeMap<WatchId, Stream>,
+    pub pods: PodStream,
     tasks: Vec<(Job, Stage)>,
     /// The requests about ConfigRollouts, each with its response once the server has acted on it.
     rollout_tasks: Vec<(RolloutRequest, Tick, Option<RolloutResponse>)>,
@@ -115,6 +117,7 @@ impl Node {
             wall_clock,
             engine,
             streams: BTreeMap::new(),
+            pods: PodStream::default(),
             tasks: Vec::new(),
             rollout_tasks: Vec::new(),
             shown: Shown::default(),
@@ -181,6 +184,14 @@ impl Node {
         self.engine.update(watch, update, now);
         self.shown.note(watch, update);
         true
+    }
+
+    pub fn hear_of_pods(&mut self, server: &Server, now: Instant) -> bool {
+        self.pods.hear(&mut self.engine, server, now)
+    }
+
+    pub fn time_at(&self, now: Instant) -> Timestamp {
+        self.wall_clock.time_at(now)
     }
 
     pub fn next_due(&self) -> Option<Instant> {

@@ -116,7 +116,8 @@ impl World {
             let (at, watch) = (rng.usize(..2), watches[rng.usize(..3)]);
             match rng.u8(..100) {
                 0..10 => _ = deployments.step(server, APPS[rng.usize(..APPS.len())]),
-                10..50 if stalled != (at, watch) => _ = nodes[at].hear(watch, server, *now),
+                10..20 => _ = nodes[at].hear_of_pods(server, *now),
+                20..50 if stalled != (at, watch) => _ = nodes[at].hear(watch, server, *now),
                 50..72 => _ = nodes[0].work(server, rng, *now),
                 72..86 => _ = nodes[0].store_rollout(rng.u8(..6) == 0, server, *now),
                 86 => stragglers.extend(nodes[0].lose_reply(rng, *now)),
@@ -143,6 +144,7 @@ impl World {
             let mut busy = stragglers.pop().map(|write| write.land(server)).is_some();
             busy |= deployments.step_all(server);
             for node in &mut *nodes {
+                busy |= node.hear_of_pods(server, *now);
                 for watch in [SOURCES, DEPENDENTS, ROLLOUTS] {
                     busy |= node.hear(watch, server, *now);
                 }
@@ -153,12 +155,14 @@ impl World {
             if !busy {
                 let Some(due) = self.nodes[0].next_due() else { return Ok(()) };
                 self.now = self.now.max(due);
+                self.watch_over()?;
             }
         }
         Err(Violation::Restless)
     }
 
     fn watch_over(&mut self) -> Result<(), Violation> {
+        self.server.set_time(self.nodes[0].time_at(self.now));
         for (name, app) in &self.deployments.apps {
             match self.counters.get(name).map_or(0, |before| self.server.counter(name) - before) {
                 0 => continue,
@@ -167,7 +171,7 @@ impl World {
             }
             let present = self.server.get(SOURCES, "cm").map(|source| &source.0["data"]["k"]);
             let running_since = self.bumped.entry(name.clone()).or_default();
-            if present.is_some_and(|value| *value == *app.running.content["cm"]) {
+            if present.is_some_and(|value| app.serving().is_some_and(|pod| *value == *pod.content["cm"])) {
                 running_since.get_or_insert(self.now);
             }
         }

@@ -159,9 +159,14 @@ pub fn describe(update: &Update) -> String {
         Update::Applied(it) => {
             let (spec, annotations) = (&it.0["spec"], it.annotations());
             let (rollout, counter) = (&spec["template"]["spec"], counter_of(it));
+            let counts =
+                ["replicas", "updatedReplicas", "availableReplicas"].map(|count| it.0["status"][count].to_string());
+            let (hostname, image) = (&rollout["hostname"], &rollout["containers"][0]["image"]);
             let rollout = format!(
-                "{} {}, {} pods",
-                rollout["hostname"], rollout["containers"][0]["image"], it.0["status"]["replicas"]
+                "{hostname} {image}, {} of {} pods, frozen {}",
+                counts.join("/"),
+                spec["replicas"],
+                spec["paused"]
             );
             let (paused, record) =
                 (annotations.is_true("bumper.dev/pause"), annotations.get(RECORD).unwrap_or("no record"));

@@ -22,7 +22,8 @@ impl Fleet {
     fn messages(&mut self) -> (Vec<(Topic, String, usize)>, Option<Digest>) {
         let mut all: Vec<_> = self.replica.news().into_iter().map(|(_, news)| news).collect();
         all.sort_by_key(|news| news.topic);
-        let outline = all.iter().map(|it| (it.topic, it.dependents.iter().map(|it| &*it.name).collect(), it.waiting));
+        let outline =
+            all.iter().map(|it| (it.topic, it.dependents.iter().map(|it| &*it.dependent.name).collect(), it.waiting));
         (outline.collect(), all.last().map(|news| news.id))
     }
 
@@ -34,14 +35,13 @@ impl Fleet {
 
     /// Says of each recovery how it came about, and who is healthy again.
     fn recoveries(&mut self) -> Vec<(Ending, String)> {
-        let outline = |it: News| (it.ending.unwrap(), it.dependents.iter().map(|it| &*it.name).collect());
+        let outline = |it: News| (it.ending.unwrap(), it.dependents.iter().map(|it| &*it.dependent.name).collect());
         self.hear(Recovered).into_iter().map(outline).collect()
     }
 
     /// Lets the pod that a bad edit has kept unready become ready after all.
     fn heal(&mut self, name: &str) {
-        let app = self.deployments.apps.get_mut(name).unwrap();
-        app.running = app.starting.take().unwrap();
+        self.deployments.app(name).is_tolerant = true;
     }
 
     /// The Deployments `a` and `b`, under a rule without `rollout`.
@@ -175,6 +175,6 @@ fn after_a_recovery_the_next_failure_of_the_same_change_is_announced_under_a_new
 
     fleet.annotate("b", "pause", "false");
     let second = fleet.hear(Failed).remove(0);
-    assert_eq!((&*second.dependents[0].name, second.incident), ("b", first.incident));
+    assert_eq!((&*second.dependents[0].dependent.name, second.incident), ("b", first.incident));
     assert_ne!(second.id, first.id);
 }

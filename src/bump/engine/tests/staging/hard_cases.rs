@@ -45,7 +45,7 @@ fn another_takes_the_place_of_a_member_that_is_deleted_or_scaled_to_zero() {
 fn a_halt_ends_only_when_the_content_that_failed_changes() {
     let events: [fn(&mut Fleet); 3] = [
         |fleet| fleet.server.delete(DEPENDENTS, "a"),
-        |fleet| _ = fleet.deployments.apps.get_mut("a").unwrap().starting.as_mut().map(|pod| pod.content.clear()),
+        |fleet| fleet.deployments.app("a").is_tolerant = true,
         |fleet| fleet.edit_key("j", "second"),
     ];
     for event in events {
@@ -269,13 +269,9 @@ fn a_tenant_cannot_hold_a_step_by_taking_a_place_again_and_again() {
 #[test]
 fn an_edit_of_another_key_does_not_hide_the_failures_of_a_later_step() {
     let mut fleet = Fleet::of("}", &[("abcdefg", &["cm.k"]), ("h", &["cm.j"])]);
+    fleet.deployments.app("b").dislikes = Some("second");
     fleet.edit("second");
-    assert_eq!(fleet.run(11), "ab");
-    let app = fleet.deployments.apps.get_mut("b").unwrap();
-    let mut stalled = std::mem::take(&mut app.running);
-    stalled.content.insert("for this app alone".into(), "bad".into());
-    app.starting = Some(stalled);
-    fleet.deployments.step_all(&mut fleet.server);
+    assert_eq!(fleet.run(12), "ab");
     fleet.restart();
     fleet.edit_key("j", "second");
     assert_eq!((&*fleet.waves(), fleet.phase()), ("h", "Halted"));

@@ -1,0 +1,224 @@
+//! Judges the last change that was delivered to a dependent. A verdict needs evidence: the change passes because pods run
+//! with it, and fails because they do not.
+//!
+//! [`Evidence`] says what the status and the pods show at present. A [`Judge`] adds what only time can tell, and the
+//! first of these that applies is the outcome:
+//!
+//! 1. `done`, once the change has arrived. Nothing changes that later.
+//! 2. `undone`, if the pod template has gone back to one whose pods lack the change.
+//! 3. `failed`, if it has failed before. Only progress ends that, and only where no pod has crashed.
+//! 4. `unobserved`, while the rollout cannot proceed.
+//! 5. `failed`, if every new pod is doomed, if the status says so, or if there has been no progress for the deadline.
+//! 6. `rolling`.
+//!
+//! A command or a restarted controller has not seen what this judge has. So wherever the status alone would lead them to
+//! another outcome, the judge has its [`Verdict`] stored in the record.
+
+mod evidence;
+mod obstacle;
+
+use std::time::{Duration, Instant};
+
+pub use self::{evidence::Evidence, obstacle::Outage};
+use super::{clock::WallClock, pods::PodsOf};
+use crate::{
+    base::{
+        digest::Digest,
+        failure::{Failure, FailureReason},
+        object::Version,
+    },
+    bump::model::{delivery::Verdict, health::Readiness, outcome::Outcome},
+};
+
+/// A custom kind must stay healthy for this long, as an operator may write a stale status just before it acts.
+const STEADY_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Judge {
+    pub outcome: Outcome,
+    /// Why it has failed, or what keeps it from being done while it is rolling.
+    pub obstacle: Option<Failure>,
+    pub needs_pods: bool,
+    /// When the outcome can next change by time alone.
+    pub wake_at: Option<Instant>,
+    /// The dependent's version when the judge first saw it. A template that came later has only pods with the change.
+    pub first_version: Version,
+    /// The last generation whose template lacked the change. It rises with an undo, which can itself be undone.
+    pub generation_without_change: i64,
+    /// Whether the rollout had finished when the judge first saw it. A pod that is not available at present then says nothing against it.
+    was_finished: bool,
+    progress: Progress,
+    /// The digest of the status that the judge first saw, until the operator has replaced that with one that is not ready.
+    idle_status: Option<Digest>,
+    /// Whether it has seen any pod. If they are all gone later, a status that still counts some is out of date.
+    has_seen_pods: bool,
+    arrived_at: Option<Instant>,
+    /// The dependent's version when its pods were last looked at.
+    looked_at: Version,
+}
+
+/// The furthest that the rollout has come. A pod that is replaced again and again makes no progress.
+#[derive(Clone, Copy, Debug)]
+struct Progress {
+    score: i64,
+    at: Instant,
+    /// Scores compare only for one template and one number of replicas.
+    template: Option<Digest>,
+    wanted: u32,
+}
+
+/// What a judge wants of the record.
+pub enum Ruling {
+    /// The record should hold this verdict.
+    Store(Option<Verdict>),
+    /// The release that carried the change has been undone, so it has no outcome any longer.
+    Withdraw,
+}
+
+impl Judge {
+    pub fn new(evidence: &Evidence<'_>, now: Instant) -> Self {
+        let Evidence { dependent, rollout, .. } = evidence;
+        Self {
+            outcome: Outcome::Rolling,
+            obstacle: None,
+            needs_pods: false,
+            wake_at: None,
+            first_version: dependent.version(),
+            generation_without_change: rollout.generation,
+            was_finished: rollout.verdict.is_none() && evidence.has_finished_once(),
+            progress: Progress::of(evidence, now),
+            idle_status: dependent.health.status,
+            has_seen_pods: false,
+            arrived_at: None,
+            looked_at: Version(0),
+        }
+    }
+
+    /// Whether the change has broken the dependent, or has left a pod of it unavailable so far.
+    pub fn has_found_harm(&self) -> bool {
+        match self.outcome {
+            Outcome::Failed(reason) => reason.blames_change(),
+            _ => self.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason.is_harm()),
+        }
+    }
+
+    pub fn judge(&mut self, evidence: &Evidence<'_>, clock: WallClock, now: Instant) -> Ruling {
+        let (health, mut verdict) = (&evidence.dependent.health, evidence.rollout.verdict.clone());
+        self.idle_status.take_if(|idle| Some(*idle) != health.status && health.readiness == Readiness::Unready);
+        // An operation can end without moving `changed`, if that is a time in whole seconds.
+        let has_moved = evidence.has_changed() || (health.must_change() && self.idle_status.is_none());
+        let is_finished = evidence.is_finished(has_moved);
+        if self.note_progress(evidence, now) && health.replicas.is_some() {
+            verdict.take_if(|it| matches!(it, Verdict::Failed(it) if it.reason != FailureReason::Crashing));
+        }
+        if !evidence.template_has_change() {
+            self.generation_without_change = health.generation;
+        }
+        (self.obstacle, self.wake_at) = (None, None);
+
+        if self.outcome == Outcome::Done
+            || verdict == Some(Verdict::Done)
+            || self.has_arrived(evidence, is_finished, now)
+        {
+            (self.outcome, self.needs_pods) = (Outcome::Done, false);
+            let is_shown = evidence.rollout.verdict.is_none() && evidence.shows_done(self.was_finished);
+            return Ruling::Store((!is_shown).then_some(Verdict::Done));
+        }
+        let is_undone = evidence.is_undone(is_finished);
+        if is_undone && evidence.bumped_to.is_none() {
+            return Ruling::Withdraw;
+        }
+        if !is_undone && !matches!(verdict, Some(Verdict::Failed(_))) && health.unobserved.is_none() {
+            self.obstacle = evidence.obstacle();
+            if let Some(failure) = self.failure(evidence, has_moved, clock, now) {
+                verdict = Some(Verdict::Failed(Box::new(failure)));
+            }
+        }
+        if evidence.is_called_complete() && !self.was_finished && !(is_finished && evidence.is_steady()) {
+            verdict = verdict.or(Some(Verdict::Rolling));
+        }
+        self.outcome = match (&verdict, health.unobserved) {
+            _ if is_undone => Outcome::Undone(evidence.dependent.undone_by),
+            (Some(Verdict::Failed(failure)), _) => {
+                self.obstacle = Some(Failure::clone(failure));
+                Outcome::Failed(failure.reason)
+            }
+            (_, Some(why)) => Outcome::Unobserved(why),
+            (_, None) => Outcome::Rolling,
+        };
+        self.plan_next_look(evidence, is_finished, clock);
+        Ruling::Store(verdict)
+    }
+
+    /// Returns whether the rollout has come further than ever before.
+    fn note_progress(&mut self, evidence: &Evidence<'_>, now: Instant) -> bool {
+        let (earlier, present) = (self.progress, Progress::of(evidence, now));
+        let is_comparable = (earlier.template, earlier.wanted) == (present.template, present.wanted);
+        let has_progressed = is_comparable && present.score > earlier.score;
+        let could_not_proceed = matches!(self.outcome, Outcome::Unobserved(_) | Outcome::Undone(_));
+        if matches!(self.outcome, Outcome::Failed(_)) && !has_progressed {
+            self.progress.score = earlier.score.max(present.score);
+        } else if has_progressed || could_not_proceed || earlier.template != present.template {
+            self.progress = present;
+        } else if !is_comparable {
+            self.progress = Progress { at: earlier.at, ..present };
+        }
+        has_progressed
+    }
+
+    fn has_arrived(&mut self, evidence: &Evidence<'_>, is_finished: bool, now: Instant) -> bool {
+        if self.was_finished && !evidence.is_recent {
+            return true;
+        }
+        let has_arrived = if self.was_finished && evidence.dependent.health.replicas.is_some() {
+            !evidence.pods.is_loading() && evidence.old_pods().next().is_none()
+        } else {
+            let have_pods_gone = self.has_seen_pods && matches!(evidence.pods, PodsOf::Seen(pods) if pods.is_empty());
+            evidence.has_arrived(is_finished) && !have_pods_gone
+        };
+        self.has_seen_pods |= !evidence.pods.all().is_empty();
+        self.arrived_at = has_arrived.then(|| self.arrived_at.unwrap_or(now));
+        let steady_for = if evidence.dependent.health.replicas.is_some() { Duration::ZERO } else { STEADY_FOR };
+        self.wake_at = self.arrived_at.map(|since| since + steady_for).filter(|steady_at| *steady_at > now);
+        has_arrived && self.wake_at.is_none()
+    }
+
+    fn failure(&mut self, evidence: &Evidence<'_>, has_moved: bool, clock: WallClock, now: Instant) -> Option<Failure> {
+        if evidence.pods.is_loading() || self.arrived_at.is_some() {
+            return None;
+        }
+        // Kubernetes has promised an old pod its grace period, so the rollout cannot proceed before that ends.
+        let waits_for_old_pods = self.obstacle.as_ref().is_some_and(|it| it.reason == FailureReason::Terminating);
+        let grace_ends = evidence.old_pods().filter_map(|pod| pod.grace_end).filter(|_| waits_for_old_pods);
+        let grace_end = grace_ends.max().filter(|end| *end > evidence.now).map(|end| clock.instant_at(end.into()));
+        self.progress.at = self.progress.at.max(grace_end.unwrap_or(self.progress.at));
+        let deadline = self.progress.at + evidence.patience.deadline;
+        self.wake_at = Some(deadline).filter(|deadline| *deadline > now);
+
+        let has_given_up = now >= deadline || evidence.reports_failure(has_moved);
+        let stalled = || self.obstacle.clone().unwrap_or_else(|| Failure::new(FailureReason::NoProgress, ""));
+        evidence.doom().or_else(|| has_given_up.then(stalled))
+    }
+
+    /// A rollout that is not under way needs its pods only to confirm a status that says that it has finished.
+    fn plan_next_look(&mut self, evidence: &Evidence<'_>, is_finished: bool, clock: WallClock) {
+        if !evidence.pods.is_loading() {
+            self.looked_at = evidence.dependent.version();
+        }
+        self.needs_pods = match self.outcome {
+            Outcome::Rolling => true,
+            Outcome::Undone(_) => is_finished && self.looked_at != evidence.dependent.version(),
+            _ => is_finished,
+        };
+        let pods_change = evidence.next_change().filter(|_| self.needs_pods).map(|time| clock.instant_at(time.into()));
+        self.wake_at = self.wake_at.into_iter().chain(pods_change).min();
+    }
+}
+
+impl Progress {
+    fn of(evidence: &Evidence<'_>, at: Instant) -> Self {
+        let Evidence { dependent, .. } = evidence;
+        let wanted = dependent.health.replicas.as_ref().map_or(0, |replicas| replicas.wanted);
+        Self { score: evidence.score(), at, template: dependent.template.map(|template| template.digest), wanted }
+    }
+}

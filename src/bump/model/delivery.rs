@@ -1,0 +1,75 @@
+//! What the record says of the last change that was delivered to a dependent, by a bump or without one.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{health::Readiness, place::Place, write_times::Moment};
+use crate::{
+    base::{digest::Digest, failure::Failure},
+    rule::Rule,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeliveredChange {
+    pub at: Timestamp,
+    /// The first few of the sources that had changed.
+    pub by: Vec<String>,
+    /// Without this it has no outcome. 0.1.0 did not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Box<PodRollout>>,
+    /// The dependent's place in each staged rollout that the change belongs to.
+    #[serde(default, skip_serializing_if = "<[Place]>::is_empty")]
+    pub places: Box<[Place]>,
+}
+
+/// What the dependent was like just before its pods began to be replaced, and what has become of that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PodRollout {
+    /// The digest of the counter's path.
+    pub counter: Digest,
+    /// The digest of the pod template that delivers the change, without the counter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Digest>,
+    /// A status counts only if it has observed a later generation than this.
+    pub generation: i64,
+    /// The digest of the field that `health.changed` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Digest>,
+    pub was: Readiness,
+    /// How many pods a built-in kind was short of. 0.2.0 did not write it, and one available pod is then enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short: Option<u32>,
+    /// A pod that has started after this has the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Moment>,
+    /// For a change that came without a bump, a digest of its content, by which it is known again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Digest>,
+    /// This is set only if the status alone would not show the outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// It is not done, although a Deployment's status may call it complete.
+    Rolling,
+    Done,
+    Failed(Box<Failure>),
+}
+
+impl DeliveredChange {
+    /// Returns its rollout, unless the rule has moved its counter since. The new place says nothing about the old one.
+    pub fn rollout_under(&self, rule: &Rule) -> Option<&PodRollout> {
+        self.rollout.as_deref().filter(|rollout| rollout.counter == counter_digest(rule))
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.rollout.as_ref()?.verdict.as_ref()
+    }
+}
+
+pub(super) fn counter_digest(rule: &Rule) -> Digest {
+    Digest::of(rule.counter.fields())
+}
