@@ -20,8 +20,7 @@ rules:
     health:
       # Allow for the pauses in your strategies.
       deadline: 1h
-      # Each revision has its own hash, which tells a second abort from the first. It also tells a release from a
-      # template that is only spelled differently, for which Argo replaces no pod.
+      # Each revision has its own hash, which tells a second abort from the first.
       changed: $.status.currentPodHash
       ready:
         - {path: $.status.phase, in: [Healthy]}

@@ -17,6 +17,7 @@ mod idle;
 mod isolation;
 mod meter;
 mod observer;
+mod pods;
 mod race;
 mod report;
 mod scenarios;

@@ -19,10 +19,12 @@ pub struct Requests {
     pub reads: usize,
     pub events: usize,
     pub watches: usize,
+    /// Those of the reads and watches that are about pods.
+    pub about_pods: usize,
 }
 
 /// The first that matches wins.
-pub fn flow_schemas() -> [Value; 4] {
+pub fn flow_schemas() -> [Value; 6] {
     let schema = |class: &str, precedence: u32, verbs: &[&str], resource: &str| {
         json!({
             "metadata": {"name": format!("bench-{class}")},
@@ -46,6 +48,8 @@ pub fn flow_schemas() -> [Value; 4] {
         })
     };
     [
+        schema("pod-watches", 7999, &["watch"], "pods"),
+        schema("pod-reads", 8000, &["get", "list"], "pods"),
         schema("events", 8001, &["*"], "events"),
         schema("watches", 8002, &["watch"], "*"),
         schema("writes", 8003, &["create", "update", "patch", "delete", "deletecollection"], "*"),
@@ -61,7 +65,14 @@ impl Reading {
         let count = |class| {
             self.sum("apiserver_flowcontrol_dispatched_requests_total", &[&format!(r#"flow_schema="bench-{class}""#)])
         };
-        Requests { writes: count("writes"), reads: count("reads"), events: count("events"), watches: count("watches") }
+        let (pod_reads, pod_watches) = (count("pod-reads"), count("pod-watches"));
+        Requests {
+            writes: count("writes"),
+            reads: count("reads") + pod_reads,
+            events: count("events"),
+            watches: count("watches") + pod_watches,
+            about_pods: pod_reads + pod_watches,
+        }
     }
 
     /// The requests for `/livez`, from any client. A built-in FlowSchema takes them before any of the account's.
@@ -104,6 +115,7 @@ impl Requests {
             reads: with(self.reads, other.reads),
             events: with(self.events, other.events),
             watches: with(self.watches, other.watches),
+            about_pods: with(self.about_pods, other.about_pods),
         }
     }
 }

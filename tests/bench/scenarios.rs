@@ -7,7 +7,7 @@ use crate::floor::{BUMPS, COPIES, Work};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
-use crate::{Options, costs, idle, isolation, progress, staged, waits};
+use crate::{Options, costs, idle, isolation, pods, progress, staged, waits};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
@@ -30,13 +30,15 @@ pub enum Scenario {
     ManyNamespaces,
     ManyMirrors,
     ManyPropagations,
+    Pods,
     Staged,
     StagedCopies,
 }
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
-    ManyPropagations, MemoryLarge, MemoryMany, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies, Waits,
+    ManyPropagations, MemoryLarge, MemoryMany, Pods, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
+    Waits,
 };
 
 /// Small sources for each dependent.
@@ -96,6 +98,11 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[ManyNamespaces]) {
         add(ManyNamespaces, costs::many_namespaces(options));
     }
+    if options.wants(&[Pods]) {
+        for row in pods::run(options) {
+            add(Pods, row);
+        }
+    }
     if options.wants(&[Staged]) {
         staged::one_source(options, &mut |row| add(Staged, row));
     }
@@ -139,6 +146,8 @@ fn thousand(options: &Options, add: &mut impl FnMut(Scenario, Row)) -> Outcome {
         let row = Row::new(name, Unit::Count, Target::Exactly(target), count as f64 / bumps as f64);
         add(Requests, row.detail(format!("{} for {} bumps", grouped(count), grouped(bumps))));
     }
+    let name = "Requests about pods, with only custom resources";
+    add(Requests, Row::new(name, Unit::Count, Target::Exactly(0.0), world.bed.requests().about_pods as f64));
     if options.wants(&[Scaling]) {
         world.strain(world.start().0);
         outcome.peak = outcome.peak.max(world.peak);

@@ -14,7 +14,7 @@ CLUSTER=$(realpath -s -- "$1")
 cd "$(dirname "$0")/../.."
 
 readonly CLUSTER LOAD_IMAGE=${2:-} PROFILE=${3:-release} DIST=target/dist IMAGE=localhost/bumper
-readonly SCENARIOS=(watcher workload staged hook)
+readonly SCENARIOS=(watcher workload staged hook pods)
 readonly SYSTEM=bumper-system BUMPER_PODS=app.kubernetes.io/name=bumper
 readonly NAMESPACES=(bumper demo receiver "$SYSTEM" "${SCENARIOS[@]}") # the first two are the getting-started page's
 readonly EXAMPLE=manifests/examples/watcher
@@ -30,6 +30,7 @@ source tests/e2e/scenarios/watcher.sh
 source tests/e2e/scenarios/workload.sh
 source tests/e2e/scenarios/staged.sh
 source tests/e2e/scenarios/hook.sh
+source tests/e2e/scenarios/pods.sh
 
 print_logs() {
   local namespace pod

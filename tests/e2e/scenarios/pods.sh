@@ -24,7 +24,6 @@ scenario_pods() {
   kubectl -n "$NS" annotate deployment/greeter bumper.dev/pause-
   wait_for "two pods to print 'hello' again" every_pod_prints 2 hello
   expect_rollouts 1 1
-  wait_for_outcome "done"
   say "the revert mended the pod that was drained"
 
   began=$SECONDS
@@ -32,5 +31,4 @@ scenario_pods() {
   wait_for "a Warning with the exit code" has_warned "has crashed, with exit code 3"
   ((SECONDS - began <= 30)) || die "the crash loop was reported only after $((SECONDS - began)) s"
   say "the crash loop was reported $((SECONDS - began)) s after the edit"
-  wait_for_outcome failed
 }

@@ -140,7 +140,8 @@ fn a_wait_does_not_end_while_an_old_pod_terminates() {
     let waiter = cli.spawn("wait");
     web.tell_pods("stop=0s");
     Outcome::of(&waiter).expect(0);
-    assert_eq!(web.pods().len(), 1);
+    // A kubelet reports that the containers have exited, and only then removes the pod.
+    assert_eq!(web.pods().iter().filter(|pod| pod.object["status"]["phase"] == "Running").count(), 1);
 }
 
 #[test]
