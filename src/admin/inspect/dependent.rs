@@ -163,6 +163,8 @@ impl RuleView<'_> {
         }
         if let Some(obstacle) = dependent.status.obstacle() {
             node = node.detail(obstacle.to_string()).advise(failure::remedy(commands, dependent, obstacle));
+        } else if outcome == Outcome::Rolling {
+            node = node.detail("its pods do not all run with the change yet");
         }
         if let Some(carried) = &dependent.status.record().carried {
             node = node.detail(format!("the change of {} came without a bump", abbreviate(&carried.by)));

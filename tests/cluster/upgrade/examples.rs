@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 #[ignore = "needs the releases: make test-upgrade"]
-fn every_example_config_loads_and_needs_no_new_right() {
+fn every_example_config_loads_and_needs_no_new_right_but_that_to_read_pods() {
     let (release, today) = (Version::last_release(), Version::today());
     let configs = examples(|document| document["apiVersion"].is_null());
 
@@ -26,7 +26,9 @@ fn every_example_config_loads_and_needs_no_new_right() {
             let rbac = version.run(&["rbac", "--config", &file, "-o", "json"]).expect(0).stdout;
             rights(&serde_json::from_str(&rbac).unwrap())
         });
-        let new_rights = needed.iter().filter(|right| !granted.contains(right));
+        let reads_pods =
+            |right: &str| [r#""list" on "pods""#, r#""watch" on "pods""#].iter().any(|it| right.starts_with(it));
+        let new_rights = needed.iter().filter(|right| !granted.contains(right) && !reads_pods(right));
         breaks.extend(new_rights.map(|right| format!("{name} now needs {right}")));
     }
     assert_no_breaks(&breaks);

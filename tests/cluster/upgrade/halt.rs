@@ -16,7 +16,7 @@ struct Halt {
 }
 
 impl Halt {
-    /// Returns today's bumper, which has taken over from 0.2.0 and has found nothing to do.
+    /// Returns today's bumper, which has taken over from 0.2.0 and has only noted the cause of the failure.
     fn inherited() -> (Self, Bumper) {
         let (release, today, plane) = (Version::release("0.2.0"), Version::today(), Plane::start());
         release.apply_crds(&plane);
@@ -57,7 +57,7 @@ impl Halt {
         halt.expect_counters(&bumper, [1, 0, 0]);
         // The sentinels that show that bumper has settled have rollouts of their own, in its namespace.
         let writes: Vec<_> = writes(&bumper).into_iter().filter(|write| !write.contains(" bumper/")).collect();
-        assert_eq!(writes, [""; 0], "the writes after the upgrade");
+        assert_eq!(writes, ["patch deployments team-a/web"], "the writes after the upgrade");
         assert_eq!((bumper.metric("bumper_halted"), &halt.rollout.get()["status"]), (1, &stored));
         (halt, bumper)
     }

@@ -4,34 +4,43 @@ use super::Version;
 use super::world::World;
 use crate::support::*;
 
+/// A resource in the core API group, and some verbs.
+type Right = (&'static str, &'static [&'static str]);
+
+/// The RBAC of 0.1.0 allows Events only in `events.k8s.io`.
+const CORE_EVENTS: Right = ("events", &["create"]);
+const PODS: Right = ("pods", &["list", "watch"]);
+
 #[test]
 #[ignore = "needs the releases: make test-upgrade"]
 fn an_upgrade_from_0_1_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
-    upgrade_and_roll_back(&Version::release("0.1.0"), allow_core_events);
+    upgrade_and_roll_back(&Version::release("0.1.0"), &[CORE_EVENTS, PODS]);
 }
 
 #[test]
 #[ignore = "needs the releases: make test-upgrade"]
 fn an_upgrade_from_0_2_0_and_a_rollback_rewrite_nothing_and_miss_nothing() {
-    upgrade_and_roll_back(&Version::release("0.2.0"), |_| {});
+    upgrade_and_roll_back(&Version::release("0.2.0"), &[PODS]);
 }
 
-/// Takes the changelog's step for the RBAC of 0.1.0, which allows Events only in `events.k8s.io`.
-fn allow_core_events(home: &Namespace) {
-    let accounts = format!("system:serviceaccounts:{}", home.name);
-    home.kubectl(&["create", "clusterrole", "core-events", "--verb=create", "--resource=events"]);
-    home.kubectl(&["create", "clusterrolebinding", "core-events", "--clusterrole=core-events", "--group", &accounts]);
+/// Takes one of the changelog's steps for those who keep their own RBAC.
+fn allow(home: &Namespace, (resource, verbs): Right) {
+    let (accounts, role) = (format!("system:serviceaccounts:{}", home.name), format!("upgrade-{resource}"));
+    home.kubectl(&["create", "clusterrole", &role, "--verb", &verbs.join(","), "--resource", resource]);
+    home.kubectl(&["create", "clusterrolebinding", &role, "--clusterrole", &role, "--group", &accounts]);
     let review =
-        json!({"spec": {"groups": [accounts], "resourceAttributes": {"verb": "create", "resource": "events"}}});
-    wait_until("the right to core Events", || {
+        json!({"spec": {"groups": [accounts], "resourceAttributes": {"verb": verbs[0], "resource": resource}}});
+    wait_until("the new right", || {
         home.plane.admin.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
             == true
     });
 }
 
-fn upgrade_and_roll_back(release: &Version, take_upgrade_steps: fn(&Namespace)) {
+fn upgrade_and_roll_back(release: &Version, new_rights: &[Right]) {
     let (world, old) = World::left_by(release);
-    take_upgrade_steps(&world.home);
+    for right in new_rights {
+        allow(&world.home, *right);
+    }
     let digest_key = world.home.object(SECRET, "bumper-digest-key");
     let first_key = digest_key.get();
 
