@@ -63,7 +63,7 @@ impl Mention {
             format!(
                 " In {}, {}.",
                 quote(&format!("{}/{}", dependent.kind.name, dependent.name)),
-                failure.describe(&quote)
+                failure.describe(&quote).trim_end_matches('.')
             )
         };
         first.map(sentence).unwrap_or_default()

@@ -174,7 +174,7 @@ impl RuleView<'_> {
         }
         Some(match outcome {
             Outcome::Undone(_) if self.kind.group() == "apps" => node
-                .remedy("to deliver the change all the same, restart its pods")
+                .remedy("revert the source too, as any pod that starts reads it; or to deliver the change all the same, restart its pods")
                 .fix(commands.edit("rollout restart", self.kind, self.object, &[])),
             Outcome::Undone(_) => node.remedy("to deliver the change all the same, restart its pods"),
             _ => node,

@@ -23,8 +23,12 @@ pub fn remedy(commands: &Commands, dependent: DependentView<'_>, failure: &Failu
     };
     let open_change = record.delivery().filter(|_| dependent.outcome() != Some(Outcome::Done));
     let correct = open_change.map_or_else(String::new, |change| {
-        let release = if record.carried.is_some() { ", or the pod template" } else { "" };
-        format!(", and then correct or revert {}{release}", abbreviate(&change.by))
+        let release = if record.carried.is_some() || dependent.status.has_later_template() {
+            ", or the pod template"
+        } else {
+            ""
+        };
+        format!(", and then correct or revert {}{release}", abbreviate(change.suspects()))
     });
     Remedy::Hint(match failure.reason {
         FailureReason::StuckPod => return Remedy::Fix(commands.kubectl("delete", subject, &[])),

@@ -30,7 +30,12 @@ use crate::{
             decide::{Finding, SourceState},
             index::DependentStatus,
         },
-        model::{config_rollout::Phase, outcome::Outcome, reference::Narrowing},
+        model::{
+            config_rollout::Phase,
+            delivery::{DeliveredChange, Verdict},
+            outcome::Outcome,
+            reference::Narrowing,
+        },
     },
 };
 
@@ -112,6 +117,9 @@ impl Observer<'_> {
             observation.owed = owed(state).or(rollout.map(|it| format!("held (it may be waiting for {it})")));
             observation.doubts = state.by_version.values().flatten().filter_map(doubt).collect();
         }
+        if status.is_retried() && (dependent.is_certain() || has_begun_again(status)) {
+            observation.owed.get_or_insert("rolling (a new pod template may mend its failure)".into());
+        }
         for lag in copies::lags(dependent) {
             match lag {
                 Lag::Behind(why) => _ = observation.owed.get_or_insert(format!("pending ({why})")),
@@ -127,7 +135,9 @@ impl Observer<'_> {
         if observation.owed.is_none() || state.is_owed_only_carried_change() {
             observation.obstacle = status.obstacle().cloned();
         }
-        if observation.owed.is_none() && matches!(observation.outcome, None | Some(Outcome::Done)) {
+        if observation.owed.is_none()
+            && matches!(observation.outcome, None | Some(Outcome::Done | Outcome::Unobserved(_)))
+        {
             observation.outage = status.outage(Instant::now()).filter(|outage| outage.is_total);
         }
         Observation { remedy: Some(self.remedy(dependent, &observation)), ..observation }
@@ -241,6 +251,15 @@ impl Observer<'_> {
             format!("{kind}/{}/{}", object.namespace, object.name)
         }
     }
+}
+
+/// Whether a failed workload shows a new attempt. Under a guessed rule, the digest of its template may differ without one.
+fn has_begun_again(status: DependentStatus<'_>) -> bool {
+    let Some(Verdict::Failed(failed)) = status.record().delivery().and_then(DeliveredChange::verdict) else {
+        return false;
+    };
+    !status.dependent().health.is_current()
+        || status.pods().all().iter().any(|pod| !pod.is_live() || pod.created > failed.time)
 }
 
 /// Says why the controller has yet to write to the dependent, if it has.

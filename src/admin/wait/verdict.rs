@@ -190,6 +190,8 @@ fn by_outcome(observation: &Observation, mut age: impl FnMut(Timed) -> Duration)
         (Some(_), _) => return (Verdict::Waiting, "no pod is available".into()),
         (_, None) => return (Verdict::Passed, "up to date".into()),
         (_, Some(outcome @ Outcome::Done)) => (Verdict::Passed, outcome),
+        // Its obstacle is a pod that has the change all the same, and is not available.
+        (_, Some(outcome @ Outcome::Unobserved(_))) if obstacle.is_some() => (Verdict::Waiting, outcome),
         (_, Some(outcome @ Outcome::Unobserved(_))) => (Verdict::Unobserved, outcome),
         (_, Some(outcome @ Outcome::Rolling)) => (Verdict::Waiting, outcome),
         (_, Some(outcome @ Outcome::Undone(_))) if age(Timed::Undone) < UNDONE_GRACE => {

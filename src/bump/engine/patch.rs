@@ -15,10 +15,10 @@ use super::{
 use crate::{
     base::object::{Object, Version},
     bump::model::{
-        delivery::DeliveredChange,
+        delivery::{DeliveredChange, MAX_CAUSES},
         dependent::Dependent,
         place::Place,
-        record::{MAX_CAUSES, Record},
+        record::Record,
     },
     rule::{Rule, path::merge},
 };
@@ -48,9 +48,10 @@ impl Patch {
 
         let mut record = assessment.record_after_bump();
         record.count = increment(dependent.counter, record.count);
-        let by = causes.iter().take(MAX_CAUSES).cloned().collect();
+        let by: Vec<_> = causes.iter().take(MAX_CAUSES).cloned().collect();
+        let after = assessment.baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
         let rollout = Some(Box::new(dependent.before_rollout(rule, since, missing_pods)));
-        record.last = Some(Box::new(DeliveredChange { at: now, by, rollout, places: places.into() }));
+        record.last = Some(Box::new(DeliveredChange { at: now, by, after, rollout, places: places.into() }));
 
         let mut body = rule.patch.as_ref().map_or_else(|| json!({}), |extra| replace_now(extra, &now.to_string()));
         let further_counts = dependent.further_counters.iter().map(|&count| increment(count, 0));

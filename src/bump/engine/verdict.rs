@@ -6,10 +6,12 @@
 //!
 //! 1. `done`, once the change has arrived. Nothing changes that later.
 //! 2. `undone`, if the pod template has gone back to one whose pods lack the change.
-//! 3. `failed`, if it has failed before. Only progress ends that, and only where no pod has crashed.
-//! 4. `unobserved`, while the rollout cannot proceed.
-//! 5. `failed`, if every new pod is doomed, if the status says so, or if there has been no progress for the deadline.
-//! 6. `rolling`.
+//! 3. `failed`, if it has failed before. Progress ends that where no pod has crashed, and so does the end of a cause for
+//!    which the change was not to blame.
+//! 4. `failed`, if every new pod is doomed.
+//! 5. `unobserved`, while the rollout cannot proceed.
+//! 6. `failed`, if the status says so, or if there has been no progress for the deadline.
+//! 7. `rolling`.
 //!
 //! A command or a restarted controller has not seen what this judge has. So wherever the status alone would lead them to
 //! another outcome, the judge has its [`Verdict`] stored in the record.
@@ -27,17 +29,25 @@ use crate::{
         failure::{Failure, FailureReason},
         object::Version,
     },
-    bump::model::{delivery::Verdict, health::Readiness, outcome::Outcome},
+    bump::model::{
+        delivery::{FailedAttempt, Verdict},
+        health::Readiness,
+        outcome::Outcome,
+        write_times::Second,
+    },
 };
 
 /// A custom kind must stay healthy for this long, as an operator may write a stale status just before it acts.
 const STEADY_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a change")]
 pub struct Judge {
     pub outcome: Outcome,
     /// Why it has failed, or what keeps it from being done while it is rolling.
     pub obstacle: Option<Failure>,
+    /// Whether it has failed, and a later pod template is under way that may mend that.
+    pub is_retried: bool,
     pub needs_pods: bool,
     /// When the outcome can next change by time alone.
     pub wake_at: Option<Instant>,
@@ -62,6 +72,8 @@ pub struct Judge {
 struct Progress {
     score: i64,
     at: Instant,
+    /// The end of the grace period of the old pod for which the rollout was last seen to wait.
+    waits_until: Option<Instant>,
     /// Scores compare only for one template and one number of replicas.
     template: Option<Digest>,
     wanted: u32,
@@ -81,6 +93,7 @@ impl Judge {
         Self {
             outcome: Outcome::Rolling,
             obstacle: None,
+            is_retried: false,
             needs_pods: false,
             wake_at: None,
             first_version: dependent.version(),
@@ -108,13 +121,14 @@ impl Judge {
         // An operation can end without moving `changed`, if that is a time in whole seconds.
         let has_moved = evidence.has_changed() || (health.must_change() && self.idle_status.is_none());
         let is_finished = evidence.is_finished(has_moved);
+        let template = evidence.dependent.template.map(|template| template.digest);
         if self.note_progress(evidence, now) && health.replicas.is_some() {
-            verdict.take_if(|it| matches!(it, Verdict::Failed(it) if it.reason != FailureReason::Crashing));
+            verdict.take_if(|it| matches!(it, Verdict::Failed(it) if it.cause.reason != FailureReason::Crashing && it.template == template));
         }
         if !evidence.template_has_change() {
             self.generation_without_change = health.generation;
         }
-        (self.obstacle, self.wake_at) = (None, None);
+        (self.obstacle, self.wake_at, self.is_retried) = (None, None, false);
 
         if self.outcome == Outcome::Done
             || verdict == Some(Verdict::Done)
@@ -128,20 +142,17 @@ impl Judge {
         if is_undone && evidence.bumped_to.is_none() {
             return Ruling::Withdraw;
         }
-        if !is_undone && !matches!(verdict, Some(Verdict::Failed(_))) && health.unobserved.is_none() {
-            self.obstacle = evidence.obstacle();
-            if let Some(failure) = self.failure(evidence, has_moved, clock, now) {
-                verdict = Some(Verdict::Failed(Box::new(failure)));
-            }
+        if !is_undone {
+            verdict = self.look_for_failure(evidence, verdict, has_moved, clock, now);
         }
         if evidence.is_called_complete() && !self.was_finished && !(is_finished && evidence.is_steady()) {
             verdict = verdict.or(Some(Verdict::Rolling));
         }
         self.outcome = match (&verdict, health.unobserved) {
             _ if is_undone => Outcome::Undone(evidence.dependent.undone_by),
-            (Some(Verdict::Failed(failure)), _) => {
-                self.obstacle = Some(Failure::clone(failure));
-                Outcome::Failed(failure.reason)
+            (Some(Verdict::Failed(failed)), _) => {
+                self.obstacle = Some(failed.cause.clone());
+                Outcome::Failed(failed.cause.reason)
             }
             (_, Some(why)) => Outcome::Unobserved(why),
             (_, None) => Outcome::Rolling,
@@ -152,11 +163,15 @@ impl Judge {
 
     /// Returns whether the rollout has come further than ever before.
     fn note_progress(&mut self, evidence: &Evidence<'_>, now: Instant) -> bool {
+        // Kubernetes has promised an old pod its grace period, so the deadline has not run while that pod was there.
+        if let Some(end) = self.progress.waits_until.take() {
+            self.progress.at = self.progress.at.max(end.min(now));
+        }
         let (earlier, present) = (self.progress, Progress::of(evidence, now));
         let is_comparable = (earlier.template, earlier.wanted) == (present.template, present.wanted);
         let has_progressed = is_comparable && present.score > earlier.score;
         let could_not_proceed = matches!(self.outcome, Outcome::Unobserved(_) | Outcome::Undone(_));
-        if matches!(self.outcome, Outcome::Failed(_)) && !has_progressed {
+        if matches!(self.outcome, Outcome::Failed(_)) && !has_progressed && earlier.template == present.template {
             self.progress.score = earlier.score.max(present.score);
         } else if has_progressed || could_not_proceed || earlier.template != present.template {
             self.progress = present;
@@ -183,32 +198,79 @@ impl Judge {
         has_arrived && self.wake_at.is_none()
     }
 
-    fn failure(&mut self, evidence: &Evidence<'_>, has_moved: bool, clock: WallClock, now: Instant) -> Option<Failure> {
+    /// Returns the verdict that follows this one.
+    fn look_for_failure(
+        &mut self,
+        evidence: &Evidence<'_>,
+        verdict: Option<Verdict>,
+        has_moved: bool,
+        clock: WallClock,
+        now: Instant,
+    ) -> Option<Verdict> {
+        let (health, template) = (&evidence.dependent.health, evidence.dependent.template.map(|it| it.digest));
+        let failed = |cause| Some(Verdict::Failed(Box::new(FailedAttempt { cause, time: evidence.now, template })));
+        let can_proceed = health.unobserved.is_none();
+        self.obstacle = evidence.obstacle().filter(|it| can_proceed || it.reason.is_harm());
+
+        let (mut verdict, mut attempt_began) = (verdict, None);
+        if let Some(Verdict::Failed(earlier)) = &verdict {
+            let is_superseded = |it: &Failure| it.reason != earlier.cause.reason && !evidence.pods.all().is_empty();
+            match self.obstacle.clone().filter(is_superseded).filter(|_| !earlier.cause.reason.blames_change()) {
+                Some(obstacle) if !obstacle.reason.blames_change() => return failed(obstacle),
+                Some(_) => (verdict, self.progress.at) = (Some(Verdict::Mended), now),
+                None if earlier.template != template && can_proceed => attempt_began = Some(earlier.time),
+                None => return verdict,
+            }
+        }
+        let is_report_new = verdict != Some(Verdict::Mended) && (attempt_began.is_none() || health.is_current());
+        let is_reported = is_report_new && evidence.reports_failure(has_moved);
+        let cause = self.failure(evidence, attempt_began, is_reported, clock, now);
+        self.is_retried = attempt_began.is_some() && cause.is_none();
+        cause.map_or(verdict, failed)
+    }
+
+    /// With `attempt_began`, only the pods that are younger than that count.
+    fn failure(
+        &mut self,
+        evidence: &Evidence<'_>,
+        attempt_began: Option<Second>,
+        is_reported: bool,
+        clock: WallClock,
+        now: Instant,
+    ) -> Option<Failure> {
         if evidence.pods.is_loading() || self.arrived_at.is_some() {
             return None;
         }
-        // Kubernetes has promised an old pod its grace period, so the rollout cannot proceed before that ends.
+        if evidence.dependent.health.unobserved.is_some() {
+            return evidence.doom(attempt_began);
+        }
         let waits_for_old_pods = self.obstacle.as_ref().is_some_and(|it| it.reason == FailureReason::Terminating);
         let grace_ends = evidence.old_pods().filter_map(|pod| pod.grace_end).filter(|_| waits_for_old_pods);
-        let grace_end = grace_ends.max().filter(|end| *end > evidence.now).map(|end| clock.instant_at(end.into()));
-        self.progress.at = self.progress.at.max(grace_end.unwrap_or(self.progress.at));
-        let deadline = self.progress.at + evidence.patience.deadline;
+        self.progress.waits_until =
+            grace_ends.max().filter(|end| *end > evidence.now).map(|end| clock.instant_at(end.into()));
+        let deadline = self.progress.waits_until.unwrap_or(self.progress.at) + evidence.patience.deadline;
         self.wake_at = Some(deadline).filter(|deadline| *deadline > now);
 
-        let has_given_up = now >= deadline || evidence.reports_failure(has_moved);
         let stalled = || self.obstacle.clone().unwrap_or_else(|| Failure::new(FailureReason::NoProgress, ""));
-        evidence.doom().or_else(|| has_given_up.then(stalled))
+        evidence.doom(attempt_began).or_else(|| (now >= deadline || is_reported).then(stalled))
     }
 
-    /// A rollout that is not under way needs its pods only to confirm a status that says that it has finished.
+    /// A rollout that is not under way needs its pods only where they could show more than its status does.
     fn plan_next_look(&mut self, evidence: &Evidence<'_>, is_finished: bool, clock: WallClock) {
         if !evidence.pods.is_loading() {
             self.looked_at = evidence.dependent.version();
         }
+        let health = &evidence.dependent.health;
         self.needs_pods = match self.outcome {
             Outcome::Rolling => true,
+            Outcome::Failed(reason) if self.is_retried || !reason.blames_change() => {
+                is_finished || health.unobserved.is_none()
+            }
+            Outcome::Unobserved(_) => {
+                is_finished || health.replicas.as_ref().is_some_and(|it| it.ready < it.updated + it.old)
+            }
             Outcome::Undone(_) => is_finished && self.looked_at != evidence.dependent.version(),
-            _ => is_finished,
+            Outcome::Failed(_) | Outcome::Done => is_finished,
         };
         let pods_change = evidence.next_change().filter(|_| self.needs_pods).map(|time| clock.instant_at(time.into()));
         self.wake_at = self.wake_at.into_iter().chain(pods_change).min();
@@ -219,6 +281,12 @@ impl Progress {
     fn of(evidence: &Evidence<'_>, at: Instant) -> Self {
         let Evidence { dependent, .. } = evidence;
         let wanted = dependent.health.replicas.as_ref().map_or(0, |replicas| replicas.wanted);
-        Self { score: evidence.score(), at, template: dependent.template.map(|template| template.digest), wanted }
+        Self {
+            score: evidence.score(),
+            at,
+            waits_until: None,
+            template: dependent.template.map(|template| template.digest),
+            wanted,
+        }
     }
 }

@@ -3,17 +3,27 @@
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{health::Readiness, place::Place, write_times::Moment};
+use super::{
+    health::Readiness,
+    place::Place,
+    write_times::{Moment, Second},
+};
 use crate::{
     base::{digest::Digest, failure::Failure},
     rule::Rule,
 };
+
+/// A record names at most this many of the sources that a change was of.
+pub const MAX_CAUSES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeliveredChange {
     pub at: Timestamp,
     /// The first few of the sources that had changed.
     pub by: Vec<String>,
+    /// The first few sources of earlier changes that had failed, and may be what is still wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// Without this it has no outcome. 0.1.0 did not write it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<PodRollout>>,
@@ -55,14 +65,37 @@ pub struct PodRollout {
 pub enum Verdict {
     /// It is not done, although a Deployment's status may call it complete.
     Rolling,
+    /// It is rolling again, after a failure for which it was not to blame. The status may still report that failure.
+    Mended,
     Done,
-    Failed(Box<Failure>),
+    Failed(Box<FailedAttempt>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedAttempt {
+    #[serde(flatten)]
+    pub cause: Failure,
+    pub time: Second,
+    /// The digest of the pod template with which it failed. Another one is a new attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Digest>,
 }
 
 impl DeliveredChange {
     /// Returns its rollout, unless the rule has moved its counter since. The new place says nothing about the old one.
     pub fn rollout_under(&self, rule: &Rule) -> Option<&PodRollout> {
         self.rollout.as_deref().filter(|rollout| rollout.counter == counter_digest(rule))
+    }
+
+    /// The sources that may be to blame if it fails.
+    pub fn suspects(&self) -> impl Iterator<Item = &String> {
+        self.by.iter().chain(&self.after)
+    }
+
+    /// What `after` holds for the next change, which is of these sources.
+    pub fn suspects_beside(&self, by: &[String]) -> Vec<String> {
+        let has_failed = matches!(self.verdict(), Some(Verdict::Failed(it)) if it.cause.reason.blames_change());
+        self.suspects().filter(|it| has_failed && !by.contains(it)).take(MAX_CAUSES).cloned().collect()
     }
 
     pub fn verdict(&self) -> Option<&Verdict> {

@@ -104,8 +104,13 @@ impl Pod {
         let mut starts: Vec<_> = starts.map(|time| Second::read(time).max(created)).collect();
         starts.sort_unstable();
         starts.dedup();
-        let crashed =
-            containers(status).filter(|it| restarts(it) > 0).max_by_key(|it| (it["ready"] != true, restarts(it)));
+        // An init container that has succeeded is done with, however often it had to try.
+        let unfinished =
+            elements(&status["initContainerStatuses"]).filter(|it| it["state"]["terminated"]["exitCode"] != 0);
+        let crashed = unfinished
+            .chain(elements(&status["containerStatuses"]))
+            .filter(|it| restarts(it) > 0)
+            .max_by_key(|it| (it["ready"] != true, restarts(it)));
         let ready = Some(condition(status, "Ready")).filter(|ready| ready["status"] == "True");
         let labels = object.labels().iter().filter(|_| watch_plan.needs_pod_labels);
         let labels = labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
@@ -255,6 +260,14 @@ mod tests {
         let ready = json!({"type": "Ready", "status": if container["ready"] == true { "True" } else { "False" }, "lastTransitionTime": time(20)});
         read(&json!({"resourceVersion": "7"}), &json!({"conditions": [ready], "containerStatuses": [container]}))
             .unwrap()
+    }
+
+    #[test]
+    fn an_init_container_that_has_succeeded_in_the_end_has_not_crashed() {
+        let init = json!({"name": "init", "ready": true, "restartCount": 2, "state": {"terminated": {"exitCode": 0}}});
+        let main = json!({"name": "main", "ready": false, "state": {"running": {"startedAt": time(9)}}});
+        let pod = read(&json!({}), &json!({"initContainerStatuses": [init], "containerStatuses": [main]})).unwrap();
+        assert_eq!((pod.restarts, pod.trouble.unwrap().reason), (0, FailureReason::NotReady));
     }
 
     #[test]

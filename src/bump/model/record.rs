@@ -19,8 +19,6 @@ const FORMAT: u64 = 1;
 pub const MAX_BYTES: usize = 64 << 10;
 /// The largest record that bumper reads. While deletions wait for their bump, a record can pass [`MAX_BYTES`].
 pub const MAX_READ_BYTES: usize = 2 * MAX_BYTES;
-/// The record names at most this many of the sources that caused a bump.
-pub const MAX_CAUSES: usize = 5;
 /// The record notes at most this many sources that have left their content.
 pub const MAX_LEFT: usize = 32;
 

@@ -6,8 +6,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    delivery::{DeliveredChange, Verdict},
-    record::{Entry, MAX_CAUSES, MAX_LEFT, Record, StoredRecord},
+    delivery::{DeliveredChange, MAX_CAUSES, Verdict},
+    record::{Entry, MAX_LEFT, Record, StoredRecord},
     reference::{MAX_SOURCES, Reference},
 };
 use crate::base::{
@@ -88,7 +88,10 @@ fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
 
 fn is_plausible(delivery: &DeliveredChange) -> bool {
     let is_label = |cause: &String| cause.len() <= MAX_CAUSE_BYTES && cause.bytes().all(|byte| byte.is_ascii_graphic());
-    let has_forged_failure = matches!(delivery.verdict(), Some(Verdict::Failed(failure)) if !failure.is_plausible());
-    let DeliveredChange { by, places, .. } = delivery;
-    by.len() <= MAX_CAUSES && by.iter().all(is_label) && places.len() <= MAX_SOURCES && !has_forged_failure
+    let has_forged_failure = matches!(delivery.verdict(), Some(Verdict::Failed(it)) if !it.cause.is_plausible());
+    let DeliveredChange { by, after, places, .. } = delivery;
+    by.len().max(after.len()) <= MAX_CAUSES
+        && delivery.suspects().all(is_label)
+        && places.len() <= MAX_SOURCES
+        && !has_forged_failure
 }

@@ -9,6 +9,7 @@ mod missed_changes;
 mod pods;
 mod releases;
 mod rollouts;
+mod turns;
 mod undoing;
 
 use std::time::Duration;

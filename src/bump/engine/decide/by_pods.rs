@@ -9,10 +9,10 @@ use crate::{
     bump::{
         engine::{clock::whole_seconds, finding::NoBumpReason},
         model::{
-            delivery::{DeliveredChange, PodRollout, Verdict},
+            delivery::{DeliveredChange, MAX_CAUSES, PodRollout, Verdict},
             health::{Readiness, Unobserved},
             pod::{Pod, Started},
-            record::{MAX_CAUSES, Record},
+            record::Record,
         },
     },
 };
@@ -75,7 +75,7 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
     if baseline.release.is_some() && baseline.carried.is_some() && findings.iter().all(is_as_recorded) {
         Arc::make_mut(baseline).carried = None;
     }
-    let carried: Vec<_> = findings.iter().filter(|finding| finding.is_carried()).collect();
+    let carried: Vec<_> = findings.iter().filter(|it| it.is_carried() || comes_with_its_reference(facts, it)).collect();
     let since = carried.iter().map(|finding| finding.changed).max();
     let Some(since) = since.filter(|_| dependent.health.unobserved != Some(Unobserved::NoHealthRule)) else { return };
     let content = Some(digest_of_contents(carried.iter().copied()));
@@ -105,12 +105,29 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
     // The template is there already, so a status for the present generation counts, and need not move.
     let rollout = PodRollout { generation: before.generation.saturating_sub(1), content, verdict, ..before };
     let rollout = if dependent.health.must_change() { PodRollout { changed: None, ..rollout } } else { rollout };
+    let by: Vec<_> = Finding::labels(carried, facts.namespace).into_iter().take(MAX_CAUSES).collect();
+    let after = baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
     Arc::make_mut(baseline).carried = Some(Box::new(DeliveredChange {
         at: whole_seconds(facts.now),
-        by: Finding::labels(carried, facts.namespace).into_iter().take(MAX_CAUSES).collect(),
+        by,
+        after,
         rollout: Some(Box::new(rollout)),
         places: Box::default(),
     }));
+}
+
+/// Whether a release has just made the workload use a source, or keys of it, that were written for that release.
+fn comes_with_its_reference(facts: &Facts<'_>, finding: &Finding<'_>) -> bool {
+    let (Facts { rule, dependent, history, .. }, record) = (facts, &facts.history.baseline);
+    let last_change = record.delivery().and_then(|change| change.rollout.as_ref()?.since);
+    history.releases.is_unfinished()
+        && dependent.health.replicas.is_some()
+        && !record.refs.is_empty()
+        && !record.refs.contains_key(&finding.reference.id)
+        && !finding.state.is_owed()
+        && finding.content().is_some()
+        && Some(finding.changed) > last_change
+        && finding.changed.time.plus(dependent.patience(rule).deadline) > facts.now.into()
 }
 
 /// Identifies a change that comes without a bump.

@@ -44,8 +44,11 @@ impl Tracked {
                 return self.follow(context, pods);
             }
         }
-        let problem = self.warning(context.rule())?;
-        let warned = &mut self.history.followed.as_mut()?.warned;
+        let problem = self.warning(context.rule());
+        let Followed { warned, judge, .. } = &mut **self.history.followed.as_mut()?;
+        // A change that fails once more, after it had got going again, has a new cause.
+        warned.take_if(|warned| *warned == Reason::RolloutFailed && judge.outcome == Outcome::Rolling);
+        let problem = problem?;
         (warned.replace(problem.reason) != Some(problem.reason)).then_some(problem)
     }
 
@@ -92,6 +95,12 @@ impl Tracked {
                 let note = match record.carried {
                     None => format!("bump {count}, for {sources}, has failed: {cause}"),
                     Some(_) => format!("the change of {sources}, which came without a bump, has failed: {cause}"),
+                };
+                let earlier = delivery.after.join(", ");
+                let note = if earlier.is_empty() {
+                    note
+                } else {
+                    format!("{note}; the change of {earlier} had failed before")
                 };
                 (Reason::RolloutFailed, note)
             }

@@ -81,6 +81,17 @@ impl<'a> DependentStatus<'a> {
         self.obstacle().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_))))
     }
 
+    /// Whether its last change has failed, and a later pod template is under way that may mend that.
+    pub fn is_retried(self) -> bool {
+        self.tracked.history.judge().is_some_and(|judge| judge.is_retried)
+    }
+
+    /// Whether someone has given it another pod template since its last change.
+    pub fn has_later_template(self) -> bool {
+        let rollout = self.record().delivery().and_then(|change| change.rollout.as_deref());
+        rollout.is_some_and(|rollout| !self.dependent().has_template_of(rollout))
+    }
+
     /// Whether no change is unfinished on it, and it has as many available pods as its last change asks for.
     pub fn is_healthy(self) -> bool {
         let health = &self.dependent().health;

@@ -50,6 +50,7 @@ fn last_bump() -> impl Strategy<Value = DeliveredChange> {
         places: Box::default(),
         at: Timestamp::from_second(second).unwrap(),
         by: vec![source],
+        after: Vec::new(),
     })
 }
 

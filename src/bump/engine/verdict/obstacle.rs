@@ -12,10 +12,11 @@ use crate::{
 
 impl Evidence<'_> {
     /// Returns the cause, if every pod that has tried to start with the change has crashed too often or lacks its config.
-    pub fn doom(&self) -> Option<Failure> {
+    /// With `created_after`, the older pods do not count.
+    pub fn doom(&self, created_after: Option<Second>) -> Option<Failure> {
         let lacks = (self.lacks)();
         let mut first = None;
-        for pod in self.new_pods() {
+        for pod in self.new_pods().filter(|pod| Some(pod.created) > created_after) {
             let trouble = self.trouble_of(pod, lacks.as_deref());
             let is_doomed = trouble.as_ref().is_some_and(|trouble| match trouble.reason {
                 FailureReason::Crashing => {
@@ -79,7 +80,7 @@ impl Evidence<'_> {
 
     /// The restarts of a pod that is older than the change may all be due to earlier content. After a bump, its own pods tell.
     fn has_crashed_with_change(&self, pod: &Pod) -> bool {
-        self.has_counter(pod).unwrap_or(pod.crashed_run >= self.since.time)
+        pod.created > self.since.time || self.has_counter(pod).unwrap_or(pod.crashed_run >= self.since.time)
     }
 }
 
