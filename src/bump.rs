@@ -160,6 +160,7 @@ impl Bumper {
         }
         tasks.spawn(bumper.clone().probe_storage());
         tasks.spawn(bumper.clone().listen_to_copier(copy_news));
+        tasks.spawn(bumper.clone().listen_to_notifier());
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
             tasks.spawn(async move { bumper.load_key(&watch_health).await });
@@ -184,6 +185,16 @@ impl Bumper {
         }
     }
 
+    async fn listen_to_notifier(self: Arc<Self>) {
+        let mut receipts = self.context.notifier.receipts();
+        loop {
+            // This task holds a sender, so the only error is that some receipts were lost.
+            if let Ok(receipt) = receipts.recv().await {
+                self.update_engine(|engine, _| engine.note_announced(receipt));
+            }
+        }
+    }
+
     fn on_watch_event(&self, watch: WatchId, namespace: Option<&str>, event: &WatchEvent) {
         match (event, watch) {
             (WatchEvent::Update(update), _) => self.update_engine(|engine, now| engine.update(watch, update, now)),
@@ -193,7 +204,7 @@ impl Bumper {
                 self.discovered_kinds.lock().extend(targets.iter().map(|target| (*target, kind.clone())));
             }
             (WatchEvent::Up | WatchEvent::Down(_), WatchId::Dependents(position)) => {
-                let is_unreachable = namespace.is_some_and(|namespace| self.context.health.is_unreachable(namespace));
+                let is_unreachable = namespace.is_some_and(|namespace| self.context.health.lacks_right_in(namespace));
                 self.update_index(|index, _| index.set_unreachable(position, is_unreachable));
             }
             (WatchEvent::Discovered(_) | WatchEvent::Up | WatchEvent::Down(_), _) => {}

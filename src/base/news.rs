@@ -43,9 +43,18 @@ pub enum Ending {
         is_halted: bool,
     },
     Resumed,
+    /// What had failed has run with the change for the length of the deadline, or no longer lacks a key.
+    Recovered,
     SourceChanged,
     /// The source has been deleted, or has become a copy.
     RolloutRemoved,
+}
+
+/// Says that a destination has accepted a message about a halt. Both fields are as in its [`News`].
+#[derive(Clone, Copy)]
+pub struct Receipt {
+    pub incident: Digest,
+    pub id: Digest,
 }
 
 /// A dependent in a message, with the cause if its last change has failed.

@@ -45,9 +45,10 @@ use self::{
     staging::{RolloutRequest, RolloutResponse, Rollouts},
 };
 use crate::{
-    base::object::Update,
+    base::{news::Receipt, object::Update},
     bump::model::{
         dependent::DependentKey,
+        place::RolloutId,
         problem::Problem,
         watch_plan::{WatchId, WatchPlan},
     },
@@ -128,7 +129,10 @@ impl Engine {
     /// Says which request a job sends next. A bump takes its places from the rollouts, and its causes from the announcer.
     pub fn next_step(&mut self, job: &Job, now: Instant) -> Step {
         let step = self.index.next_step(job, now, |index, dependent, assessment| {
-            (self.rollouts.places_for_bump(dependent), self.announcer.causes(index, dependent.key, assessment))
+            (
+                self.rollouts.places_for_bump(index, dependent, now),
+                self.announcer.causes(index, dependent.key, assessment),
+            )
         });
         self.pass_on_events(now);
         step
@@ -163,6 +167,11 @@ impl Engine {
     ) -> bool {
         let tick = self.index.tick();
         self.rollouts.hand_back(&self.index, request, response, (sent_tick, tick), now)
+    }
+
+    /// Takes in that a destination has accepted a message about a halt.
+    pub fn note_announced(&mut self, Receipt { incident, id }: Receipt) {
+        self.rollouts.note_announced(RolloutId(incident), id);
     }
 
     /// Takes what should become log lines, Events, metrics and notifications.
@@ -211,8 +220,8 @@ impl Engine {
     }
 
     fn plan_next_rollout(&mut self, now: Instant) {
-        let Some((clearances, report)) = self.rollouts.plan_next(&self.index, now) else { return };
-        self.with_index(now, |index| index.set_clearances(clearances, now));
+        let Some((decisions, report)) = self.rollouts.plan_next(&self.index, now) else { return };
+        self.with_index(now, |index| index.apply(decisions, now));
         self.announcer.on_plan(&self.index, &report, now);
     }
 

@@ -16,7 +16,7 @@ use super::{
         announce::Notice,
         cause::Cause,
         index::{DependentStatus, Write},
-        staging::{RolloutRequest, rollout::RolloutEvent, storage::Action},
+        staging::{RolloutEvent, RolloutRequest, storage::Action},
     },
     model::{dependent::DependentKey, event_reasons, problem::Reason, watch_plan::WatchPlan},
 };
@@ -103,6 +103,7 @@ impl Reporter {
             Notice::Problem { .. } | Notice::BumpsFailed { .. } => {}
             Notice::Rollout { rule, source, event } => self.rollout_event(rule, source, &event),
             Notice::Announce { destination, news } => notifier.announce(destination, &news),
+            Notice::AnnouncedBefore { destination, news } => notifier.remember(destination, &news),
             Notice::Written { key, write } => self.written(&key, &write),
             Notice::WouldWrite { key, write } => self.would_write(&key, &write),
             Notice::BumpSwallowed { key, dependent, cause } => {
@@ -147,7 +148,7 @@ impl Reporter {
         });
     }
 
-    fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent<Mention>) {
+    fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent) {
         let (rule, events) = (&self.watch_plan.config.rules[rule].name, &self.context.events);
         match event {
             RolloutEvent::Halted { step, failed } => {
@@ -169,12 +170,26 @@ impl Reporter {
                 let how = if *skips_steps { "for all dependents at once" } else { "and accepts its present failures" };
                 events.normal(source, "Resumed", &format!("Rule {rule} goes on with the change, {how}"));
             }
-            RolloutEvent::Completed { bumped } => {
-                tracing::info!(rule, %source, bumped, "completed");
+            RolloutEvent::Recovered => {
+                tracing::info!(rule, %source, "recovered");
+                events.normal(
+                    source,
+                    "Resumed",
+                    &format!("Rule {rule} goes on with the change, as nothing fails with it any longer"),
+                );
+            }
+            RolloutEvent::Completed { reached, verified } => {
+                let bumped = reached.len();
+                tracing::info!(rule, %source, bumped, verified, "completed");
+                let but = if *verified < bumped {
+                    format!(", of which {verified} were seen to run with it")
+                } else {
+                    String::new()
+                };
                 events.normal(
                     source,
                     "Completed",
-                    &format!("Rule {rule} has completed the change, with {bumped} bumped"),
+                    &format!("Rule {rule} has completed the change, with {bumped} bumped{but}"),
                 );
             }
         }

@@ -95,8 +95,11 @@ impl Health {
         if lines.is_empty() { Ok(()) } else { Err(lines.concat()) }
     }
 
-    pub fn is_unreachable(&self, namespace: &str) -> bool {
-        self.states.lock().unreachable.contains(namespace)
+    /// Whether any watch in this namespace is refused.
+    pub fn lacks_right_in(&self, namespace: &str) -> bool {
+        let is_refused =
+            |it: &State| it.namespace.as_deref() == Some(namespace) && matches!(it.condition, Condition::Forbidden(_));
+        self.states.lock().by_resource.values().flat_map(BTreeMap::values).any(is_refused)
     }
 
     pub fn count_unreachable(&self) -> usize {

@@ -11,7 +11,10 @@ use std::{sync::Arc, time::Instant};
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
-use tokio::{sync::Notify, time::sleep_until};
+use tokio::{
+    sync::{Notify, broadcast},
+    time::sleep_until,
+};
 use tokio_util::task::TaskTracker;
 
 pub use self::{message::Message, send::send};
@@ -20,14 +23,18 @@ use self::{
     send::Failure,
 };
 use crate::{
-    base::news::{News, Topic},
+    base::news::{News, Receipt, Topic},
     config::notify::Destination,
 };
+
+/// If more receipts than this are unread, one is lost, and its halt may be announced once more.
+const MAX_RECEIPTS: usize = 256;
 
 #[derive(Clone)]
 pub struct Notifier {
     cluster_name: Option<String>,
     couriers: Vec<Arc<Courier>>,
+    receipts: broadcast::Sender<Receipt>,
     tasks: TaskTracker,
 }
 
@@ -39,6 +46,7 @@ struct Courier {
     outbox: Mutex<Outbox>,
     outbox_changed: Notify,
     results: IntCounterVec,
+    receipts: broadcast::Sender<Receipt>,
 }
 
 impl Notifier {
@@ -47,6 +55,7 @@ impl Notifier {
         for result in ["sent", "retried", "failed", "dropped"] {
             results.with_label_values(&[result]);
         }
+        let receipts = broadcast::Sender::new(MAX_RECEIPTS);
         let courier = |(position, destination): (usize, &Destination)| {
             if let Err(cause) = send::Secrets::read(destination) {
                 tracing::warn!(destination = position, cause, "cannot use a destination in `notify`");
@@ -57,10 +66,11 @@ impl Notifier {
                 outbox: Mutex::new(Outbox::new(destination.wants(Topic::Recovered))),
                 outbox_changed: Notify::new(),
                 results: results.clone(),
+                receipts: receipts.clone(),
             })
         };
         let couriers = destinations.iter().enumerate().map(courier).collect();
-        Self { cluster_name, couriers, tasks: TaskTracker::new() }
+        Self { cluster_name, couriers, receipts, tasks: TaskTracker::new() }
     }
 
     /// Queues a message for the destination at this position, and returns at once.
@@ -76,6 +86,22 @@ impl Notifier {
         } else {
             self.tasks.spawn(courier.clone().serve());
         }
+    }
+
+    /// Notes that an earlier leader has sent this message, so that the destination still hears of its end.
+    pub fn remember(&self, destination: usize, news: &News) {
+        if let Some(courier) = self.couriers.get(destination) {
+            courier.outbox.lock().remember(&Message::new(
+                news,
+                courier.destination.format,
+                self.cluster_name.as_deref(),
+            ));
+        }
+    }
+
+    /// Tells of each message about a halt that a destination accepts from now on.
+    pub fn receipts(&self) -> broadcast::Receiver<Receipt> {
+        self.receipts.subscribe()
     }
 
     /// Waits until every queue is empty.
@@ -111,7 +137,10 @@ impl Courier {
     async fn make(&self, attempt: Attempt) {
         let result = send(&self.destination, &attempt.message).await;
         let has_given_up = self.outbox.lock().end_attempt(&attempt, result.as_ref().err(), Instant::now());
-        let Err(Failure { cause, kind }) = result else { return self.count("sent") };
+        let Err(Failure { cause, kind }) = result else {
+            _ = attempt.message.receipt.map(|receipt| self.receipts.send(receipt));
+            return self.count("sent");
+        };
         let destination = self.position;
         if kind.is_refusal() {
             tracing::warn!(destination, cause, "a notification was refused");

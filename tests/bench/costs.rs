@@ -11,7 +11,7 @@ use crate::fixtures::{Batch, DECOY, SHARED, configmap, fresh_value, mirror, orig
 use crate::fleet::{COUNTER, DEPLOYMENTS, RECORD};
 use crate::observer::Observer;
 use crate::report::{Row, Target, Unit, grouped, median, time};
-use crate::support::{CONFIGMAP, DEPLOYMENT, MIRROR, PROPAGATION, workload};
+use crate::support::{CONFIG_ROLLOUT, CONFIGMAP, DEPLOYMENT, MIRROR, PROPAGATION, workload};
 use crate::vitals::Vitals;
 use crate::world::{EVERY_COPY, World};
 use crate::{Options, progress};
@@ -26,8 +26,9 @@ const STATUS_WINDOW: Duration = Duration::from_millis(3500);
 pub fn shared_sources(options: &Options) -> Vec<Row> {
     let few = Batch::small(options.size(40));
     let many = Batch::small(few.count * 10);
-    let small_cost = cost_of_burst(&followers_of(options, few), few);
-    let world = followers_of(options, many);
+    let followers = |sources| followers_of(options, &json!({"preset": "workloads"}), options.size(100), sources);
+    let small_cost = cost_of_burst(&followers(few), few);
+    let world = followers(many);
     let large_cost = cost_of_burst(&world, many);
 
     // Probes and renewals take processor time too, so they get a burst of their own.
@@ -51,11 +52,11 @@ pub fn shared_sources(options: &Options) -> Vec<Row> {
     ]
 }
 
-/// A world of adopted Deployments, each of which uses all of `sources`. The rule has the default `quiet`.
-fn followers_of(options: &Options, sources: Batch) -> World<'_> {
-    let deployments = options.size(100);
+/// A world of adopted Deployments, each of which uses all of `sources`.
+pub fn followers_of<'a>(options: &'a Options, rule: &Value, deployments: usize, sources: Batch) -> World<'a> {
     progress(format!("setting up {deployments} Deployments that share {} ConfigMaps", sources.count));
-    let mut world = World::new(options, &json!({"rules": [{"preset": "workloads"}]}), deployments);
+    let mut world = World::new(options, &json!({"rules": [rule]}), deployments);
+    world.bed.install_crds(&options.bumper, &[CONFIG_ROLLOUT]);
     world.bed.create(&CONFIGMAP.path(APPS), sources.objects());
     let uses: Value = (0..sources.count).map(|index| json!({"configMapRef": {"name": sources.name(index)}})).collect();
     let pod = workload::pod(json!({"envFrom": uses}));
@@ -190,7 +191,7 @@ fn median_cost(world: &World<'_>, bumper: &Controller, work: impl Fn()) -> f64 {
     median(&(0..world.options.runs(3)).map(cost).collect::<Vec<_>>())
 }
 
-fn growth(name: String, limit: f64, from: f64, to: f64) -> Row {
+pub fn growth(name: String, limit: f64, from: f64, to: f64) -> Row {
     Row::new(name, Unit::Growth, Target::AtMost(limit), to / from).detail(format!(
         "from {} to {}",
         time(from),

@@ -3,18 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use hyper::Method;
+use serde_json::{Value, json};
 
 use crate::bed::Bed;
 use crate::observer::metadata;
-use crate::support::kubelet::Pod;
+use crate::support::kubelet::{ORDER, Pod};
+use crate::support::{DEPLOYMENT, wait_until};
 
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+const PODS: &str = "/api/v1/pods";
 pub const RECORD: &str = "/metadata/annotations/seen.bumper.dev~1workloads";
 pub const COUNTER: &str = "/spec/template/metadata/annotations/bumper.dev~1counter";
 
-/// A pod that starts with this value never becomes ready.
-pub const BAD_VALUE: &str = "bad";
+/// A pod that starts with this value crashes, and is restarted after the same waits as a real one.
+pub const BAD_VALUE: &str = "crash backoff=10s";
 
 /// A list of all Deployments costs the API server too much to be made more often.
 const POLL: Duration = Duration::from_millis(500);
@@ -27,18 +30,52 @@ pub fn has_finished(deployment: &Value) -> bool {
 
 fn has_new_pod(deployment: &Value) -> bool {
     let status = &deployment["status"];
-    status["observedGeneration"] == deployment["metadata"]["generation"] && status["updatedReplicas"] == 1
+    status["observedGeneration"] == deployment["metadata"]["generation"]
+        && status["updatedReplicas"].as_u64() >= Some(1)
 }
 
 pub fn wait_until_finished(bed: &Bed, limit: Duration) {
     wait_for_all(bed, DEPLOYMENTS, has_finished, limit);
 }
 
-/// Waits for the pods that have been asked for. Then it counts the Deployments that have one with [`BAD_VALUE`].
-pub fn count_harmed(bed: &Bed, limit: Duration) -> usize {
+/// Gives a third of the Deployments a second pod that is never ready, and another third a release that never finishes.
+pub fn make_untidy(bed: &Bed, limit: Duration) {
+    let deployments = bed.list(DEPLOYMENTS);
+    let path = |it: &Value| format!("{}/{}", DEPLOYMENT.path(&metadata(it, "namespace")), metadata(it, "name"));
+    let patch = |(it, patch): (&Value, Value)| bed.admin.call(Method::PATCH, &path(it), Some(&patch));
+    let scaled = deployments.iter().step_by(3).map(|it| (it, json!({"spec": {"replicas": 2}})));
+    let released = deployments.iter().skip(1).step_by(3).map(|it| {
+        let mut pod = it["spec"]["template"]["spec"].clone();
+        pod["containers"][0]["image"] = "app:start=1h".into();
+        // It must not go first, or the revert would never finish either.
+        (it, json!({"metadata": {"annotations": {"bumper.dev/order": "1"}}, "spec": {"template": {"spec": pod}}}))
+    });
+    let untidy = scaled.clone().count() + released.clone().count();
+    bed.admin.send_all(scaled.chain(released).map(patch));
+    let count_pods = || wait_for_all(bed, PODS, |pod| pod["status"]["phase"] == "Running", limit).len();
+    wait_until("the further pods", || count_pods() == deployments.len() + untidy);
     wait_for_all(bed, DEPLOYMENTS, has_new_pod, limit);
-    let pods = wait_for_all(bed, "/api/v1/pods", |pod| pod["status"]["phase"] == "Running", limit);
-    let is_harmed = |pod: &&Value| Pod::new((*pod).clone()).value.contains(BAD_VALUE);
+
+    let pods = bed.list(PODS);
+    let pod_of = |it: &Value| {
+        let is_its = |pod: &&Value| {
+            metadata(pod, "namespace") == metadata(it, "namespace")
+                && pod["metadata"]["labels"]["app"] == it["metadata"]["name"]
+        };
+        let pod = pods.iter().find(is_its).expect("a pod");
+        format!("/api/v1/namespaces/{}/pods/{}", metadata(pod, "namespace"), metadata(pod, "name"))
+    };
+    let order = json!({"metadata": {"annotations": {ORDER: "bad"}}});
+    bed.admin
+        .send_all(deployments.iter().step_by(3).map(|it| bed.admin.call(Method::PATCH, &pod_of(it), Some(&order))));
+    wait_for_all(bed, DEPLOYMENTS, |it| it["status"]["availableReplicas"] == 1, limit);
+}
+
+/// Waits for the pods that have been asked for. Then it counts the Deployments that have one with this value.
+pub fn count_harmed(bed: &Bed, value: &str, limit: Duration) -> usize {
+    wait_for_all(bed, DEPLOYMENTS, has_new_pod, limit);
+    let pods = wait_for_all(bed, PODS, |pod| pod["status"]["phase"] == "Running", limit);
+    let is_harmed = |pod: &&Value| Pod::new((*pod).clone()).value.contains(value);
     let app = |pod: &Value| (metadata(pod, "namespace"), pod["metadata"]["labels"]["app"].to_string());
     pods.iter().filter(is_harmed).map(app).collect::<BTreeSet<_>>().len()
 }

@@ -33,12 +33,13 @@ pub enum Scenario {
     Pods,
     Staged,
     StagedCopies,
+    StagedSharedSources,
 }
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
     ManyPropagations, MemoryLarge, MemoryMany, Pods, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
-    Waits,
+    StagedSharedSources, Waits,
 };
 
 /// Small sources for each dependent.
@@ -109,6 +110,11 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[StagedCopies]) {
         for row in staged::through_copies(options) {
             add(StagedCopies, row);
+        }
+    }
+    if options.wants(&[StagedSharedSources]) {
+        for row in staged::shared_sources::run(options) {
+            add(StagedSharedSources, row);
         }
     }
     rows.sort_by_key(|(scenario, _)| *scenario as u8);

@@ -1,6 +1,7 @@
 //! Staged rollouts to Deployments whose pods run. This file has the bad edits, and `good_edit` the good ones.
 
 mod good_edit;
+pub mod shared_sources;
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use crate::floor::COPIES;
 use crate::observer::Observer;
 use crate::report::{Row, Target, Unit, grouped, time};
 use crate::support::kubelet::Kubelet;
-use crate::support::{CONFIG_ROLLOUT, CONFIGMAP, DEPLOYMENT, MIRROR, Signal, With, wait_until, workload};
+use crate::support::{CONFIG_ROLLOUT, CONFIGMAP, DEPLOYMENT, MIRROR, Signal, wait_until, workload};
 use crate::world::World;
 use crate::{Options, progress};
 
@@ -27,13 +28,8 @@ const SOAK: Duration = Duration::from_secs(1);
 const STILL: Duration = Duration::from_secs(3);
 
 /// A rule with the default steps.
-fn rule() -> Value {
+pub fn rule() -> Value {
     json!({"preset": "workloads", "quiet": "0s", "rollout": {"soak": format!("{}s", SOAK.as_secs())}})
-}
-
-/// The same rule, which soon gives up on a pod that is not ready. Hundreds of rollouts at once would take longer.
-pub fn impatient_rule() -> Value {
-    rule().with(json!({"health": {"deadline": "5s"}}))
 }
 
 /// One control plane serves a tenth of the Deployments first, and then all of them.
@@ -47,14 +43,14 @@ pub fn one_source(options: &Options, add: &mut impl FnMut(Row)) {
     add_deployments(&mut world, in_apps(0..few));
     let small = good_edit::bumper_alone(&world);
     add_deployments(&mut world, in_apps(few..few * 10));
+    good_edit::race(&world, &small).into_iter().for_each(&mut *add);
     bad_edit(&world, add);
-    good_edit::race(&world, &small).into_iter().for_each(add);
 }
 
 /// A Mirror copies the source to many namespaces, each of which has one Deployment.
 pub fn through_copies(options: &Options) -> Vec<Row> {
     let namespaces = options.size(200);
-    let mut world = World::that_copies(options, &json!([impatient_rule()]), namespaces);
+    let mut world = World::that_copies(options, &json!([rule()]), namespaces);
     world.bed.plane.wait_until_served(CONFIG_ROLLOUT);
     let _kubelet = Kubelet::start(&world.bed.plane);
     let teams = world.bed.create_teams(namespaces);
@@ -64,13 +60,14 @@ pub fn through_copies(options: &Options) -> Vec<Row> {
     world.targets = 0;
     add_deployments(&mut world, teams.iter().map(|team| (team.as_str(), "app".to_owned())).collect());
 
+    fleet::make_untidy(&world.bed, options.limit());
     let (bumper, _) = world.start();
     let copies = Observer::start(&world.bed, COPIES.path, COPIES.pointer);
     let time_to_halt = edit_until_halted(&world, &bumper);
     copies.expect(namespaces, options.limit());
     let name = format!("Apps harmed by one bad edit of a source that is copied to {namespaces} namespaces");
     vec![
-        count(name, 1, fleet::count_harmed(&world.bed, options.limit())).detail(time_to_halt),
+        count(name, 1, fleet::count_harmed(&world.bed, BAD_VALUE, options.limit())).detail(time_to_halt),
         count("ConfigRollouts for that edit", 1, phases(&world).len()),
     ]
 }
@@ -96,24 +93,26 @@ fn add_deployments(world: &mut World<'_>, names: Vec<(&str, String)>) {
 /// Makes a bad edit, kills bumper during the halt, and reverts the edit under the next bumper.
 fn bad_edit(world: &World<'_>, add: &mut impl FnMut(Row)) {
     let World { bed, options, targets, .. } = world;
-    let config = json!({"rules": [impatient_rule()]});
+    let config = json!({"rules": [rule()]});
     let command = bumper_command(&options.bumper, &config);
     let source = format!("configmap/{SHARED}");
     let wait = || run_as_admin(bed, &options.bumper, &["wait", "-n", APPS, &source], &config);
     let good_value = bed.admin.get(&format!("{}/{SHARED}", CONFIGMAP.path(APPS)))["data"]["value"].take();
+    fleet::make_untidy(bed, options.limit());
     let bumps = Observer::start(bed, DEPLOYMENTS, COUNTER);
 
     let (bumper, _) = world.start_with(&command);
     let time_to_halt = edit_until_halted(world, &bumper);
     let name = format!("Apps harmed by one bad edit, of {}", grouped(*targets));
-    add(count(name, 1, fleet::count_harmed(bed, options.limit())).detail(time_to_halt));
+    add(count(name, 1, fleet::count_harmed(bed, BAD_VALUE, options.limit())).detail(time_to_halt));
     let code_in_halt = wait();
 
     bumper.process.signal(Signal::KILL);
     drop(bumper);
     let (bumper, _) = world.start_with(&command);
     settle(world, &bumper);
-    let row = count("The same, after a SIGKILL during the halt", 1, fleet::count_harmed(bed, options.limit()));
+    let row =
+        count("The same, after a SIGKILL during the halt", 1, fleet::count_harmed(bed, BAD_VALUE, options.limit()));
     add(row.detail(format!("the ConfigRollout is {}", phases(world).join(", "))));
 
     bed.edit(SHARED, good_value.as_str().expect("a value"));
@@ -122,7 +121,7 @@ fn bad_edit(world: &World<'_>, add: &mut impl FnMut(Row)) {
     let changes = bumps.take_now();
     let row = count("Deployments bumped by that edit and its revert", 1, changes.objects());
     add(row.detail(format!("{} bumps", changes.total())));
-    assert_eq!(fleet::count_harmed(bed, options.limit()), 0, "apps that are still harmed after the revert");
+    assert_eq!(fleet::count_harmed(bed, BAD_VALUE, options.limit()), 0, "apps that are still harmed after the revert");
     let row =
         Row::new("Exit code of `bumper wait` in the halt", Unit::Count, Target::Exactly(1.0), code_in_halt.into());
     add(row.detail(format!("{} after the revert", wait())));

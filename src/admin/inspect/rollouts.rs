@@ -51,6 +51,9 @@ pub fn progress(status: &ConfigRolloutStatus) -> String {
         format!("{} bumped", counts.bumped),
         format!("{} waiting", counts.waiting),
     ];
+    parts.extend(
+        status.verified.filter(|it| *it < status.concerned).map(|verified| format!("only {verified} verified")),
+    );
     if counts.failed > 0 {
         let names = abbreviate(counts.failed_dependents.iter().map(|name| clip(name, 320)));
         let names = if names.is_empty() { " in other namespaces".into() } else { format!(": {names}") };

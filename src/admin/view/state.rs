@@ -136,11 +136,15 @@ fn gate(dependent: DependentView<'_>, assessment: &Assessment<'_>, now: Instant)
     let changes = assessment.changes().filter_map(|it| view.last_change(status.rule(), &source_of(it)).ok()?);
     // All are read, and not only the first, as each may have to be named as the reason for a hold.
     let unfinished = changes.filter(|change| change.status.phase != Phase::Complete).count();
-    match status.gate(now) {
-        Gate::Open | Gate::Delayed { .. } if unfinished > 0 && !status.dependent().needs_clearance => {
+    let noted = dependent.record().and_then(|record| record.held).filter(|_| unfinished == 0);
+    match (status.gate(now), noted) {
+        (Gate::Open | Gate::Delayed { .. } | Gate::Held(Hold::Staged(_)), Some(hold)) => {
+            Gate::Held(Hold::StagedElsewhere(hold))
+        }
+        (Gate::Open | Gate::Delayed { .. }, _) if unfinished > 0 && !status.dependent().needs_clearance => {
             Gate::Held(Hold::Staged(Clearance::Unplanned))
         }
-        gate => gate,
+        (gate, _) => gate,
     }
 }
 

@@ -33,6 +33,8 @@ use crate::{
         model::{
             config_rollout::Phase,
             delivery::{DeliveredChange, Verdict},
+            health::Readiness,
+            hold::{Hold, StagedHold},
             outcome::Outcome,
             reference::Narrowing,
         },
@@ -111,6 +113,13 @@ impl Observer<'_> {
         }
         self.note_left_out_sources(state);
         let rollout = self.follow_rollouts(state);
+        if state.delivery == Delivery::Held(Hold::StagedElsewhere(StagedHold::Halt)) {
+            // The controller may have yet to note that the source has been corrected.
+            let why = "its rollout is halted in another namespace".to_owned();
+            let doubts = vec![Doubt { why: why.clone(), instance: status.record().basis.0, ends: DoubtEnds::InTime }];
+            let remedy = Some("ask the owner of the copy's origin to correct, revert or resume its change".into());
+            return Observation { doubts, dead_end: Some(format!("halted ({why})")), remedy, ..observation };
+        }
         // A release that has failed, or cannot proceed, stands for the bump that it has made needless.
         let has_stopped = matches!(observation.outcome, Some(Outcome::Failed(_) | Outcome::Unobserved(_)));
         if !(has_stopped && state.is_owed_only_carried_change()) {
@@ -258,7 +267,8 @@ fn has_begun_again(status: DependentStatus<'_>) -> bool {
     let Some(Verdict::Failed(failed)) = status.record().delivery().and_then(DeliveredChange::verdict) else {
         return false;
     };
-    !status.dependent().health.is_current()
+    let health = &status.dependent().health;
+    (!health.is_current() && health.readiness != Readiness::Failed)
         || status.pods().all().iter().any(|pod| !pod.is_live() || pod.created > failed.time)
 }
 

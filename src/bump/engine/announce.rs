@@ -86,8 +86,8 @@ impl Announcer {
             Event::CoverageChanged => self.near_misses.forget_deleted_sources(index),
             Event::SourceSeen(seen) => self.on_source(index, &seen, now),
             Event::SourceCompared(source) => self.near_misses.recheck_missing(index, &source, agenda, now),
-            Event::CopiesChanged(_) => {}
-            Event::DependentChanged { key, .. } => self.near_misses.on_dependent(index, &key, agenda, now),
+            Event::LinkChanged(_) => {}
+            Event::DependentChanged(key) => self.near_misses.on_dependent(index, &key, agenda, now),
             Event::Problem(key, problem) => {
                 let (dependent, problem) = *problem;
                 agenda.notices.push(Notice::Problem { key, dependent, problem });

@@ -155,6 +155,12 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
         Arc::make_mut(baseline).release = release;
     }
 
+    let may_be_owed =
+        |it: &Finding<'_>| matches!(it.state, SourceState::Changed | SourceState::Unknown | SourceState::Unverified);
+    if baseline.held.is_some() && !findings.iter().any(may_be_owed) {
+        Arc::make_mut(baseline).held = None;
+    }
+
     summary.save = need_to_save(baseline, facts.dependent);
     for finding in findings {
         summary.add(finding, baseline, facts.dependent);
@@ -183,6 +189,7 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
         (stored.basis, &stored.key, &stored.last) == (baseline.basis, &baseline.key, &baseline.last)
             && references(stored) == references(baseline)
+            && (baseline.held.is_none() || baseline.held == stored.held)
             && stored.carried.as_deref().and_then(DeliveredChange::verdict)
                 == baseline.carried.as_deref().and_then(DeliveredChange::verdict)
             && (baseline.release.is_some() || baseline.left.keys().all(|key| stored.left.contains_key(key)))

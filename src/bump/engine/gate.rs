@@ -100,7 +100,7 @@ pub fn gate(
 
 /// If there are several reasons to hold the bump, this returns the one that its owner most needs to know.
 fn hold(dependent: &Dependent, changes: Changes, clock: WallClock, now: Instant) -> Option<Hold> {
-    let is_urgent = changes.may_mend || changes.clearance.is_some_and(Clearance::ignores_windows);
+    let is_urgent = changes.may_mend || changes.clearance == Some(Clearance::AtOnce);
     let windows = dependent.windows.as_ref().filter(|_| !is_urgent);
     let closed = || windows?.next_opening(clock.time_at(now)).map(Hold::Window);
     let paused = changes.has_paused_source.then_some(Hold::SourcePaused);

@@ -6,7 +6,7 @@
 //! | Feed it from a watch | `update_sources`, `update_dependents` | [`source_updates`], [`dependent_updates`] |
 //! | Give it the pods that it asks for | `take_pod_watches`, `update_pods` | [`pod_updates`] |
 //! | Tell it what is a copy | `update_copies` | [`copies`] |
-//! | Let bumps go that need a clearance | `set_clearances` | [`clearances`] |
+//! | Let bumps go that need a clearance | `apply` | [`clearances`] |
 //! | Take work from it | `next_turn` and what follows | [`jobs`] |
 //! | Read it | `status`, `present`, `dependents_of_origin` | [`status`], [`sources`], [`copies`] |
 //!
@@ -34,12 +34,11 @@ mod write;
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 pub use self::{
-    clearances::Clearances,
+    clearances::{Cleared, Decisions},
     copies::OriginDependent,
-    event::{Event, Participation, SourceSeen},
+    event::{Event, LinkChange, SourceSeen},
     jobs::{Response, Step},
     status::DependentStatus,
-    tracked::Cleared,
     write::{NotStored, Write},
 };
 use self::{
@@ -73,6 +72,8 @@ pub struct Index {
     timers: Timers<Timer>,
     sources: Sources,
     pods: Pods,
+    /// How many staged rollouts need the pods of each dependent that has their change.
+    soaking: BTreeMap<DependentKey, usize>,
     origins: Origins,
     dependents: BTreeMap<DependentKey, Box<Tracked>>,
     lookup: Lookup,
@@ -103,6 +104,7 @@ impl Index {
             timers: Timers::default(),
             sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into() },
             pods: Pods::default(),
+            soaking: BTreeMap::new(),
             origins,
             dependents: BTreeMap::new(),
             lookup: Lookup::default(),
@@ -183,6 +185,9 @@ impl Index {
 
     /// Moves a dependent to the place in the queue that follows from the last decision about it.
     fn reschedule(&mut self, key: &DependentKey, now: Instant) {
+        for other in self.share_clearances(key).iter().filter(|other| *other != key) {
+            self.reschedule(other, now);
+        }
         let (pace, clock) = (self.queue.pace(key), self.wall_clock);
         if let Some(tracked) = self.dependents.get_mut(key) {
             tracked.note_hold(pace, clock, now);
@@ -209,11 +214,9 @@ impl Index {
         Some(tracked)
     }
 
-    /// Call this before changing a dependent, as the event says what it took part in until then.
     fn emit_change(&mut self, key: &DependentKey) {
-        if let Some(tracked) = self.dependents.get(key) {
-            self.events
-                .push(Event::DependentChanged { key: key.clone(), earlier: tracked.participation().map(Box::new) });
+        if self.dependents.contains_key(key) {
+            self.events.push(Event::DependentChanged(key.clone()));
         }
     }
 

@@ -47,7 +47,7 @@ impl Patch {
         let since = assessment.changes().map(|change| change.changed).max().unwrap_or_default();
 
         let mut record = assessment.record_after_bump();
-        record.count = increment(dependent.counter, record.count);
+        (record.count, record.held) = (increment(dependent.counter, record.count), None);
         let by: Vec<_> = causes.iter().take(MAX_CAUSES).cloned().collect();
         let after = assessment.baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
         let rollout = Some(Box::new(dependent.before_rollout(rule, since, missing_pods)));

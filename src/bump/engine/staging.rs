@@ -3,48 +3,56 @@
 //! [`Rollouts`] has one [`rollout::Rollout`] for each rule and source that has had a change. Whenever an event of the
 //! index concerns that source or one of its dependents, the rollout is planned afresh, in [`planning`]:
 //!
-//! 1. [`candidates`] describes each dependent of the source and of its copies, from what the index knows.
-//! 2. [`standing`] says of each whether it is owed the change, or how it fares with it.
-//! 3. [`plan`] says which of them may be bumped, and whether the step has passed.
-//! 4. [`rollout`] turns that into the ConfigRollout's status, and [`storage`] into a request.
-//! 5. Each dependent that is owed the change gets a clearance, which `gate` reads. None is let go before the API server
-//!    has stored the step, so a restart repeats nothing.
+//! 1. [`member`] says of each dependent whether it waits for the change or how it fares with it, and [`harm`] whether
+//!    its pods suffer from it.
+//! 2. [`status`] begins a change, halts it, and ends a halt.
+//! 3. [`step`] offers the places of the present step, and says whether that step has passed.
+//! 4. [`rollout`] runs those three, and [`storage`] turns the result into a request.
+//! 5. [`admission`] gives a dependent its clearance, which `gate` reads, once every rollout that it needs has made it an
+//!    offer.
+//!
+//! The comments name the ten rules of `docs/rollouts.md` where they are carried out.
 
-pub mod candidates;
+mod admission;
 mod config_rollouts;
 pub mod forecast;
-pub mod plan;
+mod harm;
+mod member;
 mod planning;
-pub mod rollout;
-pub mod standing;
+mod rollout;
+mod situation;
+mod state;
 mod status;
+mod step;
 pub mod storage;
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
-use self::rollout::Rollout;
+use self::rollout::{CopyNews, Rollout};
 pub use self::{
     config_rollouts::{RolloutRequest, RolloutResponse},
     planning::PlanReport,
+    situation::RolloutEvent,
 };
 use super::{
     clock::Timers,
     freshness::Tick,
-    index::{DependentStatus, Event, Index, Participation},
+    index::{DependentStatus, Event, Index, LinkChange},
 };
 use crate::{
     base::copy_link::SourceKey,
-    bump::model::{
-        config_rollout::{self, Phase},
-        place::{Place, Role, RolloutId},
-        watch_plan::RolloutWatchId,
-    },
-    rule::RuleId,
+    bump::model::{config_rollout, dependent::DependentKey, place::RolloutId, watch_plan::RolloutWatchId},
+    rule::{Rule, RuleId},
 };
 
 #[derive(Default)]
 pub struct Rollouts {
     by_id: BTreeMap<RolloutId, Planned>,
+    /// The rollouts that each dependent is a member of.
+    memberships: BTreeMap<DependentKey, BTreeSet<RolloutId>>,
     /// When each rollout is to be planned afresh.
     timers: Timers<RolloutId>,
     /// When the latest list of each watch of ConfigRollouts was sent.
@@ -63,43 +71,27 @@ struct Planned {
 impl Rollouts {
     pub fn count_halted(&self, rule: RuleId) -> usize {
         let rollouts = self.by_id.values().map(|planned| &planned.rollout);
-        rollouts.filter(|rollout| rollout.rule == rule && rollout.phase() == Some(Phase::Halted)).count()
+        rollouts.filter(|rollout| rollout.rule == rule && rollout.is_halted()).count()
     }
 
     /// Has every rollout that an event may concern planned afresh.
     pub(super) fn on_event(&mut self, index: &Index, event: &Event) {
         match event {
             Event::CoverageChanged => self.request_all_plans(),
-            Event::SourceCompared(source) => self.request_plans_of_source(index, &index.source_key(source)),
-            Event::CopiesChanged(source) => self.request_plans_of_source(index, source),
-            // It may have left some rollouts, and joined others.
-            Event::DependentChanged { key, earlier: Some(earlier) } => {
-                let present = index.status(key).and_then(DependentStatus::participation);
-                for participation in present.iter().chain([&**earlier]) {
-                    self.request_plans_of_dependent(index, key.target.rule, participation);
+            Event::SourceCompared(source) => _ = self.outdate_plans(index, &index.source_key(source)),
+            Event::LinkChanged(link) => self.on_link(index, link),
+            Event::DependentChanged(key) => {
+                let ids: Vec<_> = self.memberships.get(key).into_iter().flatten().copied().collect();
+                let dependent = index.status(key).filter(|it| it.dependent().needs_clearance);
+                for source in dependent.into_iter().flat_map(DependentStatus::owed_sources) {
+                    self.request_plan_of_origin(index, key.target.rule, &source);
+                }
+                for id in ids {
+                    self.request_plan(id);
                 }
             }
             _ => {}
         }
-    }
-
-    /// The places that a bump of this dependent records. They are those that it has been cleared for, and those of its
-    /// last bump whose rollouts go on.
-    pub(super) fn places_for_bump(&self, dependent: DependentStatus<'_>) -> Vec<Place> {
-        if !dependent.dependent().needs_clearance {
-            return Vec::new();
-        }
-        let is_healthy = candidates::observed_health(dependent).is_healthy;
-        let kept = dependent.places().iter().filter(|place| self.is_unfinished(place.rollout)).map(|place| {
-            // A failure after this bump says nothing about a change whose step the dependent has already passed.
-            let status = self.by_id.get(&place.rollout).and_then(|it| it.rollout.storage.status.as_ref());
-            let has_passed = is_healthy && place.role.can_halt() && status.is_some_and(|it| place.step < it.step);
-            Place { role: if has_passed { Role::Passed } else { place.role }, ..*place }
-        });
-        let mut places: Vec<_> = dependent.clearances().map(|cleared| cleared.place).chain(kept).collect();
-        places.sort_by_key(|place| place.rollout);
-        places.dedup_by_key(|place| place.rollout);
-        places
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
@@ -112,45 +104,52 @@ impl Rollouts {
 
     pub(super) fn take_over(&mut self) {
         self.is_standby = false;
-        self.by_id.values_mut().for_each(|planned| planned.rollout.take_over());
+        self.by_id.values_mut().for_each(|planned| planned.rollout.storage.distrust());
         self.request_all_plans();
     }
 
     fn request_all_plans(&mut self) {
-        for (id, planned) in &self.by_id {
+        for (id, planned) in &mut self.by_id {
+            planned.rollout.is_planned = false;
             self.timers.set_no_later(*id, planned.not_before);
         }
     }
 
-    fn request_plans_of_dependent(
-        &mut self,
-        index: &Index,
-        rule: RuleId,
-        Participation { owed, places }: &Participation,
-    ) {
-        for source in owed {
-            self.request_plans_under(index, rule, source);
-        }
-        for place in places {
-            if self.is_unfinished(place.rollout) {
-                self.request_plan(place.rollout);
+    fn on_link(&mut self, index: &Index, LinkChange { copy, origin, has_other_keys }: &LinkChange) {
+        let (of_origin, of_copy) = (self.outdate_plans(index, origin), self.outdate_plans(index, copy));
+        for (of_origin, of_copy) in of_origin.into_iter().zip(of_copy) {
+            let is_released =
+                of_copy != of_origin && of_origin.and_then(|id| self.rollout(id)).is_some_and(Rollout::is_halted);
+            let news = [
+                (of_origin, has_other_keys.then_some(CopyNews::OtherKeys)),
+                (of_copy, is_released.then_some(CopyNews::ReleasedDuringHalt)),
+            ];
+            for (id, news) in news {
+                if let Some(planned) = id.and_then(|id| self.by_id.get_mut(&id)) {
+                    planned.rollout.copy_news = news.or(planned.rollout.copy_news);
+                }
             }
         }
     }
 
-    fn request_plans_of_source(&mut self, index: &Index, source: &SourceKey) {
-        for (rule, _) in index.watch_plan().config.rules.with_ids().filter(|(_, it)| it.rollout.is_some()) {
-            self.request_plans_under(index, rule, source);
-        }
+    /// Withdraws the offers that rest on what a source held until now. Returns the rollout of its origin under each rule.
+    fn outdate_plans(&mut self, index: &Index, source: &SourceKey) -> Vec<Option<RolloutId>> {
+        let rules = index.watch_plan().config.rules.with_ids().filter(|(_, it)| it.rollout.is_some());
+        let outdate = |(id, rule): (RuleId, &Rule)| {
+            // A source that has become a copy may still have a rollout of its own.
+            self.request_plan(config_rollout::id(&rule.name, source));
+            let id = self.request_plan_of_origin(index, id, source)?;
+            self.by_id.get_mut(&id)?.rollout.is_planned = false;
+            Some(id)
+        };
+        rules.map(outdate).collect()
     }
 
-    /// Has the rollout of this source under one rule planned afresh, and that of its origin.
-    fn request_plans_under(&mut self, index: &Index, rule: RuleId, source: &SourceKey) {
-        self.request_plan(config_rollout::id(&index.watch_plan().config.rules[rule].name, source));
-        if let Some(origin) = index.origin_of(source).filter(|_| !self.is_standby) {
-            let id = self.ensure(index, rule, origin);
-            self.request_plan(id);
-        }
+    fn request_plan_of_origin(&mut self, index: &Index, rule: RuleId, source: &SourceKey) -> Option<RolloutId> {
+        let origin = index.origin_of(source).filter(|_| !self.is_standby)?;
+        let id = self.ensure(index, rule, origin);
+        self.request_plan(id);
+        Some(id)
     }
 
     fn request_plan(&mut self, id: RolloutId) {
@@ -163,11 +162,11 @@ impl Rollouts {
     fn ensure(&mut self, index: &Index, rule: RuleId, source: SourceKey) -> RolloutId {
         let id = config_rollout::id(&index.watch_plan().config.rules[rule].name, &source);
         let not_before = index.wall_clock().instant();
-        self.by_id.entry(id).or_insert_with(|| Planned { rollout: Rollout::new(rule, source), not_before });
+        self.by_id.entry(id).or_insert_with(|| Planned { rollout: Rollout::new(id, rule, source), not_before });
         id
     }
 
-    fn is_unfinished(&self, id: RolloutId) -> bool {
-        self.by_id.get(&id).and_then(|it| it.rollout.phase()).is_some_and(|phase| phase != Phase::Complete)
+    fn rollout(&self, id: RolloutId) -> Option<&Rollout> {
+        self.by_id.get(&id).map(|planned| &planned.rollout)
     }
 }

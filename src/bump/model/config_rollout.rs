@@ -87,6 +87,9 @@ pub struct ConfigRolloutStatus {
     #[serde(default)]
     #[schemars(schema_with = "conditions")]
     pub conditions: Vec<Condition>,
+    /// The generation that bumper has last acted on.
+    #[serde(default)]
+    pub observed_generation: Option<i64>,
     pub source: RolloutSource,
     /// The digest of the content that is being rolled out. That of a Secret is sealed.
     #[schemars(with = "String")]
@@ -108,6 +111,10 @@ pub struct ConfigRolloutStatus {
     pub concerned: usize,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Once the change is complete, how many dependents were seen to run with it.
+    #[serde(default)]
+    #[schemars(schema_with = "count")]
+    pub verified: Option<usize>,
     /// The content with which dependents have failed. The rollout is halted for as long as this lists any.
     #[serde(default)]
     pub halted_by: Vec<FailedContent>,
@@ -115,6 +122,19 @@ pub struct ConfigRolloutStatus {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub follows: Vec<Digest>,
+    /// An id for each dependent that the previous change broke, and that has yet to get this one.
+    #[serde(default)]
+    pub broken: Vec<String>,
+    /// The content that a revert would go back to.
+    #[serde(default)]
+    pub previous: Option<PreviousContent>,
+    /// Whether this change goes back to that content, and so is not staged.
+    #[serde(default)]
+    pub is_revert: bool,
+    /// The ids of the messages about the present halt that their destinations have accepted.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub announced: Vec<Digest>,
     /// A fingerprint of each failed bump that `bumper resume` has accepted.
     #[serde(default)]
     pub accepted: Vec<String>,
@@ -137,7 +157,7 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Counts {
-    /// How many dependents have been bumped for the change.
+    /// How many dependents have been given the change, by a bump or without one.
     #[schemars(schema_with = "count")]
     pub bumped: usize,
     /// How many have yet to be.
@@ -160,6 +180,20 @@ pub struct FailedContent {
     /// The digest of what those keys held.
     #[schemars(with = "String")]
     pub digest: Digest,
+    /// An id for each dependent that has failed with it. The halt ends once they all run with the change. Without this
+    /// list, it does not end by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dependents: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PreviousContent {
+    #[schemars(with = "String")]
+    pub digest: Digest,
+    /// When the source ceased to hold it.
+    #[schemars(with = "String")]
+    pub left_at: Timestamp,
 }
 
 /// The API server rounds a number that does not fit an `i64`, so a version is stored as text, as Kubernetes' own are.
@@ -199,6 +233,7 @@ pub fn name(rule: &str, source: &SourceKey) -> String {
 pub struct StoredRollout {
     pub source: SourceKey,
     pub uid: String,
+    pub generation: i64,
     pub resource_version: String,
     pub spec: ConfigRolloutSpec,
     /// This is `None` until bumper has written one, and for one that cannot be read.
@@ -216,6 +251,7 @@ impl StoredRollout {
         };
         (name(&spec.rule, &source) == object.name()).then(|| Self {
             uid: object.uid().into(),
+            generation: object.generation(),
             resource_version: object.resource_version().into(),
             status: ConfigRolloutStatus::deserialize(&object.0["status"]).ok(),
             source,
@@ -232,8 +268,8 @@ impl ConfigRolloutStatus {
 
     /// Whether the two agree in all that decides which dependents may be bumped.
     pub fn agrees_apart_from_counts(&self, other: &Self) -> bool {
-        (self.phase, self.change_id(), self.step, self.skips_steps)
-            == (other.phase, other.change_id(), other.step, other.skips_steps)
+        (self.phase, self.change, self.source_version, self.step, self.skips_steps)
+            == (other.phase, other.change, other.source_version, other.step, other.skips_steps)
             && (&self.halted_by, &self.resumed_at) == (&other.halted_by, &other.resumed_at)
     }
 }

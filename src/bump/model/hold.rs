@@ -1,6 +1,7 @@
 //! The reasons for which a bump that is owed must not be sent for now. It is delayed, and not lost.
 
 use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::rule::Rule;
 
@@ -18,40 +19,47 @@ pub enum Hold {
     Window(Timestamp),
     /// A staged rollout has not cleared it.
     Staged(Clearance),
+    /// Its record says that it waits for a staged rollout in another namespace. Only the commands find this.
+    StagedElsewhere(StagedHold),
 }
 
-/// What one staged rollout says of one dependent's bump.
-///
-/// If several of its sources have changed, the variant that comes last here decides. So a bump waits for the steps of
-/// every change, unless it is in the first step of one, and nothing passes a halt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What one staged rollout says of one dependent's bump. If there are several, the variant that comes last here decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clearance {
-    /// The change skips its steps and the windows. That does not let it carry other changes past theirs.
-    SkipsSteps,
+    /// It needs no place, and may go outside its window too.
+    AtOnce,
     /// It has a place in the present step.
     InStep,
+    /// The rollout gives out no places yet. To a command, which plans nothing, every staged change looks like this.
+    #[default]
+    Unplanned,
     LaterStep,
     /// Dependents with a lower `bumper.dev/order` have yet to pass.
     LaterOrder,
-    InFirstStep,
-    /// It is in the first step, and may go outside its window too, as the previous change may have broken it.
-    AtOnce,
-    /// The change has no plan yet. To a command, which plans nothing, every staged change looks like this.
-    Unplanned,
-    /// The ConfigRollout does not hold the present step yet.
-    NotStored,
     /// Its source is a copy that differs from the origin.
     CopyBehind,
+    /// The ConfigRollout does not hold the present step yet.
+    NotStored,
     Halted,
+}
+
+/// What the record says of a bump that waits for a staged rollout in another namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StagedHold {
+    Halt,
+    #[serde(other)]
+    Step,
 }
 
 impl Clearance {
     pub fn allows_bump(self) -> bool {
-        matches!(self, Self::InStep | Self::InFirstStep) || self.ignores_windows()
+        self <= Self::InStep
     }
 
-    pub fn ignores_windows(self) -> bool {
-        matches!(self, Self::SkipsSteps | Self::AtOnce)
+    /// Whether other dependents go first.
+    pub fn is_later_turn(self) -> bool {
+        matches!(self, Self::LaterStep | Self::LaterOrder)
     }
 }
 
@@ -68,6 +76,10 @@ impl Hold {
             Self::Staged(Clearance::CopyBehind) => "its source is a copy that is behind the origin".into(),
             Self::Staged(Clearance::NotStored) => "the ConfigRollout has yet to be stored".into(),
             Self::Staged(Clearance::LaterOrder) => "dependents with a lower bumper.dev/order go first".into(),
+            Self::StagedElsewhere(StagedHold::Halt) => {
+                "the rollout of the change is halted, in another namespace".into()
+            }
+            Self::StagedElsewhere(StagedHold::Step) => "it waits for its step of a rollout in another namespace".into(),
             Self::Staged(_) => "it waits for its step of the rollout".into(),
         }
     }

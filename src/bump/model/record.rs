@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{delivery::DeliveredChange, write_times::Moment};
+use super::{delivery::DeliveredChange, hold::StagedHold, write_times::Moment};
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -55,6 +55,10 @@ pub struct Record {
     /// The key is the reference's id, a slash and the source's name.
     #[serde(default, skip_serializing_if = "NameMap::is_empty")]
     pub left: NameMap<Moment>,
+    /// This is set while a bump waits for a staged rollout in another namespace, which the dependent's team may be unable
+    /// to read. The controller only writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<StagedHold>,
 }
 
 /// A pod template that someone other than bumper has given the dependent.
@@ -151,6 +155,7 @@ impl Record {
             release: None,
             earlier: NameMap::default(),
             left: NameMap::default(),
+            held: None,
         }
     }
 

@@ -45,6 +45,7 @@ fn covered_part(record: &Record, uid: &Uid, references: &[Reference], is_releasi
     if references.is_empty() {
         return trimmed;
     }
+    trimmed.held = record.held;
     let covered_entry = |reference: &Reference| {
         let entry = trim_entry(reference.entry_in(record)?, reference)?;
         Some((reference.id.clone(), entry))

@@ -100,6 +100,20 @@ impl WatchPlan {
         &self.config.rules[target.rule]
     }
 
+    /// This target, and those of the other rules for its kind.
+    pub fn targets_of_same_kind(&self, target: Target) -> impl Iterator<Item = Target> {
+        self.config.rules.with_ids().filter_map(move |(rule, it)| {
+            let kind = it.kinds.iter().position(|kind| kind.is_same_as(self.kind(target)))?;
+            Some(Target { rule, kind })
+        })
+    }
+
+    /// Whether several rules cover this target's kind, and one of them has `rollout`.
+    pub fn has_rivals(&self, target: Target) -> bool {
+        let targets = || self.targets_of_same_kind(target);
+        !self.config_rollouts.is_empty() && targets().count() > 1 && targets().any(|it| self.rule(it).rollout.is_some())
+    }
+
     pub fn kind(&self, target: Target) -> &Kind {
         &self.rule(target).kinds[target.kind]
     }

@@ -7,7 +7,7 @@ use super::wording::{quote, sentences};
 use crate::{
     base::{
         digest::Digest,
-        news::{Mention, News, Topic},
+        news::{Mention, News, Receipt, Topic},
         object::Name,
     },
     config::notify::Format,
@@ -24,6 +24,8 @@ pub struct Message {
     /// A test message has none.
     pub(super) topic: Option<Topic>,
     pub(super) incident: Option<Digest>,
+    /// This is set for a halt.
+    pub(super) receipt: Option<Receipt>,
     /// The namespace whose share of the queue it takes.
     pub(super) namespace: Name,
 }
@@ -37,7 +39,15 @@ impl Message {
         let message = Self::wrap(format, cluster, id, news.topic.name(), news.time, &text, details(news, incident));
         let namespace =
             news.source.as_ref().map(|it| &it.namespace).or(news.dependents.first().map(|it| &it.dependent.namespace));
-        Self { topic: Some(news.topic), incident, namespace: namespace.cloned().unwrap_or_default(), ..message }
+        let receipt =
+            news.incident.filter(|_| news.topic == Topic::Halted).map(|incident| Receipt { incident, id: news.id });
+        Self {
+            topic: Some(news.topic),
+            incident,
+            receipt,
+            namespace: namespace.cloned().unwrap_or_default(),
+            ..message
+        }
     }
 
     /// Returns the message that `bumper check --notify` sends.
@@ -84,7 +94,15 @@ impl Message {
                 ("application/cloudevents+json", event)
             }
         };
-        Self { id, content_type, body: body.to_string(), topic: None, incident: None, namespace: Name::default() }
+        Self {
+            id,
+            content_type,
+            body: body.to_string(),
+            topic: None,
+            incident: None,
+            receipt: None,
+            namespace: Name::default(),
+        }
     }
 }
 

@@ -71,6 +71,11 @@ impl Outbox {
         self.entries.is_empty()
     }
 
+    /// Notes that the destination has had this message from an earlier leader.
+    pub fn remember(&mut self, message: &Message) {
+        self.heard.extend(message.incident.filter(|_| self.wants_recoveries));
+    }
+
     /// Adds a message, and returns whether one had to be dropped.
     pub fn push(&mut self, message: Message) -> bool {
         // A halt and a recovery say how things stand, so later news replaces them. A failure has happened in any case.

@@ -57,6 +57,7 @@ fn recovery(news: &News, source: &str, dependents: &str) -> String {
     let no_longer_halted = |why: &str| format!("The change of {source} is no longer halted, as {why}.");
     let what = match (news.ending, news.dependents.len()) {
         (Some(Ending::Resumed), _) => no_longer_halted("someone has resumed it"),
+        (Some(Ending::Recovered), _) => no_longer_halted("nothing fails with it any longer"),
         (Some(Ending::SourceChanged), _) => no_longer_halted(&format!("the {kind} has changed again")),
         (Some(Ending::RolloutRemoved), _) => no_longer_halted(&format!("the {kind} is gone or has become a copy")),
         (_, 0) => format!("What failed after the change of {source} has been deleted, or bumper no longer follows it."),

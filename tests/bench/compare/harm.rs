@@ -6,7 +6,7 @@ use super::{Peer, start};
 use crate::bed::{APPS, Bed};
 use crate::chart::{Bar, Panel};
 use crate::fixtures::{SHARED, configmap, deployment};
-use crate::fleet::{self, BAD_VALUE, DEPLOYMENTS};
+use crate::fleet::{self, DEPLOYMENTS};
 use crate::observer::Observer;
 use crate::report::time;
 use crate::support::kubelet::Kubelet;
@@ -15,6 +15,9 @@ use crate::{Options, progress};
 
 /// A controller that has done nothing for this long has stopped. It is longer than bumper's deadline and soak here.
 const STOPPED: Duration = Duration::from_secs(10);
+
+/// A pod that starts with this value never becomes ready.
+const BAD_VALUE: &str = "bad";
 
 pub struct Harm {
     name: String,
@@ -46,8 +49,13 @@ pub fn measure(options: &Options, peer: &Peer) -> Harm {
     let has_stopped = bed.settle(&controller, STOPPED, limit);
     controller.stop();
     let seconds = rollouts.take_now().last().map(|last| (last - edited_at).as_secs_f64());
-    let harm =
-        Harm { name: peer.name.clone(), deployments, harmed: fleet::count_harmed(&bed, limit), seconds, has_stopped };
+    let harm = Harm {
+        name: peer.name.clone(),
+        deployments,
+        harmed: fleet::count_harmed(&bed, BAD_VALUE, limit),
+        seconds,
+        has_stopped,
+    };
     // At once, so that a failure later on does not lose it.
     progress(harm.line());
     harm

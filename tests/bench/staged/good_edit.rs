@@ -16,8 +16,8 @@ use crate::world::World;
 /// Each run replaces every pod, so there are few.
 const PAIRS: usize = 2;
 
-/// One when each of the three steps begins, one when it comes to rest, and one at the end.
-const MAX_STATUS_WRITES: f64 = 7.0;
+/// Three for each of the three steps, for its beginning and its counts, and one at the end.
+const MAX_STATUS_WRITES: f64 = 10.0;
 
 /// How often the floor looks whether its step has finished.
 const POLL: Duration = Duration::from_millis(2);

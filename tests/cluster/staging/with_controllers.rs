@@ -5,6 +5,7 @@ mod halts;
 mod holds;
 mod notifications;
 mod steps;
+mod untidy;
 
 use std::sync::Once;
 

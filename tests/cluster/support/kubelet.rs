@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use super::nodes::NODES;
+pub use super::nodes::ORDER;
 use super::nodes::{self, App, Behaviour, Content};
 use super::{MODEL, Object, Plane, RUNTIME, unique, wait_for, wait_until};
 
@@ -187,7 +188,7 @@ impl Object {
 
     pub fn tell_pod(&self, pod: &Pod, words: &str) {
         let path = format!("/api/v1/namespaces/{}/pods/{}", self.ns.name, pod.name);
-        let patch = json!({"metadata": {"annotations": {nodes::ORDER: format!("{words} #{}", unique())}}});
+        let patch = json!({"metadata": {"annotations": {ORDER: format!("{words} #{}", unique())}}});
         match self.ns.plane.admin.try_send(Method::PATCH, &path, Some(&patch)) {
             // One pod's recovery can make the controller delete another.
             Err(error) if error.contains("404 Not Found") => {}

@@ -110,9 +110,25 @@ spec:
                 items:
                   type: string
                 type: array
+              announced:
+                default: []
+                description: >-
+                  The ids of the messages about the present halt that their destinations have
+                  accepted.
+                items:
+                  type: string
+                type: array
+              broken:
+                default: []
+                description: >-
+                  An id for each dependent that the previous change broke, and that has yet to
+                  get this one.
+                items:
+                  type: string
+                type: array
               bumped:
                 default: 0
-                description: How many dependents have been bumped for the change.
+                description: How many dependents have been given the change, by a bump or without one.
                 type: integer
               change:
                 description: The digest of the content that is being rolled out. That of a Secret is sealed.
@@ -174,6 +190,13 @@ spec:
                 items:
                   description: The part of the source that a failed dependent uses.
                   properties:
+                    dependents:
+                      description: |-
+                        An id for each dependent that has failed with it. The halt ends once they all run with the change. Without this
+                        list, it does not end by itself.
+                      items:
+                        type: string
+                      type: array
                     digest:
                       description: The digest of what those keys held.
                       type: string
@@ -186,12 +209,32 @@ spec:
                   - digest
                   type: object
                 type: array
+              isRevert:
+                default: false
+                description: Whether this change goes back to that content, and so is not staged.
+                type: boolean
+              observedGeneration:
+                description: The generation that bumper has last acted on.
+                format: int64
+                type: integer
               phase:
                 enum:
                 - Progressing
                 - Halted
                 - Complete
                 type: string
+              previous:
+                description: The content that a revert would go back to.
+                properties:
+                  digest:
+                    type: string
+                  leftAt:
+                    description: When the source ceased to hold it.
+                    type: string
+                required:
+                - digest
+                - leftAt
+                type: object
               resumedAt:
                 default: ""
                 description: The last value of `spec.resume.at` that bumper has acted on.
@@ -223,6 +266,9 @@ spec:
                 type: integer
               steps:
                 description: How many steps the rule has.
+                type: integer
+              verified:
+                description: Once the change is complete, how many dependents were seen to run with it.
                 type: integer
               waiting:
                 default: 0

@@ -74,5 +74,7 @@ impl EditLogs {
 
 /// Whether any dependent of a source, or of its copies, still waits for a change or is rolling with one.
 pub fn is_spreading(index: &Index, source: &SourceKey) -> bool {
-    index.dependents_of_origin(source).any(|user| user.is_waiting() || user.status.outcome() == Some(Outcome::Rolling))
+    index
+        .dependents_of_origin(source, index.wall_clock().instant())
+        .any(|user| user.is_waiting() || user.status.outcome() == Some(Outcome::Rolling))
 }

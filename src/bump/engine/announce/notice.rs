@@ -9,7 +9,7 @@ use crate::{
     bump::{
         engine::{
             index::{NotStored, Write},
-            staging::rollout::RolloutEvent,
+            staging::RolloutEvent,
         },
         model::{dependent::DependentKey, problem::Problem},
     },
@@ -27,6 +27,11 @@ pub enum Notice {
     },
     /// This is to be sent to the destination at this position in `notify`.
     Announce {
+        destination: usize,
+        news: News,
+    },
+    /// An earlier leader has sent this, and the destination has accepted it.
+    AnnouncedBefore {
         destination: usize,
         news: News,
     },
@@ -50,7 +55,7 @@ pub enum Notice {
     Rollout {
         rule: RuleId,
         source: ObjectRef,
-        event: RolloutEvent<Mention>,
+        event: RolloutEvent,
     },
     /// The API server has stored this write.
     Written {

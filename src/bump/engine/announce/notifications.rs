@@ -31,7 +31,7 @@ use crate::{
         engine::{
             cause::{Cause, Change},
             index::{DependentStatus, Index, Write},
-            staging::{PlanReport, rollout::RolloutEvent},
+            staging::{PlanReport, RolloutEvent},
         },
         model::{config_rollout::Phase, place::RolloutId},
     },
@@ -102,7 +102,7 @@ impl Notifications {
 
     /// Announces that a staged rollout is halted, is so no longer, or is complete.
     ///
-    /// Nothing shows whether the previous leader's message about a halt has arrived, so each leader announces it again.
+    /// A leader announces a halt again only if its predecessor has not noted that the message has arrived.
     pub(super) fn on_plan(
         &mut self,
         index: &Index,
@@ -112,29 +112,38 @@ impl Notifications {
         now: Instant,
     ) {
         self.announce_end_of_halt(index, report, agenda, now);
-        let PlanReport { rollout, source, status: Some(status), events, members, .. } = report else { return };
-        let id = Digest::of([rollout.0.as_ref(), status.change_id().as_ref(), status.resumed_at.as_bytes()]);
-        let topic = if events.iter().any(|event| matches!(event, RolloutEvent::Completed { .. })) {
-            Topic::Completed
-        } else if status.phase == Phase::Halted && self.open_halts.insert(*rollout, id) != Some(id) {
-            Topic::Halted
-        } else {
+        let PlanReport { rollout, source, status: Some(status), events, harmed, namespaces, .. } = report else {
             return;
+        };
+        let id = Digest::of([rollout.0.as_ref(), status.change_id().as_ref(), status.resumed_at.as_bytes()]);
+        let reached = events.iter().find_map(|event| match event {
+            RolloutEvent::Completed { reached, .. } => Some(reached),
+            _ => None,
+        });
+        let (topic, dependents) = match reached {
+            Some(reached) => (Topic::Completed, reached),
+            None if status.phase == Phase::Halted && self.open_halts.insert(*rollout, id) != Some(id) => {
+                (Topic::Halted, harmed)
+            }
+            None => return,
         };
 
         let destinations = index.watch_plan().config.notify.iter().enumerate();
         for (position, destination) in destinations.filter(|(_, it)| it.wants(topic)) {
-            let mut covered = members.iter().filter(|member| destination.covers(&member.key.namespace)).peekable();
-            if covered.peek().is_none() {
+            let named: Vec<_> =
+                dependents.iter().filter(|it| destination.covers(&it.dependent.namespace)).cloned().collect();
+            if named.is_empty() && !namespaces.iter().any(|namespace| destination.covers(namespace)) {
                 continue;
             }
-            let named =
-                covered.filter(|member| if topic == Topic::Halted { member.has_failed } else { member.has_change });
-            let named = named.filter_map(|member| Some(index.status(&member.key)?.mention())).collect();
             let mut news = news(index, position, topic, id, source, named, now);
             news.incident = (topic == Topic::Halted).then_some(rollout.0);
             news.edit = news.source.as_ref().and_then(|source| edit_logs.last(source));
-            agenda.notices.push(Notice::Announce { destination: position, news });
+            let (destination, is_known) = (position, status.announced.contains(&news.id));
+            agenda.notices.push(if is_known {
+                Notice::AnnouncedBefore { destination, news }
+            } else {
+                Notice::Announce { destination, news }
+            });
         }
     }
 
@@ -198,7 +207,7 @@ fn news(
 ) -> News {
     let covers = |namespace: &str| index.watch_plan().config.notify[destination].covers(namespace);
     let waiting =
-        index.dependents_of_origin(origin).filter(|user| user.is_waiting() && covers(&user.status.key.namespace));
+        index.dependents_of_origin(origin, now).filter(|user| user.is_waiting() && covers(&user.status.key.namespace));
     // An object that several rules cover counts once.
     let waiting: BTreeSet<_> = waiting.map(|user| &user.status.dependent().uid).collect();
     News {

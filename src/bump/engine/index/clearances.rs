@@ -1,50 +1,78 @@
-//! Under a rule with `rollout`, a bump waits until each of its changes has a clearance. The index only keeps those, for
-//! the gate to read. Whoever gives them decides.
+//! Under a rule with `rollout`, a bump waits until it has a clearance. The index only keeps those, for the gate to read.
+//! Whoever gives them decides.
+//!
+//! A bump restarts the pods whichever rule sends it. So it also waits for as long as the object is owed a change under
+//! another rule, and has no clearance there.
 
 use std::time::Instant;
 
-use super::{Index, tracked::Cleared};
-use crate::bump::{
-    engine::decide::FindingId,
-    model::{dependent::DependentKey, hold::Clearance},
-};
+use super::Index;
+use crate::bump::model::{dependent::DependentKey, hold::Clearance, place::RolloutId};
 
-/// For some dependents, the clearances of some of their changes. `None` withdraws one.
-pub type Clearances = Vec<(DependentKey, Vec<(FindingId, Option<Cleared>)>)>;
+/// What the staged rollouts say of one dependent's bump.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cleared {
+    pub clearance: Clearance,
+    /// The rollout that refuses the bump, if one does.
+    pub by: Option<RolloutId>,
+    /// Whether that rollout is in a namespace that the dependent's team may be unable to read.
+    pub is_by_other_namespace: bool,
+}
+
+/// What came of planning one rollout.
+pub struct Decisions {
+    pub clearances: Vec<(Cleared, DependentKey)>,
+    /// The dependents whose pods that rollout has begun to need, or with `false` needs no longer.
+    pub soaking: Vec<(DependentKey, bool)>,
+}
 
 impl Index {
-    pub(in crate::bump::engine) fn set_clearances(&mut self, clearances: Clearances, now: Instant) {
-        for (key, changes) in clearances {
-            let Some(tracked) = self.dependents.get_mut(&key) else { continue };
-            let mut halt_differs = false;
-            for (finding, cleared) in changes {
-                let earlier = match cleared {
-                    Some(cleared) => tracked.clearances.insert(finding, cleared),
-                    None => tracked.clearances.remove(&finding),
-                };
-                let is_halted = |cleared: Option<Cleared>| cleared.is_some_and(|it| it.clearance == Clearance::Halted);
-                halt_differs |= is_halted(earlier) != is_halted(cleared);
+    pub(in crate::bump::engine) fn apply(&mut self, Decisions { clearances, soaking }: Decisions, now: Instant) {
+        for (cleared, key) in clearances {
+            for key in self.keys_of_object(&key).collect::<Vec<_>>() {
+                self.set_clearance(&key, cleared, now);
             }
-            self.reschedule(&key, now);
-            // A halt of one change holds back the dependent's other changes too.
-            if halt_differs {
-                self.emit_change(&key);
-            }
+        }
+        for (key, begins) in soaking {
+            let rollouts = self.soaking.remove(&key).unwrap_or(0);
+            let rollouts = if begins { rollouts + 1 } else { rollouts.saturating_sub(1) };
+            self.soaking.extend((rollouts > 0).then(|| (key.clone(), rollouts)));
+            self.update_pod_reader(&key, now);
         }
     }
 
     /// Withdraws every clearance, as what it rested on may no longer hold.
     pub(in crate::bump::engine) fn withdraw_clearances(&mut self, now: Instant) {
-        let waiting = self.dependents.iter_mut().filter(|(_, it)| it.dependent.needs_clearance && it.pending.is_some());
-        let keys: Vec<_> = waiting
-            .map(|(key, tracked)| {
-                tracked.clearances.clear();
-                key.clone()
-            })
-            .collect();
-        for key in keys {
-            self.emit_change(&key);
-            self.reschedule(&key, now);
+        let waiting = self.dependents.iter().filter(|(_, it)| it.pending.is_some()).map(|(key, _)| key.clone());
+        for key in waiting.collect::<Vec<_>>() {
+            self.set_clearance(&key, Cleared::default(), now);
+        }
+    }
+
+    /// Tells each rule's entry for one object what the others need. Returns the entries for which that is news.
+    pub(super) fn share_clearances(&mut self, key: &DependentKey) -> Vec<DependentKey> {
+        let keys: Vec<_> = self.keys_of_object(key).filter(|_| self.watch_plan.has_rivals(key.target)).collect();
+        let of_all = keys.iter().filter_map(|key| self.dependents.get(key)?.own_clearance()).max();
+        let is_news = |key: &DependentKey| {
+            self.dependents.get_mut(key).is_some_and(|it| std::mem::replace(&mut it.shared_clearance, of_all) != of_all)
+        };
+        keys.into_iter().filter(is_news).collect()
+    }
+
+    /// The keys that one object would have under each rule for its kind.
+    pub(super) fn keys_of_object<'a>(&'a self, key: &'a DependentKey) -> impl Iterator<Item = DependentKey> {
+        self.watch_plan.targets_of_same_kind(key.target).map(|target| DependentKey { target, ..key.clone() })
+    }
+
+    fn set_clearance(&mut self, key: &DependentKey, cleared: Cleared, now: Instant) {
+        let tracked = self.dependents.get_mut(key).filter(|it| it.dependent.needs_clearance && it.pending.is_some());
+        let Some(tracked) = tracked else { return };
+        tracked.cleared = cleared;
+        if tracked.note_staged_hold() {
+            self.reassess(key, now);
+        } else {
+            self.emit_change(key);
+            self.reschedule(key, now);
         }
     }
 }

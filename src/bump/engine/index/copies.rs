@@ -2,34 +2,76 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use super::{DependentStatus, Event, Index};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{DependentStatus, Event, Index, LinkChange, outcomes::lack_of};
 use crate::{
     base::{
         copy_link::{CopyNews, MAX_COPY_DEPTH, SourceKey},
         digest::Digest,
     },
     bump::{
-        engine::{cause::Change, decide::FindingId, lookup::Referrer, store::Phase},
-        model::watch_plan::SourceWatchId,
+        engine::{cause::Change, lookup::Referrer, store::Phase},
+        model::{
+            delivery::{MAX_CAUSES, PodRollout},
+            watch_plan::SourceWatchId,
+            write_times::Moment,
+        },
     },
     rule::Content,
 };
 
 /// A dependent of a source or of its copies, with what its references to them add up to.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a dependent")]
 pub struct OriginDependent<'a> {
     pub status: DependentStatus<'a>,
     /// The keys of the origin that it uses, hashed and sorted. `None` means all of them.
     pub keys: Option<Vec<Digest>>,
+    /// When the source or the copy that it follows was last changed.
+    pub changed: Moment,
     /// Whether it follows a copy that differs from the origin.
     pub is_behind: bool,
-    /// The changes of the source and its copies that it is owed, each with its digest.
-    pub owed: Vec<(FindingId, Option<Digest>)>,
+    /// Says which key of the source its pods cannot start without, if one does not exist.
+    pub lacks: Option<String>,
+    /// This is set if the last change that it got was of this source, and came without a bump.
+    pub carried: Option<&'a PodRollout>,
+    /// If it is owed a bump for the source, when its sources will have been quiet for long enough.
+    pub quiet_at: Option<Timestamp>,
+    /// Whether a pause or `holdWhile` holds its bump, under any rule with `rollout`.
+    pub is_held: bool,
+    pub is_outside_window: bool,
+    /// Whether its bump waits for nothing but its turn in the queue.
+    pub is_queued: bool,
 }
 
-impl OriginDependent<'_> {
+impl<'a> OriginDependent<'a> {
+    fn new(status: DependentStatus<'a>, now: Instant, time_of_day: Timestamp) -> Self {
+        let under_rules = status.under_staged_rules().filter(|it| it.key == status.key || it.pending().is_some());
+        let is_closed = |it: &DependentStatus<'_>| {
+            !it.is_harmed() && it.dependent().windows.as_ref().is_some_and(|it| it.next_opening(time_of_day).is_some())
+        };
+        let (mut is_held, mut is_outside_window) = (false, false);
+        for it in under_rules {
+            is_held |= it.dependent().hold.is_some() || it.has_paused_source();
+            is_outside_window |= is_closed(&it);
+        }
+        Self {
+            status,
+            keys: Some(Vec::new()),
+            changed: Moment::default(),
+            is_behind: false,
+            lacks: None,
+            carried: None,
+            quiet_at: None,
+            is_held,
+            is_outside_window,
+            is_queued: !status.is_retrying() && status.gate(now).waits_only_for_its_turn(),
+        }
+    }
+
     /// Whether it is owed the change, or will be once its copy has caught up.
     pub fn is_waiting(&self) -> bool {
-        !self.owed.is_empty() || self.is_behind
+        self.quiet_at.is_some() || self.is_behind
     }
 }
 
@@ -47,8 +89,13 @@ impl Index {
     pub fn update_copies(&mut self, news: CopyNews, now: Instant) {
         match news {
             CopyNews::Links { owner, links } => {
-                let changed = self.origins.set(&owner, links).into_iter().flat_map(|link| [link.origin, link.copy]);
-                self.events.extend(changed.map(Event::CopiesChanged));
+                // A link that has only got other keys comes twice: as it was, and as it is.
+                let mut changed = BTreeMap::new();
+                for link in self.origins.set(&owner, links) {
+                    changed.entry((link.copy, link.origin)).and_modify(|is_twice| *is_twice = true).or_insert(false);
+                }
+                let change = |((copy, origin), has_other_keys)| Box::new(LinkChange { copy, origin, has_other_keys });
+                self.events.extend(changed.into_iter().map(change).map(Event::LinkChanged));
             }
             CopyNews::IsComplete(is_complete) if is_complete != self.origins.is_complete => {
                 self.origins.is_complete = is_complete;
@@ -81,23 +128,41 @@ impl Index {
     }
 
     /// The dependents of a source and of its copies. An object is there once for each rule that covers it.
-    pub fn dependents_of_origin(&self, origin: &SourceKey) -> impl Iterator<Item = OriginDependent<'_>> + use<'_> {
+    pub fn dependents_of_origin(
+        &self,
+        origin: &SourceKey,
+        now: Instant,
+    ) -> impl Iterator<Item = OriginDependent<'_>> + use<'_> {
         let mut users = BTreeMap::new();
         for SourceOrCopy { source, keys: copied, is_behind, .. } in self.source_and_copies(origin) {
+            let cached = self.cached(&source);
             let watches = self.watch_plan.watches_for(&source);
             let referrers = watches.flat_map(|watch| self.references_to(watch, &source.namespace, &source.name));
             for Referrer { dependent: key, reference } in referrers {
                 let Some((key, tracked)) = self.dependents.get_key_value(&*key) else { continue };
                 let Some(reference) = tracked.dependent.references.get(reference) else { continue };
                 let status = DependentStatus::new(self, key, tracked);
-                let unused = || OriginDependent { status, keys: Some(Vec::new()), is_behind: false, owed: Vec::new() };
-                let user = users.entry(key).or_insert_with(unused);
+                let user =
+                    users.entry(key).or_insert_with(|| OriginDependent::new(status, now, self.wall_clock.time_at(now)));
                 let keys =
                     intersection(copied.as_deref(), reference.mounted_keys.as_deref().or(reference.keys.as_deref()));
                 user.keys = union(user.keys.take(), keys);
                 user.is_behind |= is_behind;
-                let finding = (reference.id.clone(), source.name.clone());
-                user.owed.extend(tracked.summary.change(&finding).filter(|_| tracked.pending.is_some()).cloned());
+                let changed = cached
+                    .map(|it| Moment { time: it.changed_from(status.rule().content).0, version: it.changed_version });
+                user.changed = user.changed.max(changed.unwrap_or_default());
+                let is_owed = tracked.summary.change(&(reference.id.clone(), source.name.clone())).is_some();
+                if let Some(pending) = tracked.pending.filter(|_| is_owed) {
+                    user.quiet_at = Some(self.wall_clock.time_at(pending.quiet_at(&tracked.dependent)));
+                    user.lacks = user
+                        .lacks
+                        .take()
+                        .or_else(|| lack_of(&tracked.dependent, &key.namespace, reference, &self.sources));
+                }
+                let carried = status.record().carried.as_deref().filter(|it| {
+                    it.by.len() == MAX_CAUSES || it.by.contains(&reference.label(&source.name, &key.namespace))
+                });
+                user.carried = user.carried.or(carried.and_then(|it| it.rollout.as_deref()));
             }
         }
         users.into_values()

@@ -25,7 +25,7 @@ pub(super) struct Coverage {
     list_ticks: BTreeMap<WatchId, Tick>,
     /// The watches that have finished a list.
     pub synced: BTreeSet<WatchId>,
-    /// The watches of dependents whose namespace is unreachable.
+    /// The watches of dependents in whose namespace bumper lacks a right.
     unreachable: BTreeSet<DependentWatchId>,
     /// The namespaces that `namespaceSelector` matches, and when each was last seen.
     selected_namespaces: BTreeMap<Name, Tick>,
@@ -44,7 +44,7 @@ impl Index {
         }
     }
 
-    /// Says whether the namespace of one watch of dependents is unreachable, as it is once it has been deleted.
+    /// Says whether bumper lacks a right in the namespace of one watch of dependents, as it does once that has been deleted.
     pub fn set_unreachable(&mut self, dependent_watch: DependentWatchId, is_unreachable: bool) {
         if !is_unreachable {
             self.coverage.unreachable.remove(&dependent_watch);

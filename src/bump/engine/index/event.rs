@@ -8,7 +8,7 @@ use crate::{
     },
     bump::{
         engine::store::SourceId,
-        model::{dependent::DependentKey, place::Place, problem::Problem, source::Source},
+        model::{dependent::DependentKey, problem::Problem, source::Source},
     },
 };
 
@@ -20,10 +20,10 @@ pub enum Event {
     SourceSeen(Box<SourceSeen>),
     /// The dependents of this source have been compared with it again.
     SourceCompared(SourceId),
-    /// This source has become a copy or an origin, or has ceased to be one.
-    CopiesChanged(SourceKey),
+    /// A source has become a copy of another, or has ceased to be one.
+    LinkChanged(Box<LinkChange>),
     /// A dependent has come, gone or changed, or so has its bump.
-    DependentChanged { key: DependentKey, earlier: Option<Box<Participation>> },
+    DependentChanged(DependentKey),
     /// The owner of a dependent should fix something. Each problem is emitted once.
     Problem(DependentKey, Box<(ObjectRef, Problem)>),
     /// The last change of a dependent has failed.
@@ -45,12 +45,11 @@ pub struct SourceSeen {
     pub before: Option<Source>,
 }
 
-/// The changes that a dependent takes part in. Only one whose bumps need a clearance has this.
-pub struct Participation {
-    /// The sources whose changes it is owed.
-    pub owed: Vec<SourceKey>,
-    /// The places of its last bump, and those that it has been cleared for.
-    pub places: Vec<Place>,
+pub struct LinkChange {
+    pub copy: SourceKey,
+    pub origin: SourceKey,
+    /// Whether it is still a copy of that origin, and has other keys of it than before.
+    pub has_other_keys: bool,
 }
 
 impl Event {

@@ -10,7 +10,7 @@ use crate::{
             clock::after,
             history::Followed,
             pods::PodsOf,
-            store::SourceId,
+            store::{SourceId, Sources},
             verdict::{Evidence, Judge, Ruling},
         },
         model::{
@@ -145,15 +145,23 @@ impl Tracked {
 
 /// Says which source or key the pods cannot start without, if one is known not to exist.
 pub(super) fn missing_requirement(dependent: &Dependent, context: Context<'_>) -> Option<String> {
-    let is_watched = |it: &&Reference| it.required && it.narrowing != Some(Narrowing::Selector);
-    dependent.references.iter().filter(is_watched).find_map(|reference| {
-        let (name, store) = (reference.name()?, &context.sources.stores[reference.watch?]);
-        let label = || reference.label(name, &context.key.namespace);
-        let Some(source) = store.source(&reference.namespace, name) else {
-            return store.is_synced().then(|| format!("{} does not exist", label()));
-        };
-        let lacks = |key: &str| source.keys.contents_of(&[Source::key(key)]).next().is_none();
-        let key = dependent.pods.as_ref()?.keys_required_of(reference.kind, name).find(|key| lacks(key))?;
-        Some(format!("{} lacks the key {key}", label()))
-    })
+    let lacks = |reference| lack_of(dependent, &context.key.namespace, reference, context.sources);
+    dependent.references.iter().find_map(lacks)
+}
+
+/// The same for one of the dependent's references.
+pub(super) fn lack_of(
+    dependent: &Dependent,
+    namespace: &str,
+    reference: &Reference,
+    sources: &Sources,
+) -> Option<String> {
+    let name = reference.name().filter(|_| reference.required && reference.narrowing != Some(Narrowing::Selector))?;
+    let (store, label) = (&sources.stores[reference.watch?], || reference.label(name, namespace));
+    let Some(source) = store.source(&reference.namespace, name) else {
+        return store.is_synced().then(|| format!("{} does not exist", label()));
+    };
+    let lacks = |key: &str| source.keys.contents_of(&[Source::key(key)]).next().is_none();
+    let key = dependent.pods.as_ref()?.keys_required_of(reference.kind, name).find(|key| lacks(key))?;
+    Some(format!("{} lacks the key {key}", label()))
 }

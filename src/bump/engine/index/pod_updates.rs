@@ -49,8 +49,8 @@ impl Index {
     /// Has a workload's pods read for as long as a change is open for it.
     pub(super) fn update_pod_reader(&mut self, key: &DependentKey, now: Instant) {
         let tracked = self.dependents.get(key).filter(|_| self.is_selected(&key.namespace));
-        let spec =
-            tracked.filter(|it| self.pods.is_for_command || it.needs_pods()).and_then(|it| it.dependent.pods.as_ref());
+        let is_asked_for = self.pods.is_for_command || self.soaking.contains_key(key);
+        let spec = tracked.filter(|it| is_asked_for || it.needs_pods()).and_then(|it| it.dependent.pods.as_ref());
         let has_readers = self.pods.set_reader(key, spec.map(|spec| &spec.ownership));
         if self.pods.is_watched(&key.namespace) {
             let timer = Timer::StopWatchingPods(key.namespace.clone());

@@ -19,6 +19,7 @@ use crate::{
         },
         model::{
             dependent::DependentKey,
+            hold::Clearance,
             source::Source,
             watch_plan::{SourceWatchId, WatchId},
         },
@@ -113,6 +114,10 @@ impl Index {
         for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
             let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
             let context = Context::new(&self.watch_plan, &key, &self.sources, &self.pods, self.wall_clock, now);
+            // The change may be the fix for a halt of another source.
+            if tracked.cleared.clearance == Clearance::Halted {
+                self.events.push(Event::DependentChanged(DependentKey::clone(&key)));
+            }
             match tracked.reassess_source(context, reference, &name) {
                 Some(()) => self.reschedule(&key, now),
                 None => self.reassess(&key, now),

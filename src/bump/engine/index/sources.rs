@@ -12,7 +12,7 @@ use crate::{
     bump::{
         engine::{
             lookup::Referrer,
-            store::{CachedSource, SourceId, Store},
+            store::{CachedSource, Previous, SourceId, Store},
         },
         model::{dependent::DependentKey, reference::Reference, source::Source, watch_plan::SourceWatchId},
     },
@@ -53,7 +53,16 @@ impl Index {
 
     /// The digest of some keys of a source, in a form that may be stored.
     pub fn digest_of(&self, source: &SourceKey, content: Content, keys: Option<&[Digest]>) -> Digest {
-        let plain = self.present(source).map_or_else(|| Digest::of(["absent"]), |it| it.digest(content, keys));
+        self.sealed(source, self.present(source).map_or_else(|| Digest::of(["absent"]), |it| it.digest(content, keys)))
+    }
+
+    /// The same for all that a source held before its last edit, if that came through the watch.
+    pub fn digest_before_edit(&self, source: &SourceKey, content: Content) -> Option<Digest> {
+        let Previous::Content(previous) = &self.cached(source)?.previous else { return None };
+        Some(self.sealed(source, previous.source.digest(content, None)))
+    }
+
+    fn sealed(&self, source: &SourceKey, plain: Digest) -> Digest {
         match (source.kind, &self.sources.digest_key.key) {
             (SourceKind::ConfigMap, _) => plain,
             (SourceKind::Secret, Some(key)) => key.seal(&source.namespace, &source.name, plain),

@@ -2,13 +2,14 @@
 
 use std::time::Instant;
 
-use super::{
-    Index, Participation,
-    outcomes::missing_requirement,
-    tracked::{Cleared, Tracked},
-};
+use super::{Cleared, Index, outcomes::missing_requirement, tracked::Tracked};
 use crate::{
-    base::{copy_link::SourceKey, failure::Failure, news::Mention, object::ObjectRef},
+    base::{
+        copy_link::SourceKey,
+        failure::Failure,
+        news::Mention,
+        object::{ObjectRef, Version},
+    },
     bump::{
         engine::{
             decide::{Assessment, Decision},
@@ -21,8 +22,9 @@ use crate::{
             dependent::{Dependent, DependentKey},
             health::Readiness,
             outcome::Outcome,
-            place::Place,
+            place::{Place, RolloutId},
             record::Record,
+            write_times::Second,
         },
     },
     rule::Rule,
@@ -133,18 +135,38 @@ impl<'a> DependentStatus<'a> {
         self.tracked.delivered_sources(self.key)
     }
 
-    /// The places that its last bump has recorded.
-    pub fn places(self) -> &'a [Place] {
-        self.tracked.places()
+    /// The place in one staged rollout that its last bump has recorded.
+    pub fn place_in(self, rollout: RolloutId) -> Option<Place> {
+        let places = self.tracked.places();
+        places.get(places.binary_search_by_key(&rollout, |place| place.rollout).ok()?).copied()
     }
 
-    /// The clearances that its changes have been given.
-    pub fn clearances(self) -> impl Iterator<Item = &'a Cleared> {
-        self.tracked.summary.changes().filter_map(move |(id, _)| self.tracked.clearances.get(id))
+    pub fn cleared(self) -> Cleared {
+        self.tracked.cleared
     }
 
-    pub fn participation(self) -> Option<Participation> {
-        self.tracked.participation()
+    /// The same object under each rule with `rollout` that covers it.
+    pub fn under_staged_rules(self) -> impl Iterator<Item = Self> {
+        let under_rules = self.index.keys_of_object(self.key).filter_map(move |key| self.index.status(&key));
+        under_rules.filter(|it| it.dependent().needs_clearance)
+    }
+
+    pub fn owed_sources(self) -> impl Iterator<Item = SourceKey> {
+        self.tracked.owed_sources()
+    }
+
+    /// Whether it is owed a change that was made after this version.
+    pub fn is_owed_change_after(self, version: Version) -> bool {
+        self.owed_sources().any(|source| self.index.cached(&source).is_some_and(|it| it.changed_version > version))
+    }
+
+    /// Whether it has an available pod.
+    pub fn serves(self, now: Second) -> bool {
+        let health = &self.dependent().health;
+        match &health.replicas {
+            Some(replicas) => replicas.available > 0,
+            None => health.readiness == Readiness::Ready || self.pods().live().any(|pod| pod.is_available(now)),
+        }
     }
 
     pub fn is_owed(self, source: &SourceKey) -> bool {

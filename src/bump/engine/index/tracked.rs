@@ -1,23 +1,20 @@
 //! The index's entry for one dependent, which turns each decision about it into a place in the queue.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{event::Participation, write::Write};
+use super::{clearances::Cleared, write::Write};
 use crate::{
     base::{
         copy_link::SourceKey,
-        digest::Digest,
         object::{Name, ObjectRef},
     },
     bump::{
         engine::{
             clock::WallClock,
             contest::{Contest, is_from_other_bumper},
-            decide::{
-                Assessment, Decision, Facts, FindingId, LiveRead, Save, SourceState, Summary, compare_one, decide,
-            },
+            decide::{Assessment, Decision, Facts, LiveRead, Save, SourceState, Summary, compare_one, decide},
             departures::Sighting,
             freshness::{Freshness, SeenIn, Tick},
             gate::{AdoptionWait, Changes, Gate, Pace, Pending, gate},
@@ -30,7 +27,7 @@ use crate::{
         },
         model::{
             dependent::{Dependent, DependentKey},
-            hold::Clearance,
+            hold::{Clearance, StagedHold},
             place::Place,
             problem::{Problem, Reason},
             record::{Entry, Record, StoredRecord, VersionedDigest},
@@ -73,15 +70,6 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The clearance of one change that a dependent is owed.
-#[derive(Clone, Copy)]
-pub struct Cleared {
-    /// It holds only for the content with this digest, so a later edit cannot slip through with it.
-    pub digest: Option<Digest>,
-    pub clearance: Clearance,
-    pub place: Place,
-}
-
 pub struct Tracked {
     pub dependent: Dependent,
     pub history: History,
@@ -93,7 +81,9 @@ pub struct Tracked {
     /// This is set while the record lacks a reference.
     adoption: Option<Box<AdoptionWait>>,
     pub summary: Summary,
-    pub clearances: BTreeMap<FindingId, Cleared>,
+    pub cleared: Cleared,
+    /// The strictest clearance that the object has under any rule.
+    pub shared_clearance: Option<Clearance>,
     /// Whether a request of the dependent's current job has failed.
     pub is_retrying: bool,
     /// The last patch that got no clear answer, and so may have been stored.
@@ -117,7 +107,8 @@ impl Tracked {
             pending_refresh: None,
             adoption: None,
             summary: Summary::default(),
-            clearances: BTreeMap::new(),
+            cleared: Cleared::default(),
+            shared_clearance: None,
             is_retrying: false,
             unconfirmed: None,
             contest: None,
@@ -235,7 +226,7 @@ impl Tracked {
         let changes = Changes {
             has_paused_source: self.summary.has_paused_source(),
             may_mend: self.is_harmed(),
-            clearance: self.clearance(),
+            clearance: self.own_clearance().max(self.shared_clearance),
         };
         gate(&self.dependent, changes, self.pending.unwrap_or(Pending::since(now)), pace, clock, now)
     }
@@ -262,28 +253,29 @@ impl Tracked {
         }
     }
 
-    /// What the clearances of all the changes that are owed add up to.
-    fn clearance(&self) -> Option<Clearance> {
-        let changes = self.dependent.needs_clearance.then(|| self.summary.changes())?;
-        if changes.len() > self.clearances.len() {
-            return Some(Clearance::Unplanned);
+    /// Returns `None` if it is owed no bump that needs a clearance.
+    pub fn own_clearance(&self) -> Option<Clearance> {
+        (self.dependent.needs_clearance && self.summary.has_changes()).then_some(self.cleared.clearance)
+    }
+
+    /// Notes in the record that it waits for a rollout which its team may be unable to read. Returns whether that is news.
+    pub fn note_staged_hold(&mut self) -> bool {
+        let held = match self.cleared.clearance {
+            Clearance::Halted => Some(StagedHold::Halt),
+            clearance if clearance.is_later_turn() => Some(StagedHold::Step),
+            _ => return false,
+        };
+        let held = held.filter(|_| self.cleared.is_by_other_namespace);
+        let is_news = self.history.baseline.held != held;
+        if is_news {
+            Arc::make_mut(&mut self.history.baseline).held = held;
         }
-        let cleared =
-            |(id, digest): &(FindingId, _)| self.clearances.get(id).filter(|cleared| cleared.digest == *digest);
-        changes.map(|change| cleared(change).map_or(Clearance::Unplanned, |cleared| cleared.clearance)).max()
+        is_news
     }
 
     /// The sources whose changes it is owed.
     pub fn owed_sources(&self) -> impl Iterator<Item = SourceKey> {
         self.summary.changes().filter_map(|((id, name), _)| Some(self.dependent.reference(id)?.source_key(name)))
-    }
-
-    /// Returns `None` if its bumps need no clearance.
-    pub fn participation(&self) -> Option<Participation> {
-        let places = self.places().iter().chain(self.clearances.values().map(|cleared| &cleared.place));
-        self.dependent
-            .needs_clearance
-            .then(|| Participation { owed: self.owed_sources().collect(), places: places.copied().collect() })
     }
 
     /// The places that its last bump has recorded.
@@ -342,8 +334,6 @@ impl Tracked {
             creation.is_adopted |= followed.all(|reference| baseline.refs.contains_key(&reference.id));
         }
 
-        let clearances = std::mem::take(&mut self.clearances).into_iter();
-        self.clearances = clearances.filter(|(id, _)| summary.change(id).is_some()).collect();
         self.summary = summary;
         self.history.baseline = baseline;
         self.history.is_handling_watch_event = false;
@@ -376,9 +366,6 @@ impl Tracked {
             self.summary.save = self.summary.save.max(Save::Eventually);
         }
         let owes_more = self.summary.add(&finding, &self.history.baseline, &self.dependent);
-        if owes_more {
-            self.clearances.remove(&(reference.id.clone(), name.clone()));
-        }
         self.update_waits(Progress { owes_more, records_more }, context.now);
 
         let Some(sighting) = sighting else { return Some(()) };
@@ -460,6 +447,10 @@ impl Tracked {
 
     /// Starts, prolongs or ends the waits for quiet, after the summary has changed.
     fn update_waits(&mut self, progress: Progress, now: Instant) {
+        // A clearance is for the changes that were owed when it was given, so a later edit cannot slip through with it.
+        if (progress.owes_more && self.cleared.clearance.allows_bump()) || !self.summary.has_changes() {
+            self.cleared = Cleared::default();
+        }
         match (self.decision(now), self.summary.has_changes()) {
             // The live read may yet show a change, so a wait that has begun goes on.
             (Decision::Verify(_), false) => {}

@@ -4,14 +4,17 @@ use std::time::Instant;
 
 use super::{Rollouts, storage::Action};
 use crate::{
-    base::object::{Object, ObjectRef, Update, Version},
+    base::{
+        digest::Digest,
+        object::{Object, ObjectRef, Update, Version},
+    },
     bump::{
         engine::{
             freshness::{SeenIn, Tick},
             index::Index,
         },
         model::{
-            config_rollout::{self, StoredRollout},
+            config_rollout::{self, Phase, StoredRollout},
             place::RolloutId,
             watch_plan::RolloutWatchId,
         },
@@ -116,6 +119,15 @@ impl Rollouts {
             planned.rollout.storage.observe(exists.then_some(view), object.version(), seen_in, tick);
         }
         self.request_plan(id);
+    }
+
+    /// Notes that a destination has accepted this message about a halt, so that no later leader sends it again.
+    pub(in crate::bump::engine) fn note_announced(&mut self, id: RolloutId, message: Digest) {
+        let status = self.by_id.get_mut(&id).and_then(|it| it.rollout.storage.status.as_mut());
+        if let Some(status) = status.filter(|it| it.phase == Phase::Halted && !it.announced.contains(&message)) {
+            status.announced.push(message);
+            self.request_plan(id);
+        }
     }
 
     pub(super) fn begin_request(&mut self, index: &Index, id: RolloutId) {

@@ -3,20 +3,23 @@
 use std::{iter::successors, time::Instant};
 
 use super::{
-    candidates,
-    plan::next_step,
-    rollout::{Content, Rollout, Situation},
-    standing::Blockers,
+    planning::users,
+    rollout::Rollout,
+    situation::{Content, Situation},
+    step::next_step,
 };
 use crate::{
     base::{copy_link::SourceKey, digest::Digest, object::Version},
     bump::{
         engine::{
             clock::after,
-            gate::{Changes, Gate, Pace, Pending, gate},
             index::{DependentStatus, Index},
         },
-        model::config_rollout::{self, ConfigRolloutStatus},
+        model::{
+            config_rollout::{self, ConfigRolloutStatus},
+            hold::Clearance,
+            write_times::{Moment, Second},
+        },
     },
     rule::RuleId,
 };
@@ -46,30 +49,24 @@ pub fn next_edit<'a>(
     let has_paused_source = index.present(source).is_some_and(|it| it.is_paused);
 
     // The edit is taken to have been made so long ago that it has just become quiet for the first dependent.
-    let (users, mut candidates) = candidates::ranked(index, rule_id, source, now);
+    let (mut users, now) = (users(index, rule_id, source, now), clock.time_at(now));
     let least_quiet = users.iter().filter(|it| is_bumped(it.status)).map(|it| it.status.dependent().quiet).min()?;
-    for (user, candidate) in users.iter().zip(&mut candidates) {
-        let owed = candidates::blockers(index, user.status, id, now);
-        let quiet_at = after(clock.time_at(now), user.status.dependent().quiet.saturating_sub(least_quiet));
-        let owed = Blockers { quiet_at, is_held: owed.is_held || has_paused_source || is_halted(user.status), ..owed };
-        (candidate.owed, candidate.is_behind) = (is_bumped(user.status).then_some(owed), false);
+    for user in &mut users {
+        let quiet_at = after(now, user.status.dependent().quiet.saturating_sub(least_quiet));
+        user.quiet_at = is_bumped(user.status).then_some(quiet_at);
+        user.is_held |= has_paused_source || is_halted(user.status);
+        user.changed = Moment { time: Second::MAX, version: Version(u64::MAX) };
+        (user.is_behind, user.lacks) = (false, None);
     }
 
-    let content = Content { version: Version(u64::MAX), exists: true, digest: &|_| Digest::of(["the next edit"]) };
-    let situation =
-        Situation { rule, steps, content, candidates: &candidates, local_name: &|_| None, now: clock.time_at(now) };
-    let mut rollout = Rollout::new(rule_id, source.clone());
+    let (version, digest) = (Version(u64::MAX), &|_: Option<&[Digest]>| Digest::of(["the next edit"]));
+    let content = Content { version, changed_at: now, is_origin: true, exists: true, digest, before: None };
+    let mut rollout = Rollout::new(id, rule_id, source.clone());
     rollout.storage.status = stored.cloned();
-    // The first plan begins the change. Only the second lets dependents go, as the step must be stored before that.
-    rollout.advance(&situation);
+    rollout.plan(&Situation { rule, steps, content, users: &users, now });
     rollout.storage.pretend_stored(&rule.name, source);
-    let cleared = rollout.advance(&situation).clearances.into_iter().filter_map(|(position, (clearance, _))| {
-        let status = users.get(position)?.status;
-        let changes = Changes { has_paused_source, may_mend: status.is_harmed(), clearance: Some(clearance) };
-        let gate = gate(status.dependent(), changes, Pending::since(now), Pace::default(), clock, now);
-        (!matches!(gate, Gate::Held(_))).then_some(status)
-    });
-    let first: Vec<_> = cleared.collect();
+    let is_offered = |it: &DependentStatus<'_>| rollout.offer(it.key).is_some_and(Clearance::allows_bump);
+    let first: Vec<_> = users.iter().map(|it| it.status).filter(is_offered).collect();
 
     let concerned = rollout.storage.status?.concerned;
     let all_steps = successors(Some((1, first.len().max(1))), |&(number, reached)| {

@@ -1,17 +1,26 @@
 //! Plans one rollout from what the index knows, and says which bumps may go and what has happened.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
 
 use super::{
-    Planned, Rollouts, candidates,
-    rollout::{Advance, Content, Rollout, RolloutEvent, Situation},
-    standing::Candidate,
+    Planned, Rollouts,
+    member::Member,
+    rollout::Rollout,
+    situation::{Content, RolloutEvent, Situation},
+    status::worst_first,
 };
 use crate::{
-    base::{copy_link::SourceKey, news::Mention, object::Version},
+    base::{copy_link::SourceKey, news::Mention, object::Name},
     bump::{
-        engine::index::{Clearances, Cleared, Index, OriginDependent},
-        model::{config_rollout::ConfigRolloutStatus, dependent::DependentKey, hold::Clearance, place::RolloutId},
+        engine::index::{Decisions, Index, OriginDependent},
+        model::{
+            config_rollout::{ConfigRolloutStatus, Phase},
+            dependent::DependentKey,
+            place::RolloutId,
+        },
     },
     rule::RuleId,
 };
@@ -27,15 +36,11 @@ pub struct PlanReport {
     pub source: SourceKey,
     /// This is `None` if no change is being rolled out, or has been.
     pub status: Option<ConfigRolloutStatus>,
-    pub events: Vec<RolloutEvent<Mention>>,
-    pub members: Vec<Member>,
-}
-
-/// A dependent that is owed the present change, has it, or has failed.
-pub struct Member {
-    pub key: DependentKey,
-    pub has_change: bool,
-    pub has_failed: bool,
+    pub events: Vec<RolloutEvent>,
+    /// During a halt, the dependents that the change has harmed, the worst first.
+    pub harmed: Vec<Mention>,
+    /// During a halt, the namespaces of all members.
+    pub namespaces: BTreeSet<Name>,
 }
 
 impl Rollouts {
@@ -44,92 +49,95 @@ impl Rollouts {
         &mut self,
         index: &Index,
         now: Instant,
-    ) -> Option<(Clearances, PlanReport)> {
+    ) -> Option<(Decisions, PlanReport)> {
         let id = self.timers.pop_due(now)?;
-        let Planned { rollout, not_before } = self.by_id.get_mut(&id)?;
-        *not_before = now;
-        // A plan that lacked some dependents could give their places to others. The rollout is kept until all are known.
-        let origin =
-            index.origin_of(&rollout.source).filter(|_| index.knows_all_dependents(rollout.rule, &rollout.source));
-        let planned = origin.map(|origin| {
-            // A source that has become a copy has no rollout of its own any longer.
-            let is_origin = origin == rollout.source;
-            let (users, candidates) =
-                if is_origin { candidates::ranked(index, rollout.rule, &origin, now) } else { Default::default() };
-            let advance = advance(index, rollout, is_origin, &users, &candidates, now);
-            self.timers.set(id, advance.wake_at.map(|time| index.wall_clock().instant_at(time)));
-            *not_before += PAUSE_PER_DEPENDENT.saturating_mul(users.len().try_into().unwrap_or(u32::MAX));
-            (clearances(&advance, &users, &candidates), report(id, rollout, advance.events, &users, &candidates))
-        });
-        if planned.is_some() && rollout.is_empty() {
+        let planned = self.plan(index, id, now);
+        if planned.is_some() && self.rollout(id).is_some_and(Rollout::is_empty) {
             self.by_id.remove(&id);
         }
         self.begin_request(index, id);
         planned
     }
-}
 
-fn advance(
-    index: &Index,
-    rollout: &mut Rollout,
-    is_origin: bool,
-    users: &[OriginDependent<'_>],
-    candidates: &[Candidate],
-    now: Instant,
-) -> Advance {
-    let (rule, source) = (&index.watch_plan().config.rules[rollout.rule], rollout.source.clone());
-    let Some(steps) = &rule.rollout else { return Advance::default() };
-    let local_name = |position: usize| {
-        let key = users.get(position).map(|user| user.status.key).filter(|key| key.namespace == source.namespace)?;
-        Some(format!("{}/{}", index.watch_plan().kind(key.target).name, key.name))
-    };
-    let content = Content {
-        version: index.cached(&source).map_or(Version(0), |cached| cached.freshness.version),
-        exists: is_origin && index.present(&source).is_some(),
-        digest: &|keys| index.digest_of(&source, rule.content, keys),
-    };
-    let now = index.wall_clock().time_at(now);
-    rollout.advance(&Situation { rule, steps, content, candidates, local_name: &local_name, now })
-}
-
-/// Gives a clearance to each change that is owed, or withdraws the one that it had.
-fn clearances(advance: &Advance, users: &[OriginDependent<'_>], candidates: &[Candidate]) -> Clearances {
-    let owed = users.iter().zip(candidates).enumerate().filter(|(_, (user, _))| !user.owed.is_empty());
-    let of_user = |(position, (user, candidate)): (usize, (&OriginDependent<'_>, &Candidate))| {
-        let cleared = |digest| {
-            let &(clearance, place) = advance.clearances.get(&position)?;
-            let clearance = if candidate.is_behind { clearance.max(Clearance::CopyBehind) } else { clearance };
-            Some(Cleared { digest, clearance, place })
+    fn plan(&mut self, index: &Index, id: RolloutId, now: Instant) -> Option<(Decisions, PlanReport)> {
+        let Planned { rollout, not_before } = self.by_id.get_mut(&id)?;
+        *not_before = now;
+        // A plan that lacked some dependents could give their places to others. The rollout is kept until all are known.
+        let (source, rule) = (rollout.source.clone(), &index.watch_plan().config.rules[rollout.rule]);
+        let origin = index.origin_of(&source).filter(|_| index.knows_all_dependents(rollout.rule, &source))?;
+        let users = if origin == source { users(index, rollout.rule, &source, now) } else { Vec::new() };
+        let cached = index.cached(&source);
+        let content = Content {
+            version: cached.map(|it| it.freshness.version).unwrap_or_default(),
+            changed_at: cached.map(|it| it.changed_from(rule.content).0).unwrap_or_default().into(),
+            is_origin: origin == source,
+            exists: origin == source && index.present(&source).is_some(),
+            digest: &|keys| index.digest_of(&source, rule.content, keys),
+            before: index.digest_before_edit(&source, rule.content),
         };
-        (
-            user.status.key.clone(),
-            user.owed.iter().map(|(finding, digest)| (finding.clone(), cleared(*digest))).collect(),
-        )
-    };
-    owed.map(of_user).collect()
+
+        let before = needs_for_pods(rollout);
+        let (steps, clock) = (rule.rollout.as_ref()?, index.wall_clock());
+        let plan = rollout.plan(&Situation { rule, steps, content, users: &users, now: clock.time_at(now) });
+        self.timers.set(id, plan.wake_at.map(|time| clock.instant_at(time)));
+        *not_before += PAUSE_PER_DEPENDENT.saturating_mul(users.len().try_into().unwrap_or(u32::MAX));
+
+        let (after, report) = (needs_for_pods(rollout), report(rollout, plan.events));
+        let mut ranked: Vec<_> = rollout.members.iter().filter(|it| it.is_owed()).collect();
+        ranked.sort_by_key(|it| (it.rank, &it.key.name));
+        let mut affected: Vec<_> = ranked.into_iter().map(|it| it.key.clone()).collect();
+        // One that is no longer owed this change may have been waiting for nothing else.
+        let is_owed = |key: &DependentKey| rollout.member(key).is_some_and(Member::is_owed);
+        affected.extend(before.keys().filter(|key| !is_owed(key)).cloned());
+
+        let soaking = self.note_members(id, &before, &after);
+        let clearances =
+            affected.into_iter().filter_map(|key| Some((self.clear(index, id, &key, now)?, key))).collect();
+        Some((Decisions { clearances, soaking }, report))
+    }
+
+    /// Keeps `memberships` true. Returns the members for which the need of pods has begun or ended.
+    fn note_members(
+        &mut self,
+        id: RolloutId,
+        before: &BTreeMap<DependentKey, bool>,
+        after: &BTreeMap<DependentKey, bool>,
+    ) -> Vec<(DependentKey, bool)> {
+        for key in after.keys().filter(|key| !before.contains_key(key)) {
+            self.memberships.entry(key.clone()).or_default().insert(id);
+        }
+        for key in before.keys().filter(|key| !after.contains_key(key)) {
+            if self.memberships.get_mut(key).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+                self.memberships.remove(key);
+            }
+        }
+        let only_in = |these: &BTreeMap<DependentKey, bool>, those: &BTreeMap<_, _>, begins| {
+            let keys = these.iter().filter(|(key, needs)| **needs && those.get(*key) != Some(&true));
+            keys.map(|(key, _)| (key.clone(), begins)).collect::<Vec<_>>()
+        };
+        [only_in(after, before, true), only_in(before, after, false)].concat()
+    }
 }
 
-fn report(
-    id: RolloutId,
-    rollout: &Rollout,
-    events: Vec<RolloutEvent<usize>>,
-    users: &[OriginDependent<'_>],
-    candidates: &[Candidate],
-) -> PlanReport {
-    let status = rollout.storage.status.clone();
-    let change = status.as_ref().map(ConfigRolloutStatus::change_id);
-    // Only the event knows of a failure that no outcome shows yet. A later leader has no event.
-    let has_halted = |position: usize| {
-        events.iter().any(|event| matches!(event, RolloutEvent::Halted { failed, .. } if failed.contains(&position)))
-    };
-    let member = |(position, (user, candidate)): (usize, (&OriginDependent<'_>, &Candidate))| {
-        let has_change = candidate.place.is_some_and(|place| Some(place.change) == change);
-        let has_failed = has_halted(position) || (candidate.place.is_some() && candidate.health.has_failed());
-        let is_member = has_change || has_failed || candidate.owed.is_some();
-        is_member.then(|| Member { key: user.status.key.clone(), has_change, has_failed })
-    };
-    let members = users.iter().zip(candidates).enumerate().filter_map(member).collect();
-    let dependent = |position: usize| Some(users.get(position)?.status.mention());
-    let events = events.into_iter().map(|event| event.map(dependent)).collect();
-    PlanReport { rollout: id, rule: rollout.rule, source: rollout.source.clone(), status, events, members }
+/// The dependents of a source and of its copies under one rule, sorted by their keys.
+pub(super) fn users<'a>(index: &'a Index, rule: RuleId, origin: &SourceKey, now: Instant) -> Vec<OriginDependent<'a>> {
+    index.dependents_of_origin(origin, now).filter(|user| user.status.key.target.rule == rule).collect()
+}
+
+/// For each member, whether the rollout needs its pods.
+fn needs_for_pods(rollout: &Rollout) -> BTreeMap<DependentKey, bool> {
+    rollout.members.iter().map(|it| (it.key.clone(), it.needs_pods())).collect()
+}
+
+fn report(rollout: &Rollout, events: Vec<RolloutEvent>) -> PlanReport {
+    let members = rollout.members.iter().filter(|_| rollout.phase() == Some(Phase::Halted));
+    PlanReport {
+        rollout: rollout.id,
+        rule: rollout.rule,
+        source: rollout.source.clone(),
+        status: rollout.storage.status.clone(),
+        events,
+        harmed: worst_first(members.clone().filter(|it| it.is_harmed())).map(Member::mention).collect(),
+        namespaces: members.map(|it| it.object.namespace.clone()).collect(),
+    }
 }

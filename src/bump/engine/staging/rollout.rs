@@ -4,23 +4,25 @@ use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use super::status::Content;
 use super::{
-    plan::{Participant, Step, Verdict, is_complete, plan},
-    standing::{Candidate, Judge, MemberState, MemberTimes, Standing},
+    member::Member,
+    situation::{Plan, RolloutEvent, Situation},
+    state::{Change, State, Wait},
+    step::{self, Places, Verdict},
     storage::Storage,
 };
 use crate::{
-    base::{copy_link::SourceKey, digest::Digest, object::Uid},
+    base::{copy_link::SourceKey, digest::Digest},
     bump::{
-        engine::clock::after,
+        engine::{clock::after, index::OriginDependent},
         model::{
-            config_rollout::{self, ConfigRolloutStatus, Counts, MAX_LISTED, Phase},
+            config_rollout::{ConfigRolloutStatus, Phase},
+            dependent::DependentKey,
             hold::Clearance,
-            place::{Place, Role},
+            place::{Place, Role, RolloutId},
         },
     },
-    rule::{Rule, RuleId, rollout::RolloutRule},
+    rule::RuleId,
 };
 
 /// A change waits this long for its copies to catch up, so that all dependents are ranked together. It waits as long
@@ -28,85 +30,66 @@ use crate::{
 const CATCH_UP: Duration = Duration::from_secs(30);
 /// The ConfigRollout of a deleted source stays this long, as `kubectl replace --force` creates the source again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(5);
+/// Rule 8: it stays this long if its change has reached some dependents and is unfinished.
+const REMOVAL_DELAY_IF_UNFINISHED: Duration = Duration::from_hours(24);
 /// The status is written for the sake of its counts at most this often.
-const COUNTS_INTERVAL: Duration = Duration::from_secs(5);
+const COUNTS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Rollout {
+    pub id: RolloutId,
     /// The position of the rule in the config.
     pub rule: RuleId,
     pub source: SourceKey,
     pub storage: Storage,
-    memory: Memory,
-    /// Since when a change has waited to begin, or the source has been gone.
+    /// The dependents that the present change concerns, sorted by their keys. It is empty once the change is complete.
+    pub members: Vec<Member>,
+    places: Places,
+    /// Whether the offers are for the source's present content.
+    pub is_planned: bool,
+    /// What has happened to the source's copies since the last plan.
+    pub copy_news: Option<CopyNews>,
+    /// The change that `members` are of.
+    members_change: Option<Digest>,
+    counted_at: Timestamp,
+    /// Since when the source has been gone, or our view of it has lagged.
     waiting_since: Option<Timestamp>,
 }
 
-/// What this process has seen of one change. A restart loses it, and the soak then begins again.
-#[derive(Default)]
-struct Memory {
-    change: Option<Digest>,
-    /// The key is the dependent's uid.
-    seen: BTreeMap<Uid, MemberTimes>,
-    /// The number of the step whose places have all been taken, and since when they have.
-    full: Option<(usize, Timestamp)>,
-    counted_at: Timestamp,
-}
-
-/// All that a plan depends on.
-pub struct Situation<'a> {
-    pub rule: &'a Rule,
-    pub steps: &'a RolloutRule,
-    pub content: Content<'a>,
-    /// They are in the order of their rank.
-    pub candidates: &'a [Candidate],
-    /// Returns `Kind/name` of the candidate at a position, if it is in the source's namespace.
-    pub local_name: &'a dyn Fn(usize) -> Option<String>,
-    pub now: Timestamp,
-}
-
-/// What came of a plan.
-#[derive(Default)]
-pub struct Advance {
-    /// For each candidate that is owed the change, by its position: whether it may go, and the place that its bump records.
-    pub clearances: BTreeMap<usize, (Clearance, Place)>,
-    pub events: Vec<RolloutEvent<usize>>,
-    pub wake_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RolloutEvent<Dependent> {
-    Halted { step: usize, failed: Vec<Dependent> },
-    Resumed { skips_steps: bool },
-    Completed { bumped: usize },
-}
-
-impl<Dependent> RolloutEvent<Dependent> {
-    pub fn map<Other>(self, convert: impl Fn(Dependent) -> Option<Other>) -> RolloutEvent<Other> {
-        match self {
-            Self::Halted { step, failed } => {
-                RolloutEvent::Halted { step, failed: failed.into_iter().filter_map(convert).collect() }
-            }
-            Self::Resumed { skips_steps } => RolloutEvent::Resumed { skips_steps },
-            Self::Completed { bumped } => RolloutEvent::Completed { bumped },
-        }
-    }
-}
-
-/// The candidates that a change concerns.
-struct Concerned<'a> {
-    participants: Vec<Participant<'a>>,
-    /// The position of each participant among the candidates.
-    positions: Vec<usize>,
-    wake_at: Option<Timestamp>,
+/// Rule 8: a change is the content that dependents receive.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CopyNews {
+    /// A Mirror copies other keys of the source than it did.
+    OtherKeys,
+    /// The source was a copy until now, and its origin's change is halted.
+    ReleasedDuringHalt,
 }
 
 impl Rollout {
-    pub fn new(rule: RuleId, source: SourceKey) -> Self {
-        Self { rule, source, storage: Storage::default(), memory: Memory::default(), waiting_since: None }
+    pub fn new(id: RolloutId, rule: RuleId, source: SourceKey) -> Self {
+        let (storage, members, places, counted_at) = Default::default();
+        let (is_planned, copy_news, members_change, waiting_since) = Default::default();
+        Self {
+            id,
+            rule,
+            source,
+            storage,
+            members,
+            places,
+            is_planned,
+            copy_news,
+            members_change,
+            counted_at,
+            waiting_since,
+        }
     }
 
     pub fn phase(&self) -> Option<Phase> {
         self.storage.status.as_ref().map(|status| status.phase)
+    }
+
+    /// Whether it is halted, and its source still exists.
+    pub fn is_halted(&self) -> bool {
+        self.phase() == Some(Phase::Halted) && self.waiting_since.is_none()
     }
 
     /// Whether nothing would be lost by forgetting this rollout.
@@ -114,223 +97,217 @@ impl Rollout {
         self.storage.is_empty() && self.waiting_since.is_none()
     }
 
-    /// Forgets what was seen before this replica became the leader.
-    pub fn take_over(&mut self) {
-        self.memory = Memory::default();
-        self.storage.distrust();
+    pub fn member(&self, key: &DependentKey) -> Option<&Member> {
+        self.members.get(self.position_of(key)?)
     }
 
-    /// Plans afresh. A candidate that gets no clearance must wait.
-    pub fn advance(&mut self, situation: &Situation<'_>) -> Advance {
-        let mut advance = Advance::default();
-        if let Some(status) = self.status_to_plan(situation, &mut advance) {
-            self.plan(status, situation, &mut advance);
+    /// What this rollout says of a dependent's bump. Returns `None` if the dependent is not owed its change.
+    pub fn offer(&self, key: &DependentKey) -> Option<Clearance> {
+        let member = self.member(key).filter(|it| it.is_owed())?;
+        let has_lost_place = member.offer == Clearance::InStep
+            && !matches!(member.state, State::Admitted | State::Waiting(Wait::UntilLast))
+            && !self.places.has_room_for(member);
+        Some(match member.offer {
+            Clearance::Halted => Clearance::Halted,
+            _ if !self.is_planned => Clearance::Unplanned,
+            Clearance::Unplanned => Clearance::Unplanned,
+            // No bump goes before the API server has stored its step, so that a restart repeats nothing.
+            _ if !self.storage.has_stored_step() => Clearance::NotStored,
+            _ if has_lost_place => Clearance::LaterStep,
+            offer => offer,
+        })
+    }
+
+    /// Gives a dependent the place that it has been offered.
+    pub fn admit(&mut self, key: &DependentKey, now: Timestamp) {
+        let member = self.position_of(key).and_then(|position| self.members.get_mut(position));
+        let Some(member) = member.filter(|it| it.state != State::Admitted) else { return };
+        if member.role.can_halt() {
+            self.places.take(member);
         }
-        advance
+        member.admit(now);
+    }
+
+    /// The place that a bump of this dependent records. `kept` is the one that its last bump has recorded.
+    pub fn place_for_bump(
+        &self,
+        key: &DependentKey,
+        kept: Option<Place>,
+        soak: Duration,
+        now: Timestamp,
+    ) -> Option<Place> {
+        let (status, member) = (self.storage.status.as_ref()?, self.member(key)?);
+        let place = Place { rollout: self.id, change: status.change_id(), step: status.step, role: member.role };
+        // A failure after this bump says nothing about a change that the dependent has already passed with.
+        let has_passed = member.role.can_halt() && (member.state == State::Passed || member.has_soaked_for(soak, now));
+        let step = kept.filter(|_| !member.is_owed()).map_or(place.step, |kept| kept.step);
+        Some(Place { step, role: if has_passed { Role::Passed } else { place.role }, ..place })
+    }
+
+    /// Plans afresh.
+    pub fn plan(&mut self, situation: &Situation<'_>) -> Plan {
+        let mut plan = Plan::default();
+        let status = self.status_to_plan(situation, &mut plan);
+        self.is_planned = status.is_some();
+        if let Some(status) = status {
+            self.plan_change(status, situation, &mut plan);
+        }
+        if self.phase().is_none_or(|phase| phase == Phase::Complete) {
+            self.members = Vec::new();
+        }
+        plan
     }
 
     /// Returns the status of the present change, or `None` if there is nothing to plan for now.
-    fn status_to_plan(&mut self, situation: &Situation<'_>, advance: &mut Advance) -> Option<ConfigRolloutStatus> {
-        let Situation { content, candidates, now, .. } = situation;
-        let owed = || candidates.iter().filter(|it| !it.is_behind).filter_map(|it| it.owed);
-        let is_owed = owed().next().is_some();
-        let waiting_since = self.waiting_since.take().unwrap_or(*now);
+    fn status_to_plan(&mut self, situation: &Situation<'_>, plan: &mut Plan) -> Option<ConfigRolloutStatus> {
+        let Situation { content, users, now, .. } = situation;
+        let (copy_news, waiting_since) = (self.copy_news.take(), self.waiting_since.take().unwrap_or(*now));
         // This returns whether there is any time left to wait.
-        let mut wait_until = |until: Timestamp| {
-            if *now < until {
-                (self.waiting_since, advance.wake_at) = (Some(waiting_since), Some(until));
-            }
-            *now < until
+        let mut wait_for = |span: Duration| {
+            plan.wake_at = Some(after(waiting_since, span)).filter(|end| now < end);
+            self.waiting_since = plan.wake_at.map(|_| waiting_since);
+            plan.wake_at.is_some()
         };
+        let mut owed = users.iter().filter(|it| it.quiet_at.is_some() && !it.is_behind).peekable();
+        let last = self.storage.status.as_ref();
+        let unfinished = last.filter(|it| it.phase != Phase::Complete);
+        let present = unfinished.filter(|it| it.change == (content.digest)(None));
 
-        let status = self.storage.status.as_ref();
-        // After a rollout is complete, the source may have changed and changed back without a status to show for it.
-        let is_present_change = status.is_some_and(|status| {
-            let may_have_come_back = status.phase == Phase::Complete && status.source_version != content.version;
-            status.change == (content.digest)(None) && !may_have_come_back
-        });
-        let is_at_rest = !is_owed && status.is_none_or(|status| status.phase == Phase::Complete);
         // With `onDelete: bump`, a deletion is a change too, and its rollout has to end first.
-        if !content.exists && (is_at_rest || !(is_owed || is_present_change)) {
-            if !self.storage.is_empty() && !wait_until(after(waiting_since, REMOVAL_DELAY)) {
+        if !content.exists && owed.peek().is_none() && present.is_none() {
+            let has_begun = unfinished.is_some_and(|it| it.counts.bumped + it.counts.failed > 0);
+            let may_return = has_begun && content.is_origin && self.storage.is_stored();
+            if !self.storage.is_empty()
+                && !wait_for(if may_return { REMOVAL_DELAY_IF_UNFINISHED } else { REMOVAL_DELAY })
+            {
                 self.storage.remove();
             }
             return None;
         }
-        if is_at_rest {
+        // An earlier leader may have created the ConfigRollout, and stopped before it wrote the status.
+        let lacks_status = last.is_none() && self.storage.is_stored();
+        if owed.peek().is_none() && unfinished.is_none() && !lacks_status {
             return None;
         }
-        if is_present_change {
-            return status.cloned();
+        if let Some(status) = present.filter(|_| copy_news.is_none()) {
+            let has_change = |it: &OriginDependent<'_>| it.status.place_in(self.id).map(|place| place.change);
+            let change = status.change_id();
+            if !owed.any(|it| has_change(it) == Some(change)) {
+                return Some(status.clone());
+            }
         }
-
-        let lags = candidates.iter().any(|it| it.is_behind)
-            || status.is_some_and(|it| content.exists && content.version < it.source_version);
-        let quiet_at = owed().map(|owed| owed.quiet_at).min().unwrap_or(*now);
-        if (lags && wait_until(after(waiting_since, CATCH_UP))) || wait_until(quiet_at) {
+        let lags =
+            |it: &ConfigRolloutStatus| content.version < it.source_version && it.change != (content.digest)(None);
+        if content.exists && last.is_some_and(lags) && wait_for(CATCH_UP) {
             return None;
         }
-        Some(ConfigRolloutStatus::begin(&self.source, content, status, candidates, *now))
+        let mut status = ConfigRolloutStatus::begin(self.id, &self.source, last, &self.members, situation);
+        if copy_news == Some(CopyNews::ReleasedDuringHalt) {
+            status.inherit_halt();
+        }
+        Some(status)
     }
 
-    fn plan(&mut self, mut status: ConfigRolloutStatus, situation: &Situation<'_>, advance: &mut Advance) {
-        let Situation { steps, candidates, content, now, .. } = situation;
-        if self.memory.change != Some(status.change_id()) {
-            self.memory = Memory { change: Some(status.change_id()), ..Memory::default() };
-        }
+    fn plan_change(&mut self, mut status: ConfigRolloutStatus, situation: &Situation<'_>, plan: &mut Plan) {
+        let Situation { steps, now, .. } = *situation;
         (status.step, status.steps) = (status.step.clamp(1, steps.last_step()), steps.last_step());
-
-        let mut concerned = self.judge(&status, situation);
+        self.observe_members(&status, situation);
         if let Some(request) = self.storage.resume().filter(|request| request.at != status.resumed_at) {
-            if status.resume(request, concerned.failed().map(|position| &candidates[position])) {
-                advance.events.push(RolloutEvent::Resumed { skips_steps: status.skips_steps });
+            if status.resume(request, &mut self.members) {
+                plan.events.push(RolloutEvent::Resumed { skips_steps: status.skips_steps });
             }
-            concerned = self.judge(&status, situation);
+            self.observe_members(&status, situation);
         }
-        if status.concerned == 0 {
-            status.concerned = concerned.participants.len();
-        }
+        plan.events.extend(status.review_halt(self.id, &self.members, situation));
 
-        let was_halted = !status.halted_by.is_empty();
-        let plan = loop {
-            let full_since = self.memory.full.take().filter(|(step, _)| *step == status.step).map(|(_, since)| since);
-            let step = Step { rule: steps, number: status.step, concerned: status.concerned, full_since, now: *now };
-            let plan = plan(&step, &concerned.participants);
-            match plan.verdict {
-                Verdict::Passed(next) if !was_halted && !status.skips_steps => status.step = next,
-                _ => break plan,
+        self.members.sort_by(|a, b| (a.rank, &a.key.name, &a.key).cmp(&(b.rank, &b.key.name, &b.key)));
+        status.phase = loop {
+            match step::plan(steps, &change(self.id, &status, situation), &mut self.members) {
+                _ if !status.halted_by.is_empty() => break Phase::Halted,
+                Verdict::Passed(next) if !status.skips_steps => status.step = next,
+                Verdict::Passed(_) | Verdict::Undecided => break Phase::Progressing,
+                Verdict::Complete => break Phase::Complete,
             }
         };
-        if (was_halted || plan.verdict == Verdict::TooManyFailures) && !status.skips_steps {
-            status.halt(concerned.in_state(&[MemberState::Failed]).map(|position| &candidates[position]), content);
-        }
-        let phase = if !status.halted_by.is_empty() {
-            Phase::Halted
-        } else if is_complete(&concerned.participants) {
-            Phase::Complete
-        } else {
-            Phase::Progressing
-        };
-        if phase == Phase::Halted && !was_halted {
-            advance.events.push(RolloutEvent::Halted { step: status.step, failed: concerned.failed().collect() });
-        }
-        self.memory.full = plan.full_since.filter(|_| phase == Phase::Progressing).map(|since| (status.step, since));
+        self.members.sort_by(|a, b| a.key.cmp(&b.key));
+        self.places = Places::of(steps, status.step, &self.members);
+        let opens_at = self.withhold_offers(&status, situation);
 
-        let (rollout, change) = (config_rollout::id(&situation.rule.name, &self.source), status.change_id());
-        let mut is_busy = concerned.in_state(&[MemberState::Rolling]).next().is_some();
-        for ((participant, &position), planned) in
-            concerned.participants.iter().zip(&concerned.positions).zip(plan.clearances)
-        {
-            if participant.is_owed() {
-                let clearance = match planned {
-                    _ if status.skips_steps => Clearance::SkipsSteps,
-                    // The dependents that a change broke get the next one even during a halt.
-                    _ if phase == Phase::Halted && planned != Clearance::AtOnce => Clearance::Halted,
-                    _ => planned,
-                };
-                is_busy |= clearance.allows_bump() && participant.is_about_to_go();
-                let place = Place { rollout, change, step: status.step, role: participant.role };
-                advance.clearances.insert(position, (clearance, place));
-            }
-        }
-
-        let counts_due = self.finish_status(status, phase, &concerned, is_busy, situation, advance);
-        let soak_end = plan.wake_at.filter(|_| phase == Phase::Progressing);
-        advance.wake_at = [soak_end, concerned.wake_at, counts_due].into_iter().flatten().min();
-        self.hold_until_stored(situation, advance);
+        let change = change(self.id, &status, situation);
+        let quiet_times = situation.users.iter().filter_map(|it| it.quiet_at);
+        let wake_times = self.members.iter().flat_map(|it| it.wake_times(&change)).chain(quiet_times).chain([opens_at]);
+        let wake_at = wake_times.filter(|time| *time > now && status.phase != Phase::Complete).min();
+        let counts_due = self.store(&status, now, plan);
+        plan.wake_at = wake_at.into_iter().chain(counts_due).min();
     }
 
-    /// Gives the status its phase and its counts, and makes it the one to store. Returns when newer counts are due.
-    fn finish_status(
-        &mut self,
-        mut status: ConfigRolloutStatus,
-        phase: Phase,
-        concerned: &Concerned<'_>,
-        is_busy: bool,
-        situation: &Situation<'_>,
-        advance: &mut Advance,
-    ) -> Option<Timestamp> {
-        let (earlier, now) = (self.storage.status.as_ref(), situation.now);
-        let mut counts = concerned.counts(situation);
-        // A halt goes on naming its cause, even if that dependent has recovered or is gone.
-        if phase == Phase::Halted && counts.failed < status.counts.failed {
-            counts = Counts { bumped: counts.bumped, waiting: counts.waiting, ..status.counts.clone() };
+    fn observe_members(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'_>) {
+        let change = change(self.id, status, situation);
+        let is_same_change = self.members_change.replace(change.id) == Some(change.id);
+        let known = std::mem::take(&mut self.members).into_iter().filter(|_| is_same_change);
+        let mut known: BTreeMap<_, _> = known.map(|it| (it.object.uid.clone(), it)).collect();
+        for user in situation.users {
+            let member = known.remove(&user.status.dependent().uid).unwrap_or_else(|| Member::new(user));
+            self.members.extend(member.observe(user, &change));
         }
-        if phase == Phase::Complete && self.phase() != Some(phase) {
-            advance.events.push(RolloutEvent::Completed { bumped: counts.bumped });
+        self.members.extend(known.into_values().filter_map(Member::depart));
+    }
+
+    /// Takes back the offers that a halt, a missing key or a lagging copy forbids. Returns when the first may be taken.
+    fn withhold_offers(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'_>) -> Timestamp {
+        let Situation { users, now, .. } = situation;
+        let behind: Vec<_> = users.iter().filter(|it| it.is_behind).map(|it| it.status.key).collect();
+        let catch_up = (!behind.is_empty()).then(|| after(status.started_at, CATCH_UP));
+        let opens_at = users.iter().filter_map(|it| it.quiet_at).min().max(catch_up).unwrap_or(*now);
+        let lacks_key = !status.skips_steps && self.members.iter().any(Member::lacks_key);
+        for member in self.members.iter_mut().filter(|it| it.is_owed()) {
+            let is_urgent = member.offer == Clearance::AtOnce;
+            // Its pods have several changes, and nothing shows which has broken it. So a later one may be its fix.
+            let may_be_mended = || {
+                let user =
+                    users.binary_search_by_key(&&member.key, |it| it.status.key).ok().and_then(|at| users.get(at));
+                user.is_some_and(|it| it.status.is_owed_change_after(it.changed.version))
+            };
+            if member.state != State::Waiting(Wait::Held) && status.is_halted_by(member) && may_be_mended() {
+                member.offer = Clearance::AtOnce;
+            } else if status.halts_keys(member.keys.as_deref()) || (status.phase == Phase::Halted && !is_urgent) {
+                member.offer = Clearance::Halted;
+            } else if lacks_key || (*now < opens_at && !is_urgent && member.state != State::Admitted) {
+                member.offer = Clearance::Unplanned;
+            } else if behind.binary_search(&&member.key).is_ok() {
+                member.offer = Clearance::CopyBehind;
+            }
+        }
+        opens_at
+    }
+
+    /// Makes the status the one to store, with new counts if those are due. Returns when they will be, if not now.
+    fn store(&mut self, status: &ConfigRolloutStatus, now: Timestamp, plan: &mut Plan) -> Option<Timestamp> {
+        let is_new_step = self.storage.status.as_ref().is_none_or(|earlier| !earlier.agrees_apart_from_counts(status));
+        let mut counted = status.clone();
+        counted.observed_generation = Some(self.storage.generation());
+        counted.count(&self.source, &self.members, now);
+        if let Some(verified) = counted.verified.filter(|_| !self.members.is_empty()) {
+            let reached = self.members.iter().map(Member::mention).collect();
+            plan.events.push(RolloutEvent::Completed { reached, verified });
         }
 
         // Counts that followed every bump would cost a write for each dependent.
-        status.phase = phase;
-        let is_new_step = earlier.is_none_or(|earlier| !earlier.agrees_apart_from_counts(&status));
-        let counts_due = (!is_busy && counts != status.counts).then(|| after(self.memory.counted_at, COUNTS_INTERVAL));
-        if is_new_step || counts_due.is_some_and(|due| due <= now) {
-            (status.counts, self.memory.counted_at) = (counts, now);
-            status.set_phase(phase, &self.source, now);
+        let is_busy = self.members.iter().any(|it| it.state == State::Admitted);
+        let due = (!is_busy && counted != *status).then(|| after(self.counted_at, COUNTS_INTERVAL));
+        if is_new_step || due.is_some_and(|due| due <= now) {
+            (self.storage.status, self.counted_at) = (Some(counted), now);
+            return None;
         }
-        self.storage.status = Some(status);
-        counts_due.filter(|due| *due > now)
+        due
     }
 
-    /// Lets no dependent go before the API server has stored its step, and notes since when each has had its place.
-    fn hold_until_stored(&mut self, situation: &Situation<'_>, advance: &mut Advance) {
-        let is_stored = self.storage.has_stored_step();
-        for (position, (clearance, place)) in &mut advance.clearances {
-            if !is_stored && *clearance != Clearance::Halted {
-                *clearance = Clearance::NotStored;
-            }
-            let seen = self.memory.seen.get_mut(&situation.candidates[*position].uid);
-            if let Some(seen) = seen.filter(|_| place.role != Role::Unobserved) {
-                // Giving up a place does not restart this clock, or a tenant could take one again and again.
-                match *clearance {
-                    Clearance::Halted | Clearance::NotStored => seen.cleared_at = None,
-                    clearance if clearance.allows_bump() => _ = seen.cleared_at.get_or_insert(situation.now),
-                    _ => {}
-                }
-                let gives_up_at = seen.cleared_at.map(|since| after(since, situation.rule.health.patience().deadline));
-                let wake_times = [advance.wake_at, gives_up_at.filter(|time| *time > situation.now)];
-                advance.wake_at = wake_times.into_iter().flatten().min();
-            }
-        }
-    }
-
-    fn judge<'a>(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'a>) -> Concerned<'a> {
-        let (deadline, soak) = (situation.rule.health.patience().deadline, situation.steps.soak());
-        let mut judge = Judge { status, change: status.change_id(), deadline, soak, now: situation.now, wake_at: None };
-        let (mut participants, mut positions) = (Vec::new(), Vec::new());
-        for (position, candidate) in situation.candidates.iter().enumerate() {
-            let mut seen = self.memory.seen.get(&candidate.uid).copied().unwrap_or_default();
-            let Some((role, standing)) = judge.standing(candidate, &mut seen) else { continue };
-            // Younger dependents are not remembered, as a tenant could go on creating them.
-            if !candidate.is_younger_than(status) {
-                self.memory.seen.insert(candidate.uid.clone(), seen);
-            }
-            participants.push(Participant { order: candidate.order, keys: candidate.keys.as_deref(), role, standing });
-            positions.push(position);
-        }
-        Concerned { participants, positions, wake_at: judge.wake_at }
+    fn position_of(&self, key: &DependentKey) -> Option<usize> {
+        self.members.binary_search_by(|member| member.key.cmp(key)).ok()
     }
 }
 
-impl Concerned<'_> {
-    /// The positions of the candidates that are in one of these states.
-    fn in_state<'a>(&'a self, states: &'a [MemberState]) -> impl Iterator<Item = usize> + 'a {
-        let both = self.participants.iter().zip(&self.positions);
-        both.filter(|(it, _)| it.deciding_state().is_some_and(|state| states.contains(&state)))
-            .map(|(_, position)| *position)
-    }
-
-    fn failed(&self) -> impl Iterator<Item = usize> {
-        self.in_state(&[MemberState::Failed, MemberState::Accepted])
-    }
-
-    fn counts(&self, situation: &Situation<'_>) -> Counts {
-        let waiting = self.participants.iter().filter(|it| matches!(it.standing, Standing::Owed(_))).count();
-        Counts {
-            bumped: self.participants.len() - waiting,
-            waiting,
-            failed: self.failed().count(),
-            failed_dependents: self.failed().filter_map(situation.local_name).take(MAX_LISTED).collect(),
-        }
-    }
+fn change<'a>(rollout: RolloutId, status: &'a ConfigRolloutStatus, situation: &Situation<'_>) -> Change<'a> {
+    let (soak, deadline) = (situation.steps.soak(), situation.rule.health.patience().deadline);
+    Change { rollout, id: status.change_id(), status, soak, deadline, now: situation.now }
 }

@@ -46,6 +46,15 @@ impl Storage {
         self.status.is_none() && self.stored.is_none() && !self.is_requesting
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// The generation of the object, which it is about to have if it has yet to be created.
+    pub fn generation(&self) -> i64 {
+        self.stored.as_ref().map_or(1, |stored| stored.generation)
+    }
+
     pub fn resume(&self) -> Option<&Resume> {
         self.stored.as_ref()?.spec.resume.as_ref()
     }
@@ -125,6 +134,7 @@ impl Storage {
         self.stored = self.status.clone().map(|status| StoredRollout {
             source: source.clone(),
             uid: String::new(),
+            generation: 1,
             resource_version: String::new(),
             spec: new_spec(rule, source),
             status: Some(status),

@@ -2,7 +2,8 @@
 
 mod announcements;
 mod copies;
-mod hard_cases;
+mod interruptions;
+mod untidy;
 mod users;
 
 use std::collections::BTreeMap;
@@ -105,6 +106,12 @@ impl Fleet {
         for name in names.chars() {
             self.server.apply(DEPENDENTS, &name.to_string(), json!({"spec": {"replicas": 0}}));
         }
+    }
+
+    /// An unfinished rollout waits a day for its source to come back.
+    fn delete_source_for_good(&mut self) {
+        self.server.delete(SOURCES, "cm");
+        self.replica.run(&mut self.server, 25 * 3600);
     }
 
     fn restart(&mut self) {

@@ -2,6 +2,7 @@
 
 use super::{expect_counters, fail, restore_deadline, wait_until_adopted};
 use crate::staging::{HELD, rollout_of, rollouts_of, staged_rule, wait_for_rollout};
+use crate::support::cli::Account;
 use crate::support::kubelet::Kubelet;
 use crate::support::workload::*;
 use crate::support::*;
@@ -99,4 +100,41 @@ fn the_copies_of_a_paused_source_get_the_pause_with_the_data_and_lose_it_again()
     wait_for_rollout(&app, json!({"phase": "Complete", "bumped": 3}));
     expect_counters(&bumper, &webs, &[1, 1, 1]);
     assert_eq!(annotations(), before);
+}
+
+#[test]
+fn a_team_sees_a_halt_in_another_namespace_which_outlives_the_release_of_the_copies() {
+    let Scene { app, mirror, webs, bumper, _kubelet, .. } = Scene::new();
+    mirror.patch_spec(json!({"deletionPolicy": "Retain"}));
+    app.set("crash");
+    wait_for_rollout(&app, json!({"phase": "Halted"}));
+
+    let team = webs[1].ns.cli().without_config().as_user(&Account::with_role(&webs[1].ns, "view"));
+    let is_told = || team.json("status")["items"][0]["held"].as_str().is_some_and(|why| why.contains("is halted"));
+    wait_until("the team to see the halt", is_told);
+    assert_mentions(&team.run("wait --timeout 60s").expect(1).stderr, &["halted in another namespace"]);
+
+    mirror.delete();
+    mirror.wait_until_gone();
+    wait_for_rollout(&webs[1].ns.object(CONFIGMAP, "app"), json!({"phase": "Halted"}));
+    expect_counters(&bumper, &webs, &[1, 0, 0]);
+}
+
+#[test]
+fn an_edit_of_a_mirrors_keys_is_a_new_change() {
+    let Scene { app, mirror, webs, bumper, _kubelet, .. } = Scene::new();
+    mirror.patch_spec(json!({"keys": ["value"]}));
+    mirror.wait_for_copies(2);
+    webs[2].delete();
+    app.patch(json!({"data": {"value": "second", "other": "crash"}}));
+    wait_for_rollout(&app, json!({"phase": "Complete", "bumped": 2}));
+
+    mirror.patch_spec(json!({"keys": ["value", "other"]}));
+
+    wait_for_rollout(&app, json!({"phase": "Halted", "step": 1, "bumped": 1}));
+    expect_counters(&bumper, &webs[..2], &[2, 1]);
+
+    mirror.patch_spec(json!({"keys": ["value"]}));
+    wait_for_rollout(&app, json!({"phase": "Complete", "failed": 0}));
+    expect_counters(&bumper, &webs[..2], &[3, 1]);
 }

@@ -34,7 +34,8 @@ fn a_bad_edit_halts_at_one_also_across_a_kill_and_a_revert_bumps_only_that_one()
     webs[0].wait_for_pods(&["bad"]);
     let bumper = setup.start();
     expect_counters(&bumper, &webs, &ONLY_THE_FIRST);
-    assert_eq!((bumper.metric("bumper_halted"), &rollout_of(&app).get()["status"]), (1, &status));
+    wait_for_rollout(&app, json!({"phase": "Halted", "failed": 0, "haltedBy": status["haltedBy"]}));
+    assert_eq!(bumper.metric("bumper_halted"), 1);
 
     app.set("first");
     wait_for_rollout(&app, json!({"phase": "Complete", "bumped": 1, "failed": 0}));

@@ -18,7 +18,7 @@ use crate::{
         engine::{
             announce::{Agenda, Notice, Timer},
             index::Index,
-            staging::{PlanReport, rollout::RolloutEvent},
+            staging::{PlanReport, RolloutEvent},
         },
         model::{
             config_rollout::{self, Phase},
@@ -81,6 +81,7 @@ impl Notifications {
             Some(Phase::Halted) => return,
             None => Ending::RolloutRemoved,
             Some(_) if is_resumed => Ending::Resumed,
+            Some(_) if report.events.contains(&RolloutEvent::Recovered) => Ending::Recovered,
             Some(_) => Ending::SourceChanged,
         };
         if self.open_halts.remove(&report.rollout).is_some() {

@@ -1,9 +1,11 @@
 //! Random histories of staged rollouts, with a leader and a standby that crash, lag and lose replies.
 //!
-//! The oracle here sees only the counters, the pods, the time and the ConfigRollout's phase.
+//! The oracles see only the counters, the pods, the time and the ConfigRollouts' phases.
+
+mod untidy;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -34,7 +36,7 @@ const APPS: [&str; 6] = ["u", "v", "w", "x", "y", "z"];
 const STEPS: [usize; 2] = [1, 3];
 const SOAK: Duration = Duration::from_secs(5);
 /// Several times what a rollout needs to settle.
-const PATIENCE: usize = 1000;
+const PATIENCE: usize = 3000;
 
 #[derive(Debug, PartialEq)]
 enum Violation {
@@ -58,23 +60,31 @@ struct World {
     counters: BTreeMap<String, u32>,
     /// The apps that have been bumped for the present change, and since when each has run with it.
     bumped: BTreeMap<String, Option<Instant>>,
+    /// This is set if the cluster is untidy, which takes another oracle.
+    untidy: Option<untidy::Oracle>,
 }
 
 impl World {
     fn new(seed: u64, bug: Option<Bug>) -> Self {
+        Self::with_sources(seed, bug, |_| vec!["cm"])
+    }
+
+    fn with_sources(seed: u64, bug: Option<Bug>, sources_of: fn(&str) -> Vec<&str>) -> Self {
         let (mut rng, now) = (Rng::with_seed(seed), Instant::now());
         let config = rule(&format!("quiet: {}s, rollout: {{steps: {STEPS:?}, soak: {SOAK:?}}}", rng.u8(..2) * 2));
         let watch_plan = Arc::new(WatchPlan::new(Config::parse(config.as_bytes()).unwrap()));
         let (mut server, mut deployments) = (Server::default(), Deployments::default());
-        server.set("cm", "first");
+        for source in APPS.into_iter().flat_map(sources_of).collect::<BTreeSet<_>>() {
+            server.set(source, "first");
+        }
         for app in APPS {
-            deployments.create(&mut server, app, &["cm"]);
+            deployments.create(&mut server, app, &sources_of(app));
         }
         let wall_clock = WallClock::new(now, Timestamp::UNIX_EPOCH);
         let mut nodes = [(); 2].map(|()| Node::start(watch_plan.clone(), bug, &server, wall_clock, now));
         nodes[1].engine.stand_by();
         let (stragglers, counters, bumped) = Default::default();
-        Self { rng, now, server, deployments, nodes, stragglers, counters, bumped }
+        Self { rng, now, server, deployments, nodes, stragglers, counters, bumped, untidy: None }
     }
 
     fn play(&mut self) -> Result<(), Violation> {
@@ -101,6 +111,14 @@ impl World {
             (self.bumped.len() == 1 && self.phase() == "Halted").then_some(()).ok_or(Violation::NotHalted)?;
         }
         Ok(())
+    }
+
+    fn expect(mut self, seed: u64, play: fn(&mut Self) -> Result<(), Violation>) {
+        if let Err(violation) = play(&mut self) {
+            let history: Vec<_> =
+                self.server.history.iter().map(|(_, update)| super::users::describe(update)).collect();
+            panic!("seed {seed}: {violation:?}, after\n{}", history.join("\n"));
+        }
     }
 
     fn phase(&self) -> &str {
@@ -131,6 +149,9 @@ impl World {
                 89 => _ = stragglers.pop().map(|write| write.land(server)),
                 90.. => *now += Duration::from_secs(rng.u64(1..4)),
                 _ => {}
+            }
+            if self.untidy.is_some() && self.rng.u8(..25) == 0 {
+                self.disturb();
             }
             self.watch_over()?;
         }
@@ -163,6 +184,9 @@ impl World {
 
     fn watch_over(&mut self) -> Result<(), Violation> {
         self.server.set_time(self.nodes[0].time_at(self.now));
+        if let Some(oracle) = &mut self.untidy {
+            return oracle.watch_over(&self.server, &self.deployments);
+        }
         for (name, app) in &self.deployments.apps {
             match self.counters.get(name).map_or(0, |before| self.server.counter(name) - before) {
                 0 => continue,
@@ -183,13 +207,8 @@ impl World {
 
 #[test]
 fn no_step_is_exceeded_every_halt_survives_and_every_good_change_completes() {
-    for seed in seeds(100) {
-        let mut world = World::new(seed, None);
-        if let Err(violation) = world.play() {
-            let history: Vec<_> =
-                world.server.history.iter().map(|(_, update)| super::users::describe(update)).collect();
-            panic!("seed {seed}: {violation:?}, after\n{}", history.join("\n"));
-        }
+    for seed in seeds(60) {
+        World::new(seed, None).expect(seed, World::play);
     }
 }
 

@@ -153,8 +153,8 @@ pub fn describe(update: &Update) -> String {
     match update {
         Update::Applied(it) if it.0["spec"].is_null() => format!("{} {} = {}", it.version().0, it.name(), it.0["data"]),
         Update::Applied(it) if !it.0["spec"]["source"].is_null() => {
-            let [phase, step, change] = ["phase", "step", "change"].map(|field| &it.0["status"][field]);
-            format!("{} the rollout of {change} is {phase} in step {step}", it.version().0)
+            let [phase, step, failed] = ["phase", "step", "failedDependents"].map(|field| &it.0["status"][field]);
+            format!("{} {} is {phase} in step {step}, failed {failed}", it.version().0, it.name())
         }
         Update::Applied(it) => {
             let (spec, annotations) = (&it.0["spec"], it.annotations());

@@ -53,7 +53,7 @@ impl Fleet {
 }
 
 #[test]
-fn a_halt_is_announced_once_by_each_leader_under_one_id() {
+fn a_halt_that_has_not_arrived_is_announced_again_by_the_next_leader_under_the_same_id() {
     let mut fleet = Fleet::new().notifying().halted();
     let (messages, halt_id) = fleet.messages();
     assert_eq!(messages, [(Bumped, "a".into(), 7), (Failed, "a".into(), 7), (Halted, "a".into(), 7)]);
@@ -104,7 +104,7 @@ fn a_halt_ends_with_a_revert_a_resume_or_its_source_also_under_a_later_leader() 
     for (act, ending) in [
         (revert, Ending::SourceChanged),
         (|fleet| fleet.server.resume("cm", true), Ending::Resumed),
-        (|fleet| fleet.server.delete(SOURCES, "cm"), Ending::RolloutRemoved),
+        (Fleet::delete_source_for_good, Ending::RolloutRemoved),
     ] {
         let mut fleet = Fleet::new().notifying().halted();
         let incident = fleet.hear(Halted)[0].incident;
@@ -118,13 +118,16 @@ fn a_halt_ends_with_a_revert_a_resume_or_its_source_also_under_a_later_leader() 
 }
 
 #[test]
-fn neither_an_edit_of_another_key_nor_a_healthy_dependent_ends_a_halt() {
+fn an_edit_of_another_key_ends_no_halt_and_a_healthy_dependent_does_only_later() {
     let mut fleet = Fleet::of("}", &[("abc", &["cm.k"])]).notifying().halted();
     fleet.edit_key("j", "second");
     assert_eq!(fleet.recoveries(), []);
 
     fleet.heal("a");
-    assert_eq!(fleet.recoveries(), [(Ending::NoneFailing { is_halted: true }, "a".into())]);
+    assert_eq!(
+        fleet.recoveries(),
+        [(Ending::NoneFailing { is_halted: true }, "a".into()), (Ending::Recovered, NOBODY.into())]
+    );
 }
 
 #[test]

@@ -92,6 +92,9 @@ fn a_chain_of_copies_is_followed_in_both_directions_to_the_same_depth() {
     fleet.replica.engine.with_index(now, |index| index.update_copies(news, now));
 
     let index = fleet.replica.engine.index();
-    assert_eq!((index.origin_of(&key(MAX_COPY_DEPTH)), index.dependents_of_origin(&key(0)).count()), (Some(key(0)), 1));
+    assert_eq!(
+        (index.origin_of(&key(MAX_COPY_DEPTH)), index.dependents_of_origin(&key(0), now).count()),
+        (Some(key(0)), 1)
+    );
     assert_eq!(index.origin_of(&key(MAX_COPY_DEPTH + 1)), Some(key(MAX_COPY_DEPTH + 1)));
 }

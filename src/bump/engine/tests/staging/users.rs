@@ -9,7 +9,7 @@ fn a_good_change_spreads_in_steps_with_one_write_for_each_bump() {
     let writes = fleet.server.writes;
     assert_eq!(fleet.phase(), "none");
     fleet.edit("second");
-    assert_eq!([fleet.run(10), fleet.run(10), fleet.run(10)], ["a", "b", "cdefgh"]);
+    assert_eq!([fleet.run(10), fleet.run(10), fleet.run(20)], ["a", "b", "cdefgh"]);
     assert_eq!((fleet.phase(), fleet.server.writes - writes), ("Complete", 8));
     assert_eq!(fleet.status("cm")["bumped"], 8);
 }
@@ -135,7 +135,7 @@ fn the_config_rollout_goes_with_its_source_but_not_before() {
     fleet.server.delete(DEPENDENTS, "a");
     fleet.server.delete(ROLLOUTS, &name);
     assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
-    fleet.server.delete(SOURCES, "cm");
+    fleet.delete_source_for_good();
     assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "none"));
 }
 

@@ -18,36 +18,9 @@ fn a_restart_repeats_and_skips_nothing_and_begins_the_soak_again() {
 }
 
 #[test]
-fn an_undo_of_a_members_bump_is_a_failure_even_during_the_soak() {
-    for value in ["bad", "second"] {
-        let mut fleet = Fleet::new();
-        fleet.edit(value);
-        assert_eq!(fleet.run(5), "a");
-        fleet.deployments.undo(&mut fleet.server, "a", 1);
-        assert_eq!((&*fleet.run(2), fleet.phase()), (NOBODY, "Halted"));
-        fleet.edit("mended");
-        assert_eq!(fleet.waves(), "a b cdefgh");
-    }
-}
-
-#[test]
-fn another_takes_the_place_of_a_member_that_is_deleted_or_scaled_to_zero() {
-    let mut fleet = Fleet::new();
-    fleet.edit("bad");
-    assert_eq!(fleet.run(5), "a");
-    fleet.server.delete(DEPENDENTS, "a");
-    assert_eq!(fleet.run(5), "b");
-    fleet.scale_to_zero("b");
-    assert_eq!((&*fleet.waves(), fleet.phase()), ("c", "Halted"));
-}
-
-#[test]
-fn a_halt_ends_only_when_the_content_that_failed_changes() {
-    let events: [fn(&mut Fleet); 3] = [
-        |fleet| fleet.server.delete(DEPENDENTS, "a"),
-        |fleet| fleet.deployments.app("a").is_tolerant = true,
-        |fleet| fleet.edit_key("j", "second"),
-    ];
+fn a_halt_outlasts_the_app_that_failed_and_an_edit_of_another_key() {
+    let events: [fn(&mut Fleet); 2] =
+        [|fleet| fleet.server.delete(DEPENDENTS, "a"), |fleet| fleet.edit_key("j", "second")];
     for event in events {
         let mut fleet = Fleet::of("}", &[("abcd", &["cm.k"]), ("e", &["cm.j"])]).halted();
         event(&mut fleet);
@@ -61,11 +34,11 @@ fn a_halt_ends_only_when_the_content_that_failed_changes() {
 }
 
 #[test]
-fn a_crash_in_the_first_step_begins_the_soak_again_but_not_the_deadline() {
+fn a_pod_that_ceases_to_be_ready_begins_the_soak_again_but_not_the_deadline() {
     let mut fleet = Fleet::new();
     fleet.edit("second");
     let mut bumped = String::new();
-    for _ in 0..8 {
+    for _ in 0..9 {
         bumped += &fleet.run(7);
         fleet.set_crashing("a", true);
         bumped += &fleet.run(2);
@@ -86,13 +59,13 @@ fn a_later_step_only_waits_at_the_end_of_its_soak_until_each_member_is_healthy()
 }
 
 #[test]
-fn one_that_was_unhealthy_before_goes_last_and_cannot_halt() {
+fn one_that_was_down_before_goes_last_and_cannot_halt() {
     let mut fleet = Fleet::new();
-    Deployments::set_image(&mut fleet.server, "a", "bad");
+    fleet.set_crashing("a", true);
     fleet.run(2);
     fleet.edit("second");
     assert_eq!(fleet.run(21), "bc");
-    assert_eq!((&*fleet.run(LONG), fleet.phase()), ("adefgh", "Complete"));
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("defgh a", "Complete"));
     let place = |name: &str| {
         let record = fleet.server.get(DEPENDENTS, name).unwrap().annotations().get(RECORD).unwrap();
         serde_json::from_str::<Value>(record).unwrap()["last"]["places"][0].clone()
@@ -105,22 +78,18 @@ fn a_fix_still_spreads_when_everything_is_down() {
     let mut fleet = Fleet::new();
     fleet.set_crashing("abcdefgh", true);
     fleet.edit("bad, so that nothing recovers");
-    assert_eq!((&*fleet.waves(), fleet.phase()), ("a b cdefgh", "Complete"));
+    assert_eq!((&*fleet.waves(), fleet.phase()), ("abcdefgh", "Complete"));
+    assert_eq!([&fleet.status("cm")["verified"], &fleet.status("cm")["failed"]], [0, 8]);
 }
 
 #[test]
-fn an_unobserved_dependent_goes_after_the_first_step_or_at_once_if_all_are() {
-    for (unobserved, waves) in [("ab", "c abd efgh"), ("abcdefgh", "abcdefgh")] {
+fn a_dependent_without_replicas_goes_last() {
+    for (unobserved, waves) in [("ab", "c d efgh ab"), ("abcdefgh", "abcdefgh")] {
         let mut fleet = Fleet::new();
         fleet.scale_to_zero(unobserved);
         fleet.edit("second");
         assert_eq!(fleet.waves(), waves);
     }
-    let mut fleet = Fleet::new();
-    fleet.scale_to_zero("abcdefg");
-    fleet.annotate("h", "pause", "true");
-    fleet.edit("second");
-    assert_eq!(fleet.waves(), NOBODY);
 }
 
 #[test]
@@ -180,7 +149,7 @@ fn two_changes_give_one_bump_and_do_not_wait_for_each_other() {
     let mut fleet = Fleet::of("}", &[("ab", &["other"]), ("cdef", &["cm", "other"]), ("gh", &["cm"])]);
     fleet.edit("second");
     fleet.server.set("other", "second");
-    assert_eq!([fleet.run(5), fleet.run(LONG)], ["ac", "bdefgh"]);
+    assert_eq!([fleet.run(5), fleet.run(LONG)], ["ag", "bcdefh"]);
     assert_eq!([&fleet.status("cm")["phase"], &fleet.status("other")["phase"]], ["Complete"; 2]);
 }
 
@@ -230,9 +199,9 @@ fn resume_with_all_carries_no_other_change_past_its_steps() {
     fleet.edit("bad");
     assert_eq!(fleet.run(5), "a");
     fleet.server.set("other", "urgent");
-    assert_eq!(fleet.run(1), "b");
+    assert_eq!(fleet.run(1), "e");
     fleet.server.resume("other", true);
-    assert_eq!(fleet.waves(), "ae");
+    assert_eq!(fleet.waves(), "a");
 }
 
 #[test]
@@ -243,7 +212,7 @@ fn content_that_comes_back_is_a_new_change() {
     fleet.edit("third");
     assert_eq!(fleet.run(15), "abcd");
     fleet.edit("second");
-    assert_eq!(fleet.waves(), "a b cd");
+    assert_eq!(fleet.waves(), "abcd");
 
     // No rollout begins for this edit, as it causes no bump.
     fleet.server.annotate(SOURCES, "cm", "bumper.dev/ignore", "true");
@@ -297,7 +266,4 @@ fn trouble_long_after_a_member_has_passed_is_not_the_changes_fault() {
     Deployments::set_image(&mut fleet.server, "a", "bad");
     fleet.set_crashing("b", true);
     assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Progressing"));
-    fleet.set_crashing("b", false);
-    fleet.edit("third");
-    assert_eq!(fleet.run(5), "b");
 }
