@@ -113,6 +113,7 @@ fn verdict_times(world: &World<'_>, neighbours: &[String]) -> Vec<f64> {
 /// Creates a Deployment for each of `sources`, and its pods, which are patched with `state`.
 fn fill(bed: &Bed, namespace: &str, sources: &[&str], replicas: usize, state: &Value) {
     bed.create(&CONFIGMAP.path(namespace), [configmap(SHARED, 200), configmap(RARE, 200)]);
+    bed.create(&format!("/api/v1/namespaces/{namespace}/serviceaccounts"), [json!({"metadata": {"name": "default"}})]);
     let deployment = |(index, source): (usize, &&str)| {
         workload::manifest(DEPLOYMENT, &format!("app-{index}"), workload::auto(), workload::pod_using(source))
             .with(json!({"spec": {"replicas": replicas}}))

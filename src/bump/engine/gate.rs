@@ -121,11 +121,10 @@ impl Pending {
         Self { first_change: now, last_change: now, is_claimed: false, is_held: false, released: None }
     }
 
-    /// Starts a wait if there is none. With `has_changed`, the sources of a wait that is under way were not quiet.
-    pub fn note(wait: &mut Option<Self>, has_changed: bool, now: Instant) {
-        let pending = wait.get_or_insert(Self::since(now));
+    /// With `has_changed`, the sources were not quiet.
+    pub fn note(&mut self, has_changed: bool, now: Instant) {
         if has_changed {
-            pending.last_change = now;
+            self.last_change = now;
         }
     }
 

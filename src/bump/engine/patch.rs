@@ -48,7 +48,7 @@ impl Patch {
 
         let mut record = assessment.record_after_bump();
         (record.count, record.held) = (increment(dependent.counter, record.count), None);
-        let by: Vec<_> = causes.iter().take(MAX_CAUSES).cloned().collect();
+        let by: Box<[_]> = causes.iter().take(MAX_CAUSES).cloned().collect();
         let after = assessment.baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
         let rollout = Some(Box::new(dependent.before_rollout(rule, since, missing_pods)));
         record.last = Some(Box::new(DeliveredChange { at: now, by, after, rollout, places: places.into() }));

@@ -20,10 +20,10 @@ pub const MAX_CAUSES: usize = 5;
 pub struct DeliveredChange {
     pub at: Timestamp,
     /// The first few of the sources that had changed.
-    pub by: Vec<String>,
+    pub by: Box<[String]>,
     /// The first few sources of earlier changes that had failed, and may be what is still wrong.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub after: Vec<String>,
+    #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
+    pub after: Box<[String]>,
     /// Without this it has no outcome. 0.1.0 did not write it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<PodRollout>>,
@@ -93,7 +93,7 @@ impl DeliveredChange {
     }
 
     /// What `after` holds for the next change, which is of these sources.
-    pub fn suspects_beside(&self, by: &[String]) -> Vec<String> {
+    pub fn suspects_beside(&self, by: &[String]) -> Box<[String]> {
         let has_failed = matches!(self.verdict(), Some(Verdict::Failed(it)) if it.cause.reason.blames_change());
         self.suspects().filter(|it| has_failed && !by.contains(it)).take(MAX_CAUSES).cloned().collect()
     }

@@ -13,6 +13,7 @@ use crate::{
             health::{Readiness, Unobserved},
             pod::{Pod, Started},
             record::Record,
+            write_times::Moment,
         },
     },
 };
@@ -76,7 +77,8 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
         Arc::make_mut(baseline).carried = None;
     }
     let carried: Vec<_> = findings.iter().filter(|it| it.is_carried() || comes_with_its_reference(facts, it)).collect();
-    let since = carried.iter().map(|finding| finding.changed).max();
+    // For a source that was listed, `changed` may be as late as the list, and would make the release's own pods look old.
+    let since = carried.iter().map(|finding| Moment { time: finding.changed_from.time, ..finding.changed }).max();
     let Some(since) = since.filter(|_| dependent.health.unobserved != Some(Unobserved::NoHealthRule)) else { return };
     let content = Some(digest_of_contents(carried.iter().copied()));
     if baseline
@@ -105,7 +107,7 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
     // The template is there already, so a status for the present generation counts, and need not move.
     let rollout = PodRollout { generation: before.generation.saturating_sub(1), content, verdict, ..before };
     let rollout = if dependent.health.must_change() { PodRollout { changed: None, ..rollout } } else { rollout };
-    let by: Vec<_> = Finding::labels(carried, facts.namespace).into_iter().take(MAX_CAUSES).collect();
+    let by: Box<[_]> = Finding::labels(carried, facts.namespace).into_iter().take(MAX_CAUSES).collect();
     let after = baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
     Arc::make_mut(baseline).carried = Some(Box::new(DeliveredChange {
         at: whole_seconds(facts.now),

@@ -77,7 +77,7 @@ pub struct Tracked {
     /// This is set while a bump is owed.
     pub pending: Option<Pending>,
     /// This is set while the record lacks changes that need no bump. Their write waits for quiet, as a bump does.
-    pending_refresh: Option<Pending>,
+    pending_refresh: Option<Box<Pending>>,
     /// This is set while the record lacks a reference.
     adoption: Option<Box<AdoptionWait>>,
     pub summary: Summary,
@@ -90,7 +90,7 @@ pub struct Tracked {
     pub unconfirmed: Option<Box<Write>>,
     contest: Option<Contest>,
     /// The problems that have been reported, so that each is reported only once.
-    reported: Vec<Problem>,
+    reported: Box<[Problem]>,
     /// Whether `dependent.record` is one that a dry run has only pretended to write.
     pub has_dry_run_record: bool,
     /// Whether its first record must wait, as the rule's first lists may yet show that it was created during downtime.
@@ -112,7 +112,7 @@ impl Tracked {
             is_retrying: false,
             unconfirmed: None,
             contest: None,
-            reported: Vec::new(),
+            reported: Box::default(),
             has_dry_run_record: false,
             awaits_other_records: false,
         }
@@ -343,7 +343,7 @@ impl Tracked {
         self.update_waits(progress, context.now);
 
         let unreported = problems.iter().filter(|problem| !self.reported.contains(problem)).cloned().collect();
-        self.reported = problems;
+        self.reported = problems.into();
         (unreported, sightings)
     }
 
@@ -388,6 +388,7 @@ impl Tracked {
             (Decision::WriteRecord, Some(_)) => Some((Lane::BeforeBump, restore_at)),
             (Decision::RefreshRecord, _) => self
                 .pending_refresh
+                .as_ref()
                 .map(|refresh| (Lane::RecordOnly, refresh.quiet_at(&self.dependent).max(restore_at))),
             (Decision::Bump, Some(pending)) => match self.gate(pace, clock, now) {
                 // The queue applies the pace itself, in the order in which the dependents became quiet.
@@ -455,10 +456,13 @@ impl Tracked {
             // The live read may yet show a change, so a wait that has begun goes on.
             (Decision::Verify(_), false) => {}
             (Decision::Skip(_), _) | (_, false) => self.pending = None,
-            (_, true) => Pending::note(&mut self.pending, progress.owes_more, now),
+            (_, true) => self.pending.get_or_insert(Pending::since(now)).note(progress.owes_more, now),
         }
         match self.summary.save {
-            Save::Eventually => Pending::note(&mut self.pending_refresh, progress.records_more, now),
+            Save::Eventually => self
+                .pending_refresh
+                .get_or_insert_with(|| Box::new(Pending::since(now)))
+                .note(progress.records_more, now),
             Save::NotNeeded | Save::Promptly => self.pending_refresh = None,
         }
     }

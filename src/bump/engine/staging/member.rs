@@ -145,7 +145,10 @@ impl Member {
 
     /// Rules 1 and 2. One that has once been seen to serve stays able to halt the change.
     fn role_before_bump(&self, user: &OriginDependent<'_>, earlier: Option<Place>, change: &Change<'_>) -> Role {
-        let is_unproven = matches!(user.status.outcome(), Some(Outcome::Rolling | Outcome::Undone(_)));
+        let is_unproven = matches!(
+            user.status.outcome(),
+            Some(Outcome::Rolling | Outcome::Undone(_) | Outcome::Failed(FailureReason::NoProgress))
+        );
         let was_member = earlier.is_some_and(|place| place.role.can_halt());
         if change.status.broken.contains(&self.id) || (was_member && (is_unproven || is_broken(user))) {
             Role::Inherited
@@ -335,7 +338,7 @@ impl Member {
     }
 }
 
-/// Whether its last change has failed, and may be to blame for that.
+/// Whether its last change has broken it. A rollout that has merely stalled has not.
 fn is_broken(user: &OriginDependent<'_>) -> bool {
-    matches!(user.status.outcome(), Some(Outcome::Failed(reason)) if reason.blames_change())
+    matches!(user.status.outcome(), Some(Outcome::Failed(reason)) if reason.blames_change() && reason != FailureReason::NoProgress)
 }

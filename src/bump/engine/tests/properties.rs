@@ -49,8 +49,8 @@ fn last_bump() -> impl Strategy<Value = DeliveredChange> {
         rollout: None,
         places: Box::default(),
         at: Timestamp::from_second(second).unwrap(),
-        by: vec![source],
-        after: Vec::new(),
+        by: [source].into(),
+        after: Box::default(),
     })
 }
 

@@ -160,6 +160,26 @@ fn a_release_that_carries_the_change_is_a_member() {
 }
 
 #[test]
+fn a_release_is_not_failed_for_its_own_pods_if_bumper_first_sees_one_of_its_changes_in_a_list() {
+    let mut fleet = Fleet::of("}", &[("a", &["cm", "other"])]);
+    fleet.annotate("a", "quiet", "5s");
+    fleet.edit("second");
+    fleet.run(1);
+    fleet.server.set("other", "second");
+    Deployments::set_image(&mut fleet.server, "a", "v2");
+    fleet.replica.run(&mut fleet.server, 6);
+    // The record has the release, but for bumper the second source is as young as the list that shows it.
+    let record = fleet.server.get(DEPENDENTS, "a").unwrap().annotations().get(RECORD).unwrap();
+    let mut record: Value = serde_json::from_str(record).unwrap();
+    record["carried"] = Value::Null;
+    fleet.server.annotate(DEPENDENTS, "a", RECORD, record.to_string());
+    while fleet.deployments.step_all(&mut fleet.server) {}
+    fleet.replica.now += std::time::Duration::from_secs(20);
+    fleet.restart();
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Complete"));
+}
+
+#[test]
 fn a_second_rule_carries_no_change_past_the_steps() {
     for second in ["", ", rollout: {soak: 10s, steps: [2]}"] {
         let mut fleet = Fleet::new();
