@@ -189,7 +189,7 @@ impl Reporter {
                 events.normal(
                     source,
                     "Completed",
-                    &format!("Rule {rule} has completed the change, with {bumped} bumped{but}"),
+                    &format!("Rule {rule} has completed the change, for {bumped} in all{but}"),
                 );
             }
         }

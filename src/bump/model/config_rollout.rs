@@ -266,6 +266,11 @@ impl ConfigRolloutStatus {
         Digest::of([self.change.as_ref(), &self.source_version.0.to_be_bytes()])
     }
 
+    /// Whether the dependent with this id is among the causes of its halt.
+    pub fn is_halted_by(&self, id: &String) -> bool {
+        self.halted_by.iter().filter_map(|it| it.dependents.as_ref()).any(|ids| ids.binary_search(id).is_ok())
+    }
+
     /// Whether the two agree in all that decides which dependents may be bumped.
     pub fn agrees_apart_from_counts(&self, other: &Self) -> bool {
         (self.phase, self.change, self.source_version, self.step, self.skips_steps)

@@ -85,7 +85,9 @@ impl Harm {
 
     /// Whether it is more than a pod that is starting beside others that serve.
     pub fn is_grave(&self) -> bool {
-        self.cause.as_ref().is_some_and(|cause| self.is_down || cause.reason != FailureReason::NotReady)
+        self.cause
+            .as_ref()
+            .is_some_and(|it| it.reason.blames_change() && (self.is_down || it.reason != FailureReason::NotReady))
     }
 
     /// Returns the worst trouble of the pods that have the change, and whether it fails the member at once.
@@ -99,14 +101,13 @@ impl Harm {
         let delivery = status.record().delivery();
         let excused = *self.excused.get_or_insert_with(|| match state {
             _ if is_owed => in_trouble.clone().filter(|(pod, _)| pod.created < user.changed.time).count(),
-            // A restarted bumper does not blame a change for what it finds long after the bump.
             State::Soaking => {
-                let recent = delivery.filter(|it| change.now < after(it.at, change.deadline + change.soak));
-                let short = recent.map_or(u32::MAX, |it| it.rollout.as_ref().and_then(|it| it.short).unwrap_or(0));
+                let short = delivery.and_then(|it| it.rollout.as_ref()?.short).unwrap_or(0);
                 in_trouble.clone().count().min(short as usize)
             }
             _ => 0,
         });
+        let excused = if self.is_down && !is_owed { 0 } else { excused };
         let harmed = in_trouble.filter(|(pod, trouble)| {
             let crashed_before = trouble.reason == FailureReason::Crashing && pod.crashed_run < user.changed.time;
             has_change(pod, user, is_owed) && !crashed_before

@@ -112,7 +112,7 @@ impl Member {
             self.state = self.wait(user, earlier, change);
         } else {
             self.role = self.role_with_change(user, present, earlier, change).filter(|_| !is_younger)?;
-            self.state = self.progress(user, present.is_some(), change);
+            self.state = self.progress(user, present, change);
         }
         self.judge(user, was, change);
 
@@ -221,15 +221,20 @@ impl Member {
         })
     }
 
-    fn progress(&self, user: &OriginDependent<'_>, was_bumped: bool, change: &Change<'_>) -> State {
+    fn progress(&self, user: &OriginDependent<'_>, place: Option<Place>, change: &Change<'_>) -> State {
         let (status, outcome) = (user.status, user.status.outcome());
         // A dry run has no outcomes.
         let is_done = matches!(outcome, None | Some(Outcome::Done));
-        let has_left = (was_bumped && status.is_taken_back())
+        let has_left = (place.is_some() && status.is_taken_back())
             || status.dependent().health.unobserved == Some(Unobserved::NoReplicas);
         let has_moved_on = !is_done || has_left || status.has_later_template();
         let is_judged_for = if has_moved_on { change.soak } else { change.soak.max(change.deadline) };
+        // A restarted bumper has not seen it pass. But its step has, and that was long ago.
+        let is_old =
+            status.record().last.as_ref().is_some_and(|it| after(it.at, change.soak + change.deadline) <= change.now);
+        let passed_unseen = self.is_owed() && is_done && is_old && place.is_some_and(|it| it.step < change.status.step);
         match outcome {
+            _ if passed_unseen && !change.status.is_halted_by(&self.id) => State::Passed,
             _ if self.role == Role::Passed || self.state == State::Passed => State::Passed,
             _ if self.has_soaked_for(is_judged_for, change.now) => State::Passed,
             _ if is_done && !has_left => State::Soaking,

@@ -268,7 +268,7 @@ impl Rollout {
                     users.binary_search_by_key(&&member.key, |it| it.status.key).ok().and_then(|at| users.get(at));
                 user.is_some_and(|it| it.status.is_owed_change_after(it.changed.version))
             };
-            if member.state != State::Waiting(Wait::Held) && status.is_halted_by(member) && may_be_mended() {
+            if member.state != State::Waiting(Wait::Held) && status.is_halted_by(&member.id) && may_be_mended() {
                 member.offer = Clearance::AtOnce;
             } else if status.halts_keys(member.keys.as_deref()) || (status.phase == Phase::Halted && !is_urgent) {
                 member.offer = Clearance::Halted;

@@ -153,10 +153,6 @@ impl ConfigRolloutStatus {
         })
     }
 
-    pub(super) fn is_halted_by(&self, member: &Member) -> bool {
-        self.halted_by.iter().filter_map(|it| it.dependents.as_ref()).any(|ids| ids.binary_search(&member.id).is_ok())
-    }
-
     /// Whether a dependent that uses these keys would get content with which another has failed.
     pub(super) fn halts_keys(&self, keys: Option<&[Digest]>) -> bool {
         let overlaps = |(a, b): (&Vec<Digest>, &[Digest])| a.iter().any(|key| b.contains(key));

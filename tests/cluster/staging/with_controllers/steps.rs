@@ -14,7 +14,7 @@ fn a_good_edit_reaches_one_then_a_quarter_then_all_and_its_rollout_goes_with_its
     app.set("second");
     wait_for_rollout(&app, json!({"phase": "Complete", "bumped": 8, "waiting": 0, "failed": 0}));
     assert!(webs.iter().all(|web| web.running_values().contains(&"second".to_owned())));
-    assert_mentions(&app.wait_for_event("Completed")["note"].to_string(), &["8 bumped"]);
+    assert_mentions(&app.wait_for_event("Completed")["note"].to_string(), &["8 in all"]);
     expect_counters(&bumper, &webs, &[1; 8]);
 
     let bumps = bumper.proxy.requests(Filter::new("*", DEPLOYMENT.plural));

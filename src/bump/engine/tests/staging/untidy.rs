@@ -149,6 +149,35 @@ fn the_last_step_soaks_too() {
 }
 
 #[test]
+fn a_restarted_bumper_excuses_no_member_that_broke_in_its_soak() {
+    for was_running in [true, false] {
+        let mut fleet = Fleet::new();
+        fleet.edit("second");
+        assert_eq!(fleet.run(4), "a");
+        fleet.set_crashing("a", true);
+        if was_running {
+            fleet.run(LONG);
+        } else {
+            fleet.replica.now += std::time::Duration::from_secs(LONG);
+        }
+        fleet.restart();
+        assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Halted"));
+    }
+}
+
+#[test]
+fn a_restarted_bumper_does_not_judge_a_member_again_that_passed_its_step_long_ago() {
+    let mut fleet = Fleet::new();
+    fleet.annotate("bcdefgh", "pause", "true");
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), "a");
+    fleet.restart();
+    fleet.run(2);
+    fleet.set_crashing("a", true);
+    assert_eq!((&*fleet.waves(), fleet.phase()), (NOBODY, "Progressing"));
+}
+
+#[test]
 fn a_release_that_carries_the_change_is_a_member() {
     let mut fleet = Fleet::new();
     fleet.config = fleet.config.replace("quiet: 0s", "quiet: 2s");
