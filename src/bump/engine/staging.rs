@@ -20,6 +20,7 @@ mod harm;
 mod member;
 mod planning;
 mod rollout;
+mod schedule;
 mod situation;
 mod state;
 mod status;
@@ -31,14 +32,16 @@ use std::{
     time::Instant,
 };
 
-use self::rollout::{CopyNews, Rollout};
 pub use self::{
     config_rollouts::{RolloutRequest, RolloutResponse},
     planning::PlanReport,
     situation::RolloutEvent,
 };
+use self::{
+    rollout::{CopyNews, Rollout},
+    schedule::Schedule,
+};
 use super::{
-    clock::Timers,
     freshness::Tick,
     index::{DependentStatus, Event, Index, LinkChange},
 };
@@ -53,8 +56,7 @@ pub struct Rollouts {
     by_id: BTreeMap<RolloutId, Planned>,
     /// The rollouts that each dependent is a member of.
     memberships: BTreeMap<DependentKey, BTreeSet<RolloutId>>,
-    /// When each rollout is to be planned afresh.
-    timers: Timers<RolloutId>,
+    schedule: Schedule,
     /// When the latest list of each watch of ConfigRollouts was sent.
     list_ticks: BTreeMap<RolloutWatchId, Tick>,
     requests: Vec<RolloutRequest>,
@@ -95,7 +97,7 @@ impl Rollouts {
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
-        self.timers.next()
+        self.schedule.next()
     }
 
     pub(super) fn stand_by(&mut self) {
@@ -111,7 +113,7 @@ impl Rollouts {
     fn request_all_plans(&mut self) {
         for (id, planned) in &mut self.by_id {
             planned.rollout.is_planned = false;
-            self.timers.set_no_later(*id, planned.not_before);
+            self.schedule.request(*id, planned.not_before);
         }
     }
 
@@ -154,7 +156,7 @@ impl Rollouts {
 
     fn request_plan(&mut self, id: RolloutId) {
         if let Some(planned) = self.by_id.get(&id) {
-            self.timers.set_no_later(id, planned.not_before);
+            self.schedule.request(id, planned.not_before);
         }
     }
 

@@ -114,7 +114,6 @@ impl Rollouts {
         let id = self.ensure(index, rule, view.source.clone());
         if self.is_standby && !exists {
             self.by_id.remove(&id);
-            self.timers.set(id, None);
         } else if let Some(planned) = self.by_id.get_mut(&id) {
             planned.rollout.storage.observe(exists.then_some(view), object.version(), seen_in, tick);
         }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use super::{
@@ -25,10 +25,6 @@ use crate::{
     rule::RuleId,
 };
 
-/// A plan looks at every dependent, so the next one waits this long for each. The work for a whole rollout then grows
-/// only in proportion to the dependents.
-const PAUSE_PER_DEPENDENT: Duration = Duration::from_micros(200);
-
 /// How a rollout stands after a plan.
 pub struct PlanReport {
     pub rollout: RolloutId,
@@ -50,7 +46,7 @@ impl Rollouts {
         index: &Index,
         now: Instant,
     ) -> Option<(Decisions, PlanReport)> {
-        let id = self.timers.pop_due(now)?;
+        let id = self.schedule.pop(|id| Some(self.by_id.get(&id)?.rollout.source.namespace.clone()), now)?;
         let planned = self.plan(index, id, now);
         if planned.is_some() && self.rollout(id).is_some_and(Rollout::is_empty) {
             self.by_id.remove(&id);
@@ -79,8 +75,10 @@ impl Rollouts {
         let before = needs_for_pods(rollout);
         let (steps, clock) = (rule.rollout.as_ref()?, index.wall_clock());
         let plan = rollout.plan(&Situation { rule, steps, content, users: &users, now: clock.time_at(now) });
-        self.timers.set(id, plan.wake_at.map(|time| clock.instant_at(time)));
-        *not_before += PAUSE_PER_DEPENDENT.saturating_mul(users.len().try_into().unwrap_or(u32::MAX));
+        *not_before = self.schedule.pause(&source.namespace, users.len(), now);
+        if let Some(time) = plan.wake_at {
+            self.schedule.request(id, clock.instant_at(time));
+        }
 
         let (after, report) = (needs_for_pods(rollout), report(rollout, plan.events));
         let mut ranked: Vec<_> = rollout.members.iter().filter(|it| it.is_owed()).collect();
