@@ -10,6 +10,7 @@ mod schedule;
 mod staged;
 mod tenant;
 mod traffic;
+mod untidy;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -71,6 +72,8 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
         }
     }
     traffic.staged.finish(Instant::now() + OVERTIME);
+    let untidy = std::mem::take(&mut traffic.untidy).into_iter();
+    let untidy: Vec<_> = untidy.map(|fleet| fleet.finish(Instant::now() + 2 * OVERTIME)).collect();
     std::thread::sleep(AFTERMATH);
 
     let groups: Vec<_> =
@@ -79,9 +82,10 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
     let report = report(&world, &rounds);
     report.print();
     let staged = traffic.staged.verdicts();
-    report::print_staged(&staged);
+    report::print_staged("staged", &staged);
+    report::print_staged("untidy", &untidy);
     let mut failures = report.failures();
-    failures.extend(staged.iter().flat_map(|verdict| verdict.findings.clone()));
+    failures.extend(staged.iter().chain(&untidy).flat_map(|verdict| verdict.findings.clone()));
     failures.extend(gaps.iter().map(|gap| format!("a gap in the history: {gap}")));
     if !failures.is_empty() {
         for (replica, lines) in faults.complaints().iter().enumerate() {

@@ -47,7 +47,11 @@ fn measure(options: &Options, apps: usize, sources: Batch) -> (f64, f64) {
     loop {
         let edited_at = Instant::now();
         bed.admin.send_all([bed.edit_call(&neighbour, SHARED, &fresh_value())]);
-        slowest = slowest.max(neighbours_bumps.expect(1, limit) - edited_at);
+        let wait = neighbours_bumps.expect(1, limit) - edited_at;
+        if wait > NEIGHBOUR_GAP {
+            crate::progress(format!("  the neighbour has waited {}", time(wait.as_secs_f64())));
+        }
+        slowest = slowest.max(wait);
         std::thread::sleep(NEIGHBOUR_GAP);
         let rollouts = bed.list(CONFIG_ROLLOUTS);
         let complete =

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use crate::support::{Kind, Value};
+use crate::support::kubelet::Pod;
+use crate::support::{Kind, POD, Value, json};
 
 /// The label by which the Mirrors select their sources.
 pub const SHARED: &str = "example.com/shared";
@@ -60,6 +61,7 @@ pub struct Version {
     /// When the observer saw it.
     pub at: Instant,
     pub deleted: bool,
+    /// That of a pod is what its containers have read.
     pub data: Value,
     pub counter: i64,
     /// Only a staged dependent's is kept.
@@ -76,7 +78,7 @@ impl Version {
             revision: revision(object),
             at: Instant::now(),
             deleted,
-            data: object["data"].clone(),
+            data: if id.kind == POD { json!(Pod::new(object.clone()).read) } else { object["data"].clone() },
             counter: counter.map_or(0, |text| text.parse().unwrap_or(-1)),
             status: Some(&object["status"]).filter(|it| it["counter"].is_number()).cloned().unwrap_or_default(),
             shared: object["metadata"]["labels"][SHARED].is_string(),

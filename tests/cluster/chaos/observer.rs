@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use super::history::{Cluster, Id, Version, revision};
 use crate::support::*;
 
-const WATCHED: [(Cluster, Kind); 5] = [
+const WATCHED: [(Cluster, Kind); 6] = [
     (Cluster::Home, CONFIGMAP),
     (Cluster::Home, SECRET),
     (Cluster::Home, MODEL),
     (Cluster::Home, DEPLOYMENT),
+    (Cluster::Home, POD),
     (Cluster::Edge, CONFIGMAP),
 ];
 

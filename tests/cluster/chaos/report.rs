@@ -24,14 +24,14 @@ pub struct Report<'a> {
     pub rounds: &'a [Played],
 }
 
-pub fn print_staged(verdicts: &[staged::Verdict]) {
+pub fn print_staged(rule: &str, verdicts: &[staged::Verdict]) {
     let sum = |count: fn(&staged::Verdict) -> usize| verdicts.iter().map(count).sum::<usize>();
     for (name, count) in [
-        ("staged: completed", sum(|verdict| verdict.completed)),
-        ("staged: halted", sum(|verdict| verdict.halted)),
-        ("staged: findings", sum(|verdict| verdict.findings.len())),
+        ("completed", sum(|verdict| verdict.completed)),
+        ("halted", sum(|verdict| verdict.halted)),
+        ("findings", sum(|verdict| verdict.findings.len())),
     ] {
-        println!("{name:<20}{count:>6}");
+        println!("{:<20}{count:>6}", format!("{rule}: {name}"));
     }
 }
 

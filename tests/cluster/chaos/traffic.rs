@@ -11,6 +11,7 @@ use hyper::Method;
 use super::history::{Cast, DOOMED, Id, SHARED, revision};
 use super::judge::judge;
 use super::staged::Staged;
+use super::untidy::Untidy;
 use super::world::{World, content, source};
 use crate::support::*;
 
@@ -19,6 +20,7 @@ const PACE: Duration = Duration::from_millis(40);
 pub struct Traffic<'a> {
     world: &'a World,
     pub staged: Staged<'a>,
+    pub untidy: Vec<Untidy<'a>>,
     rng: Rng,
     groups: Vec<Group<'a>>,
     values: usize,
@@ -42,7 +44,8 @@ impl<'a> Traffic<'a> {
             Group { cast, bursts, unseen: Vec::new(), away: None, settled: false }
         };
         let staged = Staged::start(world, rng.fork());
-        Self { world, staged, rng, groups: world.casts.iter().enumerate().map(group).collect(), values: 0 }
+        let untidy = ["untidy"].map(|name| Untidy::start(world, name, rng.fork())).into();
+        Self { world, staged, untidy, rng, groups: world.casts.iter().enumerate().map(group).collect(), values: 0 }
     }
 
     /// Deals the groups into three hands, so that a fault that stalls one hand leaves the next free to change.
@@ -61,7 +64,7 @@ impl<'a> Traffic<'a> {
             let action = scope.spawn(action);
             for index in hand.iter().cycle().take_while(|_| !action.is_finished()) {
                 self.step(*index);
-                self.staged.step();
+                self.step_staged();
                 std::thread::sleep(PACE);
             }
             action.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -81,7 +84,7 @@ impl<'a> Traffic<'a> {
                 return false;
             }
             // Staged changes are not awaited, so that the next faults find them under way.
-            self.staged.step();
+            self.step_staged();
             std::thread::sleep(Duration::from_millis(100));
         }
         true
@@ -92,6 +95,11 @@ impl<'a> Traffic<'a> {
         (0..self.groups.len()).for_each(|index| _ = self.is_settled(index));
         let unseen = self.groups.iter().flat_map(|group| &group.unseen);
         unseen.map(|(id, revision, _)| format!("the write {revision} to {id} was never seen")).collect()
+    }
+
+    fn step_staged(&mut self) {
+        self.staged.step();
+        self.untidy.iter_mut().for_each(Untidy::step);
     }
 
     fn is_settled(&mut self, index: usize) -> bool {

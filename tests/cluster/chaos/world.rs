@@ -3,9 +3,11 @@
 use hyper::Method;
 
 use super::history::Cluster::{Edge, Home};
-use super::history::{Cast, Id, Reference, SHARED, revision};
+use super::history::{Cast, Id, Reference, SHARED};
 use super::observer::Observer;
 use super::staged::{STAGED, staged_rule};
+use super::untidy::{UNTIDY, untidy_rule};
+use crate::support::kubelet::Kubelet;
 use crate::support::*;
 
 /// Groups of a ConfigMap, a Secret and five dependents.
@@ -20,6 +22,7 @@ pub struct World {
     pub casts: Vec<Cast>,
     /// The accounts on the edge: one to push, and one to pull.
     pub remotes: [Remote; 2],
+    _kubelet: Kubelet,
     pub home: Plane,
     pub edge: Plane,
 }
@@ -49,7 +52,7 @@ impl World {
         }
 
         let casts = (0..APPS).map(app).chain((0..PUSHED).map(pushed)).chain((0..PULLED).map(pulled_home)).collect();
-        let world = Self { observer, casts, remotes, home, edge };
+        let world = Self { observer, casts, remotes, _kubelet: Kubelet::start(&home), home, edge };
         for id in world.casts.iter().flat_map(|cast| cast.foreign.iter().chain(&cast.sources)) {
             world.create(id, &source(id, "first"));
         }
@@ -83,10 +86,13 @@ impl World {
     /// A dependent that bumper has never seen is adopted as up to date, so the faults must wait for that.
     fn create_dependents(&self) {
         let dependents = self.casts.iter().flat_map(|cast| &cast.dependents);
-        let created: Vec<_> = dependents.map(|(id, uses)| (id, self.create(id, &dependent(id, uses)))).collect();
-        for (id, object) in created {
-            let first = revision(&object);
-            wait_until(&format!("{id} to be adopted"), || self.observer.has_seen(id, |it| it.revision > first));
+        for (id, uses) in dependents.clone() {
+            self.create(id, &dependent(id, uses));
+        }
+        for (id, _) in dependents {
+            Namespace { plane: self.home.clone(), name: id.namespace.clone() }
+                .object(id.kind, &id.name)
+                .wait_for_record();
         }
     }
 }
@@ -99,8 +105,9 @@ fn replicas(own: &Namespace) -> Vec<Bumper> {
     // One rule writes at once and the other waits, so that faults find bumps both in flight and in the queue.
     // Reloader's annotations are what lets the hostile tenant write patterns.
     let workloads = json!({"preset": "workloads", "quiet": "200ms", "annotations": ["bumper", "reloader"]});
+    let workloads = workloads.with(json!({"selector": format!("!{UNTIDY}")}));
     let models = rule().with(json!({"sources": sources, "selector": format!("!{STAGED}")}));
-    let rules = json!([models, workloads, staged_rule()]);
+    let rules = json!([models, workloads, staged_rule(), untidy_rule()]);
     let setup = copying::setup_with_rules(own, rules).config(json!({"secrets": true})).flags(&["--leader-elect"]);
     setup.grant_rights();
     let replicas = vec![setup.replica().spawn_as_granted(), setup.spawn_as_granted()];
@@ -173,5 +180,7 @@ fn dependent(id: &Id, references: &[Reference]) -> Value {
             None => env_from.push(json!({format!("{field}Ref"): {"name": name}})),
         }
     }
+    // It gets no pods, so that nothing but a bump can deliver a change to it.
     workload::manifest(id.kind, &id.name, workload::auto(), workload::pod(json!({"env": env, "envFrom": env_from})))
+        .with(json!({"spec": {"paused": true}}))
 }

@@ -11,7 +11,11 @@ pub const CONFIGMAP: Kind = Kind { group: "", version: "v1", name: "ConfigMap", 
 
 pub const SECRET: Kind = Kind { name: "Secret", plural: "secrets", ..CONFIGMAP };
 
+pub const POD: Kind = Kind { name: "Pod", plural: "pods", ..CONFIGMAP };
+
 pub const DEPLOYMENT: Kind = Kind { group: "apps", version: "v1", name: "Deployment", plural: "deployments" };
+
+pub const REPLICA_SET: Kind = Kind { name: "ReplicaSet", plural: "replicasets", ..DEPLOYMENT };
 
 pub const STATEFUL_SET: Kind = Kind { name: "StatefulSet", plural: "statefulsets", ..DEPLOYMENT };
 

@@ -20,9 +20,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use super::nodes::NODES;
-pub use super::nodes::ORDER;
 use super::nodes::{self, App, Behaviour, Content};
+pub use super::nodes::{NODES, ORDER, READ, no_room_label};
 use super::{MODEL, Object, Plane, RUNTIME, unique, wait_for, wait_until};
 
 /// Every start of a container, on any plane. It outlives the pods.
@@ -94,7 +93,7 @@ pub struct Pod {
 impl Pod {
     pub fn new(object: Value) -> Self {
         let metadata = &object["metadata"];
-        let read = metadata["annotations"][nodes::READ].as_str().unwrap_or("{}");
+        let read = metadata["annotations"][READ].as_str().unwrap_or("{}");
         let read = serde_json::from_str(read).expect("JSON");
         Self {
             name: metadata["name"].as_str().expect("a name").to_owned(),
@@ -205,7 +204,7 @@ impl Object {
 
     /// While the [`NODES`] have no room for this workload, its new pods stay pending.
     pub fn set_room(&self, has_room: bool) {
-        let label = nodes::no_room_label(&self.ns.name, &self.name);
+        let label = no_room_label(&self.ns.name, &self.name);
         let patch = json!({"metadata": {"labels": {label: (!has_room).then_some("true")}}});
         for node in NODES {
             self.ns.plane.admin.send(Method::PATCH, &format!("/api/v1/nodes/{node}"), Some(&patch));

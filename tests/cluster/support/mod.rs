@@ -41,8 +41,8 @@ use std::time::{Duration, Instant};
 
 pub use bumper::{Bumper, command, command_of, todays_binary};
 pub use kinds::{
-    CM_TYPE, CONFIG_ROLLOUT, CONFIGMAP, DAEMON_SET, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MIRROR, MODEL, PROPAGATION,
-    SECRET, STATEFUL_SET, WORKLOADS, configmap,
+    CM_TYPE, CONFIG_ROLLOUT, CONFIGMAP, DAEMON_SET, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MIRROR, MODEL, POD,
+    PROPAGATION, REPLICA_SET, SECRET, STATEFUL_SET, WORKLOADS, configmap,
 };
 pub use namespace::Namespace;
 pub use object::Object;
