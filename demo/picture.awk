@@ -3,7 +3,7 @@
 #
 #   edit VALUE LABEL...   The ConfigMap was edited.
 #   PHASE NAME            A Deployment entered one of the phases that statuses.sh describes.
-#   halted                The demo saw that the ConfigRollout had halted.
+#   drained NAME          One of its pods was deleted.
 #   end                   The story ended.
 
 function x(second) { return int(LEFT + (RIGHT - LEFT) * (second - first) / (last - first)) }
@@ -35,16 +35,17 @@ $2 == "edit" {
 }
 
 # A phase lasts until the Deployment's next one. What precedes the first edit is the setting of the scene.
-edits && $2 ~ /^(starting|crashing|stuck|ready)$/ {
+edits && $2 ~ /^(starting|crashing|stuck|restored|ready)$/ {
   if ($3 in open) ended_at[open[$3]] = $1
   open[$3] = ++bars
   began_at[bars] = $1
-  phase[bars] = ($2 == "stuck" ? "crashing" : $2)
+  phase[bars] = ($2 == "stuck" ? "crashing" : $2 == "restored" ? "ready" : $2)
   owner[bars] = $3
   if ($2 == "starting") restarts[edits]++
 }
 
-$2 == "halted" { halted_at = $1 }
+$2 == "restored" { restored_at = $1 }
+$2 == "drained" { drained_at = $1; drained = $3 }
 $2 == "end" { finished_at = $1 }
 
 END {
@@ -53,11 +54,11 @@ END {
   WIDTH = 760; LEFT = 92; RIGHT = 740; TOP = 106; ROW = 20
   BOTTOM = TOP + ROW * count; HEIGHT = BOTTOM + 90
   # The axis has a margin at each end, so that the labels fit.
-  first = edited_at[1] - 1; last = finished_at + 3
+  first = edited_at[1] - 1; last = finished_at + 5
 
   printf "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" role=\"img\">\n",
     WIDTH, HEIGHT, WIDTH, HEIGHT
-  print "<title>A good edit spreads in steps, a bad one halts at the first app, and the revert mends it</title>"
+  print "<title>A good edit spreads in steps, a bad one is rolled back in the first app, and the revert restarts nothing</title>"
   # The image has a background of its own, so it stays readable on a page whose theme is not the system's.
   print "<style>text{font:13px system-ui,sans-serif;fill:#1f2328}.bold{font-weight:600}.page{fill:#fff;stroke:#d1d9e0}"
   print ".ready{fill:#b4e2c0}.starting{fill:#2f81f7}.crashing,.alarm{fill:#cf222e}"
@@ -80,15 +81,19 @@ END {
     marker(left, 48, BOTTOM - 4, "edit")
     text(left + 6, 60, "bold", label[i])
     text(left + 6, 77, "", "workers: " value[i])
-    text(left + 6, 94, "", "restarts " (restarts[i] + 0) " of " count)
+    text(left + 6, 94, "", "reaches " (restarts[i] + 0) " of " count)
   }
-  # The revert can follow within the same second, so the halt's line is set a little to the left of it.
-  marker(x(halted_at) - 3, TOP - 4, BOTTOM + 18, "halt")
-  text(x(halted_at) - 10, BOTTOM + 16, "alarm", "bumper halts the rollout")
+  # The revert can follow within the same second, so the rollback's line is set a little to the left of it.
+  marker(x(restored_at) - 3, TOP - 4, BOTTOM + 18, "halt")
+  text(x(restored_at) - 10, BOTTOM + 16, "alarm", "bumper rolls it back")
+  if (drained != "") {
+    box(x(drained_at), y(drained), 4, "starting")
+    text(x(drained_at) + 8, y(drained) + 11, "", "a drained pod starts well")
+  }
 
   legend(20, "ready", "healthy")
   legend(110, "starting", "restarting")
-  legend(216, "crashing", "its new pods crash")
+  legend(216, "crashing", "its one new pod crashes, and the old ones serve")
   caption = "Drawn from " (finished_at - edited_at[1]) " seconds of make demo."
   text(20, BOTTOM + 74, "", caption " bumper and the API server are real. The pods are simulated.")
   print "</svg>"

@@ -17,10 +17,10 @@ END
   say "kubectl patch configmap model -p 'data: {version: \"2\"}'" \
     "bumper wait configmap/model" \
     "kubectl get kdcluster"
-  heading "Make a bad edit, and see it halt:"
+  heading "Make a bad edit, and see it rolled back:"
   say "kubectl patch configmap shop -p 'data: {workers: \"eight\"}'" \
     "bumper wait configmap/shop" \
-    "bumper explain deployment/web"
+    "bumper history configmap/shop --diff"
   heading "Revert it, or give it another number to see the steps:"
   say "kubectl patch configmap shop -p 'data: {workers: \"4\"}'" \
     "bumper wait configmap/shop" \

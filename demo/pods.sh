@@ -26,9 +26,20 @@ stop_pods() {
   wait "$PODS" 2>/dev/null || true
 }
 
-pod_is_backing_off() { [[ $(kubectl get pods -l "app=$1") == *CrashLoopBackOff* ]]; }
+pod_is_backing_off() { [[ $(kubectl get pods -l "app=$1") =~ CrashLoopBackOff|Error ]]; }
 
 show_crashing_pod() {
-  wait_for "a pod of $1 to back off" pod_is_backing_off "$1"
+  wait_for "a pod of $1 to crash" pod_is_backing_off "$1"
   show "kubectl get pods -l app=$1"
 }
+
+drain_a_pod_of() {
+  local pod
+  pod=$(kubectl get pods -l "app=$1" -o 'jsonpath={.items[0].metadata.name}')
+  say "Meanwhile a node is drained. The pod that takes this one's place reads the content that its template names."
+  note drained "$1"
+  show "kubectl delete pod $pod"
+  kubectl wait deployment "$1" --for "jsonpath={.status.readyReplicas}=2" --timeout 90s >/dev/null
+}
+
+pod_names() { kubectl get pods -o name; }

@@ -2,7 +2,7 @@
 # Shows bumper at work on a throwaway control plane, and fails if what it shows is wrong.
 #
 #   --playground  sets the same scene, and hands it over until Ctrl-C
-#   --picture     runs the demo, and redraws docs/halt.svg from what happened
+#   --picture     runs the demo, and redraws docs/rollback.svg from what happened
 #
 # BUMPER_BINARY names a binary to show in place of a fresh build.
 set -euo pipefail
@@ -38,7 +38,7 @@ else
   tell_the_story
 fi
 if [[ $MODE == --picture ]]; then
-  awk -v names="${APPS[*]}" -f demo/picture.awk "$WORK/timeline" >"$WORK/halt.svg"
-  cp "$WORK/halt.svg" docs/halt.svg
-  say "docs/halt.svg shows this run."
+  awk -v names="${APPS[*]}" -f demo/picture.awk "$WORK/timeline" >"$WORK/rollback.svg"
+  cp "$WORK/rollback.svg" docs/rollback.svg
+  say "docs/rollback.svg shows this run."
 fi

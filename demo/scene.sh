@@ -36,6 +36,7 @@ crds_are_served() { kubectl get kdcluster,configrollouts >"$WORK/crds.log" 2>&1;
 
 create_objects() {
   local app
+  bumper policy --beta | kubectl apply -f - >/dev/null
   bumper crds | kubectl apply -f demo/crd.yaml -f - >/dev/null
   wait_for "the CRDs" crds_are_served
   for app in "${APPS[@]}"; do

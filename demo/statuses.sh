@@ -8,6 +8,7 @@
 #   starting  Its new pods are not ready yet. Any old ones go on serving.
 #   crashing  Its new pods have crashed.
 #   stuck     They still crash, and progressDeadlineSeconds has passed.
+#   restored  Its pod template is again the one with which its pods are ready.
 #   ready     All of its pods are new and ready.
 
 readonly POD_START_SECONDS=2
@@ -17,9 +18,11 @@ describe_pods() {
     "a script writes each Deployment's status. Its pretend app crashes unless the setting 'workers' is a number."
 }
 
+# workers_are_valid TEMPLATE: reads the revision that the template pins, as the admission policy would have a pod do.
 workers_are_valid() {
-  local workers
-  workers=$(kubectl get configmap shop --ignore-not-found -o 'jsonpath={.data.workers}') || return
+  local workers source=shop
+  [[ ! $1 =~ configmap/shop=([0-9a-f]+) ]] || source+=-${BASH_REMATCH[1]}
+  workers=$(kubectl get configmap "$source" --ignore-not-found -o 'jsonpath={.data.workers}') || return
   if [[ $workers =~ ^[0-9]+$ ]]; then echo true; else echo false; fi
 }
 
@@ -49,13 +52,17 @@ advance() {
   local last_generation='' last_phase='' last_template='' started=0 valid='' serving=0 phase
   [[ ! -f $state ]] || read -r last_generation last_phase started valid serving last_template <"$state"
 
-  if [[ $template != "$last_template" ]]; then
-    valid=$(workers_are_valid) || return
+  if [[ $template != "$last_template" && -f $state.ready && $template == "$(<"$state.ready")" ]]; then
+    note restored "$name"
+    started=0 valid=true phase=ready
+  elif [[ $template != "$last_template" ]]; then
+    valid=$(workers_are_valid "$template") || return
     started=$SECONDS last_phase='' phase=starting
   elif ((SECONDS - started < POD_START_SECONDS)); then
     phase=starting
   elif [[ $valid == true ]]; then
     phase=ready serving=$replicas
+    echo "$template" >"$state.ready"
   elif ((SECONDS - started < deadline)); then
     phase=crashing
   else
@@ -96,3 +103,5 @@ stop_pods() {
 }
 
 show_crashing_pod() { show "kubectl get deployment $1"; }
+drain_a_pod_of() { :; }
+pod_names() { :; }

@@ -23,7 +23,7 @@ phase_is() { [[ $(kubectl get configrollouts -o 'jsonpath={.items[*].status.phas
 # The timeline is written in the background, and may lag behind the cluster.
 all_are_noted_ready() {
   awk '
-    $2 ~ /^(starting|ready)$/ { phase[$3] = $2 }
+    $2 ~ /^(starting|restored|ready)$/ { phase[$3] = $2 }
     END { for (app in phase) if (phase[app] != "ready") exit 1 }
   ' "$WORK/timeline"
 }
@@ -59,7 +59,8 @@ counters_rise() {
 good_edit_spreads() {
   heading "2. A good edit spreads in steps over six Deployments (simulated pods)"
   say "They all use the ConfigMap 'shop', and have the annotation bumper.dev/auto: \"true\"." \
-    "A Deployment's counter is in its pod template, so a bump restarts its pods."
+    "A Deployment's counter is in its pod template, so a bump restarts its pods." \
+    "The bump also pins them to a revision, which is an immutable copy of what 'shop' holds."
   set_workers 8 'A good edit'
   show 'bumper wait configmap/shop --timeout 2m'
   wait_for "the rollout to complete" phase_is Complete
@@ -68,39 +69,46 @@ good_edit_spreads() {
   good "one app restarted, then two more, then the last three, each step only after the one before was healthy"
 }
 
-bad_edit_halts() {
-  heading "3. A bad edit halts at the first app (simulated pods)"
+is_rolled_back() { [[ $(kubectl get configrollouts -o 'jsonpath={.items[*].status.rolledBack}') == 1 ]]; }
+
+bad_edit_is_rolled_back() {
+  heading "3. A bad edit harms one pod, and is rolled back (simulated pods)"
   set_workers eight 'A bad edit'
-  show 'bumper wait configmap/shop --timeout 2m' 1
-  expect_shown "deployment/${APPS[0]}: failed"
-  wait_for "the rollout to halt" phase_is Halted
-  note halted
   show_crashing_pod "${APPS[0]}"
-  show 'kubectl get configrollouts'
-  expect_shown 'Halted +1 +1 +5 +1 '
-  show "kubectl get deployments -o 'custom-columns=NAME:metadata.name,COUNTER:$APP_COUNTER'"
-  expect_app_counters 2 1
-  good "'${APPS[0]}' failed, the other five were not restarted, and 'bumper wait' exited with 1"
-  say "A halt holds back restarts, and not content: a pod that started now would read the bad value."
+  drain_a_pod_of "${APPS[3]}"
+  wait_for "the rollback" is_rolled_back
+  show 'bumper wait configmap/shop --timeout 2m' 1
+  expect_shown "deployment/${APPS[0]}: rolled back"
+  kubectl rollout status "deployment/${APPS[0]}" >/dev/null
+  wait_for "the timeline" all_are_noted_ready
+  show 'kubectl get deployments'
+  expect_app_counters 1 1
+  [[ $(awk '$2 == "crashing" { print $3 }' "$WORK/timeline" | sort -u) == "${APPS[0]}" ]] ||
+    die "expected only ${APPS[0]} to crash, but the timeline is: $(cat "$WORK/timeline")"
+  good "only a new pod of '${APPS[0]}' had the bad value, and bumper took it back with nobody's help"
 }
 
-revert_mends() {
-  heading "4. The revert mends it (simulated pods)"
+revert_restarts_nothing() {
+  local pods
+  heading "4. The next morning, the history says what happened, and the revert restarts nothing"
+  show 'bumper history configmap/shop --diff'
+  expect_shown '\+eight'
+  pods=$(pod_names)
   set_workers 8 'The revert'
   show 'bumper wait configmap/shop --timeout 2m'
   wait_for "the rollout to complete" phase_is Complete
-  wait_for "the timeline" all_are_noted_ready
   note end
   show 'bumper status configmap/shop'
-  expect_app_counters 3 1
-  good "only '${APPS[0]}' restarted again, and the other five never ran with the bad edit"
+  expect_app_counters 1 1
+  [[ $(pod_names) == "$pods" ]] || die "expected the revert to replace no pod"
+  good "every pod already had this content, so none was replaced"
 }
 
 tell_the_story() {
   counters_rise
   good_edit_spreads
-  bad_edit_halts
-  revert_mends
+  bad_edit_is_rolled_back
+  revert_restarts_nothing
   stop_bumper
   stop_pods
   heading "Done. To try it yourself: make playground"

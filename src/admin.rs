@@ -4,6 +4,7 @@
 
 pub mod commands;
 pub mod forget;
+pub mod history;
 pub mod inspect;
 pub mod install;
 pub mod notify;

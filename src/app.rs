@@ -23,6 +23,7 @@ use crate::{
         ApiClient, backoff::Backoff, connect, events::Events, health::Health, lease::Leadership, limits::WritePermits,
         open_files, repeats::Repeats,
     },
+    revisions::Revisions,
     telemetry::{metrics::Metrics, notify::Notifier},
 };
 
@@ -60,7 +61,12 @@ pub fn watch_count(config: &Config) -> usize {
     let watch_plan = WatchPlan::new(config.clone());
     let for_bumping = bump::queries(&watch_plan).len() + watch_plan.config_rollouts.len();
     let for_namespaces = usize::from(!config.copies.mirrors.is_empty());
-    for_bumping + OwnerKind::enabled(&config.copies).count() + config.copies.kinds().count() + for_namespaces
+    let for_revisions = if watch_plan.pinned_kinds().is_empty() { 0 } else { config.scopes().len() };
+    for_bumping
+        + for_revisions
+        + OwnerKind::enabled(&config.copies).count()
+        + config.copies.kinds().count()
+        + for_namespaces
 }
 
 /// Runs the controller until the process receives SIGTERM or SIGINT.
@@ -123,7 +129,10 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
     };
     let (copy_news, heard_copy_news) = tokio::sync::mpsc::unbounded_channel();
     let copying = Copier::start(context.clone(), config.copies.clone(), copy_news, stop.clone());
-    let bumping = Bumper::start(context, WatchPlan::new(config), heard_copy_news, stop.clone());
+    let watch_plan = WatchPlan::new(config);
+    let (revisions, collecting) =
+        Revisions::start(context.clone(), &watch_plan.config, watch_plan.pinned_kinds(), stop.clone());
+    let bumping = Bumper::start(context, watch_plan, heard_copy_news, revisions, stop.clone());
     // The server starts last. Before every watch is registered, `/readyz` would report ready too early.
     for listener in listeners {
         vitals.serve(listener, metrics.clone(), health.clone());
@@ -134,7 +143,7 @@ pub async fn run(config: Config, client: ApiClient, metrics: Arc<Metrics>, optio
         tokio::time::sleep(WRITES_GRACE).await;
     };
     tokio::select! {
-        _ = futures::future::join(bumping, copying) => {}
+        _ = futures::future::join3(bumping, copying, collecting) => {}
         () = grace_period => tracing::warn!("gave up waiting for the writes in flight; the next run will check them"),
     }
     // The election has continued during the shutdown, so that the last writes held the Lease.

@@ -12,6 +12,7 @@ pub mod names;
 pub mod namespace_pattern;
 pub mod news;
 pub mod object;
+pub mod pins;
 pub mod selector;
 pub mod table;
 pub mod weak_map;

@@ -15,12 +15,14 @@
 //! | Why a bump waits | `bump/engine/gate.rs` |
 //! | Whether a change has worked | `bump/engine/verdict.rs` |
 //! | Staged rollouts | `bump/engine/staging.rs` |
+//! | Pins and rollback | `bump/engine/decide/by_pins.rs` |
 //! | The increment | `bump/engine/patch.rs` |
 //! | The retry | `bump/write.rs` |
 
 mod config_rollouts;
 pub mod digest_key;
 pub mod engine;
+mod errands;
 mod limits;
 mod list_order;
 pub mod model;
@@ -58,6 +60,7 @@ use crate::{
         Query,
         watch::{Watch, WatchEvent},
     },
+    revisions::Revisions,
 };
 
 pub struct Bumper {
@@ -73,6 +76,7 @@ pub struct Bumper {
     /// A lock for each live read that is under way, so that one read serves all the dependents that need it.
     live_reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
     reporter: Reporter,
+    revisions: Arc<Revisions>,
 }
 
 /// Returns the query of each watch in a watch plan.
@@ -114,6 +118,7 @@ impl Bumper {
         context: Context,
         watch_plan: WatchPlan,
         copy_news: UnboundedReceiver<CopyNews>,
+        revisions: Arc<Revisions>,
         stop: CancellationToken,
     ) -> impl Future<Output = ()> {
         let watch_plan = Arc::new(watch_plan);
@@ -125,6 +130,7 @@ impl Bumper {
             wake: Notify::new(),
             discovered_kinds: Mutex::default(),
             live_reads: WeakMap::default(),
+            revisions,
             context,
             watch_plan,
             engine,
@@ -161,6 +167,7 @@ impl Bumper {
         tasks.spawn(bumper.clone().probe_storage());
         tasks.spawn(bumper.clone().listen_to_copier(copy_news));
         tasks.spawn(bumper.clone().listen_to_notifier());
+        tasks.spawn(bumper.clone().listen_to_revisions(bumper.revisions.deletions()));
         if bumper.watch_plan.needs_key() {
             let (watch_health, bumper) = (bumper.context.health.register("secrets"), bumper.clone());
             tasks.spawn(async move { bumper.load_key(&watch_health).await });

@@ -7,14 +7,17 @@ mod completions;
 mod crds;
 mod explain;
 mod forget;
+mod history;
 mod migrate;
 mod object;
 mod output;
+mod policy;
 mod rbac;
 mod render;
 mod resume;
 mod run;
 mod session;
+mod staged_source;
 mod status;
 mod wait;
 
@@ -42,12 +45,16 @@ enum Command {
     Wait(wait::Args),
     /// Let a halted rollout go on, or let a change skip its steps and windows
     Resume(resume::Args),
+    /// List the last changes of a source, with who made each and what came of it
+    History(history::Args),
     /// Validate a config, and check that the cluster has the kinds and rights that it needs
     Check(check::Args),
     /// Print the minimal RBAC manifests that a config needs
     Rbac(rbac::Args),
     /// Print the CRDs that copying and staged rollouts need
     Crds(crds::Args),
+    /// Print the admission policy that pins need
+    Policy(policy::Args),
     /// Print Mirrors that keep the copies of another tool, without writing anything
     Migrate(migrate::Args),
     /// Remove bumper's records, finalizers and ConfigRollouts before uninstalling, without restarting anything
@@ -135,9 +142,11 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Explain(args) => explain::execute(&args).await,
             Command::Wait(args) => wait::execute(&args).await,
             Command::Resume(args) => resume::execute(&args).await,
+            Command::History(args) => history::execute(&args).await,
             Command::Check(args) => check::execute(args).await,
             Command::Rbac(args) => rbac::execute(&args),
             Command::Crds(args) => crds::execute(&args),
+            Command::Policy(args) => policy::execute(&args),
             Command::Migrate(args) => migrate::execute(&args).await,
             Command::Forget(args) => forget::execute(&args).await,
             Command::Completions(args) => completions::execute(&args),

@@ -1,4 +1,4 @@
-//! What the bumping loop and the copying loop both need: the client, the ways to report, and the leadership.
+//! What all the loops need: the client, the ways to report, and the leadership.
 
 use std::sync::Arc;
 

@@ -13,6 +13,7 @@ mod context;
 mod copy;
 mod k8s;
 mod migrate;
+mod revisions;
 mod rule;
 mod telemetry;
 #[cfg(test)]

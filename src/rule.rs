@@ -104,6 +104,10 @@ impl Rule {
         self.counter.fields().strip_prefix(self.workload.as_ref()?.template.fields())
     }
 
+    pub fn pins(&self) -> bool {
+        self.rollout.as_ref().is_some_and(|rollout| rollout.pin)
+    }
+
     /// Whether a bump restarts the pods by changing their template. Argo's `restartAt`, for one, does it otherwise.
     pub fn bumps_template(&self) -> bool {
         self.workload.as_ref().is_some_and(|workload| self.writes_below(workload.template.fields()))

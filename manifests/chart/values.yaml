@@ -64,6 +64,11 @@ crds:
   keep: true
   annotations: {}
 
+# The admission policy that a rule with `rollout.pin` needs. It goes with the release, and new pods then read their ConfigMaps again.
+pinPolicy:
+  install: true
+  apiVersion: "" # default: the newest that the cluster serves
+
 podLabels: {}
 podAnnotations: {}
 # There is no user or group id here, as OpenShift assigns its own. The image runs as 65532.

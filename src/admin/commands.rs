@@ -40,8 +40,13 @@ impl Commands {
     }
 
     pub fn install_crds(&self) -> String {
+        self.install(&["crds"])
+    }
+
+    /// Returns a command that applies what bumper prints with these arguments.
+    pub fn install(&self, arguments: &[&str]) -> String {
         let apply = ["kubectl"].into_iter().chain(self.flags()).chain(["apply", "-f", "-"]);
-        format!("{} | {}", line(self.program().chain(["crds"])), line(apply))
+        format!("{} | {}", line(self.program().chain(arguments.iter().copied())), line(apply))
     }
 
     /// Like [`Self::kubectl`], for a command that adds a field to the object.

@@ -16,6 +16,7 @@ mod mute;
 mod no_rule;
 pub mod owner;
 pub mod pause;
+mod pin_policy;
 pub mod recorded;
 mod reference;
 mod rights;

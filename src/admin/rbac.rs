@@ -21,6 +21,7 @@ use crate::{
     config::Copies,
     copy::model::owner::OwnerKind,
     k8s::{events, lease},
+    revisions::template_keeper,
 };
 
 /// The verbs that are needed on each resource.
@@ -65,6 +66,13 @@ impl Rights {
             rights.grant(scope.as_ref(), &config_rollout::kind(), None, &["get", "list", "watch", "create", "delete"]);
             rights.grant(scope.as_ref(), &status_of(config_rollout::kind()), None, &["patch"]);
         }
+        for (kind, scope) in watch_plan
+            .pinned_kinds()
+            .iter()
+            .flat_map(|kind| watch_plan.config.scopes().into_iter().map(move |it| (kind, it)))
+        {
+            rights.grant_pinning(kind, scope.as_ref());
+        }
         if watch_plan.config.namespace_selector.is_some() {
             rights.grant(None, &Kind::namespace(), None, &["list", "watch"]);
         }
@@ -80,6 +88,14 @@ impl Rights {
             rights.grant(controller_namespace.as_ref(), &lease::kind(), Some(lease::NAME), &["get", "patch"]);
         }
         rights
+    }
+
+    fn grant_pinning(&mut self, workload: &Kind, scope: Option<&Name>) {
+        self.grant(scope, &SourceKind::ConfigMap.kind(), None, &["get", "list", "watch", "create", "delete"]);
+        self.grant(scope, &template_keeper(workload), None, &["list", "delete"]);
+        if workload.name == "StatefulSet" {
+            self.grant(scope, &pod::kind(), None, &["delete"]);
+        }
     }
 
     fn grant_copying(&mut self, copies: &Copies, controller_namespace: Option<&Name>) {

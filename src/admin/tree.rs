@@ -87,7 +87,7 @@ impl State {
                 | Self::NotRunning
                 | Self::Failed
                 | Self::Staged(Phase::Halted)
-                | Self::Rollout(Outcome::Failed(_) | Outcome::Undone(_))
+                | Self::Rollout(Outcome::Failed(_) | Outcome::RolledBack | Outcome::Undone(_))
         )
     }
 }

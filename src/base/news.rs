@@ -18,6 +18,8 @@ pub enum Topic {
     Bumped,
     Failed,
     Halted,
+    #[serde(rename = "rolledBack")]
+    RolledBack,
     Completed,
     /// A failure or a halt is over.
     Recovered,
@@ -29,6 +31,7 @@ impl Topic {
             Self::Bumped => "bumped",
             Self::Failed => "failed",
             Self::Halted => "halted",
+            Self::RolledBack => "rolledBack",
             Self::Completed => "completed",
             Self::Recovered => "recovered",
         }

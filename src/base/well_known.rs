@@ -11,12 +11,20 @@ pub const WINDOW: &str = "bumper.dev/window";
 pub const ORDER: &str = "bumper.dev/order";
 pub const DEADLINE: &str = "bumper.dev/deadline";
 pub const RESTARTS: &str = "bumper.dev/restarts";
+pub const PIN: &str = "bumper.dev/pin";
 pub const IGNORE: &str = "bumper.dev/ignore";
 pub const ALLOWED_NAMESPACES: &str = "bumper.dev/allowed-namespaces";
 pub const NO_COPY: &str = "bumper.dev/no-copy";
 
 /// The annotation that a rule increments, unless it names another.
 pub const DEFAULT_COUNTER: &str = "bumper.dev/counter";
+
+/// The annotation of a pod template that says which revision of each ConfigMap its pods read.
+pub const PINS: &str = "bumper.dev/pins";
+/// The label of a revision. Its value is the revision's suffix.
+pub const REVISION: &str = "bumper.dev/revision";
+/// The annotation by which a revision names its source.
+pub const REVISION_OF: &str = "bumper.dev/revision-of";
 
 /// The annotation by which a copy names its owner and its source.
 pub const MARK: &str = "bumper.dev/copy";

@@ -24,6 +24,7 @@ mod history;
 pub mod index;
 mod lookup;
 pub mod patch;
+mod pin_memory;
 pub mod pods;
 pub mod queue;
 mod releases;
@@ -130,7 +131,7 @@ impl Engine {
     pub fn next_step(&mut self, job: &Job, now: Instant) -> Step {
         let step = self.index.next_step(job, now, |index, dependent, assessment| {
             (
-                self.rollouts.places_for_bump(index, dependent, now),
+                self.rollouts.places_for_bump(index, dependent, assessment, now),
                 self.announcer.causes(index, dependent.key, assessment),
             )
         });
@@ -220,7 +221,8 @@ impl Engine {
     }
 
     fn plan_next_rollout(&mut self, now: Instant) {
-        let Some((decisions, report)) = self.rollouts.plan_next(&self.index, now) else { return };
+        let edit_since = |source: &_, version| self.announcer.edit_since(source, version);
+        let Some((decisions, report)) = self.rollouts.plan_next(&self.index, &edit_since, now) else { return };
         self.with_index(now, |index| index.apply(decisions, now));
         self.announcer.on_plan(&self.index, &report, now);
     }

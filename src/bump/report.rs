@@ -52,6 +52,7 @@ impl Reporter {
         for rule in &watch_plan.config.rules {
             let name = rule.name.as_str();
             metrics.bumps.with_label_values(&[name]);
+            metrics.rollbacks.with_label_values(&[name]);
             metrics.conflicts.with_label_values(&[name]);
             metrics.delivery.with_label_values(&[name]);
             for reason in Error::REASONS {
@@ -197,6 +198,19 @@ impl Reporter {
 
     fn written(&self, key: &DependentKey, Write { dependent, patch, first_change, causes, .. }: &Write) {
         let (rule, Context { metrics, events, .. }) = (self.rule_name(key), &self.context);
+        if let Some(rolled_back) = patch.record.rolled_back.as_ref().filter(|_| patch.is_rollback) {
+            let sources = patch.record.last.as_ref().map(|last| last.by.join(", ")).unwrap_or_default();
+            let (counter, cause) = (rolled_back.count, rolled_back.cause.to_string());
+            tracing::warn!(rule, %dependent, counter, %sources, cause, "rolled back");
+            let note = format!("Rule {rule} has rolled back bump {counter}, for {sources}, as {cause}");
+            events.warning(dependent.clone(), "RolledBack", &note);
+            return metrics.rollbacks.with_label_values(&[rule]).inc();
+        }
+        if let Some(pins) = patch.pins.as_ref().filter(|_| !patch.is_bump()) {
+            let pins = clip(pins.text().unwrap_or("none"), 512);
+            tracing::info!(rule, %dependent, pins, "pinned");
+            return events.normal(dependent.clone(), "Pinned", &format!("Rule {rule} has set its pins: {pins}"));
+        }
         if !patch.is_bump() {
             tracing::debug!(rule, %dependent, "recorded");
             return;
@@ -216,6 +230,8 @@ impl Reporter {
         let (rule, counter, sources) = (self.rule_name(key), patch.record.count, patch.causes.join(", "));
         if patch.is_bump() {
             tracing::info!(rule, %dependent, counter, %sources, changes = describe(causes), "would bump");
+        } else if patch.restarts() {
+            tracing::info!(rule, %dependent, pins = patch.pins.as_ref().and_then(|pins| pins.text()), "would pin");
         } else {
             tracing::info!(rule, %dependent, "would record");
         }

@@ -51,6 +51,7 @@ impl Bumper {
         // 4. Write, on the condition that the dependent's resourceVersion is still the one that we decided on.
         match step {
             Step::Write(write) => self.write(job, write).await.map(|()| Ending::Written),
+            Step::Errand(errand) => self.run_errand(job, errand).await.map(|()| Ending::NothingWritten),
             // A dependent that needs a further live read waits in the queue again, so no job holds its permit for long.
             Step::Verify(_) | Step::Done => Ok(Ending::NothingWritten),
         }
@@ -82,16 +83,23 @@ impl Bumper {
     async fn write(&self, job: &Job, write: Box<Write>) -> Result<(), Error> {
         // Metadata alone is cheaper to send. It will do, unless the counter or the pod template has to be checked.
         let rule = self.watch_plan.rule(job.key.target);
-        let checks_more =
-            if write.patch.is_bump() { rule.counter.fields()[0] != "metadata" } else { rule.workload.is_some() };
+        let checks_more = if write.patch.is_bump() && write.patch.pins.is_none() {
+            rule.counter.fields()[0] != "metadata"
+        } else {
+            rule.workload.is_some()
+        };
         let reply = if checks_more { Reply::Whole } else { Reply::Metadata };
         self.send(job, async {
             if self.context.dry_run {
                 return Ok(Response::NotSent(write));
             }
             let (client, key) = (&self.context.client, &job.key);
+            self.provide_revisions(&write).await?;
             match client.patch(&self.kind(job), &key.namespace, &key.name, &write.patch.body, reply).await {
-                Ok(object) => Ok(Response::Patched(write, object)),
+                Ok(object) => {
+                    self.clear_away_release(job, &write, &object);
+                    Ok(Response::Patched(write, object))
+                }
                 Err(error) if error.is_not_found() => Ok(Response::DependentGone),
                 Err(error) => Err(Failure { unconfirmed: may_have_been_stored(&error).then_some(write), error }),
             }
@@ -115,7 +123,7 @@ impl Bumper {
         result
     }
 
-    fn kind(&self, job: &Job) -> Kind {
+    pub(super) fn kind(&self, job: &Job) -> Kind {
         let target = job.key.target;
         self.discovered_kinds.lock().get(&target).unwrap_or_else(|| self.watch_plan.kind(target)).clone()
     }

@@ -107,6 +107,13 @@ async fn warn_of_losses(session: &Session, namespace: Option<&str>, removals: &[
             "Warning: this drops the bumps that are pending or held ({count}); see `bumper status`."
         ));
     }
+    let pinned = view.all_dependents().filter(|it| it.status.dependent().pins().is_some()).count();
+    if pinned > 0 {
+        output::note(&format!(
+            "Pins and revisions stay, as removing them would restart or break pods. The pinned workloads ({pinned}) get no \
+             further change of a ConfigMap until the admission policy is deleted."
+        ));
+    }
     if removals.iter().any(|removal| !removal.finalizers.is_empty()) {
         output::note("Warning: without the finalizers, copies stay when their Mirror or source is deleted.");
     }

@@ -24,16 +24,21 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+/// Like [`print`], for text that may come from the cluster.
+pub fn print_untrusted(text: &str) -> Result<(), Failure> {
+    print(&strip_control_characters(text))
+}
+
 /// Writes a line for the user to standard error, so that it stays out of piped output.
 pub fn note(text: &str) {
     _ = writeln!(io::stderr(), "{}", strip_control_characters(text));
 }
 
 pub fn data(value: &impl Serialize, format: Format) -> Result<(), Failure> {
-    print(&strip_control_characters(&match format {
+    print_untrusted(&match format {
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
         Format::Yaml => serde_saphyr::to_string(value)?,
-    }))
+    })
 }
 
 /// Replaces control characters with spaces, so that text from the cluster cannot control the terminal. JSON needs

@@ -83,6 +83,9 @@ struct Row<'a> {
     held: Option<String>,
     last_bump: Option<LastBump<'a>>,
     rollout: Option<State>,
+    /// This is set if it has pins, or should have. It is `false` for as long as one is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pinned: Option<bool>,
     /// The cause, if the rollout has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<&'a failure::Failure>,
@@ -224,6 +227,7 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
         held: (word == State::Held).then(|| held::reason(&state, &session.commands)).flatten(),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
         rollout: dependent.outcome().map(State::Rollout),
+        pinned: if status.lacks_pins() { Some(false) } else { status.dependent().pins().map(|_| true) },
         failure: status.failure(),
         pods: PodCounts::of(status),
         crashing: status.outage(Instant::now()).map(|it| it.cause).filter(|it| it.reason == FailureReason::Crashing),

@@ -272,6 +272,13 @@ impl ApiClient {
         self.call("delete", collection(kind, namespace).delete(name, &params)).await
     }
 
+    /// Deletes the object only if it still has this uid, whatever has been written to it.
+    pub async fn delete_by_uid(&self, kind: &Kind, namespace: &str, name: &str, uid: &str) -> Result<Object, Error> {
+        let params =
+            DeleteParams::default().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None });
+        self.call("delete", collection(kind, namespace).delete(name, &params)).await
+    }
+
     fn patch_params() -> PatchParams {
         let field_validation = Some(ValidationDirective::Strict);
         PatchParams { field_manager: Some(FIELD_MANAGER.into()), field_validation, ..PatchParams::default() }

@@ -16,6 +16,8 @@ pub struct RolloutRule {
     soak: DurationSpec,
     /// How many failures are tolerated after the first step.
     pub max_failures: usize,
+    /// Whether pods read revisions of their ConfigMaps, so that a bump which fails can be rolled back.
+    pub pin: bool,
 }
 
 /// The last step is always 100%.
@@ -34,7 +36,7 @@ enum Step {
 impl Default for RolloutRule {
     fn default() -> Self {
         let steps = Steps(vec![Step::Count(1), Step::Percent(25), Step::Percent(100)]);
-        Self { steps, soak: DurationSpec(Duration::from_secs(30)), max_failures: 0 }
+        Self { steps, soak: DurationSpec(Duration::from_secs(30)), max_failures: 0, pin: false }
     }
 }
 

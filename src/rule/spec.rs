@@ -213,6 +213,13 @@ fn check(rule: &Rule) -> Result<(), String> {
             format!("has `rollout`, which needs a `health` that says when a {} is healthy", kind.name)
         })?;
     }
+    ensure(!rule.pins() || rule.counter_in_pods().is_some(), || {
+        "has `rollout.pin`, which needs a `podTemplate` that holds the counter".into()
+    })?;
+    let patches_template = rule.workload.iter().zip(&rule.patch).any(|(it, patch)| !it.template.get(patch).is_null());
+    ensure(!(rule.pins() && patches_template), || {
+        "has `rollout.pin` and a `patch` of the pod template, which a rollback could not take back".into()
+    })?;
     ensure(rule.further_counters.len() <= MAX_FURTHER_COUNTERS, || {
         format!("has more than {MAX_FURTHER_COUNTERS} counters in `counter.also`")
     })?;

@@ -20,6 +20,9 @@ pub struct Metrics {
     registry: Registry,
     hooks: Mutex<Vec<ScrapeHook>>,
     pub bumps: IntCounterVec,
+    pub rollbacks: IntCounterVec,
+    pub unpinned: IntGaugeVec,
+    pub revisions: IntGauge,
     pub conflicts: IntCounterVec,
     pub errors: IntCounterVec,
     pub delivery: HistogramVec,
@@ -52,6 +55,7 @@ impl Metrics {
         let registry = Registry::new();
         let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let single = |name, help| add(&registry, IntGauge::new(name, help));
 
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -71,6 +75,9 @@ impl Metrics {
 
         let metrics = Self {
             bumps: counter("bumper_bumps_total", "Bumps written to dependents.", &["rule"])?,
+            rollbacks: counter("bumper_rollbacks_total", "Bumps that failed and were rolled back.", &["rule"])?,
+            unpinned: gauge("bumper_unpinned", "Workloads that are to be pinned, and are not yet.", &["rule"])?,
+            revisions: single("bumper_revisions", "Revisions of ConfigMaps that exist.")?,
             conflicts: counter(
                 "bumper_conflicts_total",
                 "Writes that failed with a conflict, because the object had changed.",
@@ -115,16 +122,13 @@ impl Metrics {
                 &["resource"],
             )?,
             kind_missing: gauge("bumper_kind_missing", "1 while the resource's kind is not installed.", &["resource"])?,
-            pod_watches: add(
-                &registry,
-                IntGauge::new("bumper_pod_watches", "Namespaces whose pods are being read, as a change is open there."),
+            pod_watches: single(
+                "bumper_pod_watches",
+                "Namespaces whose pods are being read, as a change is open there.",
             )?,
-            unreachable_namespaces: add(
-                &registry,
-                IntGauge::new(
-                    "bumper_unreachable_namespaces",
-                    "Namespaces of the config that are deleted, or in which bumper has no rights.",
-                ),
+            unreachable_namespaces: single(
+                "bumper_unreachable_namespaces",
+                "Namespaces of the config that are deleted, or in which bumper has no rights.",
             )?,
             api_requests: counter("bumper_api_requests_total", "Requests to API servers.", &["verb", "code"])?,
             events_dropped: add(
@@ -139,7 +143,7 @@ impl Metrics {
             )?,
             copy_owners: gauge("bumper_copy_owners", "Mirrors and ConfigMapPropagations.", &["kind", "state"])?,
             copy_writes: counter("bumper_copy_writes_total", "Writes to copies.", &["kind", "operation"])?,
-            leader: add(&registry, IntGauge::new("bumper_leader", "1 while this replica may write."))?,
+            leader: single("bumper_leader", "1 while this replica may write.")?,
             hooks: Mutex::default(),
             registry,
         };

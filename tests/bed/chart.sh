@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# chart.sh generate   writes the plain manifests, and the chart's copies of the CRDs, the dashboard and the alerts
+# chart.sh generate   writes the plain manifests, and the chart's copies of the CRDs, the policy, the dashboard and the alerts
 # chart.sh test       lints the chart, fails if those files are stale, and runs the tests that need Helm
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -24,6 +24,7 @@ generate() {
   } >"$1/bumper.yaml"
   # A chart cannot read files outside its folder.
   cp dashboards/bumper.json dashboards/alerts.yaml "$1/chart/files/"
+  cp src/revisions/policy.yaml "$1/chart/files/pin-policy.yaml"
   # The chart installs each CRD on its own, so each gets a file that is named after its kind.
   crds=$("$(tests/bed/build.sh)" crds)
   for kind in configmappropagation configrollout mirror; do

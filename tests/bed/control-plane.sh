@@ -68,6 +68,7 @@ run_apiserver() {
     --bind-address 127.0.0.1 --secure-port "$PORT" --cert-dir "$WORK/certs" \
     --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --token-auth-file "$WORK/tokens.csv" --authorization-mode RBAC \
+    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
     --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$WORK/signing.key" --service-account-signing-key-file "$WORK/signing.key"
 }

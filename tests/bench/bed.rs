@@ -34,7 +34,7 @@ pub struct Bed {
 
 impl Bed {
     pub fn start() -> Self {
-        let plane = Plane::start();
+        let plane = Plane::start_with_policies();
         plane.namespace_named(HOME);
         plane.namespace_named(APPS);
         // The plane keeps its administrator's token to itself, but its kubeconfig is beside the certificate.

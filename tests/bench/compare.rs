@@ -68,7 +68,8 @@ pub fn run(options: &Options) -> (String, Vec<Panel>) {
         panels.extend(results::panels(&all));
     }
 
-    let ours = [bumper("bumper, with rollout", staged::rule().with(json!({"health": {"deadline": "5s"}}))), defaults];
+    let ours =
+        [bumper("bumper, with pins", staged::pinned::rule()), bumper("bumper, with rollout", staged::rule()), defaults];
     let all: Vec<_> = ours.iter().chain(&options.peers).map(|peer| harm::measure(options, peer)).collect();
     tables.push(harm::table(&all));
     panels.push(harm::panel(&all));

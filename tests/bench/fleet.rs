@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use crate::bed::Bed;
 use crate::observer::metadata;
 use crate::support::kubelet::{ORDER, Pod};
-use crate::support::{DEPLOYMENT, wait_until};
+use crate::support::{DEPLOYMENT, Kind, POD, wait_until};
 
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
-const PODS: &str = "/api/v1/pods";
+pub const PODS: &str = "/api/v1/pods";
 pub const RECORD: &str = "/metadata/annotations/seen.bumper.dev~1workloads";
 pub const COUNTER: &str = "/spec/template/metadata/annotations/bumper.dev~1counter";
 
@@ -22,10 +22,11 @@ pub const BAD_VALUE: &str = "crash backoff=10s";
 /// A list of all Deployments costs the API server too much to be made more often.
 const POLL: Duration = Duration::from_millis(500);
 
-/// Whether the Deployment's one pod has its present template and is available, with no old pod beside it.
+/// Whether the Deployment's pods have its present template and are available, with no old pod beside them.
 pub fn has_finished(deployment: &Value) -> bool {
     let status = &deployment["status"];
-    has_new_pod(deployment) && status["replicas"] == 1 && status["availableReplicas"] == 1
+    let counts = [&status["replicas"], &status["updatedReplicas"], &status["availableReplicas"]];
+    has_new_pod(deployment) && counts == [&deployment["spec"]["replicas"]; 3]
 }
 
 fn has_new_pod(deployment: &Value) -> bool {
@@ -58,17 +59,37 @@ pub fn make_untidy(bed: &Bed, limit: Duration) {
 
     let pods = bed.list(PODS);
     let pod_of = |it: &Value| {
-        let is_its = |pod: &&Value| {
-            metadata(pod, "namespace") == metadata(it, "namespace")
-                && pod["metadata"]["labels"]["app"] == it["metadata"]["name"]
-        };
-        let pod = pods.iter().find(is_its).expect("a pod");
+        let pod = pods.iter().find(|pod| is_of(pod, it)).expect("a pod");
         format!("/api/v1/namespaces/{}/pods/{}", metadata(pod, "namespace"), metadata(pod, "name"))
     };
     let order = json!({"metadata": {"annotations": {ORDER: "bad"}}});
     bed.admin
         .send_all(deployments.iter().step_by(3).map(|it| bed.admin.call(Method::PATCH, &pod_of(it), Some(&order))));
     wait_for_all(bed, DEPLOYMENTS, |it| it["status"]["availableReplicas"] == 1, limit);
+}
+
+/// Deletes a pod of every fifth Deployment, and gives every tenth one more. Returns once the new pods have started.
+pub fn drain_and_scale(bed: &Bed, limit: Duration) {
+    let (deployments, pods) = (bed.list(DEPLOYMENTS), bed.list(PODS));
+    let path = |kind: Kind, it: &Value| format!("{}/{}", kind.path(&metadata(it, "namespace")), metadata(it, "name"));
+    let drained = deployments.iter().skip(1).step_by(5).filter_map(|it| pods.iter().find(|pod| is_of(pod, it)));
+    // A rollout may have replaced the pod meanwhile.
+    for pod in drained {
+        _ = bed.plane.admin.try_send(Method::DELETE, &path(POD, pod), None);
+    }
+    bed.admin.send_all(deployments.iter().skip(2).step_by(10).map(|it| {
+        let patch = json!({"spec": {"replicas": it["spec"]["replicas"].as_u64().map(|replicas| replicas + 1)}});
+        bed.admin.call(Method::PATCH, &path(DEPLOYMENT, it), Some(&patch))
+    }));
+    let has_its_pods =
+        |it: &Value| has_new_pod(it) && it["status"]["replicas"].as_u64() >= it["spec"]["replicas"].as_u64();
+    wait_for_all(bed, DEPLOYMENTS, has_its_pods, limit);
+    wait_for_all(bed, PODS, |pod| pod["status"]["phase"] == "Running", limit);
+}
+
+fn is_of(pod: &Value, deployment: &Value) -> bool {
+    metadata(pod, "namespace") == metadata(deployment, "namespace")
+        && pod["metadata"]["labels"]["app"] == deployment["metadata"]["name"]
 }
 
 /// Waits for the pods that have been asked for. Then it counts the Deployments that have one with this value.

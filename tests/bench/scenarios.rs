@@ -34,13 +34,18 @@ pub enum Scenario {
     Staged,
     StagedCopies,
     StagedSharedSources,
+    Pinned,
+    PinnedCopies,
+    Revisions,
 }
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
-    ManyPropagations, MemoryLarge, MemoryMany, Pods, Requests, Restart, Scaling, SharedSources, Staged, StagedCopies,
-    StagedSharedSources, Waits,
+    ManyPropagations, MemoryLarge, MemoryMany, Pinned, PinnedCopies, Pods, Requests, Restart, Revisions, Scaling,
+    SharedSources, Staged, StagedCopies, StagedSharedSources, Waits,
 };
+
+type Measure = fn(&Options) -> Vec<Row>;
 
 /// Small sources for each dependent.
 const SHARE: usize = 5;
@@ -63,11 +68,6 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[Latency]) {
         add(Latency, latency(options));
     }
-    if options.wants(&[Waits]) {
-        for row in waits::run(options) {
-            add(Waits, row);
-        }
-    }
     let small = options.wants(&[Fanout1k, Requests, Scaling]).then(|| thousand(options, &mut add));
     if options.wants(&[Fanout10k, Restart, MemoryMany, Scaling]) {
         ten_thousand(options, small.as_ref(), &mut add);
@@ -80,16 +80,6 @@ pub fn run(options: &Options) -> Vec<Row> {
         let name = format!("One change copied to {} namespaces", grouped(world.targets));
         add(Copies, against_floor(name, &fan_out(&world, &COPIES, 7), 1.1));
     }
-    if options.wants(&[SharedSources]) {
-        for row in costs::shared_sources(options) {
-            add(SharedSources, row);
-        }
-    }
-    if options.wants(&[HangingWebhook]) {
-        for row in isolation::hanging_webhook(options) {
-            add(HangingWebhook, row);
-        }
-    }
     if options.wants(&[ManyMirrors]) {
         add(ManyMirrors, costs::many_mirrors(options));
     }
@@ -99,22 +89,23 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[ManyNamespaces]) {
         add(ManyNamespaces, costs::many_namespaces(options));
     }
-    if options.wants(&[Pods]) {
-        for row in pods::run(options) {
-            add(Pods, row);
-        }
-    }
     if options.wants(&[Staged]) {
         staged::one_source(options, &mut |row| add(Staged, row));
     }
-    if options.wants(&[StagedCopies]) {
-        for row in staged::through_copies(options) {
-            add(StagedCopies, row);
-        }
-    }
-    if options.wants(&[StagedSharedSources]) {
-        for row in staged::shared_sources::run(options) {
-            add(StagedSharedSources, row);
+    let with_several_rows: [(_, Measure); _] = [
+        (Waits, |options| waits::run(options).into()),
+        (SharedSources, costs::shared_sources),
+        (HangingWebhook, isolation::hanging_webhook),
+        (Pods, pods::run),
+        (StagedCopies, staged::through_copies),
+        (StagedSharedSources, staged::shared_sources::run),
+        (Pinned, staged::pinned::one_source),
+        (PinnedCopies, staged::pinned::through_copies),
+        (Revisions, staged::pinned::revisions),
+    ];
+    for (scenario, measure) in with_several_rows.into_iter().filter(|(scenario, _)| options.wants(&[*scenario])) {
+        for row in measure(options) {
+            add(scenario, row);
         }
     }
     rows.sort_by_key(|(scenario, _)| *scenario as u8);

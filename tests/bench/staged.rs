@@ -1,6 +1,7 @@
 //! Staged rollouts to Deployments whose pods run. This file has the bad edits, and `good_edit` the good ones.
 
 mod good_edit;
+pub mod pinned;
 pub mod shared_sources;
 
 use std::time::{Duration, Instant};

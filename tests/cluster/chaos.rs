@@ -83,7 +83,8 @@ fn run(schedule: fn(&mut Rng) -> Vec<Round>, least_faults: usize, least_changes:
     report.print();
     let staged = traffic.staged.verdicts();
     report::print_staged("staged", &staged);
-    report::print_staged("untidy", &untidy);
+    report::print_staged("untidy", &untidy[..1]);
+    report::print_staged("pinned", &untidy[1..]);
     let mut failures = report.failures();
     failures.extend(staged.iter().chain(&untidy).flat_map(|verdict| verdict.findings.clone()));
     failures.extend(gaps.iter().map(|gap| format!("a gap in the history: {gap}")));

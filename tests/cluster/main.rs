@@ -12,6 +12,7 @@ mod faults;
 mod manual;
 mod operations;
 mod outcomes;
+mod pins;
 mod staging;
 mod support;
 mod tenants;

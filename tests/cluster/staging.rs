@@ -3,6 +3,7 @@
 mod storage;
 mod with_controllers;
 
+pub use self::with_controllers::namespace as namespace_with_pods;
 use crate::support::*;
 
 const HELD: &str = r#"bumper_pending{state="held"}"#;
@@ -19,13 +20,13 @@ fn rollouts_of(source: &Object) -> Vec<String> {
 }
 
 #[track_caller]
-fn rollout_of(source: &Object) -> Object {
+pub fn rollout_of(source: &Object) -> Object {
     source.ns.object(CONFIG_ROLLOUT, &wait_for("a ConfigRollout", || rollouts_of(source).pop()))
 }
 
 /// Waits until the status of the source's ConfigRollout has these fields, and returns all of it.
 #[track_caller]
-fn wait_for_rollout(source: &Object, fields: Value) -> Value {
+pub fn wait_for_rollout(source: &Object, fields: Value) -> Value {
     let has_fields = |rollout: &Value| rollout["status"].clone().with(fields.clone()) == rollout["status"];
     rollout_of(source).wait_until(&format!("have {fields}"), has_fields)["status"].take()
 }

@@ -3,8 +3,10 @@
 
 bumper_config() {
   cat "$EXAMPLE/config.yaml" # ends in its list of rules
-  echo "  - {preset: workloads, selector: '!staged'}"
+  echo "  - {preset: workloads, selector: '!staged,!pinned'}"
   echo '  - {preset: workloads, name: staged, selector: staged, rollout: {soak: 2s}}'
+  echo '  - {preset: workloads, name: pinned, selector: pinned, rollout: {soak: 2s, pin: true},'
+  echo '     kinds: [{apiVersion: apps/v1, kind: Deployment}]}'
   echo 'notify: [{urlFile: /etc/bumper/notify/chat/url, format: cloudevents}]'
 }
 

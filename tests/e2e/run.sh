@@ -14,7 +14,7 @@ CLUSTER=$(realpath -s -- "$1")
 cd "$(dirname "$0")/../.."
 
 readonly CLUSTER LOAD_IMAGE=${2:-} PROFILE=${3:-release} DIST=target/dist IMAGE=localhost/bumper
-readonly SCENARIOS=(watcher workload staged hook pods)
+readonly SCENARIOS=(watcher workload staged hook pods pins)
 readonly SYSTEM=bumper-system BUMPER_PODS=app.kubernetes.io/name=bumper
 readonly NAMESPACES=(bumper demo receiver "$SYSTEM" "${SCENARIOS[@]}") # the first two are the getting-started page's
 readonly EXAMPLE=manifests/examples/watcher
@@ -31,6 +31,7 @@ source tests/e2e/scenarios/workload.sh
 source tests/e2e/scenarios/staged.sh
 source tests/e2e/scenarios/hook.sh
 source tests/e2e/scenarios/pods.sh
+source tests/e2e/scenarios/pins.sh
 
 print_logs() {
   local namespace pod
@@ -51,6 +52,7 @@ empty_cluster() {
   say "removing what the test has put in the cluster"
   "${delete[@]}" namespaces "${NAMESPACES[@]}" &&
     "${delete[@]}" clusterroles,clusterrolebindings,customresourcedefinitions -l app.kubernetes.io/instance=bumper &&
+    "${delete[@]}" mutatingadmissionpolicies,mutatingadmissionpolicybindings -l app.kubernetes.io/instance=bumper &&
     "${delete[@]}" -f "$EXAMPLE/crd.yaml" &&
     tests/e2e/check-cluster.sh "$CLUSTER"
 }

@@ -23,6 +23,15 @@ create_restricted_namespace() {
 annotation() { kubectl -n "$NS" get "$1" -o "jsonpath={.metadata.annotations.${2//./\\.}}"; }
 has_annotation() { [[ $(annotation "$@") ]]; }
 
+# create_greeters LABEL [SED_SCRIPT]: creates the Deployments greeter-1 to greeter-3, with that label.
+create_greeters() {
+  local n
+  for n in 1 2 3; do
+    sed -e "/^kind: Deployment/,\$ s/^  name: greeter\$/  name: greeter-$n\n  labels: {$1: 'yes'}/" \
+      -e "s/app: greeter/&-$n/" -e "${2:-}" tests/e2e/workload.yaml | kubectl -n "$NS" apply -f -
+  done
+}
+
 greeter_pods() { kubectl -n "$NS" get pods -l app=greeter -o name; }
 
 # The old pod has to be gone as well.

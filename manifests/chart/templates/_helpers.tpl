@@ -86,7 +86,9 @@ labels:
       {{- fail (printf "configText: Helm reads a namespace as `%v`; write a valid name, in quotes" .) }}
     {{- end }}
   {{- end }}
-  {{- range list $config.secrets ($config.copies | default dict).propagations }}
+  {{- $flags := list $config.secrets ($config.copies | default dict).propagations }}
+  {{- range $config.rules }}{{ $flags = append $flags (.rollout | default dict).pin }}{{ end }}
+  {{- range $flags }}
     {{- if kindIs "string" . }}{{ fail (printf "configText: write true or false, without quotes, instead of %q" .) }}{{ end }}
   {{- end }}
 {{- end }}
@@ -96,6 +98,11 @@ labels:
 {{/* This is empty unless a rule has `rollout`. `rollout: {}` counts, though a template takes an empty map for false. */}}
 {{- define "bumper.isStaged" -}}
 {{- range (include "bumper.configFields" . | fromJson).rules }}{{ if kindIs "map" .rollout }}true{{ end }}{{ end }}
+{{- end }}
+
+{{/* This is empty unless a rule has `rollout.pin`. */}}
+{{- define "bumper.pins" -}}
+{{- range (include "bumper.configFields" . | fromJson).rules }}{{ if (.rollout | default dict).pin }}true{{ end }}{{ end }}
 {{- end }}
 
 {{/* The sources of a projected volume that provide each file in `notify` of the form /etc/bumper/notify/SECRET/KEY. */}}

@@ -54,6 +54,16 @@ What the config needs, as `Rights::of` in src/admin/rbac.rs has it: a list of {i
     {{- range $sources }}{{ with .namespace }}{{ $in = append $in . }}{{ end }}{{ end }}
 - {in: {{ toJson $in }}, group: bumper.dev, resource: configrollouts, verbs: [get, list, watch, create, delete]}
 - {in: {{ toJson $in }}, group: bumper.dev, resource: configrollouts/status, verbs: [patch]}
+    {{- if .rollout.pin }}
+- {in: {{ toJson $scopes }}, group: "", resource: configmaps, verbs: [get, list, watch, create, delete]}
+      {{- range .kinds | default $preset.kinds }}
+        {{- $keeper := has .kind (list "StatefulSet" "DaemonSet") | ternary "controllerrevisions" "replicasets" }}
+- {in: {{ toJson $scopes }}, group: apps, resource: {{ $keeper }}, verbs: [list, delete]}
+        {{- if eq .kind "StatefulSet" }}
+- {in: {{ toJson $scopes }}, group: "", resource: pods, verbs: [delete]}
+        {{- end }}
+      {{- end }}
+    {{- end }}
   {{- end }}
   {{- range $sources }}
     {{- if or (eq .kind "ConfigMap") $config.secrets }}

@@ -116,7 +116,8 @@ impl Prober<'_> {
         let key = DependentKey::of(target, object);
         let dependent = Dependent::new(self.watch_plan, &key, object).ok().filter(Dependent::is_followed)?;
         // Admission sees a write of the record whatever that holds, so the sources need not be read.
-        let patch = Patch::record_only(self.watch_plan.rule(target), &dependent, &Record::empty(dependent.uid.clone()));
+        let patch =
+            Patch::without_bump(self.watch_plan.rule(target), &dependent, &Record::empty(dependent.uid.clone()), None);
         let workload = ObjectRef::of(self.watch_plan.kind(target).clone(), object);
         let apply_removes_counter = apply_removes_counter(object, &self.watch_plan.rule(target).counter);
         Some(Trial { key, workload, patch, template: dependent.template?, apply_removes_counter })

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{abbreviate, admission, rights, schema::Schema};
+use super::{abbreviate, admission, pin_policy, rights, schema::Schema};
 use crate::{
     admin::{
         session::Session,
@@ -112,6 +112,9 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     if rules.iter().any(|rule| rule.rollout.is_some()) {
         let found = check_served(session, Node::new("ConfigRollout"), &config_rollout::kind(), INSTALL_CRD).await;
         nodes.push(found.map_or_else(|failed| failed, |(node, _)| node.is(State::Ok)));
+    }
+    if rules.iter().any(Rule::pins) {
+        nodes.push(pin_policy::check(session).await);
     }
     if rules.iter().any(|rule| rule.rollout.is_some() || rule.windows.is_some()) {
         nodes.push(check_window_annotations(session).await);

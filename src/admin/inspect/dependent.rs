@@ -173,6 +173,9 @@ impl RuleView<'_> {
             node = node.detail(format!("this goes by its status alone, as {unread}"));
         }
         Some(match outcome {
+            Outcome::Undone(_) if dependent.status.dependent().pins().is_some() => node
+                .remedy("its pins name the earlier content; revert the source too, or restart its pods to deliver the change")
+                .fix(commands.edit("rollout restart", self.kind, self.object, &[])),
             Outcome::Undone(_) if self.kind.group() == "apps" => node
                 .remedy("revert the source too, as any pod that starts reads it; or to deliver the change all the same, restart its pods")
                 .fix(commands.edit("rollout restart", self.kind, self.object, &[])),

@@ -1,11 +1,13 @@
 //! Says what to do about a failure.
 
-use super::abbreviate;
+use std::{collections::BTreeSet, time::Instant};
+
+use super::{abbreviate, rollouts};
 use crate::{
     admin::{
         commands::{Commands, Operand},
         tree::Remedy,
-        view::dependent::DependentView,
+        view::{dependent::DependentView, rollouts::source_of},
     },
     base::failure::{Failure, FailureReason},
     bump::model::{outcome::Outcome, pod},
@@ -15,6 +17,16 @@ use crate::{
 pub fn remedy(commands: &Commands, dependent: DependentView<'_>, failure: &Failure) -> Remedy {
     let (key, pod_kind, record) = (dependent.status.key, pod::kind(), dependent.status.record());
     let workload = Operand { kind: dependent.kind(), namespace: &key.namespace, name: &key.name };
+    if let Some(rolled_back) = record.rolled_back.as_ref().filter(|_| dependent.outcome() == Some(Outcome::RolledBack))
+    {
+        let assessment = dependent.status.assess(Instant::now());
+        let withheld = assessment.findings.iter().filter(|it| rolled_back.sources.contains_key(&it.key()));
+        let sources: BTreeSet<_> = withheld.map(source_of).collect();
+        if let Some(source) = sources.first() {
+            let history = rollouts::command(commands, "history --diff", source);
+            return Remedy::Hint(format!("correct or revert what `{history}` shows"));
+        }
+    }
     let subject = failure.pod.as_ref().map_or(workload, |name| Operand { kind: &pod_kind, name, ..workload });
     let describe = commands.kubectl("describe", subject, &[]);
     let logs = |flag: Option<&str>| {

@@ -9,7 +9,7 @@ use crate::{
         tree::{Node, State, cannot},
         view::state::DependentState,
     },
-    base::{object::Object, selector::Selector},
+    base::{object::Object, pins::Pin, selector::Selector},
     bump::{
         engine::decide::{self, Finding},
         model::{
@@ -74,7 +74,7 @@ pub async fn explain(context: &RuleView<'_>, state: &DependentState<'_>) -> Vec<
                 (_, None) => node.is(State::Missing),
                 (_, Some(_)) => {
                     let node = explain_present(context, node, dependent, finding);
-                    with_followed_keys(node, reference, named_keys(reference, &used))
+                    with_followed_keys(with_pin(node, finding), reference, named_keys(reference, &used))
                 }
             });
         }
@@ -108,6 +108,9 @@ fn explain_present(context: &RuleView<'_>, node: Node, dependent: &Dependent, fi
         return muted(node, reference, mute_annotations);
     }
     let Some(record) = dependent.record.record() else { return node.is(State::NotAdopted) };
+    if finding.state == decide::SourceState::Withheld {
+        return node.is(State::Changed).detail("this change was rolled back");
+    }
     // A change also shows against the entry that the reference had before its settings changed.
     if finding.state.is_owed() && reference.entry_in(record).is_some() {
         let node = node.is(State::Changed);
@@ -115,6 +118,16 @@ fn explain_present(context: &RuleView<'_>, node: Node, dependent: &Dependent, fi
         return if is_in_release { node.detail("the release carries it") } else { node };
     }
     node.is(if record.refs.contains_key(&reference.id) { State::UpToDate } else { State::NotAdopted })
+}
+
+fn with_pin(node: Node, finding: &Finding<'_>) -> Node {
+    match finding.pinned_to() {
+        Some(suffix) => {
+            node.detail(format!("pinned to {}", Pin { source: finding.name.clone(), suffix }.revision_name()))
+        }
+        None if finding.lacks_pin() => node.detail("it is pinned at the next bump or release"),
+        None => node,
+    }
 }
 
 /// If only some of the source's keys cause a bump, names them. A reference stores only digests of their names, so they

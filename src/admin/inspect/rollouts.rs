@@ -59,5 +59,6 @@ pub fn progress(status: &ConfigRolloutStatus) -> String {
         let names = if names.is_empty() { " in other namespaces".into() } else { format!(": {names}") };
         parts.push(format!("{} failed{names}", counts.failed));
     }
+    parts.extend((counts.rolled_back > 0).then(|| format!("{} rolled back", counts.rolled_back)));
     parts.join(", ")
 }

@@ -74,10 +74,11 @@ impl<'a> DependentState<'a> {
         let incomparable = assessment.findings.extract_if(.., |it| !dependent.can_compare(it.reference));
         let approximate = incomparable.filter(|it| dependent.has_reference(it.reference)).collect();
         let by_version = versions::of_uncompared(dependent, &assessment.findings);
-        let gate = gate(dependent, &assessment, now);
 
         let by_versions_alone = Delivery::by_versions(by_version.values().flatten());
         let is_owed = assessment.changes().next().is_some();
+        let is_rolled_back = !is_owed && assessment.findings.iter().any(|it| it.state == SourceState::Withheld);
+        let gate = if is_rolled_back { Gate::Held(Hold::RolledBack) } else { gate(dependent, &assessment, now) };
         // The record tells of a release even where the engine cannot, as it lacks the rule, a digest or the order of versions.
         let may_be_in_release = (is_owed && !view.watch_plan.config.ordered_versions)
             || (!is_owed && !dependent.is_certain())
@@ -91,7 +92,7 @@ impl<'a> DependentState<'a> {
             (_, None, _) => Delivery::NotAdopted,
             (Decision::AwaitRelease, ..) => Delivery::InRelease,
             (_, Some(record), _) if record.release.is_some() && may_be_in_release => Delivery::InRelease,
-            (.., Gate::Held(hold)) if is_owed => Delivery::Held(hold),
+            (.., Gate::Held(hold)) if is_owed || is_rolled_back => Delivery::Held(hold),
             _ if is_owed => Delivery::Pending,
             (_, Some(record), _) if dependent.is_certain() && (assessment.rekeyed || lacks_entry(record)) => {
                 Delivery::NotAdopted

@@ -101,7 +101,11 @@ pub fn of_record<'a>(view: &'a ClusterView, record: &Record, namespace: &str) ->
 fn is_settled(finding: &Finding<'_>, entry: &Entry, is_certain: bool) -> bool {
     match finding.state {
         SourceState::Unknown => false,
-        SourceState::Changed | SourceState::InRelease | SourceState::Unverified | SourceState::AwaitsPods => true,
+        SourceState::Changed
+        | SourceState::Withheld
+        | SourceState::InRelease
+        | SourceState::Unverified
+        | SourceState::AwaitsPods => true,
         SourceState::Unchanged | SourceState::RecordOnly(_) => {
             let recorded = entry.get(finding.reference.name().is_none().then_some(&finding.name));
             is_certain || finding.current.is_none_or(|it| Some(it.digest) == recorded.map(|it| it.digest))

@@ -123,6 +123,7 @@ impl Observer<'_> {
         // A release that has failed, or cannot proceed, stands for the bump that it has made needless.
         let has_stopped = matches!(observation.outcome, Some(Outcome::Failed(_) | Outcome::Unobserved(_)));
         if !(has_stopped && state.is_owed_only_carried_change()) {
+            let rollout = rollout.filter(|_| state.delivery != Delivery::Held(Hold::RolledBack));
             observation.owed = owed(state).or(rollout.map(|it| format!("held (it may be waiting for {it})")));
             observation.doubts = state.by_version.values().flatten().filter_map(doubt).collect();
         }
@@ -182,7 +183,7 @@ impl Observer<'_> {
         let places = state.dependent.record().and_then(|it| it.last.as_ref()).map_or(&[][..], |last| &last.places);
         let mut progress = None;
         for finding in state.findings.iter().chain(&state.approximate) {
-            let (source, is_owed) = (source_of(finding), differs(finding));
+            let (source, is_owed) = (source_of(finding), differs(finding) || finding.state == SourceState::Withheld);
             // A Secret that cannot be compared may be owed.
             let (is_unknown, is_named) = (finding.state == SourceState::Unknown, self.subjects.names(&source));
             if !(is_owed || is_unknown || is_named) {
@@ -280,6 +281,7 @@ fn owed(state: &DependentState<'_>) -> Option<String> {
         abbreviate(changed.map(|it| it.reference.label(&it.name, &status.key.namespace)).collect::<BTreeSet<_>>());
     Some(match state.delivery {
         Delivery::InRelease => "pending (a release carries the change, and has yet to replace the old pods)".into(),
+        Delivery::Held(Hold::RolledBack) => return None,
         Delivery::Held(hold) => format!("held ({}; a bump is owed for {sources})", hold.reason(status.rule())),
         Delivery::Pending | Delivery::Unverified => format!("pending (a bump is owed for {sources})"),
         // The controller may have seen a change before the adoption, and then bumps right after it.

@@ -197,7 +197,9 @@ fn by_outcome(observation: &Observation, mut age: impl FnMut(Timed) -> Duration)
         (_, Some(outcome @ Outcome::Undone(_))) if age(Timed::Undone) < UNDONE_GRACE => {
             return (Verdict::Waiting, outcome.name().into());
         }
-        (_, Some(outcome @ (Outcome::Undone(_) | Outcome::Failed(_)))) => (Verdict::Failed, outcome),
+        (_, Some(outcome @ (Outcome::Undone(_) | Outcome::Failed(_) | Outcome::RolledBack))) => {
+            (Verdict::Failed, outcome)
+        }
     };
     // Pods that have yet to be created, to start or to become ready are what any rollout goes through.
     let is_news = |it: &&Failure| {

@@ -34,7 +34,11 @@ use super::{
     store::SourceId,
 };
 use crate::{
-    base::object::ObjectRef,
+    base::{
+        copy_link::SourceKey,
+        edit::Edit,
+        object::{ObjectRef, Version},
+    },
     bump::model::{dependent::DependentKey, problem::Problem},
     rule::RuleId,
 };
@@ -80,6 +84,11 @@ impl Announcer {
         self.edit_logs.causes(index, &key.namespace, assessment)
     }
 
+    /// Describes the edits of a source after a version, or with `None` its last edit.
+    pub(super) fn edit_since(&self, source: &SourceKey, version: Option<Version>) -> Option<Edit> {
+        version.map_or_else(|| self.edit_logs.last(source), |version| self.edit_logs.since(source, version))
+    }
+
     pub(super) fn on_event(&mut self, index: &Index, event: Event, now: Instant) {
         let agenda = &mut self.agenda;
         match event {
@@ -99,6 +108,9 @@ impl Announcer {
             }
             Event::Written(key, write) => {
                 self.notifications.on_bump(index, &write, agenda, now);
+                if let Some(dependent) = index.status(&key).filter(|_| write.patch.is_rollback) {
+                    self.notifications.on_rollback(index, dependent, agenda, now);
+                }
                 agenda.notices.push(Notice::Written { key, write });
             }
             Event::WouldWrite(key, write) => agenda.notices.push(Notice::WouldWrite { key, write }),

@@ -7,16 +7,18 @@
 //! 1. `Skip`: the dependent is past a limit, or has a record from a newer bumper.
 //! 2. `WaitForSync`: one of its sources, the digest key, or the pods that must settle a doubt have not been loaded yet.
 //! 3. `Verify`: a source or the digest key differs from the record, but our cache may be the older of the two.
-//! 4. `WriteRecord`: the record is missing, or lacks a new reference. This comes before a bump, because a restart
+//! 4. `Pins`: its pins call for something that does not wait, such as a rollback. [`by_pins`] finds that.
+//! 5. `WriteRecord`: the record is missing, or lacks a new reference. This comes before a bump, because a restart
 //!    during the bump's wait would otherwise adopt the changed source, and the change would be lost.
-//! 5. `Bump`: a source has changed.
-//! 6. `RefreshRecord`: a source has changed in a way that needs no bump.
-//! 7. `AwaitRelease`: a source has changed, and someone else's new pod template is about to deliver that.
-//! 8. `UpToDate`.
+//! 6. `Bump`: a source has changed.
+//! 7. `RefreshRecord`: a source has changed in a way that needs no bump.
+//! 8. `AwaitRelease`: a source has changed, and someone else's new pod template is about to deliver that.
+//! 9. `UpToDate`.
 //!
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
 mod adopt;
+mod by_pins;
 mod by_pods;
 mod compare;
 mod summary;
@@ -27,6 +29,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use self::compare::Comparison;
 pub use self::{
+    by_pins::PinWork,
     by_pods::digest_of_contents,
     summary::{Save, Summary},
 };
@@ -57,6 +60,7 @@ use crate::{
 const LAST_BUMP_BYTES: usize = 2048;
 
 /// Everything that a decision depends on.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Facts<'a> {
     pub rule: &'a Rule,
     pub dependent: &'a Dependent,
@@ -70,6 +74,9 @@ pub struct Facts<'a> {
     pub ordered_versions: bool,
     /// Whether another writer keeps removing the record. A bump then does not wait for the record to be restored.
     pub contested: bool,
+    pub is_stateful_set: bool,
+    /// A command writes no pins, and a dry run pretends to only once.
+    pub may_write_pins: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +87,7 @@ pub enum Decision {
     WaitForSync,
     /// This must be read from the API server before there can be a decision.
     Verify(LiveRead),
+    Pins(PinWork),
     /// The record must be written soon, and the counter must stay as it is.
     WriteRecord,
     /// A bump is owed.
@@ -145,6 +153,8 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
         }
     }
 
+    by_pins::withhold_rolled_back(findings, baseline);
+
     // Without this note, a restarted bumper would not know that the release is newer than the change.
     let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
     let release = awaits_release.then(|| facts.history.releases.note(facts.dependent)).flatten();
@@ -162,6 +172,8 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
     }
 
     summary.save = need_to_save(baseline, facts.dependent);
+    summary.pin_work = facts.pin_work(findings);
+    summary.needs_all_findings = facts.needs_all_findings();
     for finding in findings {
         summary.add(finding, baseline, facts.dependent);
     }
@@ -175,9 +187,9 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
 pub fn compare_one<'r>(facts: &Facts<'_>, reference: &'r Reference, name: &Name) -> Option<Finding<'r>> {
     let watch = reference.watch.filter(|watch| facts.sources.phase(*watch, reference.kind) == Phase::Synced)?;
     let entry = facts.history.baseline.refs.get(&reference.id)?;
-    let Finding { name, current, mounted, recorded, changed, changed_from, is_paused, state, .. } =
+    let Finding { name, current, mounted, recorded, changed, changed_from, is_paused, pin, state, .. } =
         Comparison::new(facts, reference, watch).finding(entry, name.clone(), false);
-    Some(Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, state })
+    Some(Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, pin, state })
 }
 
 fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
@@ -239,6 +251,8 @@ impl<'a> Assessment<'a> {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
         (record.release, record.carried, record.left) = (None, None, NameMap::default());
+        record.abandoned = None;
+        record.rolled_back.take_if(|_| self.findings.iter().all(|finding| finding.state != SourceState::Withheld));
         record
     }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    finding::{Finding, FindingId, SourceState},
+    finding::{self, Finding, FindingId, SourceState},
     pods::PodsOf,
 };
 use crate::{
@@ -61,6 +61,7 @@ pub struct Sighting {
     changed_from: Moment,
     changed_by: Second,
     is_required: bool,
+    can_be_pinned: bool,
 }
 
 impl Sighting {
@@ -73,6 +74,7 @@ impl Sighting {
             changed_from: finding.changed_from,
             changed_by: finding.changed.time,
             is_required: finding.reference.required,
+            can_be_pinned: finding.pin.is_some(),
         }
     }
 }
@@ -94,7 +96,7 @@ impl Departures {
         let departure = self.trails.get(&sighting.id).and_then(|trail| trail.present);
         self.have_harmed |=
             departure.filter(|it| it.to != sighting.content || it.from == sighting.content).is_some_and(|departure| {
-                let mut harmed = pods.live().filter(|pod| !pod.is_available(now));
+                let mut harmed = pods.reading_source(sighting.can_be_pinned).filter(|pod| !pod.is_available(now));
                 harmed.any(|pod| pod.has_started_between(departure.at, sighting.changed_by))
             });
     }
@@ -144,7 +146,8 @@ impl Departures {
         // With `onDelete: ignore` an absence is not owed, and yet a pod can start without an optional source.
         let is_gone =
             content.is_none() && recorded.is_some() && *state == SourceState::Unchanged && !sighting.is_required;
-        if state.is_owed() || is_gone || *state == SourceState::AwaitsPods {
+        let is_lacking = state.is_owed() || *state == SourceState::Withheld;
+        if is_lacking || is_gone || *state == SourceState::AwaitsPods {
             trail.present.get_or_insert(begin(sighting.changed_from)).returned_at = None;
         } else if content == recorded {
             trail.present.take_if(|it| *it.returned_at.get_or_insert(now) + REPORT_DELAY <= now);
@@ -153,8 +156,10 @@ impl Departures {
         }
 
         // A restarted bumper, and a command, must know of the pods that a revert would leave behind.
-        let has_strays = |it: &Departure| pods.live().any(|pod| pod.has_started_between(it.at, Second::MAX));
-        let may_note = state.is_owed() && record.left.len() < MAX_LEFT;
+        let has_strays = |it: &Departure| {
+            pods.reading_source(sighting.can_be_pinned).any(|pod| pod.has_started_between(it.at, Second::MAX))
+        };
+        let may_note = is_lacking && record.left.len() < MAX_LEFT;
         match (trail.present, noted_at) {
             (None, Some(_)) => _ = Arc::make_mut(record).left.remove(&key(id)),
             (Some(departure), None) if may_note && (*state == SourceState::InRelease || has_strays(&departure)) => {
@@ -173,5 +178,5 @@ fn noted(id: &FindingId, record: &Record) -> Option<Moment> {
 }
 
 fn key((reference, name): &FindingId) -> Name {
-    format!("{reference}/{name}").into()
+    finding::key(reference, name)
 }

@@ -6,6 +6,7 @@ use crate::{
     base::{
         digest::Digest,
         object::{Name, Version},
+        pins::Suffix,
     },
     bump::model::{
         record::{Record, VersionedDigest},
@@ -36,7 +37,22 @@ pub struct Finding<'a> {
     pub changed_from: Moment,
     /// Whether the source has `bumper.dev/pause`.
     pub is_paused: bool,
+    /// This is set for a ConfigMap that is pinned, or is to be.
+    pub pin: Option<PinFinding>,
     pub state: SourceState,
+}
+
+/// How a source's pin stands.
+#[derive(Clone, Copy, Debug)]
+pub struct PinFinding {
+    /// The revision that the pod template names.
+    pub named: Option<Suffix>,
+    /// The revision of what the source holds now.
+    pub present: Option<Suffix>,
+    /// Whether the source should have a pin.
+    pub is_wanted: bool,
+    /// Whether the source's change is halted or paused, so that the pin stays where it is.
+    pub is_frozen: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +71,8 @@ pub enum SourceState {
     Changed,
     /// The source has changed, and someone else's new pod template will deliver that, once it has replaced the old pods.
     InRelease,
+    /// The source has changed, and a bump leaves that change out. Unless a bump is being made, it was rolled back.
+    Withheld,
 }
 
 impl SourceState {
@@ -79,6 +97,8 @@ pub enum NoBumpReason {
     PodsWereReplaced,
     /// The source is back at the content that every pod still has, as after the undo of a bump.
     NoPodHadTheChange,
+    /// The pod template already names the revision of this content.
+    AlreadyPinned,
     /// The pods could not start without this source, so they start with its first content.
     PodsWaitedForIt,
     /// An annotation on the source says that its changes cause no bump.
@@ -98,12 +118,32 @@ impl<'a> Finding<'a> {
             changed: Moment::default(),
             changed_from: Moment::default(),
             is_paused: false,
+            pin: None,
             state: SourceState::Unknown,
         }
     }
 
     pub fn id(&self) -> FindingId {
         (self.reference.id.clone(), self.name.clone())
+    }
+
+    pub fn key(&self) -> Name {
+        key(&self.reference.id, &self.name)
+    }
+
+    /// The revision of the source that the pod template names.
+    pub fn pinned_to(&self) -> Option<Suffix> {
+        self.pin?.named
+    }
+
+    /// Whether the source is to be pinned, and is not yet.
+    pub fn lacks_pin(&self) -> bool {
+        self.pin.is_some_and(|pin| pin.is_wanted && pin.present.is_some() && pin.named.is_none())
+    }
+
+    /// Whether a bump for other sources can leave this one's change out.
+    pub fn is_frozen(&self) -> bool {
+        self.pin.is_some_and(|pin| pin.is_frozen && pin.named.is_some())
     }
 
     /// Names the sources of some findings, as a record does.
@@ -121,13 +161,13 @@ impl<'a> Finding<'a> {
 
     /// Whether new content reaches the pods without a bump.
     pub fn is_carried(&self) -> bool {
-        use NoBumpReason::{ChangedBeforeRelease, NoPodHadTheChange, PodsWaitedForIt, PodsWereReplaced};
+        use NoBumpReason::{AlreadyPinned, ChangedBeforeRelease, NoPodHadTheChange, PodsWaitedForIt, PodsWereReplaced};
         self.content() != self.recorded
             && matches!(
                 self.state,
                 SourceState::InRelease
                     | SourceState::RecordOnly(
-                        ChangedBeforeRelease | PodsWereReplaced | NoPodHadTheChange | PodsWaitedForIt
+                        ChangedBeforeRelease | PodsWereReplaced | NoPodHadTheChange | PodsWaitedForIt | AlreadyPinned
                     )
             )
     }
@@ -165,6 +205,11 @@ impl<'a> Finding<'a> {
     pub(super) fn member(&self) -> Option<&Name> {
         member(self.reference, &self.name)
     }
+}
+
+/// Names one source of one reference, as the maps in a record do.
+pub fn key(reference_id: &str, source: &str) -> Name {
+    format!("{reference_id}/{source}").into()
 }
 
 /// A source of a pattern or a selector is one of its entry's members. The source of a reference by name is not.

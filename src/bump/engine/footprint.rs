@@ -34,6 +34,8 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
     bytes += exclusions.values().map(|names| name_bytes(names.iter())).sum::<usize>();
     let required_keys = dependent.pods.iter().flat_map(|pods| &pods.required_keys);
     bytes += name_bytes(required_keys.flat_map(|required| [&required.source, &required.key]));
+    let pinning = dependent.pinning.iter();
+    bytes += pinning.map(|it| it.pins.text().map_or(0, str::len) + name_bytes(it.pinnable.iter())).sum::<usize>();
     // Each problem is also kept as having been reported.
     bytes += dependent.problems.iter().map(|problem| 2 * (NAME_BYTES + problem.note.len())).sum::<usize>();
     // The two records are one and the same, except until the next write.
@@ -43,9 +45,13 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
 fn record_bytes(record: &Record) -> usize {
     let members = record.refs.iter().flat_map(|(_, entry)| entry.members.keys());
     let members = members.chain(record.earlier.keys()).chain(record.left.keys());
+    let way_back = record.last.iter().chain(&record.carried).filter_map(|last| last.way_back.as_ref());
+    let members = members.chain(way_back.clone().flat_map(|it| it.sources.keys()));
+    let members = members.chain(record.rolled_back.iter().flat_map(|it| it.sources.keys()));
+    let earlier = way_back.map(|it| size_of_val(&*it.counters) + it.pins.text().map_or(0, str::len)).sum::<usize>();
     let causes = record.last.iter().chain(&record.carried).flat_map(|last| &last.by);
     let places = record.last.iter().chain(&record.carried).map(|last| size_of_val(&*last.places)).sum::<usize>();
-    places + name_bytes(members) + causes.map(String::len).sum::<usize>()
+    places + earlier + name_bytes(members) + causes.map(String::len).sum::<usize>()
 }
 
 fn name_bytes<'a>(names: impl Iterator<Item = &'a Name>) -> usize {

@@ -10,6 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::{
     departures::Departures,
     freshness::{SeenIn, Tick},
+    pin_memory::PinMemory,
     releases::Releases,
     verdict::Judge,
 };
@@ -18,7 +19,13 @@ use crate::{
         digest::Digest,
         object::{Name, Version},
     },
-    bump::model::{dependent::Dependent, outcome::Outcome, problem::Reason, record::Record, write_times::Second},
+    bump::model::{
+        dependent::Dependent,
+        outcome::Outcome,
+        problem::Reason,
+        record::Record,
+        write_times::{Moment, Second},
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -30,6 +37,8 @@ pub struct History {
     pub record_tick: Tick,
     pub releases: Releases,
     pub departures: Departures,
+    /// This is set for a dependent with `pinning`.
+    pub pins: Option<Box<PinMemory>>,
     /// This is set if the record has a change that can be judged.
     pub followed: Option<Box<Followed>>,
     /// The references without which the pods cannot start, each with the version of the dependent that added it.
@@ -63,17 +72,19 @@ pub struct Followed {
 }
 
 impl History {
-    pub fn new(dependent: &Dependent, seen_in: SeenIn, now: Tick) -> Self {
+    pub fn new(dependent: &Dependent, seen_in: SeenIn, now: Tick, time: Second) -> Self {
         let stored = dependent.record.record().cloned();
         let is_handling_watch_event = seen_in == SeenIn::Watch;
         let no_controller_has_acted = dependent.health.observed_generation.is_none();
         let was_just_created = is_handling_watch_event && no_controller_has_acted && stored.is_none();
         let awaited = required_references(dependent).filter(|_| was_just_created);
+        let created = was_just_created.then(|| Moment { time, version: dependent.version() });
         Self {
             baseline: stored.unwrap_or_else(|| Arc::new(Record::empty(dependent.uid.clone()))),
             record_tick: now,
             releases: Releases::new(dependent),
             departures: Departures::default(),
+            pins: dependent.pinning.as_ref().map(|_| Box::new(PinMemory::new(dependent, created))),
             followed: None,
             awaited: awaited.map(|id| (id.clone(), dependent.version())).collect(),
             is_handling_watch_event,
@@ -120,13 +131,15 @@ impl History {
     }
 
     /// Notes what has happened to the pod template between two states of the dependent.
-    pub fn advance(&mut self, old: &Dependent, new: &Dependent, seen_in: SeenIn) {
+    pub fn advance(&mut self, old: &Dependent, new: &Dependent, seen_in: SeenIn, time: Second) {
         self.is_handling_watch_event = seen_in == SeenIn::Watch;
         self.awaited.retain(|(id, _)| required_references(new).any(|required| required == id));
+        let mut release = None;
         if let Some((from, to)) = old.template.zip(new.template).filter(|(from, to)| to.restarts(*from)) {
             // A read shows only that the template changed at some time after the old state.
             let since = if self.is_handling_watch_event { new.version() } else { old.version() };
             self.releases.begin(from.digest, to.digest, since);
+            release = Some(Moment { time, version: since });
             if self.is_handling_watch_event {
                 let added = required_references(new).filter(|id| old.references.iter().all(|known| known.id != **id));
                 self.awaited.extend(added.map(|id| (id.clone(), new.version())));
@@ -136,6 +149,10 @@ impl History {
             self.releases.skip();
         }
         self.releases.observe(new);
+        self.pins = new.pinning.as_ref().map(|_| self.pins.take().unwrap_or_default());
+        if let Some(memory) = &mut self.pins {
+            memory.advance(old, new, release);
+        }
     }
 }
 

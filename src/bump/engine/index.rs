@@ -6,6 +6,7 @@
 //! | Feed it from a watch | `update_sources`, `update_dependents` | [`source_updates`], [`dependent_updates`] |
 //! | Give it the pods that it asks for | `take_pod_watches`, `update_pods` | [`pod_updates`] |
 //! | Tell it what is a copy | `update_copies` | [`copies`] |
+//! | Tell it of a revision that is gone | `doubt_revision` | [`pins`] |
 //! | Let bumps go that need a clearance | `apply` | [`clearances`] |
 //! | Take work from it | `next_turn` and what follows | [`jobs`] |
 //! | Read it | `status`, `present`, `dependents_of_origin` | [`status`], [`sources`], [`copies`] |
@@ -23,6 +24,7 @@ mod jobs;
 mod opt_outs;
 mod origins;
 mod outcomes;
+mod pins;
 mod pod_updates;
 mod quota;
 mod source_updates;
@@ -34,10 +36,11 @@ mod write;
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 pub use self::{
-    clearances::{Cleared, Decisions},
+    clearances::{Cleared, Decisions, ForPins},
     copies::OriginDependent,
     event::{Event, LinkChange, SourceSeen},
     jobs::{Response, Step},
+    pins::Errand,
     status::DependentStatus,
     write::{NotStored, Write},
 };
@@ -102,7 +105,7 @@ impl Index {
             clock: Tick::default(),
             wall_clock,
             timers: Timers::default(),
-            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into() },
+            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into(), halted: [].into() },
             pods: Pods::default(),
             soaking: BTreeMap::new(),
             origins,

@@ -8,8 +8,8 @@ use crate::{
     bump::model::{
         dependent::{Dependent, DependentKey},
         pod::Pod,
+        pod_spec::Ownership,
         watch_plan::WatchPlan,
-        workload::pods::Ownership,
     },
 };
 
@@ -73,6 +73,11 @@ impl<'a> PodsOf<'a> {
 
     pub fn live(&self) -> impl Iterator<Item = &'a Pod> + Clone {
         self.all().iter().copied().filter(|pod| pod.is_live())
+    }
+
+    /// The live pods that read a source itself. `can_be_pinned` says whether a pod with pins reads a revision of it.
+    pub fn reading_source(&self, can_be_pinned: bool) -> impl Iterator<Item = &'a Pod> + Clone {
+        self.live().filter(move |pod| !can_be_pinned || pod.revisions().is_none())
     }
 }
 

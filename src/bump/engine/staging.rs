@@ -17,6 +17,7 @@ mod admission;
 mod config_rollouts;
 pub mod forecast;
 mod harm;
+mod history;
 mod member;
 mod planning;
 mod rollout;

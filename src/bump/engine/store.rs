@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::freshness::{Freshness, SeenIn, Tick};
 use crate::{
     base::{
+        copy_link::SourceKey,
         digest::DigestKey,
         object::{Name, SourceKind, Version},
         table::Table,
@@ -15,7 +16,7 @@ use crate::{
         watch_plan::{SourceWatchId, Target},
         write_times::Second,
     },
-    rule::Content,
+    rule::{Content, RuleId},
 };
 
 /// After this many deletions, a store forgets the older ones.
@@ -39,6 +40,8 @@ pub struct Sources {
     pub digest_key: CachedKey,
     /// The dependents and the kinds of source that the API server keeps in different stores.
     pub stored_apart: BTreeSet<(Target, SourceKind)>,
+    /// The sources whose change is halted under a rule with `pin`, each with its origin.
+    pub halted: BTreeMap<(RuleId, SourceKey), SourceKey>,
 }
 
 /// Whether a cache has been filled.

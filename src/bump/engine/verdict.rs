@@ -4,7 +4,7 @@
 //! [`Evidence`] says what the status and the pods show at present. A [`Judge`] adds what only time can tell, and the
 //! first of these that applies is the outcome:
 //!
-//! 1. `done`, once the change has arrived. Nothing changes that later.
+//! 1. `done`, once the change has arrived. Nothing changes that later, but an undo of its pins.
 //! 2. `undone`, if the pod template has gone back to one whose pods lack the change.
 //! 3. `failed`, if it has failed before. Progress ends that where no pod has crashed, and so does the end of a cause for
 //!    which the change was not to blame.
@@ -130,10 +130,8 @@ impl Judge {
         }
         (self.obstacle, self.wake_at, self.is_retried) = (None, None, false);
 
-        if self.outcome == Outcome::Done
-            || verdict == Some(Verdict::Done)
-            || self.has_arrived(evidence, is_finished, now)
-        {
+        let was_done = self.outcome == Outcome::Done || verdict == Some(Verdict::Done);
+        if !evidence.has_lost_pins() && (was_done || self.has_arrived(evidence, is_finished, now)) {
             (self.outcome, self.needs_pods) = (Outcome::Done, false);
             let is_shown = evidence.rollout.verdict.is_none() && evidence.shows_done(self.was_finished);
             return Ruling::Store((!is_shown).then_some(Verdict::Done));
@@ -270,7 +268,7 @@ impl Judge {
                 is_finished || health.replicas.as_ref().is_some_and(|it| it.ready < it.updated + it.old)
             }
             Outcome::Undone(_) => is_finished && self.looked_at != evidence.dependent.version(),
-            Outcome::Failed(_) | Outcome::Done => is_finished,
+            Outcome::Failed(_) | Outcome::RolledBack | Outcome::Done => is_finished,
         };
         let pods_change = evidence.next_change().filter(|_| self.needs_pods).map(|time| clock.instant_at(time.into()));
         self.wake_at = self.wake_at.into_iter().chain(pods_change).min();

@@ -19,12 +19,14 @@ use crate::{
         crd::{conditions, count},
         digest::Digest,
         object::{Kind, Object, SourceKind, Version},
+        pins::Suffix,
     },
     bump::model::place::RolloutId,
 };
 
 /// The status names at most this many failed dependents, and a halt has at most this many causes.
 pub const MAX_LISTED: usize = 20;
+pub const MAX_HISTORY: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
 #[kube(
@@ -144,6 +146,42 @@ pub struct ConfigRolloutStatus {
     /// Whether this change skips its steps and the windows.
     #[serde(default)]
     pub skips_steps: bool,
+    /// The last ten changes, beginning with this one. `bumper history` prints them.
+    #[serde(default)]
+    pub history: Vec<PastChange>,
+}
+
+/// One change, and how far it has come or came.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PastChange {
+    /// When the source was edited.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// The field managers that made the edit, if bumper has seen it happen.
+    #[serde(default)]
+    pub managers: Vec<String>,
+    /// Up to ten of the keys that it added, changed or removed. Those of a Secret are only counted.
+    #[serde(default)]
+    pub keys: Vec<String>,
+    #[serde(default)]
+    #[schemars(schema_with = "count")]
+    pub key_count: usize,
+    /// The suffix that a revision of this content has, wherever one exists. A Secret has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub revision: Option<Suffix>,
+    /// The same for the content before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub previous_revision: Option<Suffix>,
+    /// Its last phase. Unless that is `Complete`, the next change has ended it.
+    pub phase: Phase,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Its first failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -166,6 +204,9 @@ pub struct Counts {
     /// How many have failed, in all namespaces.
     #[schemars(schema_with = "count")]
     pub failed: usize,
+    /// How many of those have been rolled back.
+    #[schemars(schema_with = "count")]
+    pub rolled_back: usize,
     /// Up to 20 of the failed dependents in this namespace, as `Kind/name`.
     pub failed_dependents: Vec<String>,
 }

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     health::Readiness,
     place::Place,
+    rollback::WayBack,
     write_times::{Moment, Second},
 };
 use crate::{
-    base::{digest::Digest, failure::Failure},
+    base::{digest::Digest, failure::Failure, pins::Suffix},
     rule::Rule,
 };
 
@@ -24,12 +25,15 @@ pub struct DeliveredChange {
     /// The first few sources of earlier changes that had failed, and may be what is still wrong.
     #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     pub after: Box<[String]>,
-    /// Without this it has no outcome. 0.1.0 did not write it.
+    /// Without this it has no outcome of its own. 0.1.0 did not write it, and a rollback removes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<PodRollout>>,
     /// The dependent's place in each staged rollout that the change belongs to.
     #[serde(default, skip_serializing_if = "<[Place]>::is_empty")]
     pub places: Box<[Place]>,
+    /// This is set for a bump that can be rolled back.
+    #[serde(default, rename = "wayBack", skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<Box<WayBack>>,
 }
 
 /// What the dependent was like just before its pods began to be replaced, and what has become of that.
@@ -55,6 +59,9 @@ pub struct PodRollout {
     /// For a change that came without a bump, a digest of its content, by which it is known again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Digest>,
+    /// The revisions that the change consists of. A pinned pod has it if it names them, whenever it has started.
+    #[serde(default, skip_serializing_if = "<[Suffix]>::is_empty")]
+    pub revisions: Box<[Suffix]>,
     /// This is set only if the status alone would not show the outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,

@@ -12,6 +12,8 @@ use super::{
     hold::Hold,
     near_miss::{self, OwnAnnotations},
     pattern::{Pattern, Patterns},
+    pinning::Pinning,
+    pod_spec::PodSpec,
     problem::{MAX_PROBLEMS, Problem},
     record::StoredRecord,
     reference::{Fingerprints, MAX_SOURCES, NameMatch, Narrowing, Reference, UnboundReference},
@@ -19,7 +21,7 @@ use super::{
     trim::trim,
     undo::UndoneBy,
     watch_plan::{Target, WatchPlan},
-    workload::{OptIns, pods::PodSpec, template::Revision},
+    workload::{OptIns, template::Revision},
     write_times::{Moment, Second},
 };
 use crate::{
@@ -27,6 +29,7 @@ use crate::{
         duration, flux,
         names::{clip, is_dns_subdomain},
         object::{Name, Object, ResourceVersion, SourceKind, Uid, Version},
+        pins::Pins,
         well_known::{DEADLINE, ORDER, PAUSE, QUIET, RESTARTS, WINDOW},
         window::Windows,
     },
@@ -60,6 +63,7 @@ pub struct Dependent {
     pub template: Option<Revision>,
     /// This is set if its pods can be read.
     pub pods: Option<Box<PodSpec>>,
+    pub pinning: Option<Box<Pinning>>,
     pub health: Health,
     /// This is set if annotations replace the rule's.
     pub own_patience: Option<Box<Patience>>,
@@ -142,6 +146,7 @@ impl Dependent {
             references: Vec::new(),
             template: Revision::of(object, rule),
             pods: PodSpec::of(rule, watch_plan.kind(key.target), object).map(Box::new),
+            pinning: None,
             own_patience: None,
             health: Health::read(rule.health_check(watch_plan.kind(key.target)), object),
             undone_by: UndoneBy::default(),
@@ -176,6 +181,7 @@ impl Dependent {
             dependent.read_delays(object);
             dependent.read_patience(rule, object);
         }
+        dependent.pinning = Pinning::of(watch_plan, key.target, object, &mut dependent.problems).map(Box::new);
         dependent.bind(watch_plan, key, unbound);
         dependent.share_strings(earlier);
         dependent.record = dependent.read_record(rule, object);
@@ -206,7 +212,7 @@ impl Dependent {
         self.no_room = Some(no_room);
         self.must_be_read = false;
         self.references = Vec::new();
-        (self.windows, self.pods) = (None, None);
+        (self.windows, self.pods, self.pinning) = (None, None, None);
         self.record = StoredRecord::Nothing;
         self.problems = vec![no_room.problem()];
     }
@@ -241,8 +247,19 @@ impl Dependent {
             short: health.replicas.as_ref().and(Some(short)),
             since: self.pods.as_ref().and(Some(since)),
             content: None,
+            revisions: Box::default(),
             verdict: (health.unobserved == Some(Unobserved::NoReplicas)).then_some(Verdict::Rolling),
         }
+    }
+
+    /// The pins of its pod template, if it has any.
+    pub fn pins(&self) -> Option<&Pins> {
+        Some(&self.pinning.as_ref()?.pins).filter(|pins| !pins.is_empty())
+    }
+
+    /// The value of each of its rule's counters.
+    pub fn counters(&self) -> impl Iterator<Item = i64> {
+        std::iter::once(self.counter).chain(self.further_counters.iter().copied())
     }
 
     pub fn patience(&self, rule: &Rule) -> Patience {
@@ -263,10 +280,13 @@ impl Dependent {
         [&["kubectl rollout restart"], self.flux_flag.as_slice()].concat().join(" ")
     }
 
-    /// Whether it has no references, no record and no problems. That is true of most objects, and they need no
+    /// Whether it has no references, no record, no problems and no pins. That is true of most objects, and they need no
     /// tracking.
     pub fn is_irrelevant(&self) -> bool {
-        self.references.is_empty() && self.record == StoredRecord::Nothing && self.problems.is_empty()
+        self.references.is_empty()
+            && self.record == StoredRecord::Nothing
+            && self.problems.is_empty()
+            && self.pins().is_none()
     }
 
     /// Adds the references that one item of the rule's `sources` gives.

@@ -21,6 +21,8 @@ pub enum Hold {
     Staged(Clearance),
     /// Its record says that it waits for a staged rollout in another namespace. Only the commands find this.
     StagedElsewhere(StagedHold),
+    /// It has failed with the change, and was rolled back. Only the commands call this a hold.
+    RolledBack,
 }
 
 /// What one staged rollout says of one dependent's bump. If there are several, the variant that comes last here decides.
@@ -80,6 +82,7 @@ impl Hold {
                 "the rollout of the change is halted, in another namespace".into()
             }
             Self::StagedElsewhere(StagedHold::Step) => "it waits for its step of a rollout in another namespace".into(),
+            Self::RolledBack => "it was rolled back, and stays so until the next change".into(),
             Self::Staged(_) => "it waits for its step of the rollout".into(),
         }
     }

@@ -9,19 +9,22 @@ pub enum Outcome {
     Rolling,
     Done,
     Failed(FailureReason),
+    /// It has failed, and bumper has restored the earlier pod template.
+    RolledBack,
     /// Someone took the counter back, so some pods may still have the old content.
     Undone(UndoneBy),
     Unobserved(Unobserved),
 }
 
 impl Outcome {
-    pub const NAMES: [&str; 5] = ["rolling", "done", "failed", "undone", "unobserved"];
+    pub const NAMES: [&str; 6] = ["rolling", "done", "failed", "rolled back", "undone", "unobserved"];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Rolling => "rolling",
             Self::Done => "done",
             Self::Failed(_) => "failed",
+            Self::RolledBack => "rolled back",
             Self::Undone(_) => "undone",
             Self::Unobserved(_) => "unobserved",
         }
@@ -30,7 +33,7 @@ impl Outcome {
     /// Says why a dependent that has not failed may still lack the change, and what its owner can do.
     pub fn reason(self) -> Option<&'static str> {
         Some(match self {
-            Self::Rolling | Self::Done | Self::Failed(_) => return None,
+            Self::Rolling | Self::Done | Self::Failed(_) | Self::RolledBack => return None,
             Self::Undone(by) => by.reason(),
             Self::Unobserved(Unobserved::NoHealthRule) => {
                 "the rule has no `health` that says when this kind is healthy"

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
+    pinning::PodPins,
     watch_plan::WatchPlan,
     write_times::{Moment, Second},
 };
@@ -13,6 +14,7 @@ use crate::{
         digest::Digest,
         failure::{Failure, FailureReason},
         object::{Kind, Name, Object, Version, elements},
+        pins::Suffix,
         table::Table,
     },
     rule::RuleId,
@@ -38,6 +40,7 @@ pub struct Pod {
     labels: Box<str>,
     /// The counter that each rule has in its pod template, as this pod was made with it.
     pub counters: Table<RuleId, i64>,
+    pub pins: Option<Box<PodPins>>,
     pub created: Second,
     /// When each of its containers last started, sorted.
     pub starts: Box<[Second]>,
@@ -119,6 +122,7 @@ impl Pod {
             owner: controller.map(|reference| Owner::of(object, reference)),
             labels: if labels.len() <= MAX_LABEL_BYTES { labels.into() } else { Box::default() },
             counters: watch_plan.config.rules.map(|rule| rule.counter_in_pods().and_then(counter).unwrap_or(0)),
+            pins: PodPins::of(object).map(Box::new),
             created,
             starts: starts.into(),
             version: object.version(),
@@ -136,6 +140,14 @@ impl Pod {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    /// The revisions that it reads, if it is pinned.
+    pub fn revisions(&self) -> Option<&[Suffix]> {
+        match self.pins.as_deref()? {
+            PodPins::Pinned { suffixes, .. } => Some(suffixes),
+            PodPins::Missed => None,
+        }
     }
 
     /// Whether it runs or is going to, and has not been told to stop.

@@ -31,6 +31,10 @@ pub enum Reason {
     BumpUndone,
     /// A workload has stopped following a source whose change it was still owed.
     OptInLost,
+    /// A pod template with pins has given a pod that reads the sources themselves.
+    PodNotPinned,
+    /// A pin names a revision that does not exist, and that cannot be made again.
+    RevisionLost,
 }
 
 impl Reason {
@@ -44,6 +48,8 @@ impl Reason {
             Self::RolloutFailed => "RolloutFailed",
             Self::BumpUndone => "BumpUndone",
             Self::OptInLost => "OptInLost",
+            Self::PodNotPinned => "PodNotPinned",
+            Self::RevisionLost => "RevisionLost",
         }
     }
 }

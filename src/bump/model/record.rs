@@ -3,11 +3,12 @@
 //!
 //! The format is frozen, and docs/record.md describes it. An incompatible format needs a new value of `v`.
 
-use std::sync::Arc;
+use std::{num::NonZeroI64, sync::Arc};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Serialize};
 
-use super::{delivery::DeliveredChange, hold::StagedHold, write_times::Moment};
+pub use super::versioned_digest::VersionedDigest;
+use super::{delivery::DeliveredChange, hold::StagedHold, rollback::RolledBack, write_times::Moment};
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -59,6 +60,11 @@ pub struct Record {
     /// to read. The controller only writes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<StagedHold>,
+    #[serde(default, rename = "rolledBack", skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<Box<RolledBack>>,
+    /// The counter's value in a pod template that bumper has taken back, until the next bump.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandoned: Option<NonZeroI64>,
 }
 
 /// A pod template that someone other than bumper has given the dependent.
@@ -84,13 +90,6 @@ pub struct Entry {
     /// For a pattern or a selector, what each matching source held, keyed by the source's name.
     #[serde(default, skip_serializing_if = "NameMap::is_empty")]
     pub members: NameMap<VersionedDigest>,
-}
-
-/// What a source held at one of its versions, written `digest@version`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct VersionedDigest {
-    pub digest: Digest,
-    pub at: Version,
 }
 
 /// What was found in a dependent's record annotation.
@@ -156,6 +155,8 @@ impl Record {
             earlier: NameMap::default(),
             left: NameMap::default(),
             held: None,
+            rolled_back: None,
+            abandoned: None,
         }
     }
 
@@ -166,6 +167,11 @@ impl Record {
 
     pub fn delivery_mut(&mut self) -> Option<&mut DeliveredChange> {
         self.carried.as_deref_mut().or(self.last.as_deref_mut())
+    }
+
+    /// Whether the pod template is back from the last bump, by a rollback. That may have lapsed since.
+    pub fn is_last_abandoned(&self) -> bool {
+        self.abandoned.is_some_and(|count| count.get() == self.count)
     }
 
     pub fn encode(&self) -> String {
@@ -187,30 +193,6 @@ impl Entry {
             (Some(name), Some(seen)) => self.members.insert(name.clone(), seen),
             (Some(name), None) => _ = self.members.remove(name),
         }
-    }
-}
-
-impl VersionedDigest {
-    /// Stands for content that bumper never saw. It differs from every real digest, so it gives one bump.
-    pub fn unknown(at: Version) -> Self {
-        Self { digest: Digest::of(["unknown"]), at }
-    }
-}
-
-impl Serialize for VersionedDigest {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}@{}", self.digest, self.at.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for VersionedDigest {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let malformed = || D::Error::custom("expected digest@version");
-        let (digest, version) = text.split_once('@').ok_or_else(malformed)?;
-        let digest = digest.parse().map_err(|()| malformed())?;
-        let version = version.parse().map_err(|_| malformed())?;
-        Ok(Self { digest, at: Version(version) })
     }
 }
 

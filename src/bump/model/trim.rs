@@ -45,7 +45,8 @@ fn covered_part(record: &Record, uid: &Uid, references: &[Reference], is_releasi
     if references.is_empty() {
         return trimmed;
     }
-    trimmed.held = record.held;
+    (trimmed.held, trimmed.abandoned) = (record.held, record.abandoned);
+    trimmed.rolled_back = record.rolled_back.clone().filter(|rolled_back| rolled_back.cause.is_plausible());
     let covered_entry = |reference: &Reference| {
         let entry = trim_entry(reference.entry_in(record)?, reference)?;
         Some((reference.id.clone(), entry))

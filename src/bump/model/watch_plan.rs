@@ -123,6 +123,11 @@ impl WatchPlan {
         self.config.rules.iter().any(|rule| rule.workload.is_some())
     }
 
+    /// The kinds of the rules with `rollout.pin`.
+    pub fn pinned_kinds(&self) -> BTreeSet<Kind> {
+        self.config.rules.iter().filter(|rule| rule.pins()).flat_map(|rule| rule.kinds.iter().cloned()).collect()
+    }
+
     /// Whether the digest key is needed, which it is if any Secrets are watched.
     pub fn needs_key(&self) -> bool {
         self.sources.iter().any(|watch| watch.kind == SourceKind::Secret)

@@ -4,7 +4,6 @@
 //! Each dialect of annotations adds to the same [`OptIns`]. A malformed annotation is reported and skipped, and the
 //! others still count.
 
-pub mod pods;
 mod reloader;
 pub mod template;
 mod wave;

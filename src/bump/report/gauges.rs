@@ -21,6 +21,7 @@ struct Counts {
     dependents: usize,
     not_followed: usize,
     missing_sources: usize,
+    unpinned: usize,
     waiting: usize,
     held: usize,
     retrying: usize,
@@ -49,6 +50,7 @@ pub fn publish(metrics: &Metrics, engine: &Engine) {
         set(&metrics.halted, &[rule], engine.rollouts().count_halted(id));
         set(&metrics.dependents, &[rule], counts.dependents);
         set(&metrics.not_followed, &[rule], counts.not_followed);
+        set(&metrics.unpinned, &[rule], counts.unpinned);
         set(&metrics.missing_sources, &[rule], counts.missing_sources);
         for (state, count) in [("waiting", counts.waiting), ("held", counts.held), ("retrying", counts.retrying)] {
             set(&metrics.pending, &[rule, state], count);
@@ -74,6 +76,7 @@ impl Counts {
     fn add(&mut self, rule: &Rule, status: DependentStatus<'_>, now: Instant) {
         let is_held = matches!(status.gate(now), Gate::Held(_));
         self.dependents += 1;
+        self.unpinned += usize::from(status.lacks_pins());
         self.missing_sources += status.missing_sources();
         match status.owed_since() {
             _ if status.is_retrying() => self.retrying += 1,

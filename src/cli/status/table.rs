@@ -11,6 +11,7 @@ use crate::{
         tree::State,
     },
     base::names::clip,
+    bump::model::outcome::Outcome,
     cli::{
         output,
         render::{Cell, table_width},
@@ -74,7 +75,9 @@ pub(super) fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
             if with_namespace && !row.namespace.is_empty() { format!(" in {}", row.namespace) } else { String::new() };
         format!("{}/{}{namespace}", row.kind.to_lowercase(), row.name)
     };
+    let is_rolled_back = |row: &Row<'_>| row.rollout == Some(State::Rollout(Outcome::RolledBack));
     let failures = rows.iter().filter_map(|row| match (&row.failure, &row.crashing) {
+        (Some(failure), _) if is_rolled_back(row) => Some(format!("Rolled back in {}: {failure}", name(row))),
         (Some(failure), _) => Some(format!("Failed in {}: {failure}", name(row))),
         (None, crash) => Some(format!("Crashing in {}: {}", name(row), crash.as_ref()?)),
     });
@@ -92,7 +95,13 @@ pub(super) fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
         }
         notes
     });
-    let mut notes = failures.chain(holds).chain(others);
+    let unpinned = abbreviate(rows.iter().filter(|row| row.pinned == Some(false)).map(name));
+    let unpinned = (!unpinned.is_empty()).then(|| {
+        format!(
+            "Not pinned yet: {unpinned}. The next bump or release pins each, and so does `kubectl rollout restart`."
+        )
+    });
+    let mut notes = failures.chain(holds).chain(unpinned).chain(others);
     notes.by_ref().take(MAX_NOTES).for_each(|note| output::note(&clip(&note, 2048)));
     if notes.next().is_some() {
         output::note("There is more; name a dependent, or pass -o json.");

@@ -14,6 +14,7 @@ use super::{
 use crate::base::{
     object::{Kind, Name, ObjectRef, SourceKind},
     selector::Selector,
+    well_known::REVISION,
 };
 
 #[derive(Debug)]
@@ -128,6 +129,7 @@ impl Policy {
         namespaces.covers(&id.namespace)
             && names.as_ref().is_none_or(|names| names.contains(&id.name))
             && selector.matches(|key| source.label(key))
+            && source.label(REVISION).is_none()
     }
 
     /// Says why the source may not be copied, whoever asks for it.

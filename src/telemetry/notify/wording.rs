@@ -35,6 +35,7 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         Topic::Failed => format!("The change of {source} has failed in {dependents}."),
         Topic::Halted if names.is_empty() => format!("bumper has halted the change of {source}."),
         Topic::Halted => format!("bumper has halted the change of {source}, as it failed in {dependents}."),
+        Topic::RolledBack => format!("The change of {source} has failed and was rolled back in {dependents}."),
         Topic::Completed => format!("The change of {source} is complete, and has reached {dependents}."),
         Topic::Recovered => return recovery(news, &source, &dependents),
     };

@@ -27,8 +27,9 @@ pub struct Run {
     seconds: f64,
     /// How many Deployments had been bumped by the end of each step.
     steps: Vec<usize>,
-    /// Its writes other than Events and those to the ConfigRollout.
-    bump_writes: usize,
+    /// Its writes other than Events, revisions and those to the ConfigRollout.
+    pub bump_writes: usize,
+    pub revisions: usize,
     status_writes: usize,
     cpu_seconds: f64,
     peak: f64,
@@ -46,11 +47,10 @@ pub fn bumper_alone(world: &World<'_>) -> Vec<Run> {
     (0..PAIRS).map(|_| bumper(world, &watches)).collect()
 }
 
-/// `small` has the runs with a tenth of the Deployments.
-pub fn race(world: &World<'_>, small: &[Run]) -> Vec<Row> {
+pub fn pairs(world: &World<'_>, pairs: usize) -> (Vec<Run>, Outcome) {
     let watches = Watches::start(world);
     let (mut runs, mut outcome) = (Vec::new(), Outcome::default());
-    for pair in 0..PAIRS {
+    for pair in 0..pairs {
         // The order alternates, as each run leaves more ReplicaSets behind.
         for is_bumper in [pair % 2 == 0, pair % 2 == 1] {
             if is_bumper {
@@ -61,7 +61,12 @@ pub fn race(world: &World<'_>, small: &[Run]) -> Vec<Row> {
         }
     }
     outcome.bumper = runs.iter().map(|run| run.seconds).collect();
+    (runs, outcome)
+}
 
+/// `small` has the runs with a tenth of the Deployments.
+pub fn race(world: &World<'_>, small: &[Run]) -> Vec<Row> {
+    let (runs, outcome) = pairs(world, PAIRS);
     let (steps, bumps) = (default_steps(world.targets), world.targets * PAIRS);
     let in_steps = runs.iter().filter(|run| run.steps == steps).count();
     let seen_steps: Vec<_> = runs.iter().map(|run| format!("{:?}", run.steps)).collect();
@@ -99,10 +104,15 @@ fn bumper(world: &World<'_>, watches: &Watches) -> Run {
 
     let after = bed.reading();
     let to_rollouts = |verb| after.served("configrollouts", verb) - before.served("configrollouts", verb);
+    let revisions = after.served("configmaps", "POST") - before.served("configmaps", "POST");
     let run = Run {
+        revisions,
         seconds: (finishes.last().expect("a Deployment") - start).as_secs_f64(),
         steps: steps_seen(&bumps.times, &finishes.times),
-        bump_writes: (after.requests() - before.requests()).writes - to_rollouts("POST") - to_rollouts("PATCH"),
+        bump_writes: (after.requests() - before.requests()).writes
+            - revisions
+            - to_rollouts("POST")
+            - to_rollouts("PATCH"),
         status_writes: to_rollouts("PATCH"),
         cpu_seconds: bumper.cpu_time().checked_sub(cpu_before).expect("no busy thread to have ended").as_secs_f64(),
         peak: bumper.stop(),

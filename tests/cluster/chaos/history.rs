@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crate::support::kubelet::Pod;
+use crate::support::pins::PINS;
 use crate::support::{Kind, POD, Value, json};
 
 /// The label by which the Mirrors select their sources.
@@ -66,6 +67,8 @@ pub struct Version {
     pub counter: i64,
     /// Only a staged dependent's is kept.
     pub status: Value,
+    /// The revisions that a pod's pins name.
+    pub revisions: Vec<String>,
     pub shared: bool,
     pub doomed: bool,
 }
@@ -81,6 +84,9 @@ impl Version {
             data: if id.kind == POD { json!(Pod::new(object.clone()).read) } else { object["data"].clone() },
             counter: counter.map_or(0, |text| text.parse().unwrap_or(-1)),
             status: Some(&object["status"]).filter(|it| it["counter"].is_number()).cloned().unwrap_or_default(),
+            revisions: (object["metadata"]["annotations"][PINS].as_str().into_iter().flat_map(|pins| pins.split(',')))
+                .map(|pin| pin.trim_start_matches("configmap/").replace('=', "-"))
+                .collect(),
             shared: object["metadata"]["labels"][SHARED].is_string(),
             doomed: object["metadata"]["annotations"][DOOMED].is_string(),
             id,

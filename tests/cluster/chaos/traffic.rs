@@ -44,7 +44,7 @@ impl<'a> Traffic<'a> {
             Group { cast, bursts, unseen: Vec::new(), away: None, settled: false }
         };
         let staged = Staged::start(world, rng.fork());
-        let untidy = ["untidy"].map(|name| Untidy::start(world, name, rng.fork())).into();
+        let untidy = [false, true].map(|is_pinned| Untidy::start(world, is_pinned, rng.fork())).into();
         Self { world, staged, untidy, rng, groups: world.casts.iter().enumerate().map(group).collect(), values: 0 }
     }
 

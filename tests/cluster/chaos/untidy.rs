@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use hyper::Method;
 
-use self::oracle::{BAD, Edit, judge};
+use self::oracle::{BAD, Edit, judge, judge_pins};
 use super::history::Cluster::Home;
 use super::history::{Id, revision};
 use super::staged::Verdict;
 use super::world::{World, content};
 use crate::support::kubelet::{NODES, Pod, no_room_label};
+use crate::support::pins::{PINS, REVISION};
 use crate::support::*;
 
 /// The label of the Deployments that the untidy rule follows, and the plain one does not.
@@ -26,15 +27,20 @@ const APPS: usize = 6;
 const DISTURBANCES: usize = 5;
 const PACE: Duration = Duration::from_millis(400);
 
-pub fn untidy_rule() -> Value {
+/// Names the rule, its namespace and its shared ConfigMap. The names of its other objects begin with that.
+fn name(is_pinned: bool) -> &'static str {
+    if is_pinned { "pinned" } else { "untidy" }
+}
+
+pub fn untidy_rule(is_pinned: bool) -> Value {
     json!({
         "preset": "workloads",
-        "name": "untidy",
+        "name": name(is_pinned),
         "kinds": [DEPLOYMENT.reference()],
-        "selector": UNTIDY,
+        "selector": format!("{UNTIDY}={}", name(is_pinned)),
         "quiet": "200ms",
         "health": {"deadline": "8s"},
-        "rollout": {"steps": [1, 3], "soak": "500ms"},
+        "rollout": {"steps": [1, 3], "soak": "500ms", "pin": is_pinned},
     })
 }
 
@@ -53,8 +59,9 @@ pub struct Untidy<'a> {
 }
 
 impl<'a> Untidy<'a> {
-    /// `name` is that of the namespace, and begins that of every object. Returns once the first bad edit is made.
-    pub fn start(world: &'a World, name: &str, rng: Rng) -> Self {
+    /// Returns once the first bad edit is made.
+    pub fn start(world: &'a World, is_pinned: bool, rng: Rng) -> Self {
+        let name = name(is_pinned);
         let ns = world.home.namespace_named(name);
         ns.configmap(name);
         let create = |n: usize| {
@@ -62,11 +69,14 @@ impl<'a> Untidy<'a> {
             let sources = [name, &own].map(|name| json!({"configMapRef": {"name": name}}));
             let manifest =
                 workload::manifest(DEPLOYMENT, &own, workload::auto(), workload::pod(json!({"envFrom": sources})));
-            ns.create(manifest.with(json!({"metadata": {"labels": {UNTIDY: "yes"}}})))
+            ns.create(manifest.with(json!({"metadata": {"labels": {UNTIDY: name}}})))
         };
         let apps: Vec<_> = (0..APPS).map(create).collect();
         for app in &apps {
             app.wait_for_record();
+            wait_until("its pods to be pinned", || {
+                app.pods().iter().all(|pod| pod.object["metadata"]["annotations"][PINS].is_string() == is_pinned)
+            });
             app.wait_for_pods(&["first"]);
         }
         let mut untidy = Self {
@@ -103,7 +113,9 @@ impl<'a> Untidy<'a> {
             }
             std::thread::sleep(PACE);
         }
-        self.verdict.findings.extend(judge(&self.edits, &self.world.observer.history(self.shared.group())));
+        let history = self.world.observer.history(self.shared.group());
+        self.verdict.findings.extend(judge(&self.edits, &history));
+        self.verdict.findings.extend(judge_pins(&self.edits, &history));
         self.verdict
     }
 
@@ -137,7 +149,7 @@ impl<'a> Untidy<'a> {
             let own = Id { kind: CONFIGMAP, ..self.apps[self.rng.usize(..APPS)].clone() };
             self.patch(&own, &content(&own, "value", &format!("own-{}", self.edits.len())));
         }
-        self.edits.push(Edit { value, revision: revision(&edited), excused: BTreeSet::new() });
+        self.edits.push(Edit { value, revision: revision(&edited), ..Edit::default() });
         self.disturbances_left = DISTURBANCES;
     }
 
@@ -176,6 +188,7 @@ impl<'a> Untidy<'a> {
     fn release(&mut self, app: &Id) {
         let annotations = json!({"kubectl.kubernetes.io/restartedAt": self.rng.u64(..).to_string()});
         self.patch(app, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
+        self.edits.last_mut().expect("an edit").released.insert(app.name.clone());
     }
 
     fn undo(&self, app: &Id) {
@@ -183,12 +196,23 @@ impl<'a> Untidy<'a> {
         sets.retain(|set| set["metadata"]["labels"]["app"] == app.name);
         let number = |set: &Value| set["metadata"]["annotations"]["deployment.kubernetes.io/revision"].to_string();
         sets.sort_by_key(|set| (number(set).len(), number(set)));
-        let Some(previous) = sets.iter().rev().nth(1) else { return };
-        let ours = json!({"bumper.dev/counter": null, "kubectl.kubernetes.io/restartedAt": null});
+        // Nobody goes back to a template that has just crashed.
+        let is_sound = |set: &&Value| !self.has_bad_pin(set);
+        let Some(previous) = sets.iter().rev().nth(1).filter(is_sound) else { return };
+        let ours = json!({"bumper.dev/counter": null, PINS: null, "kubectl.kubernetes.io/restartedAt": null});
         let mut annotations = ours.as_object().expect("a map").clone();
         annotations
             .extend(previous["spec"]["template"]["metadata"]["annotations"].as_object().cloned().unwrap_or_default());
         self.patch(app, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
+    }
+
+    fn has_bad_pin(&self, set: &Value) -> bool {
+        let pins = set["spec"]["template"]["metadata"]["annotations"][PINS].as_str().unwrap_or_default();
+        let mut bad = self
+            .list(CONFIGMAP)
+            .into_iter()
+            .filter(|it| it["data"]["value"].as_str().is_some_and(|it| it.starts_with(BAD)));
+        bad.any(|it| it["metadata"]["labels"][REVISION].as_str().is_some_and(|suffix| pins.contains(suffix)))
     }
 
     fn set_room(&self, app: &Id, has_room: bool) {

@@ -33,7 +33,9 @@ impl World {
         let witnessed = |plane: Plane| (Witness::of(&plane), plane);
         let ((home_witness, home), (edge_witness, edge)) = std::thread::scope(|scope| {
             let edge = scope.spawn(|| witnessed(Plane::start()));
-            let home = copying::plane();
+            let home = Plane::start_with_policies();
+            copying::install_crds(&home);
+            home.install_pin_policy(todays_binary());
             home.install(MODEL);
             (witnessed(home), edge.join().expect("a second plane"))
         });
@@ -107,7 +109,7 @@ fn replicas(own: &Namespace) -> Vec<Bumper> {
     let workloads = json!({"preset": "workloads", "quiet": "200ms", "annotations": ["bumper", "reloader"]});
     let workloads = workloads.with(json!({"selector": format!("!{UNTIDY}")}));
     let models = rule().with(json!({"sources": sources, "selector": format!("!{STAGED}")}));
-    let rules = json!([models, workloads, staged_rule(), untidy_rule()]);
+    let rules = json!([models, workloads, staged_rule(), untidy_rule(false), untidy_rule(true)]);
     let setup = copying::setup_with_rules(own, rules).config(json!({"secrets": true})).flags(&["--leader-elect"]);
     setup.grant_rights();
     let replicas = vec![setup.replica().spawn_as_granted(), setup.spawn_as_granted()];

@@ -3,6 +3,7 @@
 mod config;
 mod crds;
 mod installs;
+mod pins;
 mod pods;
 mod rights;
 mod values;
@@ -24,7 +25,10 @@ struct Cluster {
 
 impl Cluster {
     fn start() -> Self {
-        let plane = Plane::start();
+        Self::on(Plane::start())
+    }
+
+    fn on(plane: Plane) -> Self {
         let (home, named) = (plane.namespace().name, json!({"metadata": {"name": "installer"}}));
         let accounts = format!("/api/v1/namespaces/{home}/serviceaccounts");
         plane.admin.post(&accounts, &named);

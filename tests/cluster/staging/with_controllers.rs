@@ -32,7 +32,7 @@ impl Scene {
 }
 
 /// A namespace on the shared plane with pods, which then has bumper's CRDs.
-fn namespace() -> Namespace {
+pub fn namespace() -> Namespace {
     static CRDS: Once = Once::new();
     CRDS.call_once(|| copying::install_crds(Plane::with_pods()));
     Plane::with_pods().namespace()

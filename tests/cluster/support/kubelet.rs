@@ -71,6 +71,13 @@ impl Plane {
         &SHARED.0
     }
 
+    /// Every pod that has ever started with this value, as its namespace, its label `app` and its name.
+    pub fn pods_that_had(&self, value: &str) -> std::collections::BTreeSet<(String, String, String)> {
+        let (starts, plane) = (STARTS.lock(), self.admin_kubeconfig());
+        let found = starts.iter().filter(|it| it.workload.0 == plane && it.value.contains(value));
+        found.map(|it| (it.workload.1.clone(), it.workload.2.clone(), it.pod.clone())).collect()
+    }
+
     /// Every DaemonSet gets a pod on it, so a test that calls this needs a private plane.
     pub fn add_node(&self, name: &str) {
         RUNTIME.block_on(nodes::add_node(&self.admin.client, name)).expect("a new node");

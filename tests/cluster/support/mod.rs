@@ -23,6 +23,7 @@ mod mutator;
 mod namespace;
 mod nodes;
 mod object;
+pub mod pins;
 mod plane;
 mod pool;
 mod process;

@@ -23,6 +23,8 @@ pub struct Plane {
     pub admin: Api,
     dir: PathBuf,
     port: u16,
+    /// The API server's flags beyond the usual ones.
+    flags: &'static [&'static str],
     processes: Arc<Mutex<Processes>>,
     _loan: Option<Arc<Loan>>,
 }
@@ -72,7 +74,16 @@ impl Plane {
         Self::start_in(scratch_dir(), &[])
     }
 
-    /// A private plane that keeps its Secrets in a second etcd. Do not restart its API server.
+    /// A new plane that serves MutatingAdmissionPolicy, as pins need.
+    pub fn start_with_policies() -> Self {
+        const FLAGS: &[&str] = &[
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ];
+        Self::start_in(scratch_dir(), FLAGS)
+    }
+
+    /// A private plane that keeps its Secrets in a second etcd.
     pub fn start_with_secrets_apart() -> Self {
         let dir = scratch_dir();
         let secrets_etcd = etcd(&dir, "secrets");
@@ -81,7 +92,7 @@ impl Plane {
         plane
     }
 
-    fn start_in(dir: PathBuf, flags: &[&str]) -> Self {
+    fn start_in(dir: PathBuf, flags: &'static [&'static str]) -> Self {
         let port = free_port();
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).expect("a token file");
@@ -96,7 +107,7 @@ impl Plane {
             Api::connect(config.clone()).filter(is_ready)
         });
         let processes = Processes { controller_manager: None, api_server: Some(api_server), etcd, secrets_etcd: None };
-        Self { admin, dir, port, processes: Arc::new(Mutex::new(processes)), _loan: None }
+        Self { admin, dir, port, flags, processes: Arc::new(Mutex::new(processes)), _loan: None }
     }
 
     pub fn namespace(&self) -> Namespace {
@@ -133,7 +144,7 @@ impl Plane {
 
     /// Brings the API server back, on the same port and with the same keys.
     pub fn start_api_server(&self) {
-        let process = api_server(&self.dir, self.port, &[]);
+        let process = api_server(&self.dir, self.port, self.flags);
         wait_until("the API server to be ready again", || {
             process.assert_running();
             is_ready(&self.admin)

@@ -3,10 +3,7 @@
 
 scenario_staged() {
   local n spared others=(kubectl -n "$NS" get pods -l 'app!=greeter-1' -o name)
-  for n in 1 2 3; do
-    sed -e "/^kind: Deployment/,\$ s/^  name: greeter\$/  name: greeter-$n\n  labels: {staged: 'yes'}/" \
-      -e "s/app: greeter/&-$n/" tests/e2e/workload.yaml | kubectl -n "$NS" apply -f -
-  done
+  create_greeters staged
   for n in 1 2 3; do
     wait_for "bumper to adopt greeter-$n" has_annotation "deployment/greeter-$n" seen.bumper.dev/staged
     kubectl -n "$NS" rollout status "deployment/greeter-$n" --timeout "${PATIENCE}s"

@@ -209,6 +209,77 @@ spec:
                   - digest
                   type: object
                 type: array
+              history:
+                default: []
+                description: The last ten changes, beginning with this one. `bumper history` prints them.
+                items:
+                  description: One change, and how far it has come or came.
+                  properties:
+                    at:
+                      description: When the source was edited.
+                      type: string
+                    bumped:
+                      default: 0
+                      description: How many dependents have been given the change, by a bump or without one.
+                      type: integer
+                    cause:
+                      description: Its first failure.
+                      type: string
+                    failed:
+                      default: 0
+                      description: How many have failed, in all namespaces.
+                      type: integer
+                    failedDependents:
+                      default: []
+                      description: Up to 20 of the failed dependents in this namespace, as `Kind/name`.
+                      items:
+                        type: string
+                      type: array
+                    keyCount:
+                      default: 0
+                      type: integer
+                    keys:
+                      default: []
+                      description: >-
+                        Up to ten of the keys that it added, changed or removed. Those of a Secret are
+                        only counted.
+                      items:
+                        type: string
+                      type: array
+                    managers:
+                      default: []
+                      description: The field managers that made the edit, if bumper has seen it happen.
+                      items:
+                        type: string
+                      type: array
+                    phase:
+                      description: Its last phase. Unless that is `Complete`, the next change has ended it.
+                      enum:
+                      - Progressing
+                      - Halted
+                      - Complete
+                      type: string
+                    previousRevision:
+                      description: The same for the content before it.
+                      type: string
+                    revision:
+                      description: >-
+                        The suffix that a revision of this content has, wherever one exists. A Secret
+                        has none.
+                      type: string
+                    rolledBack:
+                      default: 0
+                      description: How many of those have been rolled back.
+                      type: integer
+                    waiting:
+                      default: 0
+                      description: How many have yet to be.
+                      type: integer
+                  required:
+                  - at
+                  - phase
+                  type: object
+                type: array
               isRevert:
                 default: false
                 description: Whether this change goes back to that content, and so is not staged.
@@ -239,6 +310,10 @@ spec:
                 default: ""
                 description: The last value of `spec.resume.at` that bumper has acted on.
                 type: string
+              rolledBack:
+                default: 0
+                description: How many of those have been rolled back.
+                type: integer
               skipsSteps:
                 default: false
                 description: Whether this change skips its steps and the windows.

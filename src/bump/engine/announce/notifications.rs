@@ -33,7 +33,7 @@ use crate::{
             index::{DependentStatus, Index, Write},
             staging::{PlanReport, RolloutEvent},
         },
-        model::{config_rollout::Phase, place::RolloutId},
+        model::{config_rollout::Phase, outcome::Outcome, place::RolloutId},
     },
 };
 
@@ -80,6 +80,21 @@ impl Notifications {
         }
     }
 
+    pub(super) fn on_rollback(
+        &mut self,
+        index: &Index,
+        dependent: DependentStatus<'_>,
+        agenda: &mut Agenda,
+        now: Instant,
+    ) {
+        for source in dependent.delivered_sources().iter().map(|id| index.source_key(id)) {
+            for destination in audience(index, Topic::RolledBack, &dependent.key.namespace) {
+                let subject = Subject { change: index.change_of(&source), topic: Topic::RolledBack, destination };
+                self.gather(subject, dependent.mention(), None, agenda, now);
+            }
+        }
+    }
+
     pub(super) fn on_failure(
         &mut self,
         index: &Index,
@@ -93,7 +108,13 @@ impl Notifications {
         if dependent.is_owed(source) {
             change.version = Version(change.version.0.saturating_sub(1));
         }
-        for destination in audience(index, Topic::Failed, &dependent.key.namespace) {
+        // The message about a rollback tells of the failure too.
+        let hears_of_rollback = |destination: &usize| {
+            dependent.outcome() == Some(Outcome::RolledBack)
+                && index.watch_plan().config.notify[*destination].wants(Topic::RolledBack)
+        };
+        for destination in audience(index, Topic::Failed, &dependent.key.namespace).filter(|it| !hears_of_rollback(it))
+        {
             let subject = Subject { change: change.clone(), topic: Topic::Failed, destination };
             self.gather(subject, dependent.mention(), None, agenda, now);
             self.await_recovery(&change.origin, destination, dependent.key, agenda, now);

@@ -29,7 +29,11 @@ impl Comparison<'_, '_> {
         let mut entry = Entry { since: if creation.is_some() { Version(0) } else { version }, ..Entry::default() };
         for name in names {
             let Some(cached) = self.cached(name) else { continue };
-            let first_content = if history.is_handling_watch_event {
+            let pin = self.pin(name).and_then(|pin| pin.named.zip(pin.present));
+            let first_content = if let Some((named, present)) = pin {
+                // Its pods have what the pin names, whenever the source has changed.
+                if named == present { self.current_digest(name) } else { Some(unknown_content(cached)) }
+            } else if history.is_handling_watch_event {
                 self.content_at(name, cached, version)
             } else if creation.is_some_and(|creation| self.changed_after_creation(cached, creation.created)) {
                 Some(unknown_content(cached))

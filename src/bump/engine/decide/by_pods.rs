@@ -58,7 +58,8 @@ impl Comparison<'_, '_> {
         if pods.is_loading() {
             return Some(SourceState::AwaitsPods);
         }
-        pods.live().find(|pod| pod.has_started_between(left_at, finding.changed.time))?;
+        pods.reading_source(finding.pin.is_some())
+            .find(|pod| pod.has_started_between(left_at, finding.changed.time))?;
         // A rollback takes the template back along with the content, and so removes that pod by itself.
         let is_being_replaced = dependent.health.replicas.is_some()
             && history.releases.unfinished_since().is_some_and(|since| self.changed_before(&finding.name, since));
@@ -105,7 +106,8 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
         before.verdict.clone()
     };
     // The template is there already, so a status for the present generation counts, and need not move.
-    let rollout = PodRollout { generation: before.generation.saturating_sub(1), content, verdict, ..before };
+    let revisions = carried.iter().filter_map(|finding| finding.pinned_to()).collect();
+    let rollout = PodRollout { generation: before.generation.saturating_sub(1), content, revisions, verdict, ..before };
     let rollout = if dependent.health.must_change() { PodRollout { changed: None, ..rollout } } else { rollout };
     let by: Box<[_]> = Finding::labels(carried, facts.namespace).into_iter().take(MAX_CAUSES).collect();
     let after = baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();
@@ -115,6 +117,7 @@ pub(super) fn note_carried(facts: &Facts<'_>, findings: &[Finding<'_>], baseline
         after,
         rollout: Some(Box::new(rollout)),
         places: Box::default(),
+        way_back: None,
     }));
 }
 

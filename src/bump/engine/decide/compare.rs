@@ -95,9 +95,9 @@ impl<'f, 'a> Comparison<'f, 'a> {
         };
         let (time, has_version) = cached.map_or((now, false), |cached| cached.changed_from(self.facts.rule.content));
         let changed_from = Moment { time, version: if has_version { changed.version } else { Version(0) } };
-        let state = SourceState::Unchanged;
+        let (pin, state) = (self.pin(&name), SourceState::Unchanged);
         let mut finding =
-            Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, state };
+            Finding { reference, name, current, mounted, recorded, changed, changed_from, is_paused, pin, state };
         finding.state = self.state_of(entry, &finding, forget);
         finding
     }
@@ -145,6 +145,8 @@ impl<'f, 'a> Comparison<'f, 'a> {
             NoBumpReason::SameContent
         } else if mounted.is_some() && *mounted == entry.mounted {
             return self.state_of_revert(finding).unwrap_or(SourceState::RecordOnly(NoBumpReason::NotMounted));
+        } else if let Some(state) = self.state_by_pin(finding) {
+            return state;
         } else if recorded.is_none() && self.pods_waited_for(name) {
             NoBumpReason::PodsWaitedForIt
         } else if self.changed_before_reference(name, entry) {
@@ -191,7 +193,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
     }
 
     /// A deleted source is judged by the annotations that it had last.
-    fn is_muted(&self, name: &str) -> bool {
+    pub(super) fn is_muted(&self, name: &str) -> bool {
         let source = match self.cached(name).map(|cached| (&cached.current, &cached.previous)) {
             Some((Some(source), _)) => source,
             Some((None, Previous::Content(previous))) => &previous.source,
@@ -219,7 +221,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
         self.store.get(&self.reference.namespace, name)
     }
 
-    fn source(&self, name: &str) -> Option<&'a Source> {
+    pub(super) fn source(&self, name: &str) -> Option<&'a Source> {
         self.store.source(&self.reference.namespace, name)
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Decision, Finding, FindingId, LiveRead, SourceState};
+use super::{Decision, Finding, FindingId, LiveRead, PinWork, SourceState};
 use crate::{
     base::{digest::Digest, object::Name},
     bump::{
@@ -29,6 +29,8 @@ pub struct Summary {
     pub awaits_release: bool,
     /// Whether the pods must be listed before there can be a decision.
     pub awaits_pods: bool,
+    pub(super) pin_work: Option<PinWork>,
+    pub(super) needs_all_findings: bool,
     /// Most dependents have none of these, and then pay no memory for them.
     rare_findings: Option<Box<RareFindings>>,
 }
@@ -37,6 +39,10 @@ pub struct Summary {
 struct RareFindings {
     /// Those of the changed sources that have `bumper.dev/pause`.
     paused: BTreeSet<FindingId>,
+    /// Those of them whose pin stays where it is.
+    frozen: BTreeSet<FindingId>,
+    /// The sources that are to be pinned, and are not yet.
+    unpinned: BTreeSet<FindingId>,
     unverified: BTreeMap<FindingId, SourceId>,
     /// The ids of the references whose source does not exist.
     missing: BTreeSet<Name>,
@@ -58,15 +64,24 @@ impl RareFindings {
         } else {
             self.missing.remove(&reference.id);
         }
-        if finding.is_paused && finding.state == SourceState::Changed {
-            self.paused.insert(id.clone());
-        } else {
-            self.paused.remove(id);
+        let is_changed = finding.state == SourceState::Changed;
+        for (set, is_member) in [
+            (&mut self.paused, is_changed && finding.is_paused),
+            (&mut self.frozen, is_changed && finding.is_frozen()),
+            (&mut self.unpinned, finding.lacks_pin()),
+        ] {
+            if is_member {
+                set.insert(id.clone())
+            } else {
+                set.remove(id)
+            };
         }
     }
 
     fn is_empty(&self) -> bool {
-        self.paused.is_empty() && self.unverified.is_empty() && self.missing.is_empty()
+        [&self.paused, &self.frozen, &self.unpinned].iter().all(|set| set.is_empty())
+            && self.unverified.is_empty()
+            && self.missing.is_empty()
     }
 }
 
@@ -97,6 +112,9 @@ impl Summary {
         if self.must_read_key {
             return Decision::Verify(LiveRead::DigestKey);
         }
+        if let Some(work) = self.pin_work {
+            return Decision::Pins(work);
+        }
         match (self.has_changes(), self.save) {
             (true, Save::Promptly) if contested => Decision::Bump,
             (_, Save::Promptly) => Decision::WriteRecord,
@@ -110,6 +128,7 @@ impl Summary {
     /// Adds a finding, in place of any earlier one for the same source. Returns whether that alters what is owed.
     pub fn add(&mut self, finding: &Finding<'_>, baseline: &Record, dependent: &Dependent) -> bool {
         let id = finding.id();
+        let was_frozen = self.frozen().any(|frozen| *frozen == id);
         let mut rare_findings = self.rare_findings.take().map(|boxed| *boxed).unwrap_or_default();
         rare_findings.add(&id, finding);
         self.rare_findings = (!rare_findings.is_empty()).then(|| Box::new(rare_findings));
@@ -130,7 +149,9 @@ impl Summary {
         }
         let digest = finding.current.map(|current| current.digest);
         match position {
-            Ok(position) => std::mem::replace(&mut self.changed[position].1, digest) != digest,
+            Ok(position) => {
+                std::mem::replace(&mut self.changed[position].1, digest) != digest || was_frozen != finding.is_frozen()
+            }
             Err(position) => {
                 // A list's first allocation would otherwise have room for four.
                 self.changed.reserve_exact(usize::from(self.changed.is_empty()));
@@ -142,7 +163,8 @@ impl Summary {
 
     /// Whether the finding for one source can be replaced without a look at the others.
     pub fn can_be_amended(&self) -> bool {
-        self.skip.is_none() && !self.is_loading && !self.must_read_key && !self.awaits_release && !self.awaits_pods
+        let awaits_something = self.is_loading || self.must_read_key || self.awaits_release || self.awaits_pods;
+        self.skip.is_none() && !awaits_something && !self.needs_all_findings && self.pin_work.is_none()
     }
 
     pub fn has_changes(&self) -> bool {
@@ -158,12 +180,27 @@ impl Summary {
         self.changed.get(self.changed.binary_search_by(|(other, _)| other.cmp(id)).ok()?)
     }
 
+    /// Whether a pause holds the bump. It does not if the bump can leave the paused change out.
     pub fn has_paused_source(&self) -> bool {
-        self.rare_findings.as_ref().is_some_and(|it| !it.paused.is_empty())
+        self.rare_findings.iter().flat_map(|it| &it.paused).any(|id| !self.leaves_out(id))
+    }
+
+    /// Whether the bump leaves out this change, which is halted or paused, and goes for the sake of the others.
+    pub fn leaves_out(&self, id: &FindingId) -> bool {
+        self.rare_findings.as_ref().is_some_and(|it| it.frozen.contains(id) && it.frozen.len() < self.changed.len())
+    }
+
+    /// The changes whose pins stay where they are.
+    pub fn frozen(&self) -> impl Iterator<Item = &FindingId> {
+        self.rare_findings.iter().flat_map(|it| &it.frozen)
+    }
+
+    pub fn lacks_pins(&self) -> bool {
+        self.rare_findings.as_ref().is_some_and(|it| !it.unpinned.is_empty())
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {
-        self.changed == other.changed
+        self.changed == other.changed && self.frozen().eq(other.frozen())
     }
 
     /// How many of the sources that the dependent names do not exist.

@@ -7,7 +7,11 @@
 use std::time::Instant;
 
 use super::Index;
-use crate::bump::model::{dependent::DependentKey, hold::Clearance, place::RolloutId};
+use crate::{
+    base::{copy_link::SourceKey, failure::Failure},
+    bump::model::{dependent::DependentKey, hold::Clearance, place::RolloutId},
+    rule::RuleId,
+};
 
 /// What the staged rollouts say of one dependent's bump.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,10 +28,24 @@ pub struct Decisions {
     pub clearances: Vec<(Cleared, DependentKey)>,
     /// The dependents whose pods that rollout has begun to need, or with `false` needs no longer.
     pub soaking: Vec<(DependentKey, bool)>,
+    /// This is set if the rule has `pin`.
+    pub for_pins: Option<ForPins>,
+}
+
+pub struct ForPins {
+    pub rule: RuleId,
+    pub origin: SourceKey,
+    pub is_halted: bool,
+    /// The members that the change is to blame for, and whose last bump is therefore to be rolled back.
+    pub failed: Vec<(DependentKey, Failure)>,
 }
 
 impl Index {
-    pub(in crate::bump::engine) fn apply(&mut self, Decisions { clearances, soaking }: Decisions, now: Instant) {
+    pub(in crate::bump::engine) fn apply(
+        &mut self,
+        Decisions { clearances, soaking, for_pins }: Decisions,
+        now: Instant,
+    ) {
         for (cleared, key) in clearances {
             for key in self.keys_of_object(&key).collect::<Vec<_>>() {
                 self.set_clearance(&key, cleared, now);
@@ -38,6 +56,12 @@ impl Index {
             let rollouts = if begins { rollouts + 1 } else { rollouts.saturating_sub(1) };
             self.soaking.extend((rollouts > 0).then(|| (key.clone(), rollouts)));
             self.update_pod_reader(&key, now);
+        }
+        if let Some(ForPins { rule, origin, is_halted, failed }) = for_pins {
+            self.set_halted(rule, &origin, is_halted, now);
+            for (key, cause) in failed {
+                self.note_failure(&key, cause, now);
+            }
         }
     }
 

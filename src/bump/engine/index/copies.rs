@@ -9,11 +9,16 @@ use crate::{
     base::{
         copy_link::{CopyNews, MAX_COPY_DEPTH, SourceKey},
         digest::Digest,
+        failure::Failure,
+        object::SourceKind,
+        pins::Suffix,
     },
     bump::{
-        engine::{cause::Change, lookup::Referrer, store::Phase},
+        engine::{cause::Change, finding, lookup::Referrer, store::Phase},
         model::{
             delivery::{MAX_CAUSES, PodRollout},
+            outcome::Outcome,
+            rollback::RolledBack,
             watch_plan::SourceWatchId,
             write_times::Moment,
         },
@@ -35,6 +40,10 @@ pub struct OriginDependent<'a> {
     pub lacks: Option<String>,
     /// This is set if the last change that it got was of this source, and came without a bump.
     pub carried: Option<&'a PodRollout>,
+    /// The revision of the source that its pod template names.
+    pub pinned_to: Option<Suffix>,
+    /// This is set if it has failed with the source's present content, and was rolled back.
+    pub rolled_back: Option<&'a RolledBack>,
     /// If it is owed a bump for the source, when its sources will have been quiet for long enough.
     pub quiet_at: Option<Timestamp>,
     /// Whether a pause or `holdWhile` holds its bump, under any rule with `rollout`.
@@ -62,11 +71,28 @@ impl<'a> OriginDependent<'a> {
             is_behind: false,
             lacks: None,
             carried: None,
+            pinned_to: None,
+            rolled_back: None,
             quiet_at: None,
             is_held,
             is_outside_window,
             is_queued: !status.is_retrying() && status.gate(now).waits_only_for_its_turn(),
         }
+    }
+
+    /// Its outcome, for which the rollback of another source's change does not count.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.rolled_back.map(|_| Outcome::RolledBack).or(self.status.judged_outcome())
+    }
+
+    pub fn failure(&self) -> Option<&'a Failure> {
+        let judged = || self.status.failure().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_))));
+        self.rolled_back.map(|rolled_back| &rolled_back.cause).or_else(judged)
+    }
+
+    /// The count of the bump that its outcome is about.
+    pub fn count(&self) -> i64 {
+        self.rolled_back.map_or(self.status.record().count, |rolled_back| rolled_back.count)
     }
 
     /// Whether it is owed the change, or will be once its copy has caught up.
@@ -151,7 +177,14 @@ impl Index {
                 let changed = cached
                     .map(|it| Moment { time: it.changed_from(status.rule().content).0, version: it.changed_version });
                 user.changed = user.changed.max(changed.unwrap_or_default());
-                let is_owed = tracked.summary.change(&(reference.id.clone(), source.name.clone())).is_some();
+                let id = (reference.id.clone(), source.name.clone());
+                let is_owed = tracked.summary.change(&id).is_some();
+                user.is_held |= tracked.summary.leaves_out(&id);
+                let pins = tracked.dependent.pins().filter(|_| source.kind == SourceKind::ConfigMap);
+                user.pinned_to = user.pinned_to.or(pins.and_then(|pins| pins.get(&source.name)));
+                let rolled_back = status.record().rolled_back.as_deref();
+                user.rolled_back =
+                    user.rolled_back.or(rolled_back.filter(|it| it.sources.contains_key(&finding::key(&id.0, &id.1))));
                 if let Some(pending) = tracked.pending.filter(|_| is_owed) {
                     user.quiet_at = Some(self.wall_clock.time_at(pending.quiet_at(&tracked.dependent)));
                     user.lacks = user
@@ -175,6 +208,10 @@ impl Index {
             .watches_for(source)
             .any(|watch| sees_all(watch) || self.sources.stores[watch].phase != Phase::Synced)
             || self.present(source).is_some()
+    }
+
+    pub(super) fn sources_from(&self, origin: &SourceKey) -> impl Iterator<Item = SourceKey> + use<> {
+        self.source_and_copies(origin).into_iter().map(|it| it.source)
     }
 
     /// Returns a source and all of its copies.

@@ -112,14 +112,15 @@ impl Index {
         // A lower version means that etcd was restored. What is remembered of the dependent then never happened.
         let mut old = old.filter(|old| old.dependent.uid == dependent.uid && old.freshness.version <= version);
         let refused = old.take_if(|old| old.dependent.no_room.is_some());
+        let time = self.wall_clock.time_at(now).into();
         let tracked = match old {
             // What is known of an incomplete dependent's record must never become the baseline of a complete one.
             Some(mut tracked) if tracked.dependent.is_incomplete() == dependent.is_incomplete() => {
-                tracked.advance(dependent, freshness, seen_in, now);
+                tracked.advance(dependent, freshness, seen_in, (now, time));
                 tracked
             }
             _ => {
-                let mut tracked = Box::new(Tracked::new(dependent, freshness, seen_in));
+                let mut tracked = Box::new(Tracked::new(dependent, freshness, seen_in, time));
                 self.judge_creation(key, &mut tracked);
                 tracked
             }

@@ -8,24 +8,25 @@
 
 use std::time::Instant;
 
-use super::{DependentStatus, Event, Index, NotStored, Write};
+use super::{DependentStatus, Errand, Event, Index, NotStored, Write};
 use crate::{
     base::{
         digest::DigestKey,
         object::{Object, Version},
+        pins::{Pins, Suffix},
     },
     bump::{
         engine::{
             cause::Cause,
-            decide::{Assessment, Decision, LiveRead},
+            decide::{Assessment, Decision, LiveRead, PinWork, decide},
             freshness::{SeenIn, Tick},
-            patch::Patch,
+            patch::{Patch, pins_in, template_patch},
             queue::{Job, Lane, Turn},
             store::SourceId,
         },
         model::{
             dependent::{self, Dependent, DependentKey},
-            health::Health,
+            health::{Health, Unobserved},
             place::Place,
             problem::{Problem, Reason},
             workload::template::Revision,
@@ -37,6 +38,7 @@ use crate::{
 pub enum Step {
     Done,
     Verify(LiveRead),
+    Errand(Errand),
     Write(Box<Write>),
 }
 
@@ -51,6 +53,8 @@ pub enum Response {
     /// A live read showed that the source did not exist at this version.
     SourceAbsent(SourceId, Version),
     DigestKey(DigestKey),
+    /// The errand is done. The list has the revisions that it has neither found nor made.
+    Errand(Errand, Vec<Suffix>),
     /// The API server accepted the patch, and replied with the object or with its metadata alone.
     Patched(Box<Write>, Object),
     /// A dry run left the patch out.
@@ -97,26 +101,52 @@ impl Index {
         }
 
         // That decision may rest on comparisons of single sources. A write rests on all of them, and on the limits.
-        let assessment = tracked.assess(self.context(key, now));
+        let facts = tracked.facts(self.context(key, now));
+        let mut assessment = decide(&facts);
         if assessment.decision != decision {
             self.reassess(key, now);
             return Step::Done;
         }
-        let (rule, dependent) = (self.watch_plan.rule(key.target), &tracked.dependent);
-        let (patch, causes) = if decision == Decision::Bump {
-            let (places, causes) = describe_bump(self, DependentStatus::new(self, key, tracked), &assessment);
-            let (short, now) = (tracked.history.missing_pods(dependent), self.wall_clock.time_at(now));
-            (Patch::bump(rule, dependent, &key.namespace, &assessment, places, short, now), causes)
-        } else {
-            (Patch::record_only(rule, dependent, &assessment.baseline), Vec::new())
+        let (dependent, own_pins) = (&tracked.dependent, tracked.dependent.pins().cloned().unwrap_or_default());
+        let pins = match decision {
+            Decision::Pins(PinWork::Check) => {
+                let present = assessment.findings.iter().filter_map(|it| it.pin?.present).collect();
+                return Step::Errand(Errand::FindRevisions { pins: own_pins, present });
+            }
+            Decision::Pins(PinWork::DeletePod) => {
+                let errand =
+                    facts.stuck_pod().map(|(pod, uid)| Errand::DeletePod { name: pod.name.clone(), uid: uid.clone() });
+                return errand.map_or(Step::Done, Step::Errand);
+            }
+            Decision::Pins(PinWork::Move) => facts.pins_after_move(&assessment.findings),
+            Decision::Bump => facts.pins_after_bump(&assessment.findings),
+            _ => None,
         };
-        let first_change = tracked.pending.map(|pending| pending.first_change);
+        let failure = facts.way_back().zip(facts.failure_to_roll_back(&assessment.findings));
+        if let Some(pins) = &pins {
+            assessment.deliver_with(pins);
+        }
+        let moves_owed_pin =
+            |pins| assessment.changes().any(|it| it.pin.is_some() && it.pinned_to() != Pins::get(pins, &it.name));
+        let (patch, causes) =
+            if let Some((way_back, cause)) = failure.filter(|_| decision == Decision::Pins(PinWork::RollBack)) {
+                (Patch::roll_back(&facts, &assessment, way_back, cause), Vec::new())
+            } else if decision == Decision::Bump || pins.as_ref().is_some_and(moves_owed_pin) {
+                let (places, causes) = describe_bump(self, DependentStatus::new(self, key, tracked), &assessment);
+                (Patch::bump(&facts, &assessment, pins, places), causes)
+            } else {
+                (Patch::without_bump(facts.rule, facts.dependent, &assessment.baseline, pins), Vec::new())
+            };
+        let is_cut_short =
+            decision == Decision::Pins(PinWork::Move) && dependent.health.unobserved != Some(Unobserved::Paused);
         Step::Write(Box::new(Write {
             dependent: tracked.object_ref(&self.watch_plan, key),
             causes,
+            revisions: patch.pins.iter().flat_map(|pins| pins.missing_from(&own_pins)).collect(),
+            short_lived: is_cut_short.then(|| template_patch(facts.rule, dependent.counters(), Some(&own_pins))),
             patch,
             template: dependent.template,
-            first_change,
+            first_change: tracked.pending.map(|pending| pending.first_change),
         }))
     }
 
@@ -145,6 +175,7 @@ impl Index {
                 self.reassess_source(id.watch, &id.namespace, &id.name, now);
             }
             Response::DigestKey(digest_key) => self.update_digest_key(Some(digest_key), sent_tick, now),
+            Response::Errand(errand, lost) => self.end_errand(key, errand, lost, now),
             Response::Patched(write, reply) => return self.patched(key, write, &reply, seen_in, now),
             Response::NotSent(write) => {
                 if let Some(tracked) = self.dependents.get_mut(key) {
@@ -192,7 +223,7 @@ impl Index {
     /// Every write passes through admission. A mutating policy that is newer than the workload then changes its template.
     fn warn_of_mutated_template(&mut self, key: &DependentKey, write: &Write, reply: &Object) {
         let stored = Revision::of(reply, self.watch_plan.rule(key.target));
-        if !write.patch.is_bump() && stored.zip(write.template).is_some_and(|(stored, sent)| stored.restarts(sent)) {
+        if !write.patch.restarts() && stored.zip(write.template).is_some_and(|(stored, sent)| stored.restarts(sent)) {
             let note = "admission changed the pod template while bumper wrote only its record, so the pods restart; a \
                         mutating policy is probably newer than this workload, and `bumper check` lists the others that \
                         it would change";
@@ -214,7 +245,12 @@ impl Index {
                 health: Health { generation: reply.generation(), ..tracked.dependent.health.clone() },
                 ..tracked.dependent.clone()
             };
-            if patch.is_bump() {
+            if let Some((pinning, pins)) =
+                dependent.pinning.as_mut().filter(|_| patch.pins.is_some()).zip(pins_in(rule, reply))
+            {
+                pinning.pins = pins;
+            }
+            if patch.restarts() {
                 (dependent.counter, dependent.further_counters) = (counter, dependent::further_counters(rule, reply));
             }
             self.put_dependent(key, Some(dependent), reply.version(), seen_in, now);

@@ -105,8 +105,9 @@ impl Tracked {
                 (Reason::RolloutFailed, note)
             }
             Outcome::Undone(by) => {
+                let pods = if dependent.pins().is_some() { "its pins name" } else { "some pods may still have" };
                 let harm = format!(
-                    "some pods may still have the old content; restart them to deliver it, as with `{}`",
+                    "{pods} the old content; restart the pods to deliver the change, as with `{}`",
                     dependent.restart_command()
                 );
                 (Reason::BumpUndone, format!("bump {count} was undone, so {harm}. The cause: {}", by.reason()))

@@ -96,13 +96,13 @@ impl Index {
         let Some(tracked) = self.remove(key) else { return };
         let (mut dependent, freshness) = (tracked.dependent, tracked.freshness);
         dependent.refuse(no_room);
-        let seen_in = SeenIn::Reply(Tick::default());
+        let (seen_in, time) = (SeenIn::Reply(Tick::default()), self.wall_clock.time_at(now).into());
         let tracked = match refused {
             Some(mut refused) => {
-                refused.advance(dependent, freshness, seen_in, now);
+                refused.advance(dependent, freshness, seen_in, (now, time));
                 refused
             }
-            None => Box::new(Tracked::new(dependent, freshness, seen_in)),
+            None => Box::new(Tracked::new(dependent, freshness, seen_in, time)),
         };
         self.dependents.insert(key.clone(), tracked);
         self.reassess(key, now);

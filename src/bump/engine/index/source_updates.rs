@@ -10,6 +10,7 @@ use crate::{
     base::{
         digest::DigestKey,
         object::{Name, Object, SourceKind, Update},
+        pins::is_revision,
     },
     bump::{
         engine::{
@@ -31,6 +32,8 @@ impl Index {
         let list_tick = self.begin_update(WatchId::Sources(watch), update);
         let store = &mut self.sources.stores[watch];
         match update {
+            Update::Listed(object) | Update::Applied(object) | Update::Deleted(object)
+                if is_revision(object) && store.get(object.namespace(), object.name()).is_none() => {}
             Update::Listed(object) => self.put_source(watch, object, true, SeenIn::Reply(list_tick), now),
             Update::Applied(object) => self.put_source(watch, object, true, SeenIn::Watch, now),
             Update::Deleted(object) => self.put_source(watch, object, false, SeenIn::Watch, now),
@@ -88,7 +91,7 @@ impl Index {
         let moment = (self.clock.advance(), self.wall_clock.time_at(now).into());
         let store = &mut self.sources.stores[watch];
         let before = store.source(namespace, name).cloned();
-        let view = exists.then(|| Source::reduce(object, source_watch.needs_keys));
+        let view = (exists && !is_revision(object)).then(|| Source::reduce(object, source_watch.needs_keys));
         let differs = store.put(namespace, name, view, version, seen_in, moment);
         // A workload's record follows the version of each Secret, as that is all that its team can compare.
         let notes_versions = source_watch.kind == SourceKind::Secret && self.watch_plan.has_workloads();

@@ -8,6 +8,7 @@ use crate::{
         copy_link::SourceKey,
         digest::Digest,
         object::{ObjectRef, SourceKind},
+        pins::Suffix,
     },
     bump::{
         engine::{
@@ -60,6 +61,13 @@ impl Index {
     pub fn digest_before_edit(&self, source: &SourceKey, content: Content) -> Option<Digest> {
         let Previous::Content(previous) = &self.cached(source)?.previous else { return None };
         Some(self.sealed(source, previous.source.digest(content, None)))
+    }
+
+    /// The revisions of what a ConfigMap holds, and of what it held before its last edit. A Secret has none.
+    pub fn revisions_of(&self, source: &SourceKey) -> [Option<Suffix>; 2] {
+        let present = self.present(source).map(|it| it.digest(Content::Data, None));
+        let digests = [present, self.digest_before_edit(source, Content::Data)];
+        digests.map(|data| Some(Suffix::of(&source.name, data.filter(|_| source.kind == SourceKind::ConfigMap)?)))
     }
 
     fn sealed(&self, source: &SourceKey, plain: Digest) -> Digest {

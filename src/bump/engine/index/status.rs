@@ -69,18 +69,34 @@ impl<'a> DependentStatus<'a> {
         self.tracked.assess(self.index.context(self.key, now))
     }
 
-    /// The outcome of the last change, if it has one.
+    /// The outcome of the last change, if it has one. A rollback stays in view until a later change is under way or in trouble.
     pub fn outcome(self) -> Option<Outcome> {
+        match self.judged_outcome() {
+            None | Some(Outcome::Done) if self.record().rolled_back.is_some() => Some(Outcome::RolledBack),
+            outcome => outcome,
+        }
+    }
+
+    /// The outcome of the last change that it still has.
+    pub(super) fn judged_outcome(self) -> Option<Outcome> {
         self.tracked.outcome(self.rule())
     }
 
     /// Why the last change has failed, or what keeps it from being done while it is rolling.
     pub fn obstacle(self) -> Option<&'a Failure> {
-        self.tracked.history.judge()?.obstacle.as_ref()
+        match self.outcome() {
+            Some(Outcome::RolledBack) => Some(&self.record().rolled_back.as_ref()?.cause),
+            _ => self.tracked.history.judge()?.obstacle.as_ref(),
+        }
     }
 
     pub fn failure(self) -> Option<&'a Failure> {
-        self.obstacle().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_))))
+        self.obstacle().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_) | Outcome::RolledBack)))
+    }
+
+    /// Whether a ConfigMap that it should have a pin for has none yet.
+    pub fn lacks_pins(self) -> bool {
+        self.tracked.summary.lacks_pins()
     }
 
     /// Whether its last change has failed, and a later pod template is under way that may mend that.
@@ -125,9 +141,11 @@ impl<'a> DependentStatus<'a> {
         missing_requirement(self.dependent(), self.index.context(self.key, now))
     }
 
-    /// Whether someone has lowered or removed the counter since the last bump.
+    /// Whether someone else has lowered or removed the counter since the last bump.
     pub fn is_taken_back(self) -> bool {
-        self.dependent().counter < self.record().count && !self.tracked.has_dry_run_record
+        self.dependent().counter < self.record().count
+            && !self.record().is_last_abandoned()
+            && !self.tracked.has_dry_run_record
     }
 
     /// The sources that the last change was of.
@@ -153,6 +171,16 @@ impl<'a> DependentStatus<'a> {
 
     pub fn owed_sources(self) -> impl Iterator<Item = SourceKey> {
         self.tracked.owed_sources()
+    }
+
+    /// Those of them that its next bump would deliver.
+    pub fn sources_to_deliver(self) -> impl Iterator<Item = SourceKey> {
+        self.tracked.sources_to_deliver()
+    }
+
+    /// Whether it is owed a change that is halted or paused, and whose pin can stay where it is.
+    pub fn has_frozen_change(self) -> bool {
+        self.tracked.summary.frozen().next().is_some()
     }
 
     /// Whether it is owed a change that was made after this version.

@@ -33,6 +33,7 @@ use crate::{
             record::{Entry, Record, StoredRecord, VersionedDigest},
             reference::Reference,
             watch_plan::WatchPlan,
+            write_times::Second,
         },
     },
     rule::Rule,
@@ -98,9 +99,9 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    pub fn new(dependent: Dependent, freshness: Freshness, seen_in: SeenIn) -> Self {
+    pub fn new(dependent: Dependent, freshness: Freshness, seen_in: SeenIn, time: Second) -> Self {
         Self {
-            history: History::new(&dependent, seen_in, freshness.stored_tick),
+            history: History::new(&dependent, seen_in, freshness.stored_tick, time),
             dependent,
             freshness,
             pending: None,
@@ -119,7 +120,13 @@ impl Tracked {
     }
 
     /// Moves on to a later state of the same object.
-    pub fn advance(&mut self, mut new: Dependent, freshness: Freshness, seen_in: SeenIn, now: Instant) {
+    pub fn advance(
+        &mut self,
+        mut new: Dependent,
+        freshness: Freshness,
+        seen_in: SeenIn,
+        (now, time): (Instant, Second),
+    ) {
         let (old_record, new_record) = (self.dependent.record.record(), new.record.record());
         let old_baseline = self.history.baseline.clone();
         if new_record.is_some_and(|record| self.history.take_if_newer(record, freshness.stored_tick)) {
@@ -151,7 +158,7 @@ impl Tracked {
             adoption.prolong(now);
         }
         self.pass_on_owed_changes(&new);
-        self.history.advance(&self.dependent, &new, seen_in);
+        self.history.advance(&self.dependent, &new, seen_in, time);
         self.dependent = new;
         self.freshness = freshness;
     }
@@ -240,7 +247,9 @@ impl Tracked {
     pub fn needs_pods(&self) -> bool {
         let Summary { awaits_release, awaits_pods, .. } = self.summary;
         let is_owed = self.summary.has_changes() || awaits_release || awaits_pods;
+        let has_old_pods = self.dependent.health.may_run_earlier_template();
         is_owed
+            || (self.history.baseline.abandoned.is_some() && has_old_pods)
             || self.history.departures.next_expiry().is_some()
             || self.history.judge().is_some_and(|it| it.needs_pods)
     }
@@ -276,6 +285,12 @@ impl Tracked {
     /// The sources whose changes it is owed.
     pub fn owed_sources(&self) -> impl Iterator<Item = SourceKey> {
         self.summary.changes().filter_map(|((id, name), _)| Some(self.dependent.reference(id)?.source_key(name)))
+    }
+
+    /// Those of them that its next bump would deliver.
+    pub fn sources_to_deliver(&self) -> impl Iterator<Item = SourceKey> {
+        let delivered = self.summary.changes().filter(|(id, _)| !self.summary.leaves_out(id));
+        delivered.filter_map(|((id, name), _)| Some(self.dependent.reference(id)?.source_key(name)))
     }
 
     /// The places that its last bump has recorded.
@@ -314,7 +329,7 @@ impl Tracked {
 
     fn compare(&mut self, context: Context<'_>) -> (Vec<Problem>, Vec<Sighting>) {
         let assessment = self.assess(context);
-        let problems = self.problems(&assessment);
+        let problems = [self.problems(&assessment), self.problems_of_pins(context)].concat();
         let sightings =
             assessment.findings.iter().filter(|_| self.follows_departures(context)).map(Sighting::of).collect();
         let Assessment { summary, baseline, .. } = assessment;
@@ -380,7 +395,7 @@ impl Tracked {
         match (self.decision(now), self.pending) {
             (Decision::UpToDate | Decision::Skip(_) | Decision::WaitForSync | Decision::AwaitRelease, _)
             | (Decision::Bump, None) => None,
-            (Decision::Verify(_), _) => Some((Lane::BeforeBump, now)),
+            (Decision::Verify(_) | Decision::Pins(_), _) => Some((Lane::BeforeBump, now)),
             (Decision::WriteRecord, None) => Some((
                 Lane::RecordOnly,
                 self.adoption.as_ref().map_or(restore_at, |adoption| adoption.until.max(restore_at)),
@@ -430,7 +445,7 @@ impl Tracked {
         !std::mem::take(&mut self.reported).is_empty() || has_warned
     }
 
-    fn facts<'a>(&'a self, context: Context<'a>) -> Facts<'a> {
+    pub fn facts<'a>(&'a self, context: Context<'a>) -> Facts<'a> {
         let Context { watch_plan, key, sources, pods, now, .. } = context;
         Facts {
             rule: watch_plan.rule(key.target),
@@ -443,6 +458,8 @@ impl Tracked {
             now: context.time_of_day(),
             ordered_versions: watch_plan.config.ordered_versions,
             contested: self.is_contested(now),
+            is_stateful_set: watch_plan.kind(key.target).name == "StatefulSet",
+            may_write_pins: !pods.is_for_command && !self.has_dry_run_record,
         }
     }
 

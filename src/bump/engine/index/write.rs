@@ -2,8 +2,10 @@
 
 use std::time::Instant;
 
+use serde_json::Value;
+
 use crate::{
-    base::object::ObjectRef,
+    base::{object::ObjectRef, pins::Pin},
     bump::{
         engine::{cause::Cause, patch::Patch},
         model::workload::template::Revision,
@@ -21,6 +23,10 @@ pub struct Write {
     pub first_change: Option<Instant>,
     /// This is empty unless the patch is a bump.
     pub causes: Vec<Cause>,
+    /// The revisions that must exist before the patch is sent.
+    pub revisions: Vec<Pin>,
+    /// If the patch cuts a release short, this merge patch would turn the workload back into that release.
+    pub short_lived: Option<Value>,
 }
 
 /// The API server accepted a patch, but did not store the part of it that this names.

@@ -8,7 +8,10 @@ use std::time::Instant;
 
 use super::{Rollouts, state::State};
 use crate::bump::{
-    engine::index::{Cleared, DependentStatus, Index},
+    engine::{
+        decide::{Assessment, SourceState},
+        index::{Cleared, DependentStatus, Index},
+    },
     model::{
         config_rollout,
         dependent::DependentKey,
@@ -30,6 +33,7 @@ impl Rollouts {
         let (current, offer) = (dependent.cleared(), self.offer(planned, dependent));
         let is_admitted = self.rollout(planned)?.member(key).is_some_and(|it| it.state == State::Admitted);
         let cleared = match (offer, current.by) {
+            _ if dependent.has_frozen_change() => self.ask_all(index, dependent, now),
             (Some(offer), by) if !offer.allows_bump() && (by.is_none() || offer > current.clearance) => {
                 self.refusal(offer, planned, key)
             }
@@ -40,15 +44,21 @@ impl Rollouts {
         (cleared != current).then_some(cleared)
     }
 
-    /// The places that a bump of this dependent records: one for each unfinished change that it is a member of.
+    /// The places that a bump of this dependent records: one for each unfinished change that it is a member
+    /// of, unless the bump leaves that change out.
     pub(in crate::bump::engine) fn places_for_bump(
         &self,
         index: &Index,
         dependent: DependentStatus<'_>,
+        assessment: &Assessment<'_>,
         now: Instant,
     ) -> Vec<Place> {
         let Some(steps) = &dependent.rule().rollout else { return Vec::new() };
-        let ids = self.memberships.get(dependent.key).into_iter().flatten();
+        let withheld = assessment.findings.iter().filter(|it| it.state == SourceState::Withheld);
+        let origins = withheld.filter_map(|it| index.origin_of(&it.reference.source_key(&it.name)));
+        let left_out: Vec<_> = origins.map(|origin| config_rollout::id(&dependent.rule().name, &origin)).collect();
+        let is_left_out = |id: &RolloutId| left_out.contains(id) && self.offer(*id, dependent).is_some();
+        let ids = self.memberships.get(dependent.key).into_iter().flatten().filter(|id| !is_left_out(id));
         let now = index.wall_clock().time_at(now);
         let place = |id: &RolloutId| {
             self.rollout(*id)?.place_for_bump(dependent.key, dependent.place_in(*id), steps.soak(), now)
@@ -59,7 +69,7 @@ impl Rollouts {
     fn ask_all(&mut self, index: &Index, dependent: DependentStatus<'_>, now: Instant) -> Cleared {
         let mut needed = Vec::new();
         for under_rule in dependent.under_staged_rules() {
-            for source in under_rule.owed_sources() {
+            for source in under_rule.sources_to_deliver() {
                 let origin = index.origin_of(&source).unwrap_or(source);
                 needed.push((config_rollout::id(&under_rule.rule().name, &origin), under_rule.key));
             }

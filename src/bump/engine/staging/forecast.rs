@@ -60,7 +60,17 @@ pub fn next_edit<'a>(
     }
 
     let (version, digest) = (Version(u64::MAX), &|_: Option<&[Digest]>| Digest::of(["the next edit"]));
-    let content = Content { version, changed_at: now, is_origin: true, exists: true, digest, before: None };
+    let content = Content {
+        version,
+        changed_at: now,
+        is_origin: true,
+        exists: true,
+        digest,
+        before: None,
+        revision: None,
+        revision_before: None,
+        edit_since: &|_| None,
+    };
     let mut rollout = Rollout::new(id, rule_id, source.clone());
     rollout.storage.status = stored.cloned();
     rollout.plan(&Situation { rule, steps, content, users: &users, now });

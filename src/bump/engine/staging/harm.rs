@@ -28,6 +28,7 @@ pub struct Harm {
     pub has_failed: bool,
     /// Whether `bumper resume` has accepted its failure.
     pub is_accepted: bool,
+    pub is_rolled_back: bool,
     /// Whether it has no available pod at all.
     pub is_down: bool,
     /// Whether a pod is available with the change.
@@ -50,7 +51,7 @@ impl Harm {
         let with_change = pods.live().filter(|pod| has_change(pod, user, is_owed));
         self.has_available_pod = with_change.clone().any(|pod| pod.is_available(now));
         self.wake_at = with_change.filter_map(|pod| pod.available_at).filter(|at| *at > now).min().map(Into::into);
-        self.is_down = !status.serves(now);
+        (self.is_down, self.is_rolled_back) = (!status.serves(now), user.rolled_back.is_some());
 
         self.oldest_pod = None;
         let found = if state == State::Passed {
@@ -58,7 +59,7 @@ impl Harm {
         } else if let Some(lacks) = user.lacks.as_ref().filter(|_| is_owed) {
             // Rule 7. The same apply may yet bring a pod template that does without the key.
             Some((Failure::new(FailureReason::MissingConfig, lacks), user.quiet_at.is_some_and(|at| at <= change.now)))
-        } else if let Some(failure) = status.failure().filter(|it| !is_owed && it.reason.blames_change()) {
+        } else if let Some(failure) = user.failure().filter(|it| !is_owed && it.reason.blames_change()) {
             Some((failure.clone(), true))
         } else if pods.is_loading() {
             return;
@@ -67,13 +68,13 @@ impl Harm {
         } else {
             self.by_pods(user, state, change)
         };
-        let found = found.or_else(|| Some((status.failure().filter(|_| state == State::Left)?.clone(), true)));
+        let found = found.or_else(|| Some((user.failure().filter(|_| state == State::Left)?.clone(), true)));
 
         self.since = found.is_some().then(|| self.since.unwrap_or(change.now));
         // While it is rolling, its outcome has a deadline that begins again with each step of progress.
         let deadline = self.since.filter(|_| state != State::Rolling).map(|since| after(since, change.deadline));
         self.has_failed = found.as_ref().is_some_and(|(_, is_hopeless)| *is_hopeless && state != State::Rolling)
-            || (state == State::Rolling && status.failure().is_some())
+            || (state == State::Rolling && user.failure().is_some())
             || deadline.is_some_and(|deadline| deadline <= change.now);
         self.cause = found.map(|(cause, _)| cause);
     }
@@ -125,6 +126,9 @@ impl Harm {
 
 /// Before the member's turn, a pod from the very second of the edit is no evidence, as it may have the old content.
 fn has_change(pod: &Pod, user: &OriginDependent<'_>, is_owed: bool) -> bool {
+    if let Some((revisions, pinned_to)) = pod.revisions().zip(user.pinned_to) {
+        return !is_owed && revisions.contains(&pinned_to);
+    }
     match pod.started(user.changed) {
         Started::After => !user.is_behind,
         Started::Unsure => !is_owed,

@@ -95,7 +95,7 @@ impl Member {
     }
 
     pub fn fingerprint_of(user: &OriginDependent<'_>) -> String {
-        Self { count: user.status.record().count, ..Self::new(user) }.fingerprint()
+        Self { count: user.count(), ..Self::new(user) }.fingerprint()
     }
 
     /// Takes in what the index knows at present. Returns `None` if the change does not concern this dependent.
@@ -116,7 +116,7 @@ impl Member {
         }
         self.judge(user, was, change);
 
-        (self.keys, self.count) = (user.keys.clone(), status.record().count);
+        (self.keys, self.count) = (user.keys.clone(), user.count());
         self.rank = Rank {
             order: dependent.order,
             is_unscathed: self.role != Role::Inherited,
@@ -146,7 +146,7 @@ impl Member {
     /// Rules 1 and 2. One that has once been seen to serve stays able to halt the change.
     fn role_before_bump(&self, user: &OriginDependent<'_>, earlier: Option<Place>, change: &Change<'_>) -> Role {
         let is_unproven = matches!(
-            user.status.outcome(),
+            user.outcome(),
             Some(Outcome::Rolling | Outcome::Undone(_) | Outcome::Failed(FailureReason::NoProgress))
         );
         let was_member = earlier.is_some_and(|place| place.role.can_halt());
@@ -177,10 +177,11 @@ impl Member {
             return Some(if served || self.role.can_halt() { Role::Healthy } else { Role::Unhealthy });
         }
         // An edit of keys that it does not use leaves it with the earlier change, which may have yet to prove itself.
-        let is_undecided = |place: &Place| {
-            place.step == 1 || user.status.outcome() != Some(Outcome::Done) || self.role == Role::Inherited
-        };
-        earlier.filter(|place| place.role.can_halt()).filter(is_undecided).map(|_| Role::Inherited)
+        let is_undecided =
+            |place: &Place| place.step == 1 || user.outcome() != Some(Outcome::Done) || self.role == Role::Inherited;
+        // Rule 10: a halt can end only if those that have caused it are still looked at.
+        let has_earlier_change = earlier.filter(|place| place.role.can_halt()).is_some_and(|it| is_undecided(&it));
+        (has_earlier_change || change.status.is_halted_by(&self.id)).then_some(Role::Inherited)
     }
 
     fn wait(&mut self, user: &OriginDependent<'_>, earlier: Option<Place>, change: &Change<'_>) -> State {
@@ -194,7 +195,7 @@ impl Member {
         let is_urgent = change.status.skips_steps
             || has_what_is_reverted
             || is_broken(user)
-            || change.status.broken.contains(&self.id);
+            || (change.status.broken.contains(&self.id) && !status.record().is_last_abandoned());
         let is_held = user.is_held
             || user.is_behind
             || user.quiet_at.is_none_or(|quiet_at| quiet_at > after(change.now, change.deadline))
@@ -222,7 +223,7 @@ impl Member {
     }
 
     fn progress(&self, user: &OriginDependent<'_>, place: Option<Place>, change: &Change<'_>) -> State {
-        let (status, outcome) = (user.status, user.status.outcome());
+        let (status, outcome) = (user.status, user.outcome());
         // A dry run has no outcomes.
         let is_done = matches!(outcome, None | Some(Outcome::Done));
         let has_left = (place.is_some() && status.is_taken_back())
@@ -250,7 +251,7 @@ impl Member {
         let before = self.harm.clone();
         self.harm.look_at(user, self.state, was == self.state || (!had_change && self.is_owed()), change);
         // One that is only kept from starting its pods has not been taken away, and goes on when that is mended.
-        let is_obstructed = user.status.failure().is_some_and(|failure| !failure.reason.blames_change());
+        let is_obstructed = user.failure().is_some_and(|failure| !failure.reason.blames_change());
         if (self.state == State::Left && !is_obstructed) || (had_change && self.is_owed()) {
             // Its pods may be gone by now, so those of the previous look count too.
             if self.harm.cause.is_none() && (had_change || before.has_failed) {
@@ -337,13 +338,20 @@ impl Member {
         Mention { dependent: self.object.clone(), failure: self.harm.cause.clone() }
     }
 
-    fn is_to_blame_for_failure(&self) -> bool {
+    pub fn is_to_blame_for_failure(&self) -> bool {
         let blames_change = |cause: &Failure| cause.reason.blames_change();
         self.role.can_halt() && self.harm.has_failed && self.harm.cause.as_ref().is_some_and(blames_change)
     }
 }
 
+/// Rule 6: those that are down come first.
+pub fn worst_first<'a>(members: impl Iterator<Item = &'a Member>) -> impl Iterator<Item = &'a Member> {
+    let mut members: Vec<_> = members.collect();
+    members.sort_by_key(|it| (!it.is_harmed(), !it.harm.is_down, !it.harm.has_failed, &it.object.name));
+    members.into_iter()
+}
+
 /// Whether its last change has broken it. A rollout that has merely stalled has not.
 fn is_broken(user: &OriginDependent<'_>) -> bool {
-    matches!(user.status.outcome(), Some(Outcome::Failed(reason)) if reason.blames_change() && reason != FailureReason::NoProgress)
+    matches!(user.outcome(), Some(Outcome::Failed(reason)) if reason.blames_change() && reason != FailureReason::NoProgress)
 }

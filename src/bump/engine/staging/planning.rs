@@ -7,15 +7,19 @@ use std::{
 
 use super::{
     Planned, Rollouts,
-    member::Member,
+    member::{Member, worst_first},
     rollout::Rollout,
     situation::{Content, RolloutEvent, Situation},
-    status::worst_first,
 };
 use crate::{
-    base::{copy_link::SourceKey, news::Mention, object::Name},
+    base::{
+        copy_link::SourceKey,
+        edit::Edit,
+        news::Mention,
+        object::{Name, Version},
+    },
     bump::{
-        engine::index::{Decisions, Index, OriginDependent},
+        engine::index::{Decisions, ForPins, Index, OriginDependent},
         model::{
             config_rollout::{ConfigRolloutStatus, Phase},
             dependent::DependentKey,
@@ -24,6 +28,9 @@ use crate::{
     },
     rule::RuleId,
 };
+
+/// Describes the edits of a source after a version, or with `None` its last edit.
+type EditSince<'a> = &'a dyn Fn(&SourceKey, Option<Version>) -> Option<Edit>;
 
 /// How a rollout stands after a plan.
 pub struct PlanReport {
@@ -44,10 +51,11 @@ impl Rollouts {
     pub(in crate::bump::engine) fn plan_next(
         &mut self,
         index: &Index,
+        edit_since: EditSince<'_>,
         now: Instant,
     ) -> Option<(Decisions, PlanReport)> {
         let id = self.schedule.pop(|id| Some(self.by_id.get(&id)?.rollout.source.namespace.clone()), now)?;
-        let planned = self.plan(index, id, now);
+        let planned = self.plan(index, id, edit_since, now);
         if planned.is_some() && self.rollout(id).is_some_and(Rollout::is_empty) {
             self.by_id.remove(&id);
         }
@@ -55,7 +63,13 @@ impl Rollouts {
         planned
     }
 
-    fn plan(&mut self, index: &Index, id: RolloutId, now: Instant) -> Option<(Decisions, PlanReport)> {
+    fn plan(
+        &mut self,
+        index: &Index,
+        id: RolloutId,
+        edit_since: EditSince<'_>,
+        now: Instant,
+    ) -> Option<(Decisions, PlanReport)> {
         let Planned { rollout, not_before } = self.by_id.get_mut(&id)?;
         *not_before = now;
         // A plan that lacked some dependents could give their places to others. The rollout is kept until all are known.
@@ -63,6 +77,7 @@ impl Rollouts {
         let origin = index.origin_of(&source).filter(|_| index.knows_all_dependents(rollout.rule, &source))?;
         let users = if origin == source { users(index, rollout.rule, &source, now) } else { Vec::new() };
         let cached = index.cached(&source);
+        let [revision, revision_before] = index.revisions_of(&source);
         let content = Content {
             version: cached.map(|it| it.freshness.version).unwrap_or_default(),
             changed_at: cached.map(|it| it.changed_from(rule.content).0).unwrap_or_default().into(),
@@ -70,6 +85,9 @@ impl Rollouts {
             exists: origin == source && index.present(&source).is_some(),
             digest: &|keys| index.digest_of(&source, rule.content, keys),
             before: index.digest_before_edit(&source, rule.content),
+            revision,
+            revision_before,
+            edit_since: &|version| edit_since(&source, version),
         };
 
         let before = needs_for_pods(rollout);
@@ -88,10 +106,11 @@ impl Rollouts {
         let is_owed = |key: &DependentKey| rollout.member(key).is_some_and(Member::is_owed);
         affected.extend(before.keys().filter(|key| !is_owed(key)).cloned());
 
+        let for_pins = rule.pins().then(|| for_pins(rollout));
         let soaking = self.note_members(id, &before, &after);
         let clearances =
             affected.into_iter().filter_map(|key| Some((self.clear(index, id, &key, now)?, key))).collect();
-        Some((Decisions { clearances, soaking }, report))
+        Some((Decisions { clearances, soaking, for_pins }, report))
     }
 
     /// Keeps `memberships` true. Returns the members for which the need of pods has begun or ended.
@@ -125,6 +144,17 @@ pub(super) fn users<'a>(index: &'a Index, rule: RuleId, origin: &SourceKey, now:
 /// For each member, whether the rollout needs its pods.
 fn needs_for_pods(rollout: &Rollout) -> BTreeMap<DependentKey, bool> {
     rollout.members.iter().map(|it| (it.key.clone(), it.needs_pods())).collect()
+}
+
+fn for_pins(rollout: &Rollout) -> ForPins {
+    let failed =
+        rollout.members.iter().filter(|it| it.is_to_blame_for_failure() && !it.is_owed() && !it.harm.is_rolled_back);
+    ForPins {
+        rule: rollout.rule,
+        origin: rollout.source.clone(),
+        is_halted: rollout.is_halted(),
+        failed: failed.filter_map(|it| Some((it.key.clone(), it.harm.cause.clone()?))).collect(),
+    }
 }
 
 fn report(rollout: &Rollout, events: Vec<RolloutEvent>) -> PlanReport {

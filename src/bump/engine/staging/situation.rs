@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use crate::{
-    base::{digest::Digest, news::Mention, object::Version},
+    base::{digest::Digest, edit::Edit, news::Mention, object::Version, pins::Suffix},
     bump::engine::index::OriginDependent,
     rule::{Rule, rollout::RolloutRule},
 };
@@ -28,6 +28,11 @@ pub struct Content<'a> {
     pub digest: &'a dyn Fn(Option<&[Digest]>) -> Digest,
     /// The digest of what it held before its last edit, if this process has seen that.
     pub before: Option<Digest>,
+    /// For a ConfigMap, the revisions of its present content and of the one before.
+    pub revision: Option<Suffix>,
+    pub revision_before: Option<Suffix>,
+    /// Describes its edits after a version, or with `None` its last edit.
+    pub edit_since: &'a dyn Fn(Option<Version>) -> Option<Edit>,
 }
 
 /// What came of a plan.

@@ -8,7 +8,8 @@ use k8s_openapi::{
 };
 
 use super::{
-    member::Member,
+    history,
+    member::{Member, worst_first},
     situation::{Content, RolloutEvent, Situation},
     state::State,
 };
@@ -58,9 +59,9 @@ impl ConfigRolloutStatus {
             .chain(members.iter().filter(|it| !it.lacks_key()).filter(has_crashed).map(|it| &it.id))
             .chain(unfinished.into_iter().flat_map(|it| &it.broken));
         // The failures that were tolerated must not halt the new change in its first step, which tolerates none.
-        let tolerated = users.iter().filter(|it| {
-            it.status.failure().is_some() && it.status.place_in(rollout).is_some_and(|place| place.step > 1)
-        });
+        let tolerated = users
+            .iter()
+            .filter(|it| it.failure().is_some() && it.status.place_in(rollout).is_some_and(|place| place.step > 1));
         let is_kept = |it: &&OriginDependent<'_>| !it.is_waiting();
         let accepted = users.iter().filter(is_kept).map(Member::fingerprint_of);
         let accepted = accepted.filter(|it| troubled.is_some_and(|earlier| earlier.accepted.contains(it)));
@@ -101,6 +102,7 @@ impl ConfigRolloutStatus {
             resumed_at: last.map(|it| it.resumed_at.clone()).unwrap_or_default(),
             announced: Vec::new(),
             skips_steps: false,
+            history: history::with_new_entry(last, situation),
         }
     }
 
@@ -184,6 +186,7 @@ impl ConfigRolloutStatus {
         let mut counts = Counts {
             bumped: members.len() - waiting.clone().count(),
             waiting: waiting.clone().count(),
+            rolled_back: failed.clone().filter(|it| it.harm.is_rolled_back).count(),
             failed: failed.count(),
             failed_dependents: local
                 .take(MAX_LISTED)
@@ -202,6 +205,7 @@ impl ConfigRolloutStatus {
         let is_verified = |it: &&Member| matches!(it.state, State::Soaking | State::Passed) && !it.harm.has_failed;
         self.verified = (self.phase == Phase::Complete).then(|| members.iter().filter(is_verified).count());
         (self.concerned, self.counts) = (members.len(), counts);
+        history::update(self, source, members);
         self.set_conditions(source, now);
     }
 
@@ -265,13 +269,6 @@ impl ConfigRolloutStatus {
         ];
         self.conditions = all.map(condition).into();
     }
-}
-
-/// Rule 6: those that are down come first.
-pub(super) fn worst_first<'a>(members: impl Iterator<Item = &'a Member>) -> impl Iterator<Item = &'a Member> {
-    let mut members: Vec<_> = members.collect();
-    members.sort_by_key(|it| (!it.is_harmed(), !it.harm.is_down, !it.harm.has_failed, &it.object.name));
-    members.into_iter()
 }
 
 fn sorted(ids: impl Iterator<Item = String>) -> Vec<String> {

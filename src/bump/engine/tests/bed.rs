@@ -14,6 +14,7 @@ use crate::{
         digest::DigestKey,
         news::News,
         object::{Object, Update, Version, elements},
+        pins::{Pin, Pins},
     },
     bump::{
         engine::{
@@ -21,7 +22,7 @@ use crate::{
             announce::Notice,
             clock::{WallClock, whole_seconds},
             decide::LiveRead,
-            index::{Response, Step},
+            index::{Errand, Response, Step},
             pods::PodWatch,
             queue::Job,
             staging::{RolloutRequest, RolloutResponse, storage::Action},
@@ -51,6 +52,8 @@ pub struct Server {
     /// The pods by their names, and all that has happened to them.
     pods: BTreeMap<String, Object>,
     pod_history: Vec<Update>,
+    /// The `data` of each revision.
+    pub revisions: BTreeMap<Pin, Value>,
     /// The time of day, in a cluster with pods. Their timestamps must agree with the replicas' clocks.
     pub clock: Option<Timestamp>,
     /// The seconds that passed between a snapshot and its restore.
@@ -157,6 +160,20 @@ impl Server {
         self.get(DEPENDENTS, name).filter(|it| patch["metadata"]["resourceVersion"] == it.resource_version())?;
         self.writes += 1;
         Some(self.apply(DEPENDENTS, name, patch.clone()))
+    }
+
+    /// Does what the revisions loop does before a pin is written. Returns whether the revision exists.
+    pub fn provide(&mut self, pin: &Pin) -> bool {
+        if let Some(source) = self.get(SOURCES, &pin.source).filter(|source| Pin::of(&pin.source, source) == *pin) {
+            self.revisions.insert(pin.clone(), source.0["data"].clone());
+        }
+        self.revisions.contains_key(pin)
+    }
+
+    pub fn run_errand(&mut self, errand: Errand) -> Response {
+        let Errand::FindRevisions { pins, .. } = &errand else { panic!("the model has no StatefulSets") };
+        let lost = pins.missing_from(&Pins::default()).filter(|pin| !self.provide(pin)).map(|pin| pin.suffix).collect();
+        Response::Errand(errand, lost)
     }
 
     pub fn serve_rollout(&mut self, RolloutRequest { name, action, .. }: &RolloutRequest) -> RolloutResponse {
@@ -395,7 +412,11 @@ impl Replica {
                 Step::Done => break,
                 Step::Verify(LiveRead::Dependent(_)) => self.send(&job, server.read_dependent(&job.key.name)),
                 Step::Verify(read) => self.send(&job, server.read_live(read)),
-                Step::Write(_) if server.refused.as_deref() == Some(&job.key.name) => {
+                Step::Errand(errand) => self.send(&job, server.run_errand(errand)),
+                Step::Write(write)
+                    if server.refused.as_deref() == Some(&job.key.name)
+                        || !write.revisions.iter().all(|pin| server.provide(pin)) =>
+                {
                     self.send(&job, Response::Failed(None));
                     return self.failing.push(job);
                 }

@@ -1,6 +1,6 @@
 //! A model of the Deployment controller and the kubelet.
 //!
-//! A rollout surges by one pod, and keeps the old ones until new ones are ready. A pod reads its sources at each start.
+//! A rollout surges by one pod, and keeps the old ones until new ones are ready. A pod reads its sources, or the revisions that it names, at each start.
 //! It never becomes ready if its image or that content has the word "bad", and it crashes for the word "crash".
 
 use std::collections::BTreeMap;
@@ -9,7 +9,10 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::bed::{DEPENDENTS, SOURCES, Server};
-use crate::base::object::elements;
+use crate::base::{
+    object::{Strings, elements},
+    pins::{Pin, Pins},
+};
 
 /// After this many restarts, a pod's backoff outlasts the test.
 const MAX_RESTARTS: u32 = 3;
@@ -65,7 +68,12 @@ pub struct Deployments {
 impl Pod {
     fn start(&mut self, server: &Server) {
         let container = &self.template["spec"]["containers"][0];
-        let value = |name: &str, key: &str| Some(server.get(SOURCES, name)?.0["data"][key].as_str()?.to_owned());
+        let pins = self.pins();
+        let data = |name: &str| match pins.get(name) {
+            Some(suffix) => server.revisions.get(&Pin { source: name.into(), suffix }),
+            None => Some(&server.get(SOURCES, name)?.0["data"]),
+        };
+        let value = |name: &str, key: &str| Some(data(name)?[key].as_str()?.to_owned());
         let whole = elements(&container["envFrom"]).filter_map(|from| from["configMapRef"]["name"].as_str());
         let mut content: BTreeMap<_, _> = whole.filter_map(|name| Some((name.to_owned(), value(name, "k")?))).collect();
         for variable in elements(&container["env"]) {
@@ -75,6 +83,10 @@ impl Pod {
         }
         self.restarts += u32::from(self.started.is_some());
         (self.content, self.started, self.lacks_key) = (content, Some((server.time(), server.version)), false);
+    }
+
+    pub fn pins(&self) -> Pins {
+        Pins::read(Strings(&self.template["metadata"]["annotations"]))
     }
 
     /// Whether its image or its content has this word.

@@ -47,6 +47,7 @@ fn entry() -> impl Strategy<Value = Entry> {
 fn last_bump() -> impl Strategy<Value = DeliveredChange> {
     (0..1_i64 << 32, mangled("configmap/a")).prop_map(|(second, source)| DeliveredChange {
         rollout: None,
+        way_back: None,
         places: Box::default(),
         at: Timestamp::from_second(second).unwrap(),
         by: [source].into(),

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use crate::{
+    base::pins::Suffix,
     bump::{
         engine::pods::PodsOf,
         model::{
@@ -98,15 +99,21 @@ impl<'a> Evidence<'a> {
         self.new_pods().all(|pod| pod.available_at.is_none() || pod.is_available(self.now))
     }
 
+    /// Whether the pod template has gone back to other pins. Its pods lack the change then, however late they start.
+    pub fn has_lost_pins(&self) -> bool {
+        self.template_has_pins() == Some(false)
+    }
+
     /// Whether the pod template has gone back to one whose pods lack the change.
     pub fn is_undone(&self, is_finished: bool) -> bool {
         let has_old_pods = (self.pods.all().is_empty() && !self.pods.is_loading()) || self.old_pods().any(Pod::is_live);
-        !self.template_has_change()
-            && if is_finished && self.dependent.health.is_current() {
-                has_old_pods
-            } else {
-                self.is_taken_back() && self.dependent.has_template_of(self.rollout)
-            }
+        self.has_lost_pins()
+            || !self.template_has_change()
+                && if is_finished && self.dependent.health.is_current() {
+                    has_old_pods
+                } else {
+                    self.is_taken_back() && self.dependent.has_template_of(self.rollout)
+                }
     }
 
     /// Whether the status reports a failure that it did not report before the change.
@@ -162,23 +169,44 @@ impl<'a> Evidence<'a> {
     }
 
     fn surely_has_change(&self, pod: &Pod) -> bool {
-        pod.started(self.since) == Started::After || self.has_counter(pod) == Some(true)
+        self.has_pins(pod)
+            .unwrap_or_else(|| pod.started(self.since) == Started::After || self.has_counter(pod) == Some(true))
     }
 
     /// A pod from the very second of the change is taken to be new. If it is old, the status still counts it as that.
     fn has_change(&self, pod: &Pod) -> bool {
-        let is_unsure = pod.started(self.since) == Started::Unsure && self.has_counter(pod).is_none();
+        let is_unsure =
+            pod.started(self.since) == Started::Unsure && self.has_counter(pod).or(self.has_pins(pod)).is_none();
         self.surely_has_change(pod) || (is_unsure && pod.is_live() && self.template_has_change())
     }
 
     /// Whether each pod of the present template must have started after the change.
     pub(super) fn template_has_change(&self) -> bool {
-        self.has_younger_template
-            || if self.bumped_to.is_some() {
-                !self.is_taken_back()
-            } else {
-                self.dependent.has_template_of(self.rollout)
-            }
+        self.template_has_pins().unwrap_or_else(|| {
+            self.has_younger_template
+                || if self.bumped_to.is_some() {
+                    !self.is_taken_back()
+                } else {
+                    self.dependent.has_template_of(self.rollout)
+                }
+        })
+    }
+
+    /// Returns `None` unless both the pod and the change are pinned.
+    fn has_pins(&self, pod: &Pod) -> Option<bool> {
+        let revisions = pod.revisions()?;
+        self.names_change(pod.counters[self.rule.0], |suffix| revisions.contains(&suffix))
+    }
+
+    fn template_has_pins(&self) -> Option<bool> {
+        let pins = self.dependent.pins()?;
+        self.names_change(self.dependent.counter, |suffix| pins.has(suffix))
+    }
+
+    /// A release may have moved the pins on since, for keys that are not used. It keeps the bump's counter.
+    fn names_change(&self, counter: i64, names: impl Fn(Suffix) -> bool) -> Option<bool> {
+        let revisions = Some(&self.rollout.revisions).filter(|revisions| !revisions.is_empty())?;
+        Some(self.bumped_to == Some(counter) || revisions.iter().copied().all(names))
     }
 
     fn is_taken_back(&self) -> bool {

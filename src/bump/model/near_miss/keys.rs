@@ -44,6 +44,7 @@ pub const KEYS: &[Key] = &[
     key(Bumper, well_known::DEADLINE, Home::Dependent),
     key(Bumper, well_known::RESTARTS, Home::Dependent),
     key(Bumper, well_known::ORDER, Home::StagedDependent),
+    key(Bumper, well_known::PIN, Home::StagedDependent),
     key(Bumper, well_known::IGNORE, Home::Source),
     key(Bumper, well_known::ALLOWED_NAMESPACES, Home::Source),
     key(Bumper, well_known::NO_COPY, Home::SourceOrItsLabels),
@@ -83,11 +84,11 @@ impl Key {
     }
 }
 
-/// Whether it is a record, the default counter or one of the marks of copying. Operators pass such keys on to other
+/// Whether it is a record, the default counter, the pins or one of the marks of copying. Operators pass such keys on to other
 /// objects, so they can be anywhere.
 pub fn is_written_by_a_controller(key: &str) -> bool {
     key.starts_with(RECORD_PREFIX)
-        || key == well_known::RELEASED
+        || matches!(key, well_known::RELEASED | well_known::PINS)
         || matches!(
             key,
             well_known::DEFAULT_COUNTER | well_known::MARK | well_known::OWNER_LABEL | well_known::PROPAGATION_LABEL

@@ -158,10 +158,10 @@ impl Revision {
         if let Some(patched) = rule.patch.as_ref().map(|patch| path.get(patch)).filter(|patched| patched.is_object()) {
             remove_patched(template.to_mut(), patched);
         }
-        let is_counter = |key: &str| rule.counter_keys().any(|counter| counter == key);
+        let is_ours = |key: &str| key == well_known::PINS || rule.counter_keys().any(|counter| counter == key);
         let mut parts = Vec::new();
         for field in ["labels", "annotations"] {
-            let entries = Strings(&template["metadata"][field]).iter().filter(|(key, _)| !is_counter(key));
+            let entries = Strings(&template["metadata"][field]).iter().filter(|(key, _)| !is_ours(key));
             parts.extend(entries.flat_map(|(key, value)| [field, key, value]));
         }
         let spec = template["spec"].to_string();

@@ -20,6 +20,7 @@ fn verdict(cast: &Cast, story: &str, start: Instant) -> Verdict {
             data: json!({"value": value, "other": "same"}),
             counter: value.parse().unwrap_or_default(),
             status: json!(null),
+            revisions: Vec::new(),
             shared: true,
             doomed: step.contains('!'),
         }

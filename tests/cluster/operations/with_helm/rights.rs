@@ -1,6 +1,7 @@
 //! The roles that the chart derives from the config.
 
 use super::*;
+use crate::support::DEPLOYMENT;
 
 #[test]
 #[ignore = "needs Helm: make test-chart"]
@@ -57,6 +58,8 @@ fn the_rights_equal_those_of_bumper_rbac() {
             "rollout": {"steps": [1, "25%"], "soak": "1m", "maxFailures": 1},
             "window": ["22:00-04:00 UTC"],
         }]}),
+        json!({"rules": [workloads.clone().with(json!({"rollout": {"pin": true}}))]}),
+        json!({"namespaces": ["a"], "rules": [{"preset": "workloads", "kinds": [DEPLOYMENT.reference()], "rollout": {"pin": true}}]}),
         json!({"rules": [workloads], "excludeNamespaces": ["kube-system", "*-dev"]}),
         json!({"rules": [{"preset": "workloads", "sourceKinds": ["ConfigMap"]}], "secrets": true}),
         json!({"rules": [{"preset": "workloads", "sourceKinds": ["Secret"], "sourceSelector": "a"}], "secrets": true}),
@@ -76,7 +79,8 @@ fn the_rights_equal_those_of_bumper_rbac() {
     ];
     for config in configs.into_iter().chain(copying_configs()) {
         // The aggregated roles are for users, not for bumper.
-        let objects = render("home", json!({"config": config, "rbac": {"aggregate": false}}));
+        let objects =
+            render("home", json!({"config": config, "rbac": {"aggregate": false}, "pinPolicy": {"install": false}}));
         // This is the file that the pods would read, so the test also proves that bumper accepts it.
         let text = one(&objects, "ConfigMap")["data"]["config.yaml"].as_str().unwrap();
         assert_eq!(yaml(text), config);

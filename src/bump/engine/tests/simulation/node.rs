@@ -19,7 +19,7 @@ use crate::{
             clock::WallClock,
             decide::LiveRead,
             freshness::Tick,
-            index::{Response, Step, Write},
+            index::{Errand, Response, Step, Write},
             queue::Job,
             staging::{RolloutRequest, RolloutResponse},
             store::SourceId,
@@ -42,6 +42,7 @@ pub enum Bug {
     DoesNotStoreRollouts,
     AssumesOneStore,
     IgnoresPods,
+    MakesNoRevision,
 }
 
 pub struct Node {
@@ -79,6 +80,7 @@ enum Request {
     Patch(Box<Write>),
     Get,
     List(SourceId),
+    Errand(Errand),
 }
 
 pub struct Straggler(Name, Value);
@@ -209,6 +211,14 @@ impl Node {
                     Some(self.send(Request::List(id)))
                 }
                 Step::Verify(LiveRead::Dependent(_)) => Some(self.send(Request::Get)),
+                Step::Errand(errand) => Some(self.send(Request::Errand(errand))),
+                // The revisions are made before the patch is sent, and that can fail.
+                Step::Write(write)
+                    if self.bug != Some(Bug::MakesNoRevision)
+                        && !write.revisions.iter().all(|pin| server.provide(pin)) =>
+                {
+                    Some(self.fail(&job, None, now))
+                }
                 Step::Write(write) => Some(self.send(Request::Patch(write))),
                 Step::Verify(LiveRead::DigestKey) | Step::Done => None,
             },
@@ -284,6 +294,7 @@ impl Node {
         let name = &job.key.name;
         Some(match request {
             Request::Get => server.read_dependent(name),
+            Request::Errand(errand) => server.run_errand(errand),
             Request::Patch(_) if server.get(DEPENDENTS, name).is_none() => Response::DependentGone,
             Request::Patch(write) if self.bug == Some(Bug::NoPrecondition) => {
                 let reply = server.apply(DEPENDENTS, name, write.patch.body.clone());

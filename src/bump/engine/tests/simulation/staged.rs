@@ -43,6 +43,11 @@ enum Violation {
     /// More apps have the change than its step allows.
     TooMany,
     BumpedTwice,
+    /// A pinned pod has a change, although its app has had neither a bump nor a release.
+    BeforeItsTurn,
+    MissingRevision,
+    /// A pod has ended with other content than its sources hold.
+    WrongContent(String),
     NotHalted,
     NotComplete,
     Restless,
@@ -66,12 +71,13 @@ struct World {
 
 impl World {
     fn new(seed: u64, bug: Option<Bug>) -> Self {
-        Self::with_sources(seed, bug, |_| vec!["cm"])
+        Self::with_sources(seed, bug, false, |_| vec!["cm"])
     }
 
-    fn with_sources(seed: u64, bug: Option<Bug>, sources_of: fn(&str) -> Vec<&str>) -> Self {
+    fn with_sources(seed: u64, bug: Option<Bug>, pin: bool, sources_of: fn(&str) -> Vec<&str>) -> Self {
         let (mut rng, now) = (Rng::with_seed(seed), Instant::now());
-        let config = rule(&format!("quiet: {}s, rollout: {{steps: {STEPS:?}, soak: {SOAK:?}}}", rng.u8(..2) * 2));
+        let config =
+            rule(&format!("quiet: {}s, rollout: {{steps: {STEPS:?}, soak: {SOAK:?}, pin: {pin}}}", rng.u8(..2) * 2));
         let watch_plan = Arc::new(WatchPlan::new(Config::parse(config.as_bytes()).unwrap()));
         let (mut server, mut deployments) = (Server::default(), Deployments::default());
         for source in APPS.into_iter().flat_map(sources_of).collect::<BTreeSet<_>>() {

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{APPS, DEPENDENTS, Deployments, ROLLOUTS, Server, Violation, World, seeds};
+use super::{APPS, Bug, DEPENDENTS, Deployments, ROLLOUTS, SOURCES, Server, Violation, World, seeds};
+use crate::{
+    base::pins::Pins,
+    bump::{engine::tests::deployments::Pod, model::outcome::Outcome},
+};
 
 const BAD: &str = "crash";
 
@@ -17,6 +21,8 @@ pub struct Oracle {
     bumped: BTreeSet<String>,
     /// The apps that someone has paused, undone or scaled to zero. Another may take the place of each.
     withdrawn: BTreeSet<String>,
+    /// The apps all of whose pods were pinned when the bad edit was made.
+    pinned: BTreeSet<String>,
 }
 
 impl Oracle {
@@ -24,6 +30,13 @@ impl Oracle {
         let has_bad_pod = |name: &String| deployments.apps[name].pods.iter().any(|pod| pod.has(BAD));
         let bumped = self.untouched.extract_if(.., |name, before| server.counter(name) > *before);
         self.bumped.extend(bumped.map(|(name, _)| name));
+        if self.untouched.keys().any(|name| self.pinned.contains(name) && has_bad_pod(name)) {
+            return Err(Violation::BeforeItsTurn);
+        }
+        let mut pins = deployments.apps.values().flat_map(|app| &app.pods).map(Pod::pins);
+        if pins.any(|pins| pins.missing_from(&Pins::default()).any(|pin| !server.revisions.contains_key(&pin))) {
+            return Err(Violation::MissingRevision);
+        }
         self.untouched.retain(|name, _| !has_bad_pod(name));
         let harmed = self.bumped.difference(&self.withdrawn).filter(|name| has_bad_pod(name));
         if harmed.count() > 1 { Err(Violation::TooMany) } else { Ok(()) }
@@ -40,6 +53,26 @@ fn sources_of(app: &str) -> Vec<&str> {
 }
 
 impl World {
+    fn play_with_pins(&mut self) -> Result<(), Violation> {
+        self.settle()?;
+        for name in APPS {
+            Deployments::set_image(&mut self.server, name, "pinned");
+        }
+        self.play_untidily()?;
+
+        // Unless someone has undone it, each app must end with what its sources hold.
+        for status in
+            self.nodes[0].engine.index().statuses().filter(|it| !matches!(it.outcome(), Some(Outcome::Undone(_))))
+        {
+            let present = |source: &String| self.server.get(SOURCES, source).and_then(|it| it.0["data"]["k"].as_str());
+            let mut content = self.deployments.apps[&*status.key.name].live().flat_map(|pod| &pod.content);
+            if content.any(|(source, value)| present(source) != Some(value)) {
+                return Err(Violation::WrongContent(format!("{}, with {}", status.key.name, status.record().encode())));
+            }
+        }
+        Ok(())
+    }
+
     fn play_untidily(&mut self) -> Result<(), Violation> {
         self.untidy = Some(Oracle::default());
         self.settle()?;
@@ -51,7 +84,10 @@ impl World {
             if self.rng.bool() {
                 let serving = self.deployments.apps.iter().filter(|(_, app)| app.serving().is_some());
                 let untouched = serving.map(|(name, _)| (name.clone(), self.server.counter(name))).collect();
-                self.untidy = Some(Oracle { untouched, withdrawn: self.paused_apps(), ..Oracle::default() });
+                let pinned =
+                    self.deployments.apps.iter().filter(|(_, app)| app.pods.iter().all(|pod| !pod.pins().is_empty()));
+                let pinned = pinned.map(|(name, _)| name.clone()).collect();
+                self.untidy = Some(Oracle { untouched, pinned, withdrawn: self.paused_apps(), ..Oracle::default() });
                 self.edit_sources(&format!("{BAD} {round}"));
                 self.run_with_faults()?;
             }
@@ -137,6 +173,19 @@ impl World {
 #[test]
 fn bumper_gives_a_bad_change_to_one_app_and_every_good_change_completes() {
     for seed in seeds(30) {
-        World::with_sources(seed, None, sources_of).expect(seed, World::play_untidily);
+        World::with_sources(seed, None, false, sources_of).expect(seed, World::play_untidily);
     }
+}
+
+#[test]
+fn with_pins_no_pod_gets_a_change_before_its_turn_or_names_a_missing_revision() {
+    for seed in seeds(20) {
+        World::with_sources(seed, None, true, sources_of).expect(seed, World::play_with_pins);
+    }
+}
+
+#[test]
+fn it_catches_a_pin_that_is_written_before_its_revision() {
+    let play = |seed| World::with_sources(seed, Some(Bug::MakesNoRevision), true, sources_of).play_with_pins();
+    assert!((0..20).any(|seed| play(seed) == Err(Violation::MissingRevision)));
 }

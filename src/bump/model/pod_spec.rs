@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::template::usages;
 use crate::{
     base::{
         object::{Kind, Name, Object, SourceKind, Strings, elements},
@@ -13,6 +12,7 @@ use crate::{
     bump::model::{
         pod::{Owner, Pod},
         reference::MAX_SOURCES,
+        workload::template::usages,
     },
     rule::{Rule, health::is_built_in},
 };
