@@ -106,7 +106,9 @@ impl Revisions {
         if self.catalog.lock().ask_for(namespace, pin) {
             return Ok(Ok(()));
         }
-        let source = self.get(namespace, &pin.source).await?;
+        let is_empty = *pin == Pin::empty(&pin.source);
+        let source =
+            if is_empty { Some(Object(serde_json::Value::Null)) } else { self.get(namespace, &pin.source).await? };
         let manifest = source.and_then(|source| Revision::manifest(pin, source));
         let created = match manifest {
             Some(manifest) => self.create(namespace, pin, &manifest).await?,

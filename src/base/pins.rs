@@ -51,6 +51,11 @@ impl Pin {
         Self { source: source.into(), suffix: Suffix::of(source, digest_of_data(configmap)) }
     }
 
+    /// The pin of an optional source that does not exist. Without it, every new pod would read that once it is created.
+    pub fn empty(source: &str) -> Self {
+        Self::of(source, &Object(serde_json::Value::Null))
+    }
+
     /// A name that is cut off loses its dots, as no hyphen may follow one.
     pub fn revision_name(&self) -> String {
         let Self { source, suffix } = self;

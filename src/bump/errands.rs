@@ -48,7 +48,7 @@ impl Bumper {
         Ok(())
     }
 
-    /// Has the ReplicaSet or ControllerRevision removed that a release had before its pins were moved.
+    /// Has the ReplicaSet or ControllerRevision removed that was rolled back, or that a release had before its pins were moved.
     pub(super) fn clear_away_release(&self, job: &Job, write: &Write, workload: &Object) {
         let path = self.watch_plan.rule(job.key.target).workload.as_ref().map(|workload| &workload.template);
         if let Some((back, path)) = write.short_lived.as_ref().zip(path) {

@@ -82,7 +82,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
 }
 
 fn describe(Item { rule, result, change, diff, no_diff, .. }: &Item<'_>, names_rule: bool) -> String {
-    let PastChange { at, managers, keys, key_count, counts, cause, .. } = change;
+    let PastChange { at, managers, keys, key_count, counts, cause, is_revert, .. } = change;
     let (keys, managers) = (keys.iter().cloned().collect(), managers.iter().cloned().collect());
     let edit = Edit { keys, key_count: *key_count, is_partial: false, managers };
     let edit =
@@ -95,7 +95,12 @@ fn describe(Item { rule, result, change, diff, no_diff, .. }: &Item<'_>, names_r
         (counts.failed, "failed"),
         (counts.rolled_back, "rolled back"),
     ];
-    let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+    // A workload that was rolled back has a revert without any bump.
+    let result = if *is_revert { format!("{result} revert") } else { (*result).into() };
+    let counts = counts[usize::from(*is_revert)..]
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {count} {what}"));
     let mut lines = vec![format!("{at}  {result}{rule}{}: {edit}\n", counts.collect::<String>())];
     lines.extend(cause.iter().map(|cause| format!("    It failed {}.\n", clip(cause, 1024).trim_end_matches('.'))));
     lines.extend(no_diff.iter().map(|why| format!("    There is no diff, as {why}.\n")));

@@ -35,7 +35,8 @@ impl Revisions {
     }
 
     /// A release whose pins are moved leaves a ReplicaSet or ControllerRevision with the new image and the old content.
-    /// `kubectl rollout undo` would land on that, so this removes it once it has no pods.
+    /// `kubectl rollout undo` would land on that, so this removes it once it has no pods. The same goes for one that was
+    /// rolled back.
     pub fn remove_short_lived(self: &Arc<Self>, workload: ObjectRef, short_lived: Value, moved: Value) {
         let (revisions, mut removals) = (self.clone(), self.removals.lock());
         while removals.try_join_next().is_some() {}
@@ -80,17 +81,15 @@ impl Revisions {
     }
 
     async fn has_pods(&self, keeper: &Object) -> Result<bool, Error> {
-        if keeper.0["data"].is_null() {
-            return Ok(keeper.0["spec"]["replicas"] != 0 || keeper.0["status"]["replicas"] != 0);
+        if keeper.0["spec"]["replicas"].as_u64() > Some(0) {
+            return Ok(true);
         }
-        // A DaemonSet labels its pods with a hash, and a StatefulSet with the whole name.
-        let hash = keeper.labels().get("controller-revision-hash").unwrap_or(keeper.name());
+        // A StatefulSet labels its pods with the whole name of a ControllerRevision, and the others with a hash.
+        let label = if keeper.0["data"].is_null() { "pod-template-hash" } else { "controller-revision-hash" };
+        let hash = keeper.labels().get(label).unwrap_or(keeper.name());
         let pods = Query::new(Kind::new("v1", "Pod", "pods"), Some(keeper.namespace().into())).metadata();
         let mut has_pods = false;
-        self.context
-            .client
-            .list(&pods.labelled(&format!("controller-revision-hash={hash}")), |_| has_pods = true)
-            .await?;
+        self.context.client.list(&pods.labelled(&format!("{label}={hash}")), |_| has_pods = true).await?;
         Ok(has_pods)
     }
 }

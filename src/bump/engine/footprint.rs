@@ -35,7 +35,9 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
     let required_keys = dependent.pods.iter().flat_map(|pods| &pods.required_keys);
     bytes += name_bytes(required_keys.flat_map(|required| [&required.source, &required.key]));
     let pinning = dependent.pinning.iter();
-    bytes += pinning.map(|it| it.pins.text().map_or(0, str::len) + name_bytes(it.pinnable.iter())).sum::<usize>();
+    bytes += pinning
+        .map(|it| it.pins.text().map_or(0, str::len) + name_bytes(it.pinnable.iter().map(|(name, _)| name)))
+        .sum::<usize>();
     // Each problem is also kept as having been reported.
     bytes += dependent.problems.iter().map(|problem| 2 * (NAME_BYTES + problem.note.len())).sum::<usize>();
     // The two records are one and the same, except until the next write.

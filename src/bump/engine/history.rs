@@ -151,7 +151,7 @@ impl History {
         self.releases.observe(new);
         self.pins = new.pinning.as_ref().map(|_| self.pins.take().unwrap_or_default());
         if let Some(memory) = &mut self.pins {
-            memory.advance(old, new, release);
+            memory.advance(old, new, release, time);
         }
     }
 }

@@ -63,7 +63,10 @@ impl Patch {
             pins.as_ref()?.get(&it.name).filter(|to| it.pin.is_some_and(|pin| pin.named != Some(*to)))
         };
         rollout.revisions = changes.iter().filter_map(moved_to).collect();
-        let can_go_back = !rollout.revisions.is_empty() && reverted.is_none() && assessment.decision == Decision::Bump;
+        let follows_unproven_pin = rollback::open_way_back(facts).is_some();
+        let can_go_back = (!rollout.revisions.is_empty() || follows_unproven_pin)
+            && reverted.is_none()
+            && assessment.decision == Decision::Bump;
         let way_back = can_go_back.then(|| Box::new(rollback::way_back_from(facts, &assessment.baseline, &changes)));
         let by: Box<[_]> = causes.iter().take(MAX_CAUSES).cloned().collect();
         let after = assessment.baseline.delivery().map(|earlier| earlier.suspects_beside(&by)).unwrap_or_default();

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use crate::{
-    base::{failure::Failure, object::Uid, pins::Suffix},
+    base::{
+        failure::Failure,
+        object::Uid,
+        pins::{Pins, Suffix},
+    },
     bump::model::{
         dependent::Dependent,
         write_times::{Moment, Second},
@@ -17,6 +21,8 @@ const RELEASE_LASTS: Duration = Duration::from_mins(1);
 pub struct PinMemory {
     /// When the workload was created, or was given a new pod template that has kept its pins.
     release: Option<Moment>,
+    /// The pins that its pod template has lost to someone else's write, as it does with `kubectl replace`.
+    pub dropped: Pins,
     /// Whether the revisions that its pins name have yet to be looked for.
     pub is_unchecked: bool,
     /// Those of them that do not exist, and cannot be made again.
@@ -36,10 +42,17 @@ impl PinMemory {
     }
 
     /// Notes what has happened between two states of the workload. `release` is set if its pod template is another.
-    pub fn advance(&mut self, old: &Dependent, new: &Dependent, release: Option<Moment>) {
+    pub fn advance(&mut self, old: &Dependent, new: &Dependent, release: Option<Moment>, time: Second) {
         let has_other_pins = old.pins() != new.pins();
-        // An undo or a rollback brings its own pins, and those are respected.
-        if new.counter < old.counter || (has_other_pins && release.is_some()) {
+        let is_own_write = new.record.record().is_some_and(|record| record.basis >= old.version());
+        let dropped = old.pins().filter(|_| new.pins().is_none() && !is_own_write);
+        if has_other_pins {
+            self.dropped = dropped.cloned().unwrap_or_default();
+        }
+        if dropped.is_some() {
+            self.release = Some(Moment { time, version: new.version() });
+        } else if new.counter < old.counter || (has_other_pins && release.is_some()) {
+            // An undo or a rollback brings its own pins, and those are respected.
             self.release = None;
         } else {
             self.release = release.or(self.release);

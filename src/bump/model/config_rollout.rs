@@ -175,6 +175,9 @@ pub struct PastChange {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub previous_revision: Option<Suffix>,
+    /// Whether it has taken the change before it back.
+    #[serde(default)]
+    pub is_revert: bool,
     /// Its last phase. Unless that is `Complete`, the next change has ended it.
     pub phase: Phase,
     #[serde(flatten)]

@@ -1,6 +1,6 @@
 //! What a workload's pod template and its pods say of pins.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{
     annotation::flag,
@@ -18,8 +18,9 @@ use crate::base::{
 #[derive(Clone, Debug)]
 pub struct Pinning {
     pub pins: Pins,
-    /// The ConfigMaps that its pod template names, sorted. This is empty unless it is to be pinned.
-    pub pinnable: Box<[Name]>,
+    /// The ConfigMaps that its pod template names, sorted, each with whether it is optional. This is empty unless it is to
+    /// be pinned.
+    pub pinnable: Box<[(Name, bool)]>,
 }
 
 /// What the annotation `bumper.dev/pins` has come to in a pod.
@@ -48,12 +49,23 @@ impl Pinning {
         }
         let is_wanted = rule.pins() && flag(object.annotations(), PIN, problems) != Some(false);
         let used = usages(template).into_iter().filter(|usage| is_wanted && usage.kind == SourceKind::ConfigMap);
-        let pinnable: BTreeSet<_> = used.map(|usage| Name::from(usage.name)).collect();
+        let mut pinnable = BTreeMap::new();
+        for usage in used {
+            *pinnable.entry(Name::from(usage.name)).or_insert(true) &= usage.optional;
+        }
         Some(Self { pins, pinnable: pinnable.into_iter().collect() })
     }
 
     pub fn may_pin(&self, source: &str) -> bool {
-        self.pinnable.binary_search_by(|name| (**name).cmp(source)).is_ok()
+        self.find(source).is_some()
+    }
+
+    pub fn is_optional(&self, source: &str) -> bool {
+        self.find(source).is_some_and(|(_, is_optional)| *is_optional)
+    }
+
+    fn find(&self, source: &str) -> Option<&(Name, bool)> {
+        self.pinnable.get(self.pinnable.binary_search_by(|(name, _)| (**name).cmp(source)).ok()?)
     }
 }
 

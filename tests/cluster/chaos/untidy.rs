@@ -54,6 +54,8 @@ pub struct Untidy<'a> {
     disturbances_left: usize,
     /// The apps that someone has paused, undone or left without room since the last edit.
     meddled_with: BTreeSet<usize>,
+    /// The apps that someone has undone since the cluster was last at rest.
+    undone: BTreeSet<String>,
     next_step: Instant,
     verdict: Verdict,
 }
@@ -87,6 +89,7 @@ impl<'a> Untidy<'a> {
             edits: vec![Edit { value: "first".into(), ..Edit::default() }],
             disturbances_left: 0,
             meddled_with: BTreeSet::new(),
+            undone: BTreeSet::new(),
             next_step: Instant::now(),
             verdict: Verdict::default(),
         };
@@ -108,7 +111,14 @@ impl<'a> Untidy<'a> {
             if Instant::now() > deadline {
                 let rollouts = self.list(CONFIG_ROLLOUT).into_iter().map(|mut it| it["status"].take());
                 let open: Value = rollouts.filter(|status| status["phase"] != "Complete").collect();
-                self.verdict.findings.push(format!("unfinished change: {}, with {open}", self.shared));
+                let apps: Value = self
+                    .list(DEPLOYMENT)
+                    .into_iter()
+                    .map(|mut it| {
+                        json!([it["metadata"]["annotations"].take(), it["spec"]["template"]["metadata"].take()])
+                    })
+                    .collect();
+                self.verdict.findings.push(format!("unfinished change: {}, with {open} and {apps}", self.shared));
                 break;
             }
             std::thread::sleep(PACE);
@@ -131,7 +141,9 @@ impl<'a> Untidy<'a> {
         } else if !self.meddled_with.is_empty() {
             self.tidy_up();
         } else if !self.value().starts_with(BAD) {
+            self.accept_undone_failures();
             let is_complete = self.is_at_rest();
+            self.undone.retain(|_| !is_complete);
             self.verdict.completed += usize::from(is_complete);
             return is_complete;
         } else if self.is_halted() {
@@ -167,7 +179,10 @@ impl<'a> Untidy<'a> {
             2 | 3 => self.release(&app),
             4 => _ = self.patch(&app, &json!({"spec": {"paused": true}})),
             5 => self.set_room(&app, false),
-            _ => self.undo(&app),
+            _ => {
+                self.undo(&app);
+                self.undone.insert(app.name.clone());
+            }
         }
         if choice >= 4 {
             self.meddled_with.insert(index);
@@ -188,7 +203,10 @@ impl<'a> Untidy<'a> {
     fn release(&mut self, app: &Id) {
         let annotations = json!({"kubectl.kubernetes.io/restartedAt": self.rng.u64(..).to_string()});
         self.patch(app, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
-        self.edits.last_mut().expect("an edit").released.insert(app.name.clone());
+        let edit = self.edits.last_mut().expect("an edit");
+        edit.released.insert(app.name.clone());
+        // The write that moves a release's pins raises the counter too, so it looks like a bump.
+        edit.excused.extend((self.shared.name == name(true)).then(|| app.name.clone()));
     }
 
     fn undo(&self, app: &Id) {
@@ -221,6 +239,20 @@ impl<'a> Untidy<'a> {
         for path in NODES.map(|node| format!("/api/v1/nodes/{node}")) {
             let admin = &self.world.observer.witness(Home).admin;
             wait_for("a node's label", || admin.try_send(Method::PATCH, &path, Some(&patch)).ok());
+        }
+    }
+
+    /// An app that was undone while it failed may never run with that change, so its halt takes a `bumper resume`. A
+    /// release cannot move its pin meanwhile, and must follow.
+    fn accept_undone_failures(&mut self) {
+        for rollout in self.list(CONFIG_ROLLOUT).iter().filter(|it| it["status"]["phase"] == "Halted") {
+            let failed = rollout["status"]["failedDependents"].to_string();
+            let is_cause = |app: &&Id| self.undone.contains(&app.name) && failed.contains(&app.name);
+            let Some(app) = self.apps.iter().find(is_cause).cloned() else { continue };
+            let name = rollout["metadata"]["name"].as_str().expect("a name").into();
+            let resume = json!({"change": rollout["status"]["change"], "at": rollout["metadata"]["resourceVersion"]});
+            self.patch(&Id { kind: CONFIG_ROLLOUT, name, ..app.clone() }, &json!({"spec": {"resume": resume}}));
+            self.release(&app);
         }
     }
 

@@ -94,8 +94,10 @@ fn wait_for_all_pods(webs: &[Object], values: &[&str]) {
 
 /// How many pods of these workloads have ever started with this value.
 fn pods_that_had(value: &str, webs: &[Object]) -> usize {
-    let starts = webs.iter().flat_map(Object::starts).filter(|(_, read)| read.split(',').any(|it| it == value));
-    starts.map(|(pod, _)| pod).collect::<std::collections::BTreeSet<_>>().len()
+    let is_of_these = |(namespace, app, _): &&(String, String, String)| {
+        webs.iter().any(|it| it.ns.name == *namespace && it.name == *app)
+    };
+    plane().pods_that_had(value).iter().filter(is_of_these).count()
 }
 
 /// Deletes a pod, and waits until its replacement is ready.

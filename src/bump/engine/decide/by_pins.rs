@@ -4,6 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    num::NonZeroI64,
     sync::Arc,
 };
 
@@ -12,10 +13,13 @@ use crate::{
     base::{
         failure::Failure,
         object::{SourceKind, Uid},
-        pins::{Pins, Suffix},
+        pins::{Pin, Pins, Suffix},
     },
     bump::{
-        engine::finding::{NoBumpReason, PinFinding},
+        engine::{
+            finding::{NoBumpReason, PinFinding},
+            pin_memory::PinMemory,
+        },
         model::{outcome::Outcome, pinning::PodPins, pod::Pod, record::Record, rollback::WayBack, write_times::Moment},
     },
     rule::Content,
@@ -144,6 +148,7 @@ impl<'a> Facts<'a> {
             // A workload that still serves gets a change only in its turn, also if its revision is lost.
             let must_be_mended = named.is_some_and(|named| memory.lost.contains(&named)) && !(is_lacking && serves);
             let comes_with = |release: Moment| match it.changed.version.0 {
+                _ if is_frozen && memory.dropped.get(&it.name).is_some() => false,
                 _ if named.is_none() && !is_lacking => true,
                 _ if is_frozen => false,
                 0 => it.changed.time <= release.time,
@@ -155,16 +160,24 @@ impl<'a> Facts<'a> {
         Some(pins).filter(|pins| dependent.pinning.as_ref().is_some_and(|own| !pins.iter().eq(own.pins.iter())))
     }
 
-    /// An unready pod of the abandoned template. A StatefulSet does not replace that, and waits for it instead.
+    /// An unready pod of a template that was taken back, or that a further bump has replaced before it was done. A
+    /// StatefulSet does not replace that pod, and waits for it instead.
     pub fn stuck_pod(&self) -> Option<(&'a Pod, &'a Uid)> {
-        let (memory, count) = (self.history.pins.as_ref()?, self.history.baseline.abandoned?.get());
+        let (memory, present) = (self.history.pins.as_ref().filter(|_| self.is_stateful_set)?, self.dependent.counter);
+        let abandoned = self.history.baseline.abandoned.map_or(0, NonZeroI64::get);
+        let proven = self.way_back().and_then(|way_back| way_back.counters.first().copied()).unwrap_or(present);
+        let is_stuck = |pod: &&Pod| {
+            let count = pod.counters[self.target.rule];
+            let is_harmed = pod.trouble.as_ref().is_some_and(|trouble| trouble.reason.is_harm());
+            (present < count && count <= abandoned) || (proven < count && count < present && is_harmed)
+        };
         // Until its controller has seen the restored template, the pod would come back as it is.
         let replicas = self.dependent.health.replicas.as_ref().filter(|_| self.dependent.health.is_current())?;
-        if !self.is_stateful_set || self.dependent.counter >= count || memory.deleted.len() > replicas.wanted as usize {
+        if memory.deleted.len() > replicas.wanted as usize {
             return None;
         }
         let unready = self.pods.live().filter(|pod| !pod.is_available(self.now.into()));
-        unready.filter(|pod| pod.counters[self.target.rule] == count).find_map(|pod| match pod.pins.as_deref()? {
+        unready.filter(is_stuck).find_map(|pod| match pod.pins.as_deref()? {
             PodPins::Pinned { uid, .. } => (!memory.deleted.contains(uid)).then_some((pod, uid)),
             PodPins::Missed => None,
         })
@@ -173,7 +186,9 @@ impl<'a> Facts<'a> {
     /// Moves each pin to its source's present content, unless it `stays`. With `tidies`, this also drops the pins of the
     /// ConfigMaps that are no longer followed.
     fn pins_with(&self, findings: &[Finding<'_>], stays: impl Fn(&Finding<'_>) -> bool, tidies: bool) -> Option<Pins> {
-        let (own, lost) = (&self.dependent.pinning.as_ref()?.pins, &self.history.pins.as_ref()?.lost);
+        let (pinning, PinMemory { lost, dropped, .. }) =
+            (self.dependent.pinning.as_ref()?, &**self.history.pins.as_ref()?);
+        let own = if pinning.pins.is_empty() && !pinning.pinnable.is_empty() { dropped } else { &pinning.pins };
         let is_followed = |name: &str| {
             findings.iter().any(|it| it.reference.kind == SourceKind::ConfigMap && it.reference.covers(name))
         };
@@ -187,6 +202,8 @@ impl<'a> Facts<'a> {
         for (finding, pin) in with_pin().filter(|(it, _)| !staying.contains(&it.name)) {
             // A revision outlives its source, unless the deletion is itself a change.
             let target = pin.present.or(pin.named.filter(|_| !finding.state.is_owed()));
+            let target =
+                target.or_else(|| pinning.is_optional(&finding.name).then(|| Pin::empty(&finding.name).suffix));
             match target.filter(|suffix| pin.is_wanted && !lost.contains(suffix)) {
                 Some(suffix) => pins.insert(&finding.name, suffix),
                 None => pins.remove(&*finding.name),

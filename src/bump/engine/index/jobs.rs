@@ -137,8 +137,10 @@ impl Index {
             } else {
                 (Patch::without_bump(facts.rule, facts.dependent, &assessment.baseline, pins), Vec::new())
             };
-        let is_cut_short =
-            decision == Decision::Pins(PinWork::Move) && dependent.health.unobserved != Some(Unobserved::Paused);
+        // `kubectl rollout undo` must land neither on a release with the old content, nor on what was taken back.
+        let is_taken_back = patch.record.abandoned != assessment.baseline.abandoned && patch.record.abandoned.is_some();
+        let is_cut_short = (decision == Decision::Pins(PinWork::Move) || is_taken_back)
+            && dependent.health.unobserved != Some(Unobserved::Paused);
         Step::Write(Box::new(Write {
             dependent: tracked.object_ref(&self.watch_plan, key),
             causes,

@@ -22,6 +22,12 @@ const MAX_NAMED: usize = 10;
 /// Puts an entry for the change that is beginning before those of the `last` one.
 pub fn with_new_entry(last: Option<&ConfigRolloutStatus>, situation: &Situation<'_>) -> Vec<PastChange> {
     let (content, earlier) = (&situation.content, last.map_or(&[][..], |last| &last.history));
+    // Content that is rolled out again, as after the rollback of another source's change, is no further edit.
+    if last.is_some_and(|last| last.change == (content.digest)(None)) && !earlier.is_empty() {
+        return earlier.to_vec();
+    }
+    // An edit of keys that nobody uses makes no revision, so the one that pods have may be older than the last content.
+    let pinned = situation.users.iter().find_map(|user| user.pinned_to.filter(|it| Some(*it) != content.revision));
     let edit = (content.edit_since)(last.map(|last| last.source_version)).unwrap_or_default();
     let entry = PastChange {
         at: whole_seconds(content.changed_at),
@@ -29,7 +35,8 @@ pub fn with_new_entry(last: Option<&ConfigRolloutStatus>, situation: &Situation<
         keys: edit.keys.into_iter().take(MAX_NAMED).collect(),
         key_count: edit.key_count,
         revision: content.revision,
-        previous_revision: earlier.first().map_or(content.revision_before, |previous| previous.revision),
+        previous_revision: earlier.first().map_or(pinned.or(content.revision_before), |previous| previous.revision),
+        is_revert: false,
         phase: Phase::Progressing,
         counts: Counts::default(),
         cause: None,
@@ -40,7 +47,7 @@ pub fn with_new_entry(last: Option<&ConfigRolloutStatus>, situation: &Situation<
 /// Brings the entry of the present change up to date. It keeps its first cause, also after a recovery.
 pub fn update(status: &mut ConfigRolloutStatus, source: &SourceKey, members: &[Member]) {
     let Some(entry) = status.history.first_mut() else { return };
-    (entry.phase, entry.counts) = (status.phase, status.counts.clone());
+    (entry.phase, entry.counts, entry.is_revert) = (status.phase, status.counts.clone(), status.is_revert);
     let failed = || worst_first(members.iter().filter(|it| it.harm.has_failed)).find_map(|it| describe(it, source));
     entry.cause = entry.cause.take().or_else(failed);
 }

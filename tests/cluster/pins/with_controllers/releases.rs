@@ -110,3 +110,17 @@ fn a_release_gets_a_key_that_was_added_long_before_it_began_to_use_that() {
 
     webs[0].wait_for_pods(&["new,first"]);
 }
+
+#[test]
+fn pins_that_a_replace_drops_during_a_halt_are_put_back() {
+    let scene = Scene::new(2);
+    scene.fail_and_roll_back();
+    let (web, pods) = (&scene.webs[1], scene.pods());
+
+    let path = format!("{}/{}", DEPLOYMENT.path(&web.ns.name), web.name);
+    plane().admin.send(Method::PUT, &path, Some(&manifest(DEPLOYMENT, &web.name, auto(), pod_using("app"))));
+
+    web.wait_for_pin("app", "first");
+    wait_until_pinned(web);
+    assert_eq!(scene.pods(), pods);
+}

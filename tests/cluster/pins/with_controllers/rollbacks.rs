@@ -169,7 +169,7 @@ fn other_changes_go_out_while_one_source_is_halted_or_paused() {
 
     other.set("second");
     wait_for_rollout(&other, json!({"phase": "Complete", "verified": 2}));
-    wait_for_all_pods(&webs, &["first,second"]);
+    wait_for_all_pods(webs, &["first,second"]);
     wait_for_rollout(app, json!({"phase": "Halted", "rolledBack": 1, "waiting": 1}));
     assert_mentions(
         &scene.bumper.cli().run("wait configmap/other").expect(1).stderr,
@@ -179,9 +179,9 @@ fn other_changes_go_out_while_one_source_is_halted_or_paused() {
     other.annotate("bumper.dev/pause", "true");
     other.set("paused");
     app.set("mended");
-    wait_for_all_pods(&webs, &["mended,second"]);
+    wait_for_all_pods(webs, &["mended,second"]);
     other.annotate("bumper.dev/pause", Value::Null);
-    wait_for_all_pods(&webs, &["mended,paused"]);
+    wait_for_all_pods(webs, &["mended,paused"]);
     assert_eq!(pods_that_had("crash", webs), 1);
 }
 
@@ -225,4 +225,63 @@ fn a_source_that_is_copied_to_several_namespaces_harms_one_pod_in_all() {
     assert_mentions(&history, &["It failed in another namespace, a pod has crashed, with exit code 3.", "+crash"]);
     mirror.delete();
     mirror.wait_until_gone();
+}
+
+#[test]
+fn a_secret_that_changes_before_the_failure_does_not_cancel_the_rollback() {
+    let sources = json!([{"configMapRef": {"name": "app"}}, {"secretRef": {"name": "db", "optional": true}}]);
+    let spec = json!({"template": {"spec": pod(json!({"envFrom": sources}))}});
+    let scene = Scene::of(DEPLOYMENT, 2, spec, json!({"secrets": true}));
+    let Scene { app, webs, .. } = &scene;
+    let pods = scene.pods();
+    app.set("crash backoff=3s");
+    webs[0].wait_for_counter(1);
+
+    app.ns.create(secret("db"));
+
+    webs[0].wait_for_event("RolledBack");
+    wait_until_pinned(&webs[0]);
+    assert_eq!(scene.pods(), pods);
+    app.set("first");
+    scene.bumper.cli().run("wait").expect(0);
+    assert!(webs.iter().flat_map(Object::pods).all(|pod| pod.read.contains_key("secret/db/value")));
+}
+
+#[test]
+fn a_stateful_set_gets_a_fix_that_comes_before_the_failure() {
+    let Scene { app, webs, bumper: _bumper } = Scene::of(STATEFUL_SET, 1, json!({"replicas": 2}), json!({}));
+    app.set("bad");
+    webs[0].wait_for_unready_pod();
+
+    app.set("mended");
+
+    webs[0].wait_for_pods(&["mended"; 2]);
+}
+
+#[test]
+fn the_creation_of_an_optional_source_reaches_one_pod_too() {
+    let sources = json!([{"configMapRef": {"name": "app"}}, {"configMapRef": {"name": "extra", "optional": true}}]);
+    let Scene { app, webs, bumper: _bumper } =
+        Scene::of(DEPLOYMENT, 2, json!({"template": {"spec": pod(json!({"envFrom": sources}))}}), json!({}));
+
+    let extra = app.ns.create(configmap("extra").with(json!({"data": {"value": "crash"}})));
+
+    wait_for_rollout(&extra, json!({"phase": "Halted", "rolledBack": 1}));
+    webs.iter().for_each(drain);
+    assert_eq!(pods_that_had("crash", &webs), 1);
+}
+
+#[test]
+fn an_undo_after_a_rollback_does_not_land_on_what_has_failed() {
+    let scene = Scene::new(1);
+    scene.app.set("second");
+    wait_for_rollout(&scene.app, json!({"phase": "Complete"}));
+    scene.fail_and_roll_back();
+    wait_until("the ReplicaSet that has failed to go", || {
+        scene.app.ns.names(REPLICA_SET).iter().filter(|it| it.starts_with("web-")).count() == 2
+    });
+
+    scene.app.ns.kubectl(&["rollout", "undo", "deployment/web-0"]);
+
+    scene.webs[0].wait_for_pods(&["first"]);
 }
