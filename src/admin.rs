@@ -9,7 +9,7 @@ pub mod inspect;
 pub mod install;
 pub mod notify;
 pub mod rbac;
-pub mod resume;
+pub mod requests;
 pub mod session;
 pub mod tree;
 pub mod view;

@@ -19,6 +19,7 @@
 //! | The increment | `bump/engine/patch.rs` |
 //! | The retry | `bump/write.rs` |
 
+mod checks;
 mod config_rollouts;
 pub mod digest_key;
 pub mod engine;
@@ -43,6 +44,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
+    checks::QueryPermits,
     engine::{Engine, clock::WallClock, decide::LiveRead, index::Index},
     limits::Limits,
     list_order::ListOrder,
@@ -72,6 +74,7 @@ pub struct Bumper {
     /// Each kind as discovery reports it. The plural in the config may be only a guess.
     discovered_kinds: Mutex<BTreeMap<Target, Kind>>,
     limits: Limits,
+    query_permits: QueryPermits,
     list_order: ListOrder,
     /// A lock for each live read that is under way, so that one read serves all the dependents that need it.
     live_reads: WeakMap<LiveRead, tokio::sync::Mutex<()>>,
@@ -127,6 +130,7 @@ impl Bumper {
             reporter: Reporter::new(&context, &watch_plan, &engine),
             limits: Limits::new(&context, &watch_plan.config.rules),
             list_order: ListOrder::new(&watch_plan),
+            query_permits: QueryPermits::default(),
             wake: Notify::new(),
             discovered_kinds: Mutex::default(),
             live_reads: WeakMap::default(),
@@ -249,6 +253,9 @@ impl Bumper {
             pod_watches.serve(self);
             for request in self.engine.lock().take_rollout_requests() {
                 tasks.spawn(self.clone().serve_rollout(request));
+            }
+            for request in self.engine.lock().take_check_requests() {
+                tasks.spawn(self.clone().serve_checks(request));
             }
             let next_due = self.engine.lock().index().next_due();
             let next_timer = self.engine.lock().next_timer();

@@ -43,7 +43,9 @@ enum Command {
     Explain(explain::Args),
     /// Wait until dependents run with their sources' present content, and fail if a rollout does
     Wait(wait::Args),
-    /// Let a halted rollout go on, or let a change skip its steps and windows
+    /// Stop the present change of a source, so that no further dependent gets it
+    Halt(resume::RequestArgs),
+    /// Let a halted rollout go on, approve a step, or let a change skip its steps and windows
     Resume(resume::Args),
     /// List the last changes of a source, with who made each and what came of it
     History(history::Args),
@@ -141,6 +143,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Status(args) => status::execute(&args).await,
             Command::Explain(args) => explain::execute(&args).await,
             Command::Wait(args) => wait::execute(&args).await,
+            Command::Halt(args) => resume::halt(&args).await,
             Command::Resume(args) => resume::execute(&args).await,
             Command::History(args) => history::execute(&args).await,
             Command::Check(args) => check::execute(args).await,

@@ -4,6 +4,7 @@
 mod error;
 pub mod helm;
 pub mod notify;
+pub mod prometheus;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ use serde::{
 use serde_saphyr::Spanned;
 
 pub use self::error::Error;
-use self::notify::Destination;
+use self::{notify::Destination, prometheus::Prometheus};
 use crate::{
     base::{
         namespace_pattern::NamespacePattern,
@@ -46,6 +47,7 @@ pub struct Config {
     pub rules: Table<RuleId, Rule>,
     pub copies: Copies,
     pub notify: Vec<Destination>,
+    pub prometheus: Option<Prometheus>,
     /// What notifications call this cluster.
     pub cluster_name: Option<String>,
 }
@@ -82,6 +84,7 @@ struct File {
     rules: Option<Vec<Spanned<RuleSpec>>>,
     copies: Option<CopiesSpec>,
     notify: Option<Vec<Spanned<Destination>>>,
+    prometheus: Option<Spanned<Prometheus>>,
     cluster_name: Option<ClusterName>,
 }
 
@@ -193,6 +196,12 @@ impl File {
             if rules.iter().any(|other| other.name == rule.name) {
                 return Err(Error::at(at, format!("two rules are named `{}`; give each its own `name`", rule.name)));
             }
+            if !rule.checks().is_empty() && self.prometheus.is_none() {
+                return Err(Error::at(
+                    at,
+                    format!("rule `{}` has `checks`, which need `prometheus` at the top", rule.name),
+                ));
+            }
             rules.push(rule);
         }
 
@@ -200,6 +209,10 @@ impl File {
         for Spanned { value: destination, referenced: at, .. } in self.notify.unwrap_or_default() {
             destination.check().map_err(|why| Error::at(at, why))?;
             notify.push(destination);
+        }
+
+        if let Some(Spanned { value, referenced: at, .. }) = &self.prometheus {
+            value.check().map_err(|why| Error::at(*at, why))?;
         }
 
         let CopiesSpec { propagations, mirrors, owners } = self.copies.unwrap_or_default();
@@ -217,6 +230,7 @@ impl File {
             ordered_versions: self.ordered_versions.unwrap_or(true),
             rules: rules.into_iter().collect(),
             notify,
+            prometheus: self.prometheus.map(|it| it.value),
             cluster_name: self.cluster_name.map(|name| name.0),
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! [`spec`] holds the form in which users write a rule, and checks it. Every [`Rule`] has passed those checks.
 
+pub mod check;
 pub mod condition;
 pub mod health;
 pub mod path;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use self::{
+    check::Check,
     condition::Condition,
     health::HealthRule,
     path::{Fields, Path},
@@ -102,6 +104,10 @@ impl Rule {
     /// The path at which a pod has the counter, if that is in the pod template.
     pub fn counter_in_pods(&self) -> Option<&[String]> {
         self.counter.fields().strip_prefix(self.workload.as_ref()?.template.fields())
+    }
+
+    pub fn checks(&self) -> &[Check] {
+        self.rollout.as_ref().map_or(&[], |rollout| &rollout.checks)
     }
 
     pub fn pins(&self) -> bool {

@@ -17,6 +17,7 @@ mod no_rule;
 pub mod owner;
 pub mod pause;
 mod pin_policy;
+mod queries;
 pub mod recorded;
 mod reference;
 mod rights;

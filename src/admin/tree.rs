@@ -57,6 +57,7 @@ impl State {
             Self::Failed => "failed",
             Self::Rollout(outcome) => outcome.name(),
             Self::Staged(Phase::Progressing) => "progressing",
+            Self::Staged(Phase::AwaitingApproval) => "awaiting approval",
             Self::Staged(Phase::Halted) => "halted",
             Self::Staged(Phase::Complete) => "complete",
         }

@@ -46,6 +46,10 @@ pub enum FailureReason {
     Terminating,
     /// The dependent's own status says that it has failed.
     Reported,
+    /// A check of its staged rollout is out of range.
+    CheckFailed,
+    /// A check has given no value. That halts the change, and yet says nothing against it.
+    CheckUnanswered,
     #[serde(other)]
     NoProgress,
 }
@@ -53,7 +57,11 @@ pub enum FailureReason {
 impl FailureReason {
     /// Whether the change may be to blame. Any other failure says nothing about the change, which has not arrived.
     pub fn blames_change(self) -> bool {
-        self.is_harm() || matches!(self, Self::NotStarted | Self::Reported | Self::NoProgress)
+        self.is_harm() || self.is_of_check() || matches!(self, Self::NotStarted | Self::Reported | Self::NoProgress)
+    }
+
+    pub fn is_of_check(self) -> bool {
+        matches!(self, Self::CheckFailed | Self::CheckUnanswered)
     }
 
     /// Whether a pod has tried to run with the change, and is not available.
@@ -80,8 +88,8 @@ impl Failure {
     /// Says it in a clause. All text from the cluster passes through `quote`.
     pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
         use FailureReason::{
-            Admission, Crashing, Evicted, ImagePull, MissingConfig, NoProgress, NotCreated, NotReady, NotStarted,
-            Quota, Reported, StuckPod, Terminating, Unschedulable,
+            Admission, CheckFailed, CheckUnanswered, Crashing, Evicted, ImagePull, MissingConfig, NoProgress,
+            NotCreated, NotReady, NotStarted, Quota, Reported, StuckPod, Terminating, Unschedulable,
         };
         let pod = self.pod.as_ref().map_or_else(|| "a pod".into(), |name| format!("pod {}", quote(name)));
         let what = match self.reason {
@@ -98,6 +106,8 @@ impl Failure {
             NotCreated => "its controller has not created a pod that it needs".into(),
             Terminating => format!("the old {pod} is still terminating"),
             Reported => "its status reports that the rollout has failed".into(),
+            CheckFailed => "a check has failed".into(),
+            CheckUnanswered => "a check has no answer".into(),
             NoProgress if self.pod.is_some() => format!("the old {pod} has not been replaced"),
             NoProgress => "its rollout makes no progress".into(),
         };

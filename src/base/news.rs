@@ -20,6 +20,8 @@ pub enum Topic {
     Halted,
     #[serde(rename = "rolledBack")]
     RolledBack,
+    #[serde(rename = "awaitingApproval")]
+    AwaitingApproval,
     Completed,
     /// A failure or a halt is over.
     Recovered,
@@ -32,6 +34,7 @@ impl Topic {
             Self::Failed => "failed",
             Self::Halted => "halted",
             Self::RolledBack => "rolledBack",
+            Self::AwaitingApproval => "awaitingApproval",
             Self::Completed => "completed",
             Self::Recovered => "recovered",
         }
@@ -98,6 +101,8 @@ pub struct News {
     pub incident: Option<Digest>,
     /// This is set if the topic is [`Topic::Recovered`].
     pub ending: Option<Ending>,
+    /// Whether it is about a halt that `bumper halt` has asked for.
+    pub is_by_hand: bool,
     pub time: Timestamp,
     pub source_kind: SourceKind,
     /// This is `None` if the destination does not cover the source's namespace.

@@ -43,7 +43,7 @@ use self::{
     index::{Index, NotStored, Response, Step},
     pods::PodWatch,
     queue::{Job, Turn},
-    staging::{RolloutRequest, RolloutResponse, Rollouts},
+    staging::{CheckRequest, RolloutRequest, RolloutResponse, Rollouts},
 };
 use crate::{
     base::{news::Receipt, object::Update},
@@ -53,6 +53,7 @@ use crate::{
         problem::Problem,
         watch_plan::{WatchId, WatchPlan},
     },
+    rule::check::Reading,
 };
 
 pub struct Engine {
@@ -168,6 +169,15 @@ impl Engine {
     ) -> bool {
         let tick = self.index.tick();
         self.rollouts.hand_back(&self.index, request, response, (sent_tick, tick), now)
+    }
+
+    /// Takes the questions for Prometheus that have fallen due.
+    pub fn take_check_requests(&mut self) -> Vec<CheckRequest> {
+        self.rollouts.take_check_requests()
+    }
+
+    pub fn hand_back_check(&mut self, request: &CheckRequest, answer: Reading) {
+        self.rollouts.take_answer(request, answer);
     }
 
     /// Takes in that a destination has accepted a message about a halt.

@@ -151,18 +151,38 @@ impl Reporter {
 
     fn rollout_event(&self, rule: RuleId, source: ObjectRef, event: &RolloutEvent) {
         let (rule, events) = (&self.watch_plan.config.rules[rule].name, &self.context.events);
+        let (kind, lowercase) = (source.kind.name.clone(), source.kind.name.to_lowercase());
+        let resume = format!("run `bumper resume {lowercase}/{} -n {}`", source.name, source.namespace);
         match event {
+            RolloutEvent::HaltedByHand => {
+                tracing::warn!(rule, %source, "halted by hand");
+                let note = format!(
+                    "Rule {rule} has halted the change, as `bumper halt` asks. Edit or revert this {kind}, or {resume}"
+                );
+                events.warning(source, event_reasons::HALTED, &note);
+            }
+            RolloutEvent::AwaitsApproval { step } => {
+                tracing::info!(rule, %source, step, "awaiting approval");
+                events.normal(
+                    source,
+                    "AwaitingApproval",
+                    &format!("Rule {rule} awaits approval in step {step}. To give it, {resume}"),
+                );
+            }
+            RolloutEvent::Approved => {
+                tracing::info!(rule, %source, "approved");
+                events.normal(
+                    source,
+                    "Resumed",
+                    &format!("Rule {rule} goes on with the change, which has been approved"),
+                );
+            }
             RolloutEvent::Halted { step, failed } => {
                 let all = failed.iter().map(|it| it.dependent.to_string()).collect::<Vec<_>>().join(", ");
                 tracing::warn!(rule, %source, step, failed = all, "halted");
+                let failed = describe_failures(&source, failed);
                 let note = format!(
-                    "Rule {rule} has halted the change in step {step}, as it failed in {} Edit or revert this {kind}, \
-                     or run `bumper resume {}/{} -n {}`",
-                    describe_failures(&source, failed),
-                    source.kind.name.to_lowercase(),
-                    source.name,
-                    source.namespace,
-                    kind = source.kind.name,
+                    "Rule {rule} has halted the change in step {step}, as it failed in {failed} Edit or revert this {kind}, or {resume}"
                 );
                 events.warning(source, event_reasons::HALTED, &note);
             }

@@ -57,7 +57,8 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
                 Phase::Complete => "complete",
                 Phase::Halted => "halted",
                 Phase::Progressing if position == 0 => "progressing",
-                Phase::Progressing => "superseded",
+                Phase::AwaitingApproval if position == 0 => "awaiting approval",
+                Phase::Progressing | Phase::AwaitingApproval => "superseded",
             };
             let diff = if args.diff { Some(history.diff(change).await) } else { None };
             let (diff, no_diff) = (diff.clone().and_then(Result::ok), diff.and_then(Result::err));

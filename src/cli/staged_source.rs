@@ -9,7 +9,7 @@ use super::{
     session::NamespaceArg,
 };
 use crate::{
-    admin::{install::ConfigSource, resume, session::Session},
+    admin::{install::ConfigSource, requests, session::Session},
     base::{copy_link::SourceKey, object::SourceKind},
     bump::model::config_rollout,
     telemetry::metrics::Metrics,
@@ -52,7 +52,7 @@ impl SourceArgs {
         let (source, rule) = match SourceKind::ALL.into_iter().find(|source| source.kind() == kind) {
             Some(kind) => (SourceKey { kind, namespace: namespace.into(), name: name.into() }, self.rule.clone()),
             None if kind.is_same_as(&config_rollout::kind()) => {
-                let rollout = resume::read(&session.client, namespace, name).await.map_err(Failure::new)?;
+                let rollout = requests::read(&session.client, namespace, name).await.map_err(Failure::new)?;
                 if self.rule.as_ref().is_some_and(|rule| *rule != rollout.spec.rule) {
                     return Err(Failure::usage(format!("{argument} is of another rule than --rule names")));
                 }

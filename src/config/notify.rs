@@ -26,7 +26,7 @@ pub enum Format {
 
 impl Destination {
     pub fn wants(&self, topic: Topic) -> bool {
-        let is_default = matches!(topic, Topic::Failed | Topic::Halted | Topic::RolledBack | Topic::Recovered);
+        let is_default = !matches!(topic, Topic::Bumped | Topic::Completed);
         self.events.as_ref().map_or(is_default, |events| events.contains(&topic))
     }
 

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{check::Check, condition::Condition};
 use crate::base::{duration::DurationSpec, names::clip, window::Windows};
 
 const MAX_STEPS: usize = 20;
@@ -18,16 +19,30 @@ pub struct RolloutRule {
     pub max_failures: usize,
     /// Whether pods read revisions of their ConfigMaps, so that a bump which fails can be rolled back.
     pub pin: bool,
+    /// The dependents that meet all of these go before the others.
+    first: Vec<Condition>,
+    pub checks: Vec<Check>,
 }
 
-/// The last step is always 100%.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Vec<Step>")]
-struct Steps(Vec<Step>);
+#[serde(try_from = "Vec<Item>")]
+struct Steps {
+    /// The last is always 100%.
+    sizes: Vec<Step>,
+    /// The numbers of the steps that have `approve` before them, in order.
+    approvals: Vec<usize>,
+}
+
+/// An item of `steps`, as users write it.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+enum Item {
+    Step(Step),
+    Approve,
+}
 
 /// How many dependents may have the change so far.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Value")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
     Count(usize),
     Percent(usize),
@@ -35,8 +50,15 @@ enum Step {
 
 impl Default for RolloutRule {
     fn default() -> Self {
-        let steps = Steps(vec![Step::Count(1), Step::Percent(25), Step::Percent(100)]);
-        Self { steps, soak: DurationSpec(Duration::from_secs(30)), max_failures: 0, pin: false }
+        let steps = Steps { sizes: vec![Step::Count(1), Step::Percent(25), Step::Percent(100)], approvals: Vec::new() };
+        Self {
+            steps,
+            soak: DurationSpec(Duration::from_secs(30)),
+            max_failures: 0,
+            pin: false,
+            first: Vec::new(),
+            checks: Vec::new(),
+        }
     }
 }
 
@@ -48,12 +70,25 @@ impl RolloutRule {
 
     /// Steps are numbered from 1.
     pub fn last_step(&self) -> usize {
-        self.steps.0.len()
+        self.steps.sizes.len()
+    }
+
+    /// The numbers of the steps that have `approve` before them, in order.
+    pub fn approvals(&self) -> &[usize] {
+        &self.steps.approvals
+    }
+
+    pub fn without_approvals(&self) -> Self {
+        Self { steps: Steps { approvals: Vec::new(), ..self.steps.clone() }, ..self.clone() }
+    }
+
+    pub fn puts_first(&self, dependent: &Value) -> bool {
+        !self.first.is_empty() && self.first.iter().all(|condition| condition.holds(dependent))
     }
 
     /// How many dependents may have a change by the end of this step, if it concerns this many in all.
     pub fn places(&self, step: usize, concerned: usize) -> usize {
-        let places = self.steps.0.iter().take(step).map(|step| match *step {
+        let places = self.steps.sizes.iter().take(step).map(|step| match *step {
             Step::Count(count) => count,
             Step::Percent(100) => usize::MAX,
             Step::Percent(percent) => concerned.saturating_mul(percent).div_ceil(100),
@@ -62,12 +97,27 @@ impl RolloutRule {
     }
 }
 
-impl TryFrom<Vec<Step>> for Steps {
+impl TryFrom<Vec<Item>> for Steps {
     type Error = String;
 
-    fn try_from(mut steps: Vec<Step>) -> Result<Self, String> {
-        if steps.is_empty() || steps.len() > MAX_STEPS {
+    fn try_from(items: Vec<Item>) -> Result<Self, String> {
+        if items.is_empty() || items.len() > MAX_STEPS {
             return Err(format!("`steps` takes 1 to {MAX_STEPS} steps, like [1, 25%, 100%]"));
+        }
+        let (mut steps, mut approvals) = (Vec::new(), Vec::new());
+        for item in items {
+            match item {
+                Item::Step(step) => steps.push(step),
+                Item::Approve
+                    if steps.last() == Some(&Step::Percent(100)) || approvals.contains(&(steps.len() + 1)) =>
+                {
+                    return Err(
+                        "`approve` must stand before a step, so it can follow neither 100% nor another `approve`"
+                            .into(),
+                    );
+                }
+                Item::Approve => approvals.push(steps.len() + 1),
+            }
         }
         for (position, earlier) in steps.iter().enumerate() {
             if let Some(later) = steps[position + 1..].iter().find(|later| later.adds_nothing_to(*earlier)) {
@@ -77,7 +127,7 @@ impl TryFrom<Vec<Step>> for Steps {
         if steps.last() != Some(&Step::Percent(100)) {
             steps.push(Step::Percent(100));
         }
-        Ok(Self(steps))
+        Ok(Self { sizes: steps, approvals })
     }
 }
 
@@ -92,16 +142,19 @@ impl Step {
     }
 }
 
-impl TryFrom<Value> for Step {
+impl TryFrom<Value> for Item {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let step = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|it| (1..=100).contains(it)).map(Self::Percent),
-            None => text.parse().ok().filter(|count| *count > 0).map(Self::Count),
+            None if text == "approve" => return Ok(Self::Approve),
+            Some(percent) => percent.parse().ok().filter(|it| (1..=100).contains(it)).map(Step::Percent),
+            None => text.parse().ok().filter(|count| *count > 0).map(Step::Count),
         };
-        step.ok_or_else(|| format!("`{}` is not a step: give a number from 1 up, or 1% to 100%", clip(&text, 40)))
+        step.map(Self::Step).ok_or_else(|| {
+            format!("`{}` is not a step: give a number from 1 up, 1% to 100%, or approve", clip(&text, 40))
+        })
     }
 }
 
@@ -158,6 +211,8 @@ mod tests {
     fn a_step_that_makes_no_sense_is_refused() {
         for (steps, complaint) in [
             ("[]", "1 to 20 steps"),
+            ("[1, approve, approve]", "must stand before a step"),
+            ("[100%, approve]", "must stand before a step"),
             ("[0]", "`0` is not a step"),
             ("[101%]", "`101%` is not a step"),
             ("[0.5]", "`0.5` is not a step"),

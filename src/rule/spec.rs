@@ -21,6 +21,7 @@ use crate::base::{
 };
 
 const MAX_FURTHER_COUNTERS: usize = 7;
+const MAX_CHECKS: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -219,6 +220,10 @@ fn check(rule: &Rule) -> Result<(), String> {
     let patches_template = rule.workload.iter().zip(&rule.patch).any(|(it, patch)| !it.template.get(patch).is_null());
     ensure(!(rule.pins() && patches_template), || {
         "has `rollout.pin` and a `patch` of the pod template, which a rollback could not take back".into()
+    })?;
+    let check_names: BTreeSet<_> = rule.checks().iter().map(|check| &check.name).collect();
+    ensure(check_names.len() == rule.checks().len() && check_names.len() <= MAX_CHECKS, || {
+        format!("may have up to {MAX_CHECKS} `checks`, each with a name of its own")
     })?;
     ensure(rule.further_counters.len() <= MAX_FURTHER_COUNTERS, || {
         format!("has more than {MAX_FURTHER_COUNTERS} counters in `counter.also`")

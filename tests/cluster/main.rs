@@ -9,6 +9,7 @@ mod chaos;
 mod cli;
 mod copying;
 mod faults;
+mod gates;
 mod manual;
 mod operations;
 mod outcomes;

@@ -8,4 +8,4 @@ mod notifications;
 mod packages;
 mod with_helm;
 mod with_helm_upgrades;
-mod with_prometheus;
+pub mod with_prometheus;

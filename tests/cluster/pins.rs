@@ -1,3 +1,3 @@
 //! With `pin`, a bad edit reaches one pod, and bumper takes it back.
 
-mod with_controllers;
+pub mod with_controllers;

@@ -105,19 +105,23 @@ labels:
 {{- range (include "bumper.configFields" . | fromJson).rules }}{{ if (.rollout | default dict).pin }}true{{ end }}{{ end }}
 {{- end }}
 
-{{/* The sources of a projected volume that provide each file in `notify` of the form /etc/bumper/notify/SECRET/KEY. */}}
-{{- define "bumper.notifySecrets" -}}
+{{/* The sources of a projected volume that provide each file of the form /etc/bumper/notify/SECRET/KEY or
+/etc/bumper/prometheus/SECRET/KEY that the config names. */}}
+{{- define "bumper.secretFiles" -}}
 {{- $files := list }}
 {{- range (include "bumper.configFields" . | fromJson).notify }}
 {{- $files = concat $files (list .urlFile (.signingKeyFile | default "")) }}
 {{- end }}
+{{- with (include "bumper.configFields" . | fromJson).prometheus }}
+{{- $files = concat $files (list (.tokenFile | default "") (.caFile | default "")) }}
+{{- end }}
 {{- range $file := uniq $files }}
 {{- if contains "://" $file }}
 {{- fail "config.notify must name files, such as /etc/bumper/notify/SECRET/KEY; keep the URL in that Secret" }}
-{{- else if regexMatch "^/etc/bumper/notify/[^/]+/[^/]+$" $file }}
+{{- else if regexMatch "^/etc/bumper/(notify|prometheus)/[^/]+/[^/]+$" $file }}
 - secret:
     name: {{ dir $file | base | quote }}
-    {{- /* Without the Secret, bumper still bumps, and warns that it cannot notify. */}}
+    {{- /* Without the Secret, bumper still bumps, and says that it cannot read the file. */}}
     optional: true
     items:
       - key: {{ base $file | quote }}

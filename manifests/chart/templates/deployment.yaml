@@ -99,7 +99,7 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          {{- with include "bumper.notifySecrets" . }}
+          {{- with include "bumper.secretFiles" . }}
           projected:
             sources:
               - configMap:

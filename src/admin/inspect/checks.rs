@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{abbreviate, admission, pin_policy, rights, schema::Schema};
+use super::{abbreviate, admission, pin_policy, queries, rights, schema::Schema};
 use crate::{
     admin::{
         session::Session,
@@ -99,6 +99,7 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
             });
         }
     }
+    nodes.extend(queries::run(session).await);
     let copies = &session.config.copies;
     let apis = OwnerKind::enabled(copies).map(|api| (api.kind(), INSTALL_CRD));
     for (kind, remedy) in apis.chain(copies.owners.iter().map(|kind| (kind.clone(), "install its CRD"))) {

@@ -100,11 +100,14 @@ fn explain(commands: &Commands, source: &SourceKey, last: Result<Option<LastChan
         Ok(Some(LastChange { source, status, halt: Some(_), .. })) => {
             let reason =
                 format!("the rollout of {} is halted: {}", rollouts::label(source), rollouts::progress(status));
-            (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_end_halt(commands, source))))
+            (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_end_halt(commands, source, status))))
         }
         Ok(Some(LastChange { source, status, is_outdated: false, .. })) if status.phase != Phase::Complete => {
             let name = rollouts::label(source);
-            if status.skips_steps {
+            if status.phase == Phase::AwaitingApproval {
+                let reason = format!("the rollout of {name} awaits approval: {}", rollouts::progress(status));
+                (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_approve(commands, source))))
+            } else if status.skips_steps {
                 let reason =
                     format!("it is about to be bumped, as the change of {name} skips the steps and the windows");
                 (Stage::SkipsSteps, reason, None)

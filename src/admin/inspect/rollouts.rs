@@ -7,7 +7,7 @@ use crate::{
         view::feed::Unread,
     },
     base::{copy_link::SourceKey, names::clip},
-    bump::model::config_rollout::ConfigRolloutStatus,
+    bump::model::config_rollout::{ConfigRolloutStatus, HaltedBy},
 };
 
 pub const NOT_INSTALLED: &str = "the ConfigRollout CRD is not installed";
@@ -35,12 +35,19 @@ pub fn command(commands: &Commands, verb: &str, source: &SourceKey) -> String {
     commands.bumper(verb, Operand { kind: &source.kind.kind(), namespace: &source.namespace, name: &source.name })
 }
 
-pub fn how_to_end_halt(commands: &Commands, source: &SourceKey) -> String {
-    format!(
-        "correct or revert {}, or accept the failures with `{}`",
-        label(source),
-        command(commands, "resume", source)
-    )
+pub fn how_to_end_halt(commands: &Commands, source: &SourceKey, status: &ConfigRolloutStatus) -> String {
+    let (name, resume) = (label(source), command(commands, "resume", source));
+    if status.halted_by.iter().all(|it| it.by == Some(HaltedBy::CheckUnanswered)) {
+        format!("mend Prometheus or the query, or go on unchecked with `{resume}`")
+    } else if status.counts.failed == 0 {
+        format!("correct or revert {name}, or go on with `{resume}`")
+    } else {
+        format!("correct or revert {name}, or accept the failures with `{resume}`")
+    }
+}
+
+pub fn how_to_approve(commands: &Commands, source: &SourceKey) -> String {
+    format!("approve it with `{}`", command(commands, "resume", source))
 }
 
 /// Says how far a change has come, as in `step 1 of 3, 1 bumped, 2 waiting, 1 failed: Deployment/web`.
@@ -60,5 +67,10 @@ pub fn progress(status: &ConfigRolloutStatus) -> String {
         parts.push(format!("{} failed{names}", counts.failed));
     }
     parts.extend((counts.rolled_back > 0).then(|| format!("{} rolled back", counts.rolled_back)));
-    parts.join(", ")
+    parts.extend(status.is_halted_by_hand().then(|| "halted by hand".into()));
+    // A dependent that fails a check stays `done`, unless it is rolled back, so nothing else gives this cause.
+    let is_by_check =
+        status.halted_by.iter().any(|it| it.by.is_some_and(|by| by != HaltedBy::Hand)) && counts.rolled_back == 0;
+    let cause = status.history.first().and_then(|it| it.cause.as_ref()).filter(|_| is_by_check);
+    parts.join(", ") + &cause.map(|cause| format!("; {}", clip(cause, 640))).unwrap_or_default()
 }

@@ -15,9 +15,12 @@ use crate::{
         },
     },
     base::copy_link::SourceKey,
-    bump::engine::{
-        index::DependentStatus,
-        staging::forecast::{self, Forecast},
+    bump::{
+        engine::{
+            index::DependentStatus,
+            staging::forecast::{self, Forecast},
+        },
+        model::config_rollout::Phase,
     },
     rule::{RuleId, rollout::RolloutRule},
 };
@@ -70,15 +73,25 @@ fn explain_last(node: Node, commands: &Commands, last: &LastChange<'_>) -> Node 
     if last.is_outdated {
         node = node.detail("the source has been edited since");
     }
-    if last.halt.is_some() { node.remedy(rollouts::how_to_end_halt(commands, last.source)) } else { node }
+    match last.status.phase {
+        _ if last.halt.is_some() => node.remedy(rollouts::how_to_end_halt(commands, last.source, last.status)),
+        Phase::AwaitingApproval => node.remedy(rollouts::how_to_approve(commands, last.source)),
+        _ => node,
+    }
 }
 
 fn explain_next(steps: &RolloutRule, Forecast { concerned, first, later_steps }: &Forecast<'_>) -> Node {
     let names = abbreviate(first.iter().map(|status| status.object_ref().to_string()));
     let names = if first.is_empty() { "it waits for a dependent that is not held".into() } else { names };
-    let later = later_steps.iter().map(|(number, reached)| {
-        Node::new(format!("step {number}")).detail(format!("{reached} of {concerned} dependents"))
-    });
-    let node = Node::new("an edit of every key").detail(format!("each step soaks for {:?}", steps.soak()));
-    node.with([Node::new("step 1").detail(names)]).with(later)
+    let later = later_steps.iter().map(|(number, reached)| (*number, format!("{reached} of {concerned} dependents")));
+    let mut previous = 0;
+    let explain_step = |(number, who): (usize, String)| {
+        let needs_approval = steps.approvals().iter().any(|it| (previous + 1..=number).contains(it));
+        previous = number;
+        Node::new(format!("step {number}")).detail(if needs_approval { format!("after approval, {who}") } else { who })
+    };
+    let checks: Vec<_> = steps.checks.iter().map(|check| &*check.name).collect();
+    let checks = if checks.is_empty() { String::new() } else { format!(", with the checks {}", checks.join(", ")) };
+    let node = Node::new("an edit of every key").detail(format!("each step soaks for {:?}{checks}", steps.soak()));
+    node.with([(1, names)].into_iter().chain(later).map(explain_step))
 }

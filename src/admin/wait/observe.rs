@@ -50,6 +50,17 @@ pub struct Observer<'a> {
     pub halts: BTreeMap<String, Observation>,
 }
 
+/// What the staged rollouts of its sources mean for one dependent.
+#[derive(Default)]
+struct Staged {
+    /// The progress of a rollout that it has yet to be bumped in.
+    progress: Option<String>,
+    /// The source of one such rollout that awaits approval, and how to give that.
+    approval: Option<(String, String)>,
+    /// Whether it is in a step that has yet to pass the checks.
+    is_checking: bool,
+}
+
 impl Observer<'_> {
     /// The result means nothing unless the view is complete. The error is a message for the user.
     pub fn observe(mut self) -> Result<Vec<Observation>, String> {
@@ -112,7 +123,7 @@ impl Observer<'_> {
             self.notes.caveats.insert(format!("This goes by the statuses alone, as {unread}."));
         }
         self.note_left_out_sources(state);
-        let rollout = self.follow_rollouts(state);
+        let Staged { progress: rollout, approval, is_checking } = self.follow_rollouts(state);
         if state.delivery == Delivery::Held(Hold::StagedElsewhere(StagedHold::Halt)) {
             // The controller may have yet to note that the source has been corrected.
             let why = "its rollout is halted in another namespace".to_owned();
@@ -126,6 +137,13 @@ impl Observer<'_> {
             let rollout = rollout.filter(|_| state.delivery != Delivery::Held(Hold::RolledBack));
             observation.owed = owed(state).or(rollout.map(|it| format!("held (it may be waiting for {it})")));
             observation.doubts = state.by_version.values().flatten().filter_map(doubt).collect();
+        }
+        if let Some((source, remedy)) = approval.filter(|_| observation.owed.is_some()) {
+            let owed = Some(format!("held (the rollout of {source} awaits approval)"));
+            return Observation { owed, remedy: Some(remedy), ..observation };
+        }
+        if is_checking && observation.outcome == Some(Outcome::Done) {
+            observation.owed.get_or_insert("soaking (its step has yet to pass the checks)".into());
         }
         if status.is_retried() && (dependent.is_certain() || has_begun_again(status)) {
             observation.owed.get_or_insert("rolling (a new pod template may mend its failure)".into());
@@ -177,16 +195,21 @@ impl Observer<'_> {
         }
     }
 
-    /// Notes each halt that concerns the dependent. Returns the progress of a rollout that it has yet to be bumped in.
-    fn follow_rollouts(&mut self, state: &DependentState<'_>) -> Option<String> {
+    /// Notes each halt that concerns the dependent.
+    fn follow_rollouts(&mut self, state: &DependentState<'_>) -> Staged {
         let DependentView { view, status, .. } = state.dependent;
         let places = state.dependent.record().and_then(|it| it.last.as_ref()).map_or(&[][..], |last| &last.places);
-        let mut progress = None;
+        let mut staged = Staged::default();
+        let may_be_checked = !places.is_empty() || status.record().carried.is_some();
         for finding in state.findings.iter().chain(&state.approximate) {
             let (source, is_owed) = (source_of(finding), differs(finding) || finding.state == SourceState::Withheld);
             // A Secret that cannot be compared may be owed.
             let (is_unknown, is_named) = (finding.state == SourceState::Unknown, self.subjects.names(&source));
-            if !(is_owed || is_unknown || is_named) {
+            if !(is_owed
+                || is_unknown
+                || is_named
+                || (may_be_checked && (!status.rule().checks().is_empty() || !state.dependent.is_certain())))
+            {
                 continue;
             }
             let last = match view.last_change(status.rule(), &source) {
@@ -200,13 +223,20 @@ impl Observer<'_> {
             let waits = is_owed || (is_unknown && places.iter().all(|place| place.change != last.status.change_id()));
             if waits {
                 let (source, steps) = (rollouts::label(last.source), rollouts::progress(last.status));
-                progress = Some(format!("the rollout of {source}: {steps}"));
+                staged.progress = Some(format!("the rollout of {source}: {steps}"));
+                if last.status.phase == Phase::AwaitingApproval && !last.is_outdated {
+                    staged.approval = Some((source, rollouts::how_to_approve(&self.session.commands, last.source)));
+                }
             }
-            if waits || is_named {
+            let place = places.iter().find(|place| place.change == last.status.change_id());
+            let is_in_step = place.map_or(status.record().carried.is_some(), |place| place.step == last.status.step);
+            let is_checking = last.status.is_checking && is_in_step && !last.is_outdated;
+            staged.is_checking |= is_checking;
+            if waits || is_named || is_checking {
                 self.note_halt(status, &last);
             }
         }
-        progress
+        staged
     }
 
     fn note_halt(&mut self, status: DependentStatus<'_>, last: &LastChange<'_>) {
@@ -219,7 +249,7 @@ impl Observer<'_> {
                 vec![Doubt { why, instance: version.0, ends: DoubtEnds::InTime }]
             }
         };
-        let remedy = Some(rollouts::how_to_end_halt(&self.session.commands, last.source));
+        let remedy = Some(rollouts::how_to_end_halt(&self.session.commands, last.source, last.status));
         let dead_end = Some(format!("halted ({})", rollouts::progress(last.status)));
         let (name, quiet) = (format!("{source} (rule {})", status.rule().name), status.dependent().quiet);
         self.halts

@@ -4,7 +4,7 @@
 //! index concerns that source or one of its dependents, the rollout is planned afresh, in [`planning`]:
 //!
 //! 1. [`member`] says of each dependent whether it waits for the change or how it fares with it, and [`harm`] whether
-//!    its pods suffer from it.
+//!    its pods suffer from it. [`checks`] adds what Prometheus says.
 //! 2. [`status`] begins a change, halts it, and ends a halt.
 //! 3. [`step`] offers the places of the present step, and says whether that step has passed.
 //! 4. [`rollout`] runs those three, and [`storage`] turns the result into a request.
@@ -14,12 +14,14 @@
 //! The comments name the ten rules of `docs/rollouts.md` where they are carried out.
 
 mod admission;
+mod checks;
 mod config_rollouts;
 pub mod forecast;
 mod harm;
 mod history;
 mod member;
 mod planning;
+mod questions;
 mod rollout;
 mod schedule;
 mod situation;
@@ -36,6 +38,7 @@ use std::{
 pub use self::{
     config_rollouts::{RolloutRequest, RolloutResponse},
     planning::PlanReport,
+    questions::CheckRequest,
     situation::RolloutEvent,
 };
 use self::{
@@ -61,6 +64,7 @@ pub struct Rollouts {
     /// When the latest list of each watch of ConfigRollouts was sent.
     list_ticks: BTreeMap<RolloutWatchId, Tick>,
     requests: Vec<RolloutRequest>,
+    check_requests: Vec<CheckRequest>,
     /// A standby plans nothing, so it keeps only the rollouts that are stored.
     is_standby: bool,
 }

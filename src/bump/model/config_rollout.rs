@@ -56,9 +56,22 @@ pub struct ConfigRolloutSpec {
     pub rule: String,
     /// The ConfigMap or Secret whose changes are rolled out. It is in this namespace.
     pub source: RolloutSource,
-    /// A request to go on after a halt. `bumper resume` writes it.
+    /// A request to go on after a halt, or to approve a step. `bumper resume` writes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resume: Option<Resume>,
+    /// A request to halt. `bumper halt` writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halt: Option<HaltRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HaltRequest {
+    /// The value of `status.change` that the request is for. It has no effect on any other change.
+    #[schemars(length(max = 64))]
+    pub change: String,
+    /// When the request was made. Each new value is a new request.
+    #[schemars(length(max = 64))]
+    pub at: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,6 +156,16 @@ pub struct ConfigRolloutStatus {
     /// The last value of `spec.resume.at` that bumper has acted on.
     #[serde(default)]
     pub resumed_at: String,
+    /// The last value of `spec.halt.at` that bumper has acted on.
+    #[serde(default)]
+    pub halted_at: String,
+    /// The number of the last step that has been approved for this change, or 0.
+    #[serde(default)]
+    #[schemars(schema_with = "count")]
+    pub approved_step: usize,
+    /// Whether members of the present step have yet to pass the rule's checks.
+    #[serde(default)]
+    pub is_checking: bool,
     /// Whether this change skips its steps and the windows.
     #[serde(default)]
     pub skips_steps: bool,
@@ -190,6 +213,7 @@ pub struct PastChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Progressing,
+    AwaitingApproval,
     Halted,
     Complete,
 }
@@ -228,6 +252,17 @@ pub struct FailedContent {
     /// list, it does not end by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependents: Option<Vec<String>>,
+    /// What has halted the change, unless that is a dependent's pods or status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub by: Option<HaltedBy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HaltedBy {
+    Hand,
+    CheckFailed,
+    CheckUnanswered,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -315,10 +350,16 @@ impl ConfigRolloutStatus {
         self.halted_by.iter().filter_map(|it| it.dependents.as_ref()).any(|ids| ids.binary_search(id).is_ok())
     }
 
+    pub fn is_halted_by_hand(&self) -> bool {
+        self.halted_by.iter().any(|it| it.by == Some(HaltedBy::Hand))
+    }
+
     /// Whether the two agree in all that decides which dependents may be bumped.
     pub fn agrees_apart_from_counts(&self, other: &Self) -> bool {
         (self.phase, self.change, self.source_version, self.step, self.skips_steps)
             == (other.phase, other.change, other.source_version, other.step, other.skips_steps)
             && (&self.halted_by, &self.resumed_at) == (&other.halted_by, &other.resumed_at)
+            && (&self.halted_at, self.approved_step, self.is_checking)
+                == (&other.halted_at, other.approved_step, other.is_checking)
     }
 }

@@ -49,6 +49,7 @@ pub struct DependentKey {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Dependent {
     pub uid: Uid,
     pub resource_version: ResourceVersion,
@@ -75,6 +76,8 @@ pub struct Dependent {
     pub has_own_windows: bool,
     /// Whether its bumps wait for a clearance, as they do if its rule has `rollout`.
     pub needs_clearance: bool,
+    /// Whether it meets the rule's `rollout.first`.
+    pub goes_first: bool,
     /// Its `bumper.dev/order`. In a staged rollout, those with a lower one go first.
     pub order: u32,
     /// The rule's `quiet`, unless an annotation overrides it.
@@ -154,6 +157,7 @@ impl Dependent {
             windows: rule.windows.clone(),
             has_own_windows: false,
             needs_clearance: rule.rollout.is_some(),
+            goes_first: rule.rollout.as_ref().is_some_and(|rollout| rollout.puts_first(&object.0)),
             order: 0,
             quiet: rule.quiet,
             max_wait: rule.max_wait,

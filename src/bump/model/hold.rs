@@ -36,12 +36,13 @@ pub enum Clearance {
     #[default]
     Unplanned,
     LaterStep,
-    /// Dependents with a lower `bumper.dev/order` have yet to pass.
+    /// Dependents in `rollout.first`, or with a lower `bumper.dev/order`, have yet to pass.
     LaterOrder,
     /// Its source is a copy that differs from the origin.
     CopyBehind,
     /// The ConfigRollout does not hold the present step yet.
     NotStored,
+    AwaitsApproval,
     Halted,
 }
 
@@ -77,7 +78,10 @@ impl Hold {
             Self::Staged(Clearance::Halted) => "the rollout of the change is halted".into(),
             Self::Staged(Clearance::CopyBehind) => "its source is a copy that is behind the origin".into(),
             Self::Staged(Clearance::NotStored) => "the ConfigRollout has yet to be stored".into(),
-            Self::Staged(Clearance::LaterOrder) => "dependents with a lower bumper.dev/order go first".into(),
+            Self::Staged(Clearance::LaterOrder) => {
+                "dependents in `rollout.first` or with a lower bumper.dev/order go first".into()
+            }
+            Self::Staged(Clearance::AwaitsApproval) => "the rollout of the change awaits approval".into(),
             Self::StagedElsewhere(StagedHold::Halt) => {
                 "the rollout of the change is halted, in another namespace".into()
             }

@@ -4,8 +4,6 @@
 //! reply. So every cause here is made of fixed words.
 
 use std::{
-    error::Error,
-    io,
     path::Path,
     time::{Duration, SystemTime},
 };
@@ -21,10 +19,7 @@ use kube::client::Body;
 use sha2::Sha256;
 
 use super::message::Message;
-use crate::{
-    config::notify::Destination,
-    k8s::{connect::proxy, roots},
-};
+use crate::{config::notify::Destination, telemetry::outbound};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer `Retry-After` is cut to this.
@@ -100,24 +95,11 @@ pub async fn send(destination: &Destination, message: &Message) -> Result<(), Fa
     let request = request.body(Body::from(message.body.clone().into_bytes()));
     let request = request.map_err(|_| "its URL has no valid path".to_owned())?;
 
-    match tokio::time::timeout(TIMEOUT, client(&url)?.send(request)).await {
+    match tokio::time::timeout(TIMEOUT, outbound::client(&url, None)?.send(request)).await {
         Ok(Ok(response)) => judge(&response, SystemTime::now()),
-        Ok(Err(error)) => Err(unreachable(&error).into()),
+        Ok(Err(error)) => Err(outbound::why_unreachable(&error, "SSL_CERT_FILE").into()),
         Err(_) => Err(Failure { cause: format!("it did not answer within {TIMEOUT:?}"), kind: FailureKind::Timeout }),
     }
-}
-
-/// kube's client serves as a plain HTTP client here. It speaks TLS and knows proxies, and it follows no redirect.
-fn client(url: &Uri) -> Result<kube::Client, String> {
-    let invalid = || "its URL has no valid host".to_owned();
-    let (scheme, host) = url.scheme().zip(url.authority()).ok_or_else(invalid)?;
-    let mut config = kube::Config::new(format!("{scheme}://{host}").parse().map_err(|_| invalid())?);
-    config.default_retry = false;
-    config.root_cert = Some(roots::trusted());
-    if scheme.as_str() == "https" {
-        config.proxy_url = proxy::choose(url, None).map_err(|error| error.to_string())?;
-    }
-    kube::Client::try_from(config).map_err(|_| "cannot make a client for it; check HTTPS_PROXY".to_owned())
 }
 
 fn judge<T>(response: &Response<T>, now: SystemTime) -> Result<(), Failure> {
@@ -139,24 +121,6 @@ fn judge<T>(response: &Response<T>, now: SystemTime) -> Result<(), Failure> {
     };
     let advice = if status.is_redirection() { ", and bumper follows no redirect" } else { "" };
     Err(Failure { cause: format!("it answered {status}{advice}"), kind })
-}
-
-/// Says why no reply came, from the kind of the innermost I/O error alone.
-fn unreachable(error: &kube::Error) -> String {
-    let mut causes =
-        std::iter::successors(Some(error as &(dyn Error + 'static)), |cause| match cause.downcast_ref::<io::Error>() {
-            // An I/O error does not give the error that it wraps as its source.
-            Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
-            None => (*cause).source(),
-        });
-    if causes.clone().any(<dyn Error>::is::<rustls::Error>) {
-        return "the TLS handshake failed; if its certificate is from a private authority, name that in SSL_CERT_FILE"
-            .into();
-    }
-    match causes.find_map(|cause| cause.downcast_ref::<io::Error>().filter(|error| error.raw_os_error().is_some())) {
-        Some(error) => format!("cannot reach it: {}", error.kind()),
-        None => "cannot reach it: its host was not found, or it closed the connection".into(),
-    }
 }
 
 /// Reads a key as Standard Webhooks writes it: in base64, usually after `whsec_`.

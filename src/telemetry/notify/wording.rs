@@ -33,6 +33,8 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
     let what = match news.topic {
         Topic::Bumped => format!("For the change of {source}, bumper has bumped {dependents}."),
         Topic::Failed => format!("The change of {source} has failed in {dependents}."),
+        Topic::Halted if news.is_by_hand => format!("Someone has halted the change of {source}, with bumper halt."),
+        Topic::AwaitingApproval => format!("The change of {source} awaits approval."),
         Topic::Halted if names.is_empty() => format!("bumper has halted the change of {source}."),
         Topic::Halted => format!("bumper has halted the change of {source}, as it failed in {dependents}."),
         Topic::RolledBack => format!("The change of {source} has failed and was rolled back in {dependents}."),
@@ -45,6 +47,8 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         count => format!(" {count} dependents are still waiting for it."),
     };
     let advice = match news.topic {
+        Topic::Halted if news.is_by_hand => format!(" Edit or revert the {kind}, or go on with bumper resume."),
+        Topic::AwaitingApproval => " To approve it, run bumper resume.".into(),
         Topic::Halted => format!(" Edit or revert the {kind}, or accept the failure with bumper resume."),
         _ => String::new(),
     };

@@ -16,14 +16,13 @@ fn program(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} is not on the PATH"))
 }
 
-struct Prometheus {
+pub struct Prometheus {
     process: Process,
-    url: String,
+    pub url: String,
 }
 
 impl Prometheus {
     fn scraping(replicas: &[&Bumper]) -> Self {
-        let dir = scratch_dir();
         let targets: Vec<_> = replicas.iter().map(|replica| replica.address().to_string()).collect();
         let labels = json!({"namespace": "home", "service": "bumper"});
         let config = json!({
@@ -31,6 +30,11 @@ impl Prometheus {
             "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/dashboards/alerts.yaml")],
             "scrape_configs": [{"job_name": "bumper", "static_configs": [{"targets": targets, "labels": labels}]}],
         });
+        Self::start(&config)
+    }
+
+    pub fn start(config: &Value) -> Self {
+        let dir = scratch_dir();
         fs::write(dir.join("config.yaml"), config.to_string()).unwrap();
         let args = ["--config.file=config.yaml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
         let process = Process::spawn(&program("prometheus"), &args, &[], &dir);
@@ -58,7 +62,7 @@ impl Prometheus {
     }
 
     #[track_caller]
-    fn wait_for(&self, query: &str, values: &[&str]) {
+    pub fn wait_for(&self, query: &str, values: &[&str]) {
         wait_until(&format!("{query} to give {values:?}"), || self.query(query) == values);
     }
 

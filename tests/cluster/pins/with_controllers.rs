@@ -22,7 +22,7 @@ fn pinned_rule(kind: Kind) -> Value {
 }
 
 /// The plane that these tests share.
-fn plane() -> &'static Plane {
+pub fn plane() -> &'static Plane {
     static SHARED: LazyLock<(Plane, Kubelet)> = LazyLock::new(|| {
         let plane = Plane::start_with_policies();
         copying::install_crds(&plane);

@@ -1,4 +1,4 @@
-//! A receiver of notifications on loopback, which answers as a test tells it to.
+//! A receiver of notifications or of queries on loopback, which answers as a test tells it to.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -28,6 +28,8 @@ pub enum Answer {
     Accept,
     /// A status, with one header.
     Status(u16, (&'static str, &'static str)),
+    /// 200, with this body.
+    Body(&'static str),
     Hang,
 }
 
@@ -74,6 +76,10 @@ impl Receiver {
     /// From now on it answers 200.
     pub fn mend(&self) {
         self.state.lock().choose = Box::new(|_| Answer::Accept);
+    }
+
+    pub fn answer_with(&self, choose: impl FnMut(&Post) -> Answer + Send + 'static) {
+        self.state.lock().choose = Box::new(choose);
     }
 
     /// It serves TLS with the API server's certificate. Also returns the file that holds the authority.
@@ -144,6 +150,7 @@ async fn answer(request: Request<Incoming>, state: Arc<Mutex<State>>) -> Result<
             Response::builder()
         }
         Answer::Status(status, (name, value)) => Response::builder().status(status).header(name, value),
+        Answer::Body(body) => return Ok(Response::new(Full::from(body))),
         Answer::Hang => std::future::pending().await,
     };
     // Some servers quote the request in their reply.

@@ -54,8 +54,27 @@ spec:
         properties:
           spec:
             properties:
+              halt:
+                description: A request to halt. `bumper halt` writes it.
+                properties:
+                  at:
+                    description: When the request was made. Each new value is a new request.
+                    maxLength: 64
+                    type: string
+                  change:
+                    description: >-
+                      The value of `status.change` that the request is for. It has no effect on any
+                      other change.
+                    maxLength: 64
+                    type: string
+                required:
+                - at
+                - change
+                type: object
               resume:
-                description: A request to go on after a halt. `bumper resume` writes it.
+                description: >-
+                  A request to go on after a halt, or to approve a step. `bumper resume` writes
+                  it.
                 properties:
                   all:
                     default: false
@@ -118,6 +137,10 @@ spec:
                 items:
                   type: string
                 type: array
+              approvedStep:
+                default: 0
+                description: The number of the last step that has been approved for this change, or 0.
+                type: integer
               broken:
                 default: []
                 description: >-
@@ -182,6 +205,10 @@ spec:
                 items:
                   type: string
                 type: array
+              haltedAt:
+                default: ""
+                description: The last value of `spec.halt.at` that bumper has acted on.
+                type: string
               haltedBy:
                 default: []
                 description: >-
@@ -190,6 +217,9 @@ spec:
                 items:
                   description: The part of the source that a failed dependent uses.
                   properties:
+                    by:
+                      description: What has halted the change, unless that is a dependent's pods or status.
+                      type: string
                     dependents:
                       description: |-
                         An id for each dependent that has failed with it. The halt ends once they all run with the change. Without this
@@ -235,6 +265,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    isRevert:
+                      default: false
+                      description: Whether it has taken the change before it back.
+                      type: boolean
                     keyCount:
                       default: 0
                       type: integer
@@ -256,6 +290,7 @@ spec:
                       description: Its last phase. Unless that is `Complete`, the next change has ended it.
                       enum:
                       - Progressing
+                      - AwaitingApproval
                       - Halted
                       - Complete
                       type: string
@@ -280,6 +315,10 @@ spec:
                   - phase
                   type: object
                 type: array
+              isChecking:
+                default: false
+                description: Whether members of the present step have yet to pass the rule's checks.
+                type: boolean
               isRevert:
                 default: false
                 description: Whether this change goes back to that content, and so is not staged.
@@ -291,6 +330,7 @@ spec:
               phase:
                 enum:
                 - Progressing
+                - AwaitingApproval
                 - Halted
                 - Complete
                 type: string

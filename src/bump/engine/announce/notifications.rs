@@ -121,7 +121,7 @@ impl Notifications {
         }
     }
 
-    /// Announces that a staged rollout is halted, is so no longer, or is complete.
+    /// Announces that a staged rollout is halted, is so no longer, awaits approval, or is complete.
     ///
     /// A leader announces a halt again only if its predecessor has not noted that the message has arrived.
     pub(super) fn on_plan(
@@ -146,6 +146,9 @@ impl Notifications {
             None if status.phase == Phase::Halted && self.open_halts.insert(*rollout, id) != Some(id) => {
                 (Topic::Halted, harmed)
             }
+            None if events.iter().any(|it| matches!(it, RolloutEvent::AwaitsApproval { .. })) => {
+                (Topic::AwaitingApproval, &Vec::new())
+            }
             None => return,
         };
 
@@ -158,6 +161,7 @@ impl Notifications {
             }
             let mut news = news(index, position, topic, id, source, named, now);
             news.incident = (topic == Topic::Halted).then_some(rollout.0);
+            news.is_by_hand = status.is_halted_by_hand() && news.dependents.is_empty();
             news.edit = news.source.as_ref().and_then(|source| edit_logs.last(source));
             let (destination, is_known) = (position, status.announced.contains(&news.id));
             agenda.notices.push(if is_known {
@@ -236,6 +240,7 @@ fn news(
         topic,
         incident: None,
         ending: None,
+        is_by_hand: false,
         time: index.wall_clock().time_at(now),
         source_kind: origin.kind,
         source: covers(&origin.namespace).then(|| origin.clone()),

@@ -73,7 +73,7 @@ pub fn next_edit<'a>(
     };
     let mut rollout = Rollout::new(id, rule_id, source.clone());
     rollout.storage.status = stored.cloned();
-    rollout.plan(&Situation { rule, steps, content, users: &users, now });
+    rollout.plan(&Situation { rule, steps: &steps.without_approvals(), content, users: &users, now });
     rollout.storage.pretend_stored(&rule.name, source);
     let is_offered = |it: &DependentStatus<'_>| rollout.offer(it.key).is_some_and(Clearance::allows_bump);
     let first: Vec<_> = users.iter().map(|it| it.status).filter(is_offered).collect();

@@ -44,8 +44,11 @@ impl Harm {
     pub fn look_at(&mut self, user: &OriginDependent<'_>, state: State, continues: bool, change: &Change<'_>) {
         let (status, now) = (user.status, Second::from(change.now));
         let is_owed = state.is_owed();
+        if !continues || self.cause.as_ref().is_some_and(|cause| cause.reason.is_of_check()) {
+            self.since = None;
+        }
         if !continues {
-            (self.excused, self.since) = (None, None);
+            self.excused = None;
         }
         let pods = status.pods();
         let with_change = pods.live().filter(|pod| has_change(pod, user, is_owed));
@@ -81,14 +84,19 @@ impl Harm {
 
     /// Rule 4: whatever trouble a member is in when it leaves is a failure.
     pub fn make_final(&mut self) {
-        self.has_failed = self.cause.is_some();
+        self.has_failed = self.cause.is_some() && !self.lacks_answer();
+    }
+
+    /// Whether all that is wrong is that a check has given no value.
+    pub fn lacks_answer(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.reason == FailureReason::CheckUnanswered)
     }
 
     /// Whether it is more than a pod that is starting beside others that serve.
     pub fn is_grave(&self) -> bool {
-        self.cause
-            .as_ref()
-            .is_some_and(|it| it.reason.blames_change() && (self.is_down || it.reason != FailureReason::NotReady))
+        self.cause.as_ref().is_some_and(|it| {
+            it.reason.blames_change() && !self.lacks_answer() && (self.is_down || it.reason != FailureReason::NotReady)
+        })
     }
 
     /// Returns the worst trouble of the pods that have the change, and whether it fails the member at once.

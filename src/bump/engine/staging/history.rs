@@ -56,13 +56,15 @@ pub fn update(status: &mut ConfigRolloutStatus, source: &SourceKey, members: &[M
 fn describe(member: &Member, source: &SourceKey) -> Option<String> {
     let (object, cause) = (&member.object, member.harm.cause.as_ref()?);
     if object.namespace != source.namespace {
+        // What a check says comes from the config and from Prometheus, and names no object.
+        let message = if cause.reason.is_of_check() { &cause.message } else { "" };
         return Some(format!(
             "in another namespace, {}",
-            Failure { exit_code: cause.exit_code, ..Failure::new(cause.reason, "") }
+            Failure { exit_code: cause.exit_code, ..Failure::new(cause.reason, message) }
         ));
     }
     let may_name_key = source.kind == SourceKind::Secret
         || (cause.reason == FailureReason::MissingConfig && cause.message.to_lowercase().contains("secret"));
-    let message = if may_name_key { String::new() } else { cause.message.clone() };
+    let message = if may_name_key && !cause.reason.is_of_check() { String::new() } else { cause.message.clone() };
     Some(format!("in {}/{}, {}", object.kind.name, object.name, Failure { message, ..cause.clone() }))
 }

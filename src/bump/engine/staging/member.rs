@@ -9,6 +9,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
+    checks::Checks,
     harm::Harm,
     state::{Change, State, Wait},
 };
@@ -48,6 +49,7 @@ pub struct Member {
     pub role: Role,
     pub state: State,
     pub harm: Harm,
+    pub checks: Checks,
     /// What this rollout says of its bump, while it waits for one.
     pub offer: Clearance,
     /// The counter's value after its last bump.
@@ -63,7 +65,8 @@ pub struct Member {
 /// Rule 1: who goes first. The names decide among equals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    pub order: u32,
+    /// Whether it is left out of `rollout.first`, and its `bumper.dev/order`.
+    pub order: (bool, u32),
     /// One that has yet to pass with the previous change has the least to lose.
     is_unscathed: bool,
     /// A Deployment keeps its old pods until new ones are available.
@@ -82,6 +85,7 @@ impl Member {
             role: Role::Unhealthy,
             state: State::Waiting(Wait::Held),
             harm: Harm::default(),
+            checks: Checks::default(),
             offer: Clearance::Unplanned,
             count: 0,
             admitted_at: None,
@@ -118,7 +122,7 @@ impl Member {
 
         (self.keys, self.count) = (user.keys.clone(), user.count());
         self.rank = Rank {
-            order: dependent.order,
+            order: (!dependent.goes_first, dependent.order),
             is_unscathed: self.role != Role::Inherited,
             loses_a_pod: self.object.kind.name != "Deployment",
             last_bump: status.record().last.as_ref().map(|last| last.at),
@@ -237,7 +241,7 @@ impl Member {
         match outcome {
             _ if passed_unseen && !change.status.is_halted_by(&self.id) => State::Passed,
             _ if self.role == Role::Passed || self.state == State::Passed => State::Passed,
-            _ if self.has_soaked_for(is_judged_for, change.now) => State::Passed,
+            _ if self.has_soaked_for(is_judged_for, change.now) && !self.awaits_checks(change) => State::Passed,
             _ if is_done && !has_left => State::Soaking,
             Some(Outcome::Rolling) => State::Rolling,
             Some(Outcome::Failed(reason)) if reason.blames_change() => State::Rolling,
@@ -258,6 +262,16 @@ impl Member {
                 self.harm = before;
             }
             self.harm.make_final();
+        }
+        if change.has_checks && self.state == State::Soaking && self.role.can_halt() {
+            self.checks.add_to(
+                &mut self.harm,
+                self.role == Role::Inherited,
+                change.status.is_halted_by(&self.id),
+                change,
+            );
+        } else {
+            self.checks.stop();
         }
         // Rule 5. A pod that was available and is so no longer begins the soak again, but not the deadline.
         let soak = self.running_since.filter(|since| was == State::Soaking && change.now < after(*since, change.soak));
@@ -285,9 +299,20 @@ impl Member {
     pub fn holds_place(&self) -> bool {
         match self.state {
             State::Waiting(_) => false,
-            State::Left => self.is_to_blame_for_failure(),
+            _ if self.state == State::Left || self.checks.proves_nothing() => self.is_to_blame_for_failure(),
             _ => self.role.can_halt() || self.role == Role::Passed,
         }
+    }
+
+    /// Whether it has the change or is about to get it, and has yet to pass the rule's checks.
+    pub fn awaits_checks(&self, change: &Change<'_>) -> bool {
+        let is_under_way = match self.state {
+            State::Waiting(_) => self.offer.allows_bump(),
+            State::Admitted | State::Rolling => true,
+            State::Soaking => !self.checks.is_settled() || self.harm.has_failed,
+            State::Passed | State::Left => false,
+        };
+        change.has_checks && self.role.can_halt() && is_under_way && !self.harm.is_accepted
     }
 
     /// Whether it has failed in a way that counts against the change, unless `bumper resume` has accepted that.
@@ -326,7 +351,11 @@ impl Member {
         let starts = [self.admitted_at.filter(|_| self.is_owed()), self.harm.since, self.running_since];
         let soak_end = self.running_since.map(|since| after(since, change.soak));
         let deadline = change.deadline;
-        starts.into_iter().flatten().map(move |since| after(since, deadline)).chain(soak_end).chain(self.harm.wake_at)
+        starts
+            .into_iter()
+            .flatten()
+            .map(move |since| after(since, deadline))
+            .chain([soak_end, self.harm.wake_at, self.checks.due_at(change.soak)].into_iter().flatten())
     }
 
     /// Identifies its last bump, without giving away its name.

@@ -42,7 +42,7 @@ pub struct PlanReport {
     pub events: Vec<RolloutEvent>,
     /// During a halt, the dependents that the change has harmed, the worst first.
     pub harmed: Vec<Mention>,
-    /// During a halt, the namespaces of all members.
+    /// During a halt and while it awaits approval, the namespaces of all members.
     pub namespaces: BTreeSet<Name>,
 }
 
@@ -60,6 +60,7 @@ impl Rollouts {
             self.by_id.remove(&id);
         }
         self.begin_request(index, id);
+        self.ask_checks(index, id, index.wall_clock().time_at(now));
         planned
     }
 
@@ -147,8 +148,9 @@ fn needs_for_pods(rollout: &Rollout) -> BTreeMap<DependentKey, bool> {
 }
 
 fn for_pins(rollout: &Rollout) -> ForPins {
-    let failed =
-        rollout.members.iter().filter(|it| it.is_to_blame_for_failure() && !it.is_owed() && !it.harm.is_rolled_back);
+    let failed = rollout.members.iter().filter(|it| {
+        it.is_to_blame_for_failure() && !it.is_owed() && !it.harm.is_rolled_back && !it.harm.lacks_answer()
+    });
     ForPins {
         rule: rollout.rule,
         origin: rollout.source.clone(),
@@ -158,7 +160,8 @@ fn for_pins(rollout: &Rollout) -> ForPins {
 }
 
 fn report(rollout: &Rollout, events: Vec<RolloutEvent>) -> PlanReport {
-    let members = rollout.members.iter().filter(|_| rollout.phase() == Some(Phase::Halted));
+    let members =
+        rollout.members.iter().filter(|_| matches!(rollout.phase(), Some(Phase::Halted | Phase::AwaitingApproval)));
     PlanReport {
         rollout: rollout.id,
         rule: rollout.rule,

@@ -16,13 +16,13 @@ use crate::{
     bump::{
         engine::{clock::after, index::OriginDependent},
         model::{
-            config_rollout::{ConfigRolloutStatus, Phase},
+            config_rollout::{ConfigRolloutSpec, ConfigRolloutStatus, Phase},
             dependent::DependentKey,
             hold::Clearance,
             place::{Place, Role, RolloutId},
         },
     },
-    rule::RuleId,
+    rule::{RuleId, rollout::RolloutRule},
 };
 
 /// A change waits this long for its copies to catch up, so that all dependents are ranked together. It waits as long
@@ -99,6 +99,10 @@ impl Rollout {
 
     pub fn member(&self, key: &DependentKey) -> Option<&Member> {
         self.members.get(self.position_of(key)?)
+    }
+
+    pub fn member_mut(&mut self, key: &DependentKey) -> Option<&mut Member> {
+        self.position_of(key).and_then(|position| self.members.get_mut(position))
     }
 
     /// What this rollout says of a dependent's bump. Returns `None` if the dependent is not owed its change.
@@ -212,12 +216,7 @@ impl Rollout {
         let Situation { steps, now, .. } = *situation;
         (status.step, status.steps) = (status.step.clamp(1, steps.last_step()), steps.last_step());
         self.observe_members(&status, situation);
-        if let Some(request) = self.storage.resume().filter(|request| request.at != status.resumed_at) {
-            if status.resume(request, &mut self.members) {
-                plan.events.push(RolloutEvent::Resumed { skips_steps: status.skips_steps });
-            }
-            self.observe_members(&status, situation);
-        }
+        self.act_on_requests(&mut status, situation, plan);
         plan.events.extend(status.review_halt(self.id, &self.members, situation));
 
         self.members.sort_by(|a, b| (a.rank, &a.key.name, &a.key).cmp(&(b.rank, &b.key.name, &b.key)));
@@ -231,6 +230,8 @@ impl Rollout {
         };
         self.members.sort_by(|a, b| a.key.cmp(&b.key));
         self.places = Places::of(steps, status.step, &self.members);
+        self.await_approval(&mut status, steps, plan);
+        status.is_checking = self.members.iter().any(|it| it.awaits_checks(&change(self.id, &status, situation)));
         let opens_at = self.withhold_offers(&status, situation);
 
         let change = change(self.id, &status, situation);
@@ -239,6 +240,45 @@ impl Rollout {
         let wake_at = wake_times.filter(|time| *time > now && status.phase != Phase::Complete).min();
         let counts_due = self.store(&status, now, plan);
         plan.wake_at = wake_at.into_iter().chain(counts_due).min();
+    }
+
+    /// Acts on what `bumper resume` and `bumper halt` have written. Each removes the other's request.
+    fn act_on_requests(&mut self, status: &mut ConfigRolloutStatus, situation: &Situation<'_>, plan: &mut Plan) {
+        let Some(ConfigRolloutSpec { resume, halt, .. }) = self.storage.spec().cloned() else { return };
+        if let Some(request) = resume.filter(|request| request.at != status.resumed_at) {
+            let is_approval = status.phase == Phase::AwaitingApproval && !request.all;
+            if status.resume(&request, situation.steps, &mut self.members) {
+                let resumed = RolloutEvent::Resumed { skips_steps: status.skips_steps };
+                plan.events.push(if is_approval { RolloutEvent::Approved } else { resumed });
+            }
+            self.observe_members(status, situation);
+        }
+        if halt.is_some_and(|request| request.at != status.halted_at && status.halt_by_hand(&request)) {
+            plan.events.push(RolloutEvent::HaltedByHand);
+        }
+    }
+
+    /// Takes back the offers that lie beyond an `approve`. Those that go last need one too, in whichever step that is.
+    fn await_approval(&mut self, status: &mut ConfigRolloutStatus, rule: &RolloutRule, plan: &mut Plan) {
+        let is_unapproved = |step: &usize| *step > status.approved_step;
+        let is_step_barred = rule.approvals().iter().any(|step| *step <= status.step && is_unapproved(step));
+        let are_last_barred = rule.approvals().first().is_some_and(is_unapproved);
+        let is_barred = |it: &&mut Member| match it.state {
+            State::Waiting(Wait::UntilLast) if it.offer == Clearance::InStep => is_step_barred || are_last_barred,
+            State::Waiting(_) => is_step_barred && it.offer != Clearance::AtOnce,
+            _ => false,
+        };
+        if status.phase == Phase::Progressing && !status.skips_steps {
+            for member in self.members.iter_mut().filter(is_barred) {
+                (member.offer, status.phase) = (Clearance::AwaitsApproval, Phase::AwaitingApproval);
+            }
+        }
+        let has_awaited = |it: &ConfigRolloutStatus| {
+            (it.phase, it.step, it.change_id()) == (status.phase, status.step, status.change_id())
+        };
+        if status.phase == Phase::AwaitingApproval && !self.storage.status.as_ref().is_some_and(has_awaited) {
+            plan.events.push(RolloutEvent::AwaitsApproval { step: status.step });
+        }
     }
 
     fn observe_members(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'_>) {
@@ -268,7 +308,8 @@ impl Rollout {
                     users.binary_search_by_key(&&member.key, |it| it.status.key).ok().and_then(|at| users.get(at));
                 user.is_some_and(|it| it.status.is_owed_change_after(it.changed.version))
             };
-            if member.state != State::Waiting(Wait::Held) && status.is_halted_by(&member.id) && may_be_mended() {
+            let has_halted_it = status.is_halted_by(&member.id) && !status.is_halted_by_hand();
+            if member.state != State::Waiting(Wait::Held) && has_halted_it && may_be_mended() {
                 member.offer = Clearance::AtOnce;
             } else if status.halts_keys(member.keys.as_deref()) || (status.phase == Phase::Halted && !is_urgent) {
                 member.offer = Clearance::Halted;
@@ -309,5 +350,6 @@ impl Rollout {
 
 fn change<'a>(rollout: RolloutId, status: &'a ConfigRolloutStatus, situation: &Situation<'_>) -> Change<'a> {
     let (soak, deadline) = (situation.steps.soak(), situation.rule.health.patience().deadline);
-    Change { rollout, id: status.change_id(), status, soak, deadline, now: situation.now }
+    let has_checks = !situation.steps.checks.is_empty() && !status.is_revert;
+    Change { rollout, id: status.change_id(), status, soak, has_checks, deadline, now: situation.now }
 }

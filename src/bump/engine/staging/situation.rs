@@ -49,6 +49,11 @@ pub enum RolloutEvent {
         step: usize,
         failed: Vec<Mention>,
     },
+    HaltedByHand,
+    AwaitsApproval {
+        step: usize,
+    },
+    Approved,
     Resumed {
         skips_steps: bool,
     },

@@ -16,6 +16,8 @@ pub struct Change<'a> {
     pub id: Digest,
     pub status: &'a ConfigRolloutStatus,
     pub soak: Duration,
+    /// Whether members must pass the rule's checks. A revert need not.
+    pub has_checks: bool,
     pub deadline: Duration,
     pub now: Timestamp,
 }

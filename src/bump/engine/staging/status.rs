@@ -22,11 +22,13 @@ use crate::{
         },
         model::{
             config_rollout::{
-                ConfigRolloutStatus, Counts, FailedContent, MAX_LISTED, Phase, PreviousContent, Resume, RolloutSource,
+                ConfigRolloutStatus, Counts, FailedContent, HaltRequest, HaltedBy, MAX_LISTED, Phase, PreviousContent,
+                Resume, RolloutSource,
             },
             place::RolloutId,
         },
     },
+    rule::rollout::RolloutRule,
 };
 
 const MAX_FOLLOWED: usize = 16;
@@ -52,12 +54,15 @@ impl ConfigRolloutStatus {
         let halts = last.into_iter().flat_map(|it| &it.halted_by);
         let stands = |it: &&FailedContent| (content.digest)(it.keys.as_deref()) == it.digest;
         let has_crashed = |it: &&Member| {
-            it.halts()
+            (it.halts() && !it.harm.lacks_answer())
                 || (it.is_harmed() && it.harm.cause.as_ref().is_some_and(|it| it.reason == FailureReason::Crashing))
         };
-        let broken = (halts.clone().flat_map(|it| it.dependents.iter().flatten()))
-            .chain(members.iter().filter(|it| !it.lacks_key()).filter(has_crashed).map(|it| &it.id))
-            .chain(unfinished.into_iter().flat_map(|it| &it.broken));
+        let broken = (halts
+            .clone()
+            .filter(|it| it.by != Some(HaltedBy::CheckUnanswered))
+            .flat_map(|it| it.dependents.iter().flatten()))
+        .chain(members.iter().filter(|it| !it.lacks_key()).filter(has_crashed).map(|it| &it.id))
+        .chain(unfinished.into_iter().flat_map(|it| &it.broken));
         // The failures that were tolerated must not halt the new change in its first step, which tolerates none.
         let tolerated = users
             .iter()
@@ -100,6 +105,9 @@ impl ConfigRolloutStatus {
             is_revert,
             accepted: sorted(accepted.chain(tolerated.filter(is_kept).map(Member::fingerprint_of))),
             resumed_at: last.map(|it| it.resumed_at.clone()).unwrap_or_default(),
+            halted_at: last.map(|it| it.halted_at.clone()).unwrap_or_default(),
+            approved_step: 0,
+            is_checking: false,
             announced: Vec::new(),
             skips_steps: false,
             history: history::with_new_entry(last, situation),
@@ -108,7 +116,23 @@ impl ConfigRolloutStatus {
 
     /// Rule 8: halts a released copy's content, which has failed elsewhere.
     pub(super) fn inherit_halt(&mut self) {
-        self.halted_by = vec![FailedContent { keys: None, digest: self.change, dependents: None }];
+        self.halted_by = vec![FailedContent { keys: None, digest: self.change, dependents: None, by: None }];
+    }
+
+    /// Acts on a request to halt. Returns whether that was for the present change, and is news.
+    pub(super) fn halt_by_hand(&mut self, request: &HaltRequest) -> bool {
+        self.halted_at.clone_from(&request.at);
+        let applies = request.change == self.change.to_string() && !self.is_halted_by_hand();
+        if applies {
+            self.skips_steps = false;
+            self.halted_by.push(FailedContent {
+                keys: None,
+                digest: self.change,
+                dependents: None,
+                by: Some(HaltedBy::Hand),
+            });
+        }
+        applies
     }
 
     /// Halts the change if too many members have failed, and ends a halt by rule 10.
@@ -132,7 +156,8 @@ impl ConfigRolloutStatus {
 
         let was_halted = !self.halted_by.is_empty();
         let failed = members.iter().filter(|it| it.halts() && !self.skips_steps);
-        let tolerated = if self.step == 1 || failed.clone().any(Member::lacks_key) { 0 } else { steps.max_failures };
+        let is_intolerable = |it: &Member| self.step == 1 || it.lacks_key() || it.harm.lacks_answer();
+        let tolerated = if failed.clone().any(is_intolerable) { 0 } else { steps.max_failures };
         if failed.clone().count() > tolerated {
             for member in failed.collect::<Vec<_>>() {
                 self.note_failure(member, content);
@@ -161,14 +186,18 @@ impl ConfigRolloutStatus {
         self.halted_by.iter().any(|it| it.keys.as_ref().zip(keys).is_none_or(overlaps))
     }
 
-    /// Acts on a request to resume, and accepts the present harm. Returns whether the request was for the present change.
-    pub(super) fn resume(&mut self, request: &Resume, members: &mut [Member]) -> bool {
+    /// Acts on a request to resume, which approves a step or else accepts the present harm. Returns whether the request was for the present change.
+    pub(super) fn resume(&mut self, request: &Resume, steps: &RolloutRule, members: &mut [Member]) -> bool {
         self.resumed_at.clone_from(&request.at);
         if request.change != self.change.to_string() {
             return false;
         }
-        self.halted_by.clear();
         self.skips_steps |= request.all;
+        if self.phase == Phase::AwaitingApproval {
+            self.approved_step = self.step.max(steps.approvals().first().copied().unwrap_or_default());
+            return true;
+        }
+        self.halted_by.clear();
         let mut harmed: Vec<_> = members.iter_mut().filter(|it| it.is_harmed()).collect();
         self.accepted = sorted(harmed.iter().map(|it| it.fingerprint()));
         for member in &mut harmed {
@@ -202,7 +231,9 @@ impl ConfigRolloutStatus {
         let waiting: BTreeSet<_> = waiting.filter(|_| !self.broken.is_empty()).map(|it| &it.id).collect();
         self.broken.retain(|id| is_halted || waiting.contains(id));
         self.announced.retain(|_| is_halted);
-        let is_verified = |it: &&Member| matches!(it.state, State::Soaking | State::Passed) && !it.harm.has_failed;
+        let is_verified = |it: &&Member| {
+            matches!(it.state, State::Soaking | State::Passed) && !it.harm.has_failed && !it.checks.proves_nothing()
+        };
         self.verified = (self.phase == Phase::Complete).then(|| members.iter().filter(is_verified).count());
         (self.concerned, self.counts) = (members.len(), counts);
         history::update(self, source, members);
@@ -210,12 +241,23 @@ impl ConfigRolloutStatus {
     }
 
     fn note_failure(&mut self, member: &Member, content: &Content<'_>) {
-        if self.halted_by.len() < MAX_LISTED && self.halted_by.iter().all(|known| known.keys != member.keys) {
+        let by = match member.harm.cause.as_ref().map(|cause| cause.reason) {
+            Some(FailureReason::CheckFailed) => Some(HaltedBy::CheckFailed),
+            Some(FailureReason::CheckUnanswered) => Some(HaltedBy::CheckUnanswered),
+            _ => None,
+        };
+        let is_same = |known: &FailedContent| known.keys == member.keys && known.by == by;
+        if self.halted_by.len() < MAX_LISTED && !self.halted_by.iter().any(is_same) {
             let (keys, digest) = (member.keys.clone(), (content.digest)(member.keys.as_deref()));
-            self.halted_by.push(FailedContent { keys, digest, dependents: Some(Vec::new()) });
+            self.halted_by.push(FailedContent { keys, digest, dependents: Some(Vec::new()), by });
         }
         // One that only lacks a key has not been touched, and so has nothing to recover from.
-        let cause = self.halted_by.iter_mut().rev().max_by_key(|known| known.keys == member.keys);
+        let cause = self
+            .halted_by
+            .iter_mut()
+            .rev()
+            .filter(|it| it.by != Some(HaltedBy::Hand))
+            .max_by_key(|known| is_same(known));
         if let Some(ids) = cause.filter(|_| !member.lacks_key()).map(|it| it.dependents.get_or_insert_default())
             && let Err(position) = ids.binary_search(&member.id)
             && ids.len() < MAX_FAILURES / MAX_LISTED
@@ -232,7 +274,11 @@ impl ConfigRolloutStatus {
     /// `Reconciling` and `Stalled` are the names that kstatus reads, and with it Flux.
     fn set_conditions(&mut self, source: &SourceKey, now: Timestamp) {
         let Self { phase, step, steps, concerned, counts: Counts { failed, .. }, .. } = &*self;
+        let resume = format!("run `bumper resume {}/{} -n {}`", source.kind.lowercase(), source.name, source.namespace);
         let message = match (phase, self.verified) {
+            (Phase::AwaitingApproval, _) => {
+                format!("The change awaits approval in step {step} of {steps}. To give it, {resume}")
+            }
             (Phase::Progressing, _) if self.is_revert => "The previous change is being taken back".into(),
             (Phase::Progressing, _) => format!("The change is in step {step} of {steps}"),
             (Phase::Complete, Some(verified)) if verified < *concerned => {
@@ -241,16 +287,15 @@ impl ConfigRolloutStatus {
                 )
             }
             (Phase::Complete, _) => "Every dependent runs with the change".into(),
-            (Phase::Halted, _) => format!(
-                "The change is halted, with {failed} failed at present. Edit or revert the source, \
-                 or run `bumper resume {}/{} -n {}`",
-                source.kind.lowercase(),
-                source.name,
-                source.namespace,
-            ),
+            (Phase::Halted, _) if self.is_halted_by_hand() => {
+                format!("The change was halted by hand. Edit or revert the source, or {resume}")
+            }
+            (Phase::Halted, _) => {
+                format!("The change is halted, with {failed} failed at present. Edit or revert the source, or {resume}")
+            }
         };
-        let condition = |(name, of): (&str, Phase)| {
-            let status = if of == *phase { "True" } else { "False" };
+        let condition = |(name, holds): (&str, bool)| {
+            let status = if holds { "True" } else { "False" };
             let standing = self.conditions.iter().find(|it| it.type_ == name && it.status == status);
             Condition {
                 last_transition_time: standing.map_or(Time(whole_seconds(now)), |it| it.last_transition_time.clone()),
@@ -261,11 +306,12 @@ impl ConfigRolloutStatus {
                 observed_generation: None,
             }
         };
+        let (is_complete, is_halted) = (*phase == Phase::Complete, *phase == Phase::Halted);
         let all = [
-            ("Complete", Phase::Complete),
-            ("Halted", Phase::Halted),
-            ("Reconciling", Phase::Progressing),
-            ("Stalled", Phase::Halted),
+            ("Complete", is_complete),
+            ("Halted", is_halted),
+            ("Reconciling", !is_complete && !is_halted),
+            ("Stalled", is_halted),
         ];
         self.conditions = all.map(condition).into();
     }

@@ -6,9 +6,7 @@ use crate::{
     base::{copy_link::SourceKey, object::Version},
     bump::{
         engine::freshness::{Freshness, SeenIn, Tick},
-        model::config_rollout::{
-            self, ConfigRolloutSpec, ConfigRolloutStatus, Phase, Resume, RolloutSource, StoredRollout,
-        },
+        model::config_rollout::{self, ConfigRolloutSpec, ConfigRolloutStatus, Phase, RolloutSource, StoredRollout},
     },
 };
 
@@ -55,8 +53,8 @@ impl Storage {
         self.stored.as_ref().map_or(1, |stored| stored.generation)
     }
 
-    pub fn resume(&self) -> Option<&Resume> {
-        self.stored.as_ref()?.spec.resume.as_ref()
+    pub fn spec(&self) -> Option<&ConfigRolloutSpec> {
+        Some(&self.stored.as_ref()?.spec)
     }
 
     /// Whether the API server is known to hold the present step.
@@ -148,7 +146,7 @@ impl Storage {
 
 fn new_spec(rule: &str, source: &SourceKey) -> ConfigRolloutSpec {
     let source = RolloutSource { kind: source.kind, name: source.name.to_string() };
-    ConfigRolloutSpec { rule: rule.into(), source, resume: None }
+    ConfigRolloutSpec { rule: rule.into(), source, resume: None, halt: None }
 }
 
 fn new_object(rule: &str, source: &SourceKey) -> Value {

@@ -22,6 +22,19 @@ fn the_secrets_that_notify_names_are_mounted_at_its_paths() {
 
 #[test]
 #[ignore = "needs Helm: make test-chart"]
+fn so_are_the_token_and_the_authority_for_prometheus() {
+    let [token, ca] = ["token", "ca.crt"].map(|key| format!("/etc/bumper/prometheus/access/{key}"));
+    let prometheus = json!({"url": "https://prometheus.example.com", "tokenFile": token, "caFile": ca});
+    let rollout = json!({"steps": [1, "approve"], "checks": [{"name": "up", "query": "up", "min": 0.5}]});
+    let rule = json!({"preset": "workloads", "health": {"restarts": 3}, "rollout": rollout});
+    let objects = render("home", json!({"config": {"prometheus": prometheus, "rules": [rule]}}));
+    let sources = &one(&objects, "Deployment")["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"];
+    let paths = [1, 2].map(|position| &sources[position]["secret"]["items"][0]["path"]);
+    assert_eq!(paths, ["prometheus/access/token", "prometheus/access/ca.crt"]);
+}
+
+#[test]
+#[ignore = "needs Helm: make test-chart"]
 fn a_config_change_rolls_the_pods() {
     let template = |values| one(&render("home", values), "Deployment")["spec"]["template"].clone();
     assert_ne!(template(json!({})), template(json!({"config": {"secrets": true}})));

@@ -1,4 +1,4 @@
-//! Asks the controller to go on with a staged rollout. It writes only a ConfigRollout's `spec.resume`, and needs no config.
+//! Asks the controller to halt a staged rollout, or to go on with it. It writes only a ConfigRollout's spec, and needs no config.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::{
         object::Object,
     },
     bump::model::{
-        config_rollout::{self, ConfigRolloutStatus, Phase, Resume, StoredRollout},
+        config_rollout::{self, ConfigRolloutStatus, HaltRequest, Phase, Resume, StoredRollout},
         source::Source,
     },
     copy::model::cached::CachedObject,
@@ -30,19 +30,37 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    Halt,
+    /// It ends a halt, or approves a step.
+    Resume,
+    /// The change also skips its remaining steps and the windows.
+    ResumeAll,
+}
+
+impl Request {
+    fn verb(self) -> &'static str {
+        if self == Self::Halt { "halt" } else { "resume" }
+    }
+
+    fn applies_to(self, phase: Phase) -> bool {
+        phase != Phase::Complete && (self != Self::Resume || phase != Phase::Progressing)
+    }
+}
+
 /// Every error is a message for the user.
-pub struct Resumer<'a> {
+pub struct Requester<'a> {
     pub client: &'a ApiClient,
     pub source: SourceKey,
     /// The one rule whose rollout is meant. `None` means every rule.
     pub rule: Option<String>,
-    /// Whether the change is to skip its remaining steps and the windows.
-    pub all: bool,
+    pub request: Request,
     /// How long the controller gets for each thing that is waited for.
     pub patience: Duration,
 }
 
-/// The change of one rollout that is to be resumed.
+/// The change of one rollout that a request is for.
 pub struct Change {
     rule: String,
     status: ConfigRolloutStatus,
@@ -58,7 +76,7 @@ pub async fn read(client: &ApiClient, namespace: &str, name: &str) -> Result<Sto
     rollout.ok_or_else(|| format!("bumper did not make {what}"))
 }
 
-impl Resumer<'_> {
+impl Requester<'_> {
     /// Reads the source. Returns `None` if it is gone or the user may not read it, as neither stands in the way.
     pub async fn read_source(&self) -> Result<Option<Object>, String> {
         let SourceKey { kind, namespace, name } = &self.source;
@@ -69,8 +87,9 @@ impl Resumer<'_> {
         }
     }
 
-    /// Finds the changes to resume. If the source has just been edited, it first waits for that edit's rollout to begin.
+    /// Finds the changes that the request is for. If the source has just been edited, it first waits for that edit's rollout to begin.
     pub async fn find(&self, object: Option<&Object>) -> Result<Vec<Change>, String> {
+        let (verb, is_for_any) = (self.request.verb(), self.request != Request::Resume);
         let (label, deadline) = (rollouts::label(&self.source), Instant::now() + self.patience);
         let origin = object.and_then(|object| marked_origin(self.source.kind, &CachedObject::new(object)));
         let content = object.map(Source::new);
@@ -87,14 +106,14 @@ impl Resumer<'_> {
         let mut changes = loop {
             let changes = self.list().await?;
             if let Some(origin) = origin.as_ref().filter(|_| changes.is_empty()) {
-                let all = if self.all { " --all" } else { "" };
+                let all = if self.request == Request::ResumeAll { " --all" } else { "" };
                 return Err(format!(
-                    "{label} is marked as a copy, which shares the rollout of its origin; run `bumper resume{all} {}`",
+                    "{label} is marked as a copy, which shares the rollout of its origin; run `bumper {verb}{all} {}`",
                     rollouts::arguments(origin)
                 ));
             }
-            let matters = |change: &&Change| self.all || change.status.phase == Phase::Halted;
-            let awaits_first = self.all && changes.is_empty() && object.is_some();
+            let matters = |change: &&Change| is_for_any || self.request.applies_to(change.status.phase);
+            let awaits_first = is_for_any && changes.is_empty() && object.is_some();
             let is_behind = awaits_first || changes.iter().filter(matters).any(|it| may_be_outdated(&it.status));
             if !is_behind || Instant::now() >= deadline {
                 break changes;
@@ -102,11 +121,9 @@ impl Resumer<'_> {
             sleep(POLL_INTERVAL).await;
         };
 
-        let can_resume = |Change { status, .. }: &Change| {
-            !is_outdated(status) && (status.phase == Phase::Halted || (self.all && status.phase == Phase::Progressing))
-        };
-        if changes.iter().any(can_resume) {
-            changes.retain(can_resume);
+        let is_meant = |Change { status, .. }: &Change| !is_outdated(status) && self.request.applies_to(status.phase);
+        if changes.iter().any(is_meant) {
+            changes.retain(is_meant);
             return Ok(changes);
         }
         let under = self.rule.as_ref().map(|rule| format!(" under the rule {}", clip(rule, 63))).unwrap_or_default();
@@ -123,14 +140,16 @@ impl Resumer<'_> {
                 format!("the rollout of {label} is not halted ({}); --all skips its steps", rollouts::progress(status))
             }
         };
-        Err(format!("there is nothing to resume: {why}"))
+        Err(format!("there is nothing to {verb}: {why}"))
     }
 
     async fn list(&self) -> Result<Vec<Change>, String> {
         let namespace = &self.source.namespace;
         let listed = view::rollouts::list(self.client, Some(namespace.clone())).await.map_err(|error: Error| {
             match error.code() {
-                Some(404) => "there is nothing to resume: the ConfigRollout CRD is not installed".into(),
+                Some(404) => {
+                    format!("there is nothing to {}: the ConfigRollout CRD is not installed", self.request.verb())
+                }
                 _ => cannot(&format!("list the ConfigRollouts in {namespace}"), &error),
             }
         })?;
@@ -142,26 +161,45 @@ impl Resumer<'_> {
     }
 
     /// Writes the request, and waits for the controller to act on it. Returns a sentence that says what happened.
-    pub async fn resume(&self, Change { rule, status }: &Change) -> Result<String, String> {
+    pub async fn send(&self, Change { rule, status }: &Change) -> Result<String, String> {
         let (namespace, name) = (&self.source.namespace, config_rollout::name(rule, &self.source));
         let subject = format!("{} under the rule {}", rollouts::label(&self.source), clip(rule, 63));
-        let request = Resume { change: status.change.to_string(), at: Timestamp::now().to_string(), all: self.all };
-        let (kind, patch) = (config_rollout::kind(), json!({"spec": {"resume": request}}));
-        let written = self.client.patch(&kind, namespace, &name, &patch, Reply::Metadata).await;
+        let (change, at, verb) = (status.change.to_string(), Timestamp::now().to_string(), self.request.verb());
+        // Each request removes the other, so the later one wins even if no controller runs.
+        let spec = match self.request {
+            Request::Halt => json!({"halt": HaltRequest { change, at: at.clone() }, "resume": null}),
+            _ => {
+                json!({"resume": Resume { change, at: at.clone(), all: self.request == Request::ResumeAll }, "halt": null})
+            }
+        };
+        let written =
+            self.client.patch(&config_rollout::kind(), namespace, &name, &json!({"spec": spec}), Reply::Metadata).await;
         written.map_err(|error| cannot(&format!("patch the ConfigRollout {name} in {namespace}"), &error))?;
 
         let deadline = Instant::now() + self.patience;
         while Instant::now() < deadline {
             match read(self.client, namespace, &name).await?.status {
                 Some(now) if now.change != status.change => {
-                    return Err(format!(
-                        "{subject} was not resumed, as a newer change has begun; run the command again"
+                    return Err(format!("cannot {verb} {subject}, as a newer change has begun; run the command again"));
+                }
+                Some(now) if now.halted_at == at => {
+                    return Ok(format!(
+                        "Halted {subject}. No further dependent gets the change ({}).",
+                        rollouts::progress(&now)
                     ));
                 }
-                Some(now) if now.resumed_at == request.at => {
-                    let effect =
-                        if self.all { "It skips the steps and the windows" } else { "Its failures are accepted" };
+                Some(now) if now.resumed_at == at => {
+                    let effect = match status.phase {
+                        _ if self.request == Request::ResumeAll => "It skips the steps and the windows",
+                        _ if now.phase == Phase::AwaitingApproval => "It now awaits approval",
+                        Phase::AwaitingApproval => "Its step is approved",
+                        _ if status.counts.failed == 0 => "Its steps go on",
+                        _ => "Its failures are accepted",
+                    };
                     return Ok(format!("Resumed {subject}. {effect} ({}).", rollouts::progress(&now)));
+                }
+                Some(now) if now.phase == Phase::Complete && self.request == Request::Halt => {
+                    return Err(format!("there is nothing to halt: the rollout of {subject} has completed"));
                 }
                 Some(now) if now.phase == Phase::Complete => {
                     return Ok(format!("The rollout of {subject} has completed."));
@@ -170,7 +208,7 @@ impl Resumer<'_> {
             }
         }
         Err(format!(
-            "the request to resume {subject} is stored, but no controller has acted on it within {:?}; one will when it runs",
+            "the request to {verb} {subject} is stored, but no controller has acted on it within {:?}; one will when it runs",
             self.patience
         ))
     }
