@@ -103,6 +103,8 @@ pub struct News {
     pub ending: Option<Ending>,
     /// Whether it is about a halt that `bumper halt` has asked for.
     pub is_by_hand: bool,
+    /// For a complete change, how many of the dependents were seen to run with it, if that is not all of them.
+    pub verified: Option<usize>,
     pub time: Timestamp,
     pub source_kind: SourceKind,
     /// This is `None` if the destination does not cover the source's namespace.

@@ -29,7 +29,7 @@ build_app_images() {
   local build=(--build-arg BASE=scratch --file "$EXAMPLE/Dockerfile" "$WORK/tools")
   say "building the apps' images"
   install -D -t "$root/bin" "$(type -P busybox)"
-  for applet in sh sleep timeout head httpd cat; do ln -s busybox "$root/bin/$applet"; done
+  for applet in sh sleep timeout head httpd cat rm touch; do ln -s busybox "$root/bin/$applet"; done
   build_image busybox "${build[@]}"
 
   install -t "$root/bin" "$(type -P kubectl)"

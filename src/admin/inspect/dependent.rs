@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{
     abbreviate, bare_annotations, controller,
     events::{self, Known},
-    failure, held, no_rule, reference,
+    failure, held, no_rule, reference, rollouts,
     rule_view::RuleView,
 };
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
             assumed::MAY_HAVE_OPTED_OUT,
             coverage::Coverage,
             dependent::DependentView,
+            rollouts::LastChange,
             state::{Delivery, DependentState},
         },
     },
@@ -25,6 +26,7 @@ use crate::{
         well_known,
     },
     bump::model::{
+        config_rollout::Phase,
         dependent::{Dependent, DependentKey, NotApplicable},
         outcome::Outcome,
         pattern::Patterns,
@@ -48,6 +50,8 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
         records.map(|(rule, record)| no_rule::explain_record(view, object, rule, record)).collect()
     };
     view.list_for(&session.client, |view| _ = without_rule(view)).await;
+    let read_rollouts = |it: DependentView<'_>| _ = DependentState::of(it).checked_changes().count();
+    view.list_for(&session.client, |view| view.dependents().for_each(read_rollouts)).await;
 
     let (mut by_rule, mut known) = (Vec::new(), Known::default());
     for (key, object) in objects.iter().filter(|(key, _)| view.has_rule_for(key)) {
@@ -140,10 +144,25 @@ impl RuleView<'_> {
                 let node = self.progress(node.is(state.word()), &state).await;
                 let node = node.with(reference::explain(self, &state).await);
                 node.with(self.rollout(dependent))
+                    .with(self.halts_by_check(&state))
                     .with(self.outage(dependent))
                     .with(bare_annotations::explain(self.rule, self.object))
             }
         }
+    }
+
+    /// Names each change that it has halted by failing a check, which its outcome does not show.
+    fn halts_by_check(&self, state: &DependentState<'_>) -> Vec<Node> {
+        let name = format!("{}/{}", self.kind.name, self.key.name);
+        let changes =
+            state.checked_changes().filter(|it| it.halt.is_some() && it.source.namespace == self.key.namespace);
+        let explain = |change: LastChange<'_>| {
+            Node::new(format!("rollout of {}", rollouts::label(change.source)))
+                .is(State::Staged(Phase::Halted))
+                .detail(rollouts::progress(change.status))
+                .remedy(rollouts::how_to_end_halt(&self.session.commands, change.source, change.status))
+        };
+        changes.filter(|it| it.status.counts.failed_dependents.contains(&name)).map(explain).collect()
     }
 
     /// Says what is wrong with its pods, unless the outcome does.

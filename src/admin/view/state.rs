@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Instant};
 use super::{
     assumed::has_entry,
     dependent::DependentView,
-    rollouts::source_of,
+    rollouts::{LastChange, source_of},
     versions::{self, Compared},
 };
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
         model::{
             config_rollout::Phase,
             hold::{Clearance, Hold},
+            outcome::Outcome,
             problem::Problem,
         },
     },
@@ -109,6 +110,16 @@ impl<'a> DependentState<'a> {
     /// The sources whose changes it is owed.
     pub fn changes(&self) -> impl Iterator<Item = &Finding<'a>> {
         self.findings.iter().filter(|finding| finding.state.is_owed())
+    }
+
+    /// The changes that it runs with, and that checks may judge.
+    pub fn checked_changes(&self) -> impl Iterator<Item = LastChange<'a>> {
+        let DependentView { view, status, .. } = self.dependent;
+        let may_have_checks = !status.rule().checks().is_empty() || !self.dependent.is_certain();
+        let is_checked = may_have_checks && status.outcome() == Some(Outcome::Done);
+        let findings =
+            self.findings.iter().chain(&self.approximate).filter(move |it| is_checked && !it.state.is_owed());
+        findings.filter_map(move |it| view.last_change(status.rule(), &source_of(it)).ok()?)
     }
 
     /// Whether its outcome is that of all that it is owed, as a release carries that.

@@ -60,9 +60,9 @@ impl Clearance {
         self <= Self::InStep
     }
 
-    /// Whether other dependents go first.
+    /// Whether other dependents go first, or an approval does.
     pub fn is_later_turn(self) -> bool {
-        matches!(self, Self::LaterStep | Self::LaterOrder)
+        matches!(self, Self::LaterStep | Self::LaterOrder | Self::AwaitsApproval)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::write_times::Second;
 use crate::base::digest::Digest;
 
 /// Names the staged rollout of one source under one rule, whatever its present change.
@@ -18,6 +19,9 @@ pub struct Place {
     pub step: usize,
     #[serde(rename = "as")]
     pub role: Role,
+    /// Under a rule with checks, the last time at which it had no content that is still to be judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Second>,
 }
 
 /// What a dependent was like when it got its place, and so what its outcome says about the change.

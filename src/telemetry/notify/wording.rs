@@ -50,7 +50,7 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         Topic::Halted if news.is_by_hand => format!(" Edit or revert the {kind}, or go on with bumper resume."),
         Topic::AwaitingApproval => " To approve it, run bumper resume.".into(),
         Topic::Halted => format!(" Edit or revert the {kind}, or accept the failure with bumper resume."),
-        _ => String::new(),
+        _ => news.verified.map(|count| format!(" Only {count} were seen to run with it.")).unwrap_or_default(),
     };
     let cause = Mention::first_cause(news.dependents.iter().filter(|_| news.topic != Topic::Completed), &quote);
     format!("{what}{cause}{waiting}{advice}")

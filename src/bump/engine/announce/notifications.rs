@@ -162,6 +162,8 @@ impl Notifications {
             let mut news = news(index, position, topic, id, source, named, now);
             news.incident = (topic == Topic::Halted).then_some(rollout.0);
             news.is_by_hand = status.is_halted_by_hand() && news.dependents.is_empty();
+            let names_all = news.dependents.len() == dependents.len();
+            news.verified = status.verified.filter(|verified| names_all && *verified < dependents.len());
             news.edit = news.source.as_ref().and_then(|source| edit_logs.last(source));
             let (destination, is_known) = (position, status.announced.contains(&news.id));
             agenda.notices.push(if is_known {
@@ -241,6 +243,7 @@ fn news(
         incident: None,
         ending: None,
         is_by_hand: false,
+        verified: None,
         time: index.wall_clock().time_at(now),
         source_kind: origin.kind,
         source: covers(&origin.namespace).then(|| origin.clone()),

@@ -60,9 +60,8 @@ impl Rollouts {
         let is_left_out = |id: &RolloutId| left_out.contains(id) && self.offer(*id, dependent).is_some();
         let ids = self.memberships.get(dependent.key).into_iter().flatten().filter(|id| !is_left_out(id));
         let now = index.wall_clock().time_at(now);
-        let place = |id: &RolloutId| {
-            self.rollout(*id)?.place_for_bump(dependent.key, dependent.place_in(*id), steps.soak(), now)
-        };
+        let place =
+            |id: &RolloutId| self.rollout(*id)?.place_for_bump(dependent.key, dependent.place_in(*id), steps, now);
         ids.filter_map(place).collect()
     }
 

@@ -1,6 +1,6 @@
 //! What the rule's checks say of one member. Like its pods, they are evidence of whether the change harms it.
 //!
-//! The first question is about the time just before its bump, for which Prometheus still has the samples. So no bump
+//! The first question is about the time just before it got the change, for which Prometheus still has the samples. So no bump
 //! waits for a query. The others follow during its soak, until one that was asked after the soak is in range.
 
 use std::time::Duration;
@@ -24,6 +24,8 @@ pub struct Checks {
     /// The end of the member's first soak. This is `None` while it is not soaking.
     soak_end: Option<Timestamp>,
     stage: Stage,
+    /// The time that the first question is about.
+    before: Option<Timestamp>,
     /// When the last question was asked, and its answer once that has come.
     last: Option<(Timestamp, Option<Reading>)>,
     /// What the last answer has said, unless that was in range.
@@ -32,7 +34,7 @@ pub struct Checks {
     failures: (u32, String),
     /// After a failure, the questions go on for as long as the member is judged.
     has_failed_once: bool,
-    /// Whether the previous change has broken it. Its metrics show that until its soak is over.
+    /// Whether the previous change may have broken it. Its metrics show that until its soak is over.
     is_recovering: bool,
 }
 
@@ -55,13 +57,18 @@ pub struct Question {
 }
 
 impl Checks {
-    /// Adds the checks' evidence to that of the pods, for a member that is soaking.
-    pub fn add_to(&mut self, harm: &mut Harm, is_recovering: bool, has_halted: bool, change: &Change<'_>) {
+    /// Begins the questions for a member that is soaking, unless they have begun. Without a time `before` the change,
+    /// nothing excuses a failure.
+    pub fn begin(&mut self, before: Option<Timestamp>, is_recovering: bool, has_halted: bool, change: &Change<'_>) {
         if self.soak_end.is_none() {
-            let stage = if is_recovering { Stage::Open } else { Stage::BeforeBump };
+            let stage = if before.is_some() { Stage::BeforeBump } else { Stage::Open };
             let soak_end = Some(after(change.now, change.soak));
-            *self = Self { soak_end, stage, is_recovering, has_failed_once: has_halted, ..Self::default() };
+            *self = Self { soak_end, stage, before, is_recovering, has_failed_once: has_halted, ..Self::default() };
         }
+    }
+
+    /// Adds the checks' evidence to that of the pods.
+    pub fn add_to(&self, harm: &mut Harm, change: &Change<'_>) {
         let is_waiting = matches!(self.stage, Stage::BeforeBump | Stage::Open);
         let since = self.soak_end.filter(|end| is_waiting && *end <= change.now && harm.cause.is_none());
         if self.failures.0 >= FAILURES_IN_A_ROW && !harm.has_failed {
@@ -75,7 +82,7 @@ impl Checks {
         }
     }
 
-    /// For a member that is not soaking. It keeps what is known of the time before its bump.
+    /// For a member that is not soaking.
     pub fn stop(&mut self) {
         (self.soak_end, self.last) = (None, None);
     }
@@ -87,6 +94,11 @@ impl Checks {
 
     pub fn is_settled(&self) -> bool {
         matches!(self.stage, Stage::FailedBeforeBump | Stage::Passed)
+    }
+
+    /// Whether the member is being asked about, and has yet to pass.
+    pub fn is_open(&self) -> bool {
+        self.soak_end.is_some() && !self.is_settled()
     }
 
     /// When the next question is due, if there is to be one and the last has been answered.
@@ -101,8 +113,7 @@ impl Checks {
     pub fn ask(&mut self, member: DependentStatus<'_>, now: Timestamp) -> Question {
         self.last = Some((now, None));
         let (object, pods) = (member.object_ref(), member.pods());
-        let bumped_at = member.record().delivery().map_or(now, |delivery| delivery.at);
-        let time = (self.stage == Stage::BeforeBump).then_some(bumped_at);
+        let time = self.before.filter(|_| self.stage == Stage::BeforeBump);
         let subject = if time.is_some() || pods.live().next().is_none() {
             Subject::with_any_pod(&object.kind.name, &object.namespace, &object.name)
         } else {

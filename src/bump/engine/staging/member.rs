@@ -118,7 +118,10 @@ impl Member {
             self.role = self.role_with_change(user, present, earlier, change).filter(|_| !is_younger)?;
             self.state = self.progress(user, present, change);
         }
-        self.judge(user, was, change);
+        // A later bump for another source must not move the time that the checks compare with.
+        let before = present.or(earlier).and_then(|place| place.before).map(Timestamp::from);
+        let before = before.or((self.role != Role::Inherited).then_some(change.status.started_at));
+        self.judge(user, was, before, change);
 
         (self.keys, self.count) = (user.keys.clone(), user.count());
         self.rank = Rank {
@@ -149,10 +152,12 @@ impl Member {
 
     /// Rules 1 and 2. One that has once been seen to serve stays able to halt the change.
     fn role_before_bump(&self, user: &OriginDependent<'_>, earlier: Option<Place>, change: &Change<'_>) -> Role {
-        let is_unproven = matches!(
-            user.outcome(),
-            Some(Outcome::Rolling | Outcome::Undone(_) | Outcome::Failed(FailureReason::NoProgress))
-        );
+        // Its outcome does not show whether it has passed the checks.
+        let is_unproven = change.has_checks
+            || matches!(
+                user.outcome(),
+                Some(Outcome::Rolling | Outcome::Undone(_) | Outcome::Failed(FailureReason::NoProgress))
+            );
         let was_member = earlier.is_some_and(|place| place.role.can_halt());
         if change.status.broken.contains(&self.id) || (was_member && (is_unproven || is_broken(user))) {
             Role::Inherited
@@ -250,7 +255,7 @@ impl Member {
     }
 
     /// Rules 4 to 7: finds out whether the change harms it.
-    fn judge(&mut self, user: &OriginDependent<'_>, was: State, change: &Change<'_>) {
+    fn judge(&mut self, user: &OriginDependent<'_>, was: State, time_before: Option<Timestamp>, change: &Change<'_>) {
         let had_change = matches!(was, State::Rolling | State::Soaking);
         let before = self.harm.clone();
         self.harm.look_at(user, self.state, was == self.state || (!had_change && self.is_owed()), change);
@@ -264,12 +269,8 @@ impl Member {
             self.harm.make_final();
         }
         if change.has_checks && self.state == State::Soaking && self.role.can_halt() {
-            self.checks.add_to(
-                &mut self.harm,
-                self.role == Role::Inherited,
-                change.status.is_halted_by(&self.id),
-                change,
-            );
+            self.checks.begin(time_before, self.role == Role::Inherited, change.status.is_halted_by(&self.id), change);
+            self.checks.add_to(&mut self.harm, change);
         } else {
             self.checks.stop();
         }
@@ -293,6 +294,11 @@ impl Member {
 
     pub fn is_owed(&self) -> bool {
         self.state.is_owed()
+    }
+
+    /// Whether it has its place, and has yet to run with the change or to fail.
+    pub fn is_under_way(&self) -> bool {
+        self.state == State::Admitted || (self.state == State::Rolling && !self.harm.has_failed)
     }
 
     /// Whether it counts towards the size of a step. One that has failed keeps its place.

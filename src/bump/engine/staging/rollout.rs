@@ -137,15 +137,25 @@ impl Rollout {
         &self,
         key: &DependentKey,
         kept: Option<Place>,
-        soak: Duration,
+        rule: &RolloutRule,
         now: Timestamp,
     ) -> Option<Place> {
         let (status, member) = (self.storage.status.as_ref()?, self.member(key)?);
-        let place = Place { rollout: self.id, change: status.change_id(), step: status.step, role: member.role };
         // A failure after this bump says nothing about a change that the dependent has already passed with.
-        let has_passed = member.role.can_halt() && (member.state == State::Passed || member.has_soaked_for(soak, now));
-        let step = kept.filter(|_| !member.is_owed()).map_or(place.step, |kept| kept.step);
-        Some(Place { step, role: if has_passed { Role::Passed } else { place.role }, ..place })
+        let has_passed = member.role.can_halt()
+            && (member.state == State::Passed || (member.has_soaked_for(rule.soak(), now) && !member.checks.is_open()));
+        let before = match member.role {
+            _ if rule.checks.is_empty() || (member.is_owed() && status.broken.contains(&member.id)) => None,
+            role if role == Role::Inherited || !member.is_owed() => kept.and_then(|kept| kept.before),
+            _ => Some(now.into()),
+        };
+        Some(Place {
+            rollout: self.id,
+            change: status.change_id(),
+            step: kept.filter(|_| !member.is_owed()).map_or(status.step, |kept| kept.step),
+            role: if has_passed { Role::Passed } else { member.role },
+            before,
+        })
     }
 
     /// Plans afresh.
@@ -263,14 +273,30 @@ impl Rollout {
         let is_unapproved = |step: &usize| *step > status.approved_step;
         let is_step_barred = rule.approvals().iter().any(|step| *step <= status.step && is_unapproved(step));
         let are_last_barred = rule.approvals().first().is_some_and(is_unapproved);
+        // Members that prove nothing give up their places, but no more may have the change than a person has allowed.
+        let reached = self.members.iter().filter(|it| it.holds_place() || it.checks.proves_nothing()).count();
+        let allowed = rule.approvals().iter().find(|step| is_unapproved(step));
+        let mut room =
+            allowed.map_or(usize::MAX, |step| rule.places(step - 1, self.members.len()).saturating_sub(reached));
+        if !self.members.iter().any(|it| it.checks.proves_nothing()) {
+            room = usize::MAX;
+        }
+        let is_judging = self.members.iter().any(|it| it.checks.is_open() || it.is_under_way());
         let is_barred = |it: &&mut Member| match it.state {
             State::Waiting(Wait::UntilLast) if it.offer == Clearance::InStep => is_step_barred || are_last_barred,
+            State::Waiting(_) if it.offer == Clearance::InStep && !is_step_barred => {
+                room.checked_sub(1).map(|left| room = left).is_none()
+            }
             State::Waiting(_) => is_step_barred && it.offer != Clearance::AtOnce,
             _ => false,
         };
         if status.phase == Phase::Progressing && !status.skips_steps {
             for member in self.members.iter_mut().filter(is_barred) {
-                (member.offer, status.phase) = (Clearance::AwaitsApproval, Phase::AwaitingApproval);
+                if is_judging && !is_step_barred && member.state != State::Waiting(Wait::UntilLast) {
+                    member.offer = Clearance::LaterStep;
+                } else {
+                    (member.offer, status.phase) = (Clearance::AwaitsApproval, Phase::AwaitingApproval);
+                }
             }
         }
         let has_awaited = |it: &ConfigRolloutStatus| {

@@ -168,7 +168,9 @@ impl ConfigRolloutStatus {
 
         let has_recovered = |it: &&Member| {
             let deadline = rule.health.patience().deadline;
-            it.harm.cause.is_none() && it.running_since.is_some_and(|since| after(since, deadline) <= *now)
+            it.harm.cause.is_none()
+                && !it.checks.is_open()
+                && it.running_since.is_some_and(|since| after(since, deadline) <= *now)
         };
         let recovered: BTreeSet<_> =
             members.iter().filter(|_| was_halted).filter(has_recovered).map(|it| &it.id).collect();
@@ -194,7 +196,8 @@ impl ConfigRolloutStatus {
         }
         self.skips_steps |= request.all;
         if self.phase == Phase::AwaitingApproval {
-            self.approved_step = self.step.max(steps.approvals().first().copied().unwrap_or_default());
+            let next = steps.approvals().iter().find(|step| **step > self.approved_step);
+            self.approved_step = self.step.max(next.copied().unwrap_or_default());
             return true;
         }
         self.halted_by.clear();

@@ -71,7 +71,7 @@ pub fn plan(rule: &RolloutRule, change: &Change<'_>, members: &mut [Member]) -> 
     let soaking = members.iter().filter(|it| it.holds_place() && it.state == State::Soaking);
     let soak_end = soaking.filter_map(|it| it.running_since).max().map_or(change.now, |last| after(last, change.soak));
     let is_undecided = |it: &Member| {
-        (it.holds_place() && is_under_way(it)) || it.doubtful_since().is_some_and(|since| since <= soak_end)
+        (it.holds_place() && it.is_under_way()) || it.doubtful_since().is_some_and(|since| since <= soak_end)
     };
     if has_takers || change.now < soak_end || members.iter().any(is_undecided) {
         return Verdict::Undecided;
@@ -88,7 +88,7 @@ pub fn plan(rule: &RolloutRule, change: &Change<'_>, members: &mut [Member]) -> 
     for member in members.iter_mut().filter(|it| it.state == State::Waiting(Wait::UntilLast)) {
         member.offer = Clearance::InStep;
     }
-    if members.iter().any(|it| it.is_owed() || is_under_way(it)) { Verdict::Undecided } else { Verdict::Complete }
+    if members.iter().any(|it| it.is_owed() || it.is_under_way()) { Verdict::Undecided } else { Verdict::Complete }
 }
 
 /// The step that follows this one, once `taken` dependents have the change. A step that would add nobody is left out.
@@ -140,11 +140,7 @@ fn has_yet_to_pass(member: &Member, change: &Change<'_>) -> bool {
             let is_doubtful = |end: Timestamp| member.doubtful_since().is_some_and(|since| since <= end);
             soak_end.is_some_and(|end| change.now < end || is_doubtful(end))
         }
-        _ => is_under_way(member),
+        _ => member.is_under_way(),
     };
     is_open && member.role.can_halt()
-}
-
-fn is_under_way(member: &Member) -> bool {
-    member.state == State::Admitted || (member.state == State::Rolling && !member.harm.has_failed)
 }

@@ -55,6 +55,23 @@ fn approval_is_needed_before_the_first_step_if_it_stands_there_and_for_those_tha
 }
 
 #[test]
+fn a_change_that_awaits_approval_does_not_keep_another_from_its_first_step() {
+    let scene = with_steps(2, json!([1, "approve"]), json!({}));
+    let other = scene.app.ns.configmap("other");
+    for web in &scene.webs {
+        web.annotate("bumper.dev/configmaps", "other");
+        web.wait_until("follow both", |it| it["metadata"]["annotations"].to_string().contains("configmap/other#"));
+    }
+    scene.app.set("second");
+    scene.wait_for(json!({"phase": "AwaitingApproval"}));
+
+    other.edit();
+
+    wait_for_rollout(&other, json!({"phase": "AwaitingApproval"}));
+    assert_eq!(scene.counters(), [2, 0]);
+}
+
+#[test]
 fn accepting_a_failure_approves_nothing() {
     let scene = with_steps(2, json!([1, "approve"]), json!({}));
     scene.app.set("crash");

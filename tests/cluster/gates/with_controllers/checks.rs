@@ -50,6 +50,7 @@ fn one_series_out_of_range_halts_the_change_with_the_check_and_its_value() {
     assert_mentions(&cli.run("wait deploy/web-0").expect(1).stderr, &["halted", cause]);
     assert_mentions(&chat.wait_for_accepted(1)[0]["data"]["text"].to_string(), &["has halted", "web-0", cause]);
     assert_mentions(&cli.run("explain deploy/web-1").expect(0).stdout, &[cause]);
+    assert_mentions(&cli.run("explain deploy/web-0").expect(0).stdout, &["halted", cause]);
     assert_eq!(scene.counters(), [1, 0, 0]);
     let (post, pod) = (prometheus.posts().remove(1), scene.webs[0].pods().remove(0).name);
     let query = format!(r#"errors{{namespace="{}", app="web-0", pod=~"(?:{pod})"}}"#, scene.app.ns.name);
@@ -125,6 +126,63 @@ fn a_member_that_failed_the_check_before_its_bump_is_not_blamed_and_another_take
 
     scene.wait_for(json!({"phase": "Halted", "step": 1, "failedDependents": ["Deployment/web-1"]}));
     assert_eq!(scene.counters(), [1, 1, 0, 0]);
+}
+
+/// A Prometheus in which `web-0` is out of range from its first bump on, also when it is asked about the past.
+fn breaking_the_first() -> Receiver {
+    let mut first_asked = None;
+    Receiver::answering(move |post| match form(post).remove("time") {
+        _ if !post.text.contains("web-0") => GOOD,
+        Some(time) if *first_asked.get_or_insert(time.clone()) == time => GOOD,
+        _ => BAD,
+    })
+}
+
+#[test]
+fn a_bump_for_another_source_does_not_excuse_a_failed_check() {
+    let prometheus = breaking_the_first();
+    let scene = checked(2, &prometheus, json!({"health": {"deadline": "4s"}}), json!({}));
+    let (other, first) = (scene.app.ns.configmap("other"), &scene.webs[0]);
+    first.annotate("bumper.dev/configmaps", "other");
+    first.wait_until("follow both", |it| it["metadata"]["annotations"].to_string().contains("configmap/other#"));
+    scene.app.set("second");
+    scene.wait_for(json!({"phase": "Halted"}));
+
+    other.edit();
+
+    wait_for_rollout(&other, json!({"phase": "Complete", "verified": 0}));
+    // It is asked about every second, so this outlasts the deadline after which a halt could end.
+    prometheus.wait_for_posts(prometheus.posts().len() + 7);
+    scene.wait_for(json!({"phase": "Halted", "failed": 1}));
+    assert_eq!(scene.counters(), [2, 0]);
+}
+
+#[test]
+fn a_second_edit_during_the_soak_goes_to_the_same_app_and_is_compared_with_the_time_before_both() {
+    let prometheus = Receiver::answering(|_| vector!());
+    let scene = checked(2, &prometheus, json!({}), json!({}));
+    scene.app.set("second");
+    let before = form(&prometheus.wait_for_posts(3)[0]).remove("time");
+
+    scene.app.set("third");
+    scene.webs[0].wait_for_pods(&["third"]);
+    prometheus.answer_with(move |post| if form(post).remove("time") == before { GOOD } else { BAD });
+
+    scene.wait_for(json!({"phase": "Halted", "failedDependents": ["Deployment/web-0"]}));
+    assert_eq!(scene.counters(), [2, 0]);
+}
+
+#[test]
+fn members_that_prove_nothing_take_no_change_past_an_approval() {
+    let prometheus = Receiver::answering(|_| BAD);
+    let scene = checked(3, &prometheus, json!({"rollout": {"steps": [1, "approve"]}}), json!({}));
+
+    scene.app.set("second");
+
+    scene.wait_for(json!({"phase": "AwaitingApproval"}));
+    assert_eq!(scene.counters(), [1, 0, 0]);
+    scene.bumper.cli().run("resume cm/app").expect(0);
+    scene.wait_for(json!({"phase": "Complete", "verified": 0}));
 }
 
 #[test]
