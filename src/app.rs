@@ -59,7 +59,8 @@ pub enum Error {
 /// Returns the number of watches that a config needs. Those that single Mirrors add are not known from the config.
 pub fn watch_count(config: &Config) -> usize {
     let watch_plan = WatchPlan::new(config.clone());
-    let for_bumping = bump::queries(&watch_plan).len() + watch_plan.config_rollouts.len();
+    let for_bumping =
+        bump::queries(&watch_plan).len() + watch_plan.config_rollouts.len() + watch_plan.mount_scopes().len();
     let for_namespaces = usize::from(!config.copies.mirrors.is_empty());
     let for_revisions = if watch_plan.pinned_kinds().is_empty() { 0 } else { config.scopes().len() };
     for_bumping

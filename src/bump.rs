@@ -49,14 +49,19 @@ use self::{
     limits::Limits,
     list_order::ListOrder,
     model::{
-        config_rollout,
+        config_rollout, mount,
         watch_plan::{DependentWatch, Target, WatchId, WatchPlan},
     },
     pod_watches::PodWatches,
     report::Reporter,
 };
 use crate::{
-    base::{copy_link::CopyNews, namespace_pattern::NamespacePattern, object::Kind, weak_map::WeakMap},
+    base::{
+        copy_link::CopyNews,
+        namespace_pattern::NamespacePattern,
+        object::{Kind, Name},
+        weak_map::WeakMap,
+    },
     context::Context,
     k8s::{
         Query,
@@ -168,6 +173,9 @@ impl Bumper {
                 watching.run().await;
             });
         }
+        for scope in bumper.watch_plan.mount_scopes() {
+            tasks.spawn(bumper.clone().watch_mounts(scope).run());
+        }
         tasks.spawn(bumper.clone().probe_storage());
         tasks.spawn(bumper.clone().listen_to_copier(copy_news));
         tasks.spawn(bumper.clone().listen_to_notifier());
@@ -180,6 +188,17 @@ impl Bumper {
             stop.run_until_cancelled(bumper.dispatch(&mut tasks)).await;
             bumper.context.bump_permits.drain().await;
         }
+    }
+
+    fn watch_mounts(self: Arc<Self>, scope: Option<Name>) -> Watch {
+        let (client, query) = (self.context.client.clone(), Query::new(mount::kind(), scope.clone()));
+        let health = self.context.health.register(&query.kind.resource()).in_namespace(scope.clone());
+        let scope = scope.unwrap_or_default();
+        Watch::new(&client, query, health, move |event| {
+            if let WatchEvent::Update(update) = event {
+                self.update_index(|index, now| index.update_mounts(&scope, &update, now));
+            }
+        })
     }
 
     /// Tells the index since when dependents may have been created unseen. It must know that before it adopts any.

@@ -37,6 +37,8 @@ pub const MAX_BYTES: usize = 1 << 20;
 pub struct Config {
     /// Whether rules may follow Secrets.
     pub secrets: bool,
+    /// Whether workloads may follow the rotations of their secrets-store CSI volumes.
+    pub csi: bool,
     /// The namespaces in which dependents are watched. `None` means all of them.
     pub namespaces: Option<BTreeSet<Name>>,
     pub namespace_selector: Option<Selector>,
@@ -57,6 +59,7 @@ pub struct Config {
 pub struct Copies {
     /// Whether bumper acts on ConfigMapPropagations.
     pub propagations: bool,
+    pub secret_propagations: bool,
     /// The kinds that Mirrors may copy.
     pub mirrors: BTreeSet<SourceKind>,
     /// The kinds that Mirrors name in `to.owner`. bumper needs the right to read them.
@@ -64,11 +67,15 @@ pub struct Copies {
 }
 
 impl Copies {
-    /// Returns the kinds that can be copied, by a Mirror or by a ConfigMapPropagation.
+    /// Returns the kinds that can be copied, by a Mirror or by a propagation.
     pub fn kinds(&self) -> impl Iterator<Item = SourceKind> {
-        SourceKind::ALL
-            .into_iter()
-            .filter(|kind| self.mirrors.contains(kind) || (self.propagations && *kind == SourceKind::ConfigMap))
+        SourceKind::ALL.into_iter().filter(|kind| {
+            let is_propagated = match kind {
+                SourceKind::ConfigMap => self.propagations,
+                SourceKind::Secret => self.secret_propagations,
+            };
+            is_propagated || self.mirrors.contains(kind)
+        })
     }
 }
 
@@ -77,6 +84,7 @@ impl Copies {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct File {
     secrets: Option<bool>,
+    csi: Option<bool>,
     namespaces: Option<Vec<Spanned<Namespace>>>,
     namespace_selector: Option<Selector>,
     exclude_namespaces: Option<Vec<Spanned<NamespacePattern>>>,
@@ -89,9 +97,10 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct CopiesSpec {
     propagations: Option<bool>,
+    secret_propagations: Option<bool>,
     mirrors: Option<BTreeSet<SourceKind>>,
     owners: Option<Vec<KindSpec>>,
 }
@@ -215,15 +224,17 @@ impl File {
             value.check().map_err(|why| Error::at(*at, why))?;
         }
 
-        let CopiesSpec { propagations, mirrors, owners } = self.copies.unwrap_or_default();
+        let CopiesSpec { propagations, secret_propagations, mirrors, owners } = self.copies.unwrap_or_default();
         let owners = owners.into_iter().flatten().map(Kind::from).collect();
         Ok(Config {
             copies: Copies {
                 propagations: propagations.unwrap_or(false),
+                secret_propagations: secret_propagations.unwrap_or(false),
                 mirrors: mirrors.unwrap_or_default(),
                 owners,
             },
             secrets,
+            csi: self.csi.unwrap_or(false),
             namespaces: (!namespaces.is_empty()).then_some(namespaces),
             namespace_selector,
             exclude_namespaces: excluded.into_iter().map(|pattern| pattern.value).collect(),

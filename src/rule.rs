@@ -26,6 +26,7 @@ use self::{
 };
 use crate::base::{
     duration::DurationSpec,
+    namespace_pattern::NamespacePattern,
     object::{Kind, Name, Object, SourceKind},
     selector::Selector,
     table::table_id,
@@ -46,6 +47,8 @@ pub struct Rule {
     /// The annotation that holds this rule's record.
     pub record_key: String,
     pub kinds: Vec<Kind>,
+    /// The namespaces to which it is limited, among those that the config covers.
+    pub namespaces: Option<Vec<NamespacePattern>>,
     pub selector: Selector,
     /// The rule's `where`. An object is a dependent only if it meets all of these.
     pub conditions: Vec<Condition>,
@@ -88,9 +91,25 @@ impl Rule {
         self.counters().filter_map(|counter| counter.fields().last()).map(String::as_str)
     }
 
-    /// Whether an object of its kinds passes its `selector` and its `where`.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(namespace)))
+    }
+
+    /// Whether an object of its kinds passes its `namespaces`, its `selector` and its `where`.
     pub fn selects(&self, object: &Object) -> bool {
-        self.selector.matches(|key| object.labels().get(key)) && self.conditions.iter().all(|it| it.holds(&object.0))
+        self.covers(object.namespace())
+            && self.selector.matches(|key| object.labels().get(key))
+            && self.conditions.iter().all(|it| it.holds(&object.0))
+    }
+
+    /// Whether both rules can select one object of a kind that they share.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let share_namespace = match (&self.namespaces, &other.namespaces) {
+            (Some(own), Some(others)) => own.iter().any(|own| others.iter().any(|other| own.overlaps(other))),
+            _ => true,
+        };
+        let is_contradicted = |own: &Condition| other.conditions.iter().any(|other| own.contradicts(other));
+        share_namespace && self.selector.overlaps(&other.selector) && !self.conditions.iter().any(is_contradicted)
     }
 
     /// Whether a bump writes anything below this path, with its counter or with its `patch`.
@@ -128,6 +147,8 @@ pub struct SourceRule {
     /// The namespace of the sources. `None` means the dependent's own namespace.
     pub namespace: Option<Name>,
     pub names: Names,
+    /// The keys that count. `None` means all of them.
+    pub keys: Option<BTreeSet<String>>,
 }
 
 /// The sources among which a dependent's annotations and pod template may choose. The items of a rule's `sources` are

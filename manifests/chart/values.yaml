@@ -50,7 +50,7 @@ serviceAccount:
   annotations: {}
 rbac:
   create: true
-  # With `config.copies.propagations`: the built-in roles admin and edit manage ConfigMapPropagations, view reads them.
+  # The built-in roles admin and edit manage the propagations that `config.copies` turns on, and view reads them.
   # With a rule that has `rollout`: admin and edit may resume ConfigRollouts, view reads them.
   aggregate: true
   # These groups may get the config and the Lease, so that the commands know the rules and whether bumper runs.

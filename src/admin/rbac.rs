@@ -14,6 +14,7 @@ use serde_json::{Value, to_value};
 
 use crate::{
     base::object::{Kind, Name, SourceKind},
+    bump::model::mount,
     bump::{
         digest_key,
         model::{config_rollout, pod, watch_plan::WatchPlan},
@@ -61,6 +62,9 @@ impl Rights {
         }
         for scope in watch_plan.config.scopes().iter().filter(|_| watch_plan.has_workloads()) {
             rights.grant(scope.as_ref(), &pod::kind(), None, &["list", "watch"]);
+        }
+        for scope in watch_plan.mount_scopes() {
+            rights.grant(scope.as_ref(), &mount::kind(), None, &["list", "watch"]);
         }
         for scope in &watch_plan.config_rollouts {
             rights.grant(scope.as_ref(), &config_rollout::kind(), None, &["get", "list", "watch", "create", "delete"]);

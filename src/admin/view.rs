@@ -37,13 +37,13 @@ use crate::{
         digest::DigestKey,
         object::{Name, SourceKind, Uid, Update},
         selector::Selector,
-        well_known::ORDER,
+        well_known::{ORDER, SOAK, STEPS},
     },
     bump::{
         self,
         engine::{Engine, index::Index},
         model::{
-            pod,
+            mount, pod,
             reference::Reference,
             watch_plan::{WatchId, WatchPlan},
         },
@@ -81,8 +81,8 @@ impl ClusterView {
     fn new(config: Config, is_guess: bool) -> Self {
         let mut watch_plan = WatchPlan::new(config);
         if is_guess {
-            // The real rule may have `rollout`, so an order must not be taken for a near miss.
-            watch_plan.configured_keys.insert(ORDER.into());
+            // The real rule may have `rollout`, so its annotations must not be taken for near misses.
+            watch_plan.configured_keys.extend([ORDER, STEPS, SOAK].map(Into::into));
         }
         let watch_plan = Arc::new(watch_plan);
         let mut engine = Engine::new(watch_plan.clone(), bump::wall_clock());
@@ -155,6 +155,12 @@ impl ClusterView {
         self.read(&bump::pod_watches::query(self.scope_of(namespace))).map(drop)
     }
 
+    /// Reads the secrets-store CSI mounts of a namespace into the engine. Without the driver there are none.
+    pub fn read_mounts(&self, namespace: &str) -> Result<(), Unread> {
+        let unread = self.read(&Query::new(mount::kind(), self.scope_of(namespace))).err();
+        unread.filter(|unread| !unread.is_not_installed()).map_or(Ok(()), Err)
+    }
+
     /// Reads one source, whatever its labels. It is `None` if it does not exist.
     pub fn read_source(&self, source: &SourceKey) -> Result<Option<&SeenSource>, Unread> {
         let (kind, id) = (source.kind.kind(), NamespacedName::new(&source.namespace, &source.name));
@@ -200,9 +206,11 @@ impl ClusterView {
                 }
             }
         }
+        let (scope, now) = (query.namespace.clone().unwrap_or_default(), Instant::now());
         if query.kind == pod::kind() {
-            let (scope, now) = (query.namespace.clone().unwrap_or_default(), Instant::now());
             self.engine.with_index(now, |index| index.update_pods(&scope, update, now));
+        } else if query.kind == mount::kind() {
+            self.engine.with_index(now, |index| index.update_mounts(&scope, update, now));
         }
         self.engine.take_notices();
     }

@@ -23,6 +23,11 @@ pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(|part| is_lower_word(part, 253))
 }
 
+/// Whether it can be a key in the data of a ConfigMap or a Secret.
+pub fn is_data_key(text: &str) -> bool {
+    (1..=253).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}
+
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, 63, u8::is_ascii_alphanumeric, b"-_.")
 }

@@ -22,6 +22,24 @@ impl NamespacePattern {
         !namespace.is_empty() && between.is_some_and(has_parts)
     }
 
+    /// Whether some namespace matches both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self.ends(), other.ends()) {
+            (None, _) => other.matches(&self.0),
+            (_, None) => self.matches(&other.0),
+            // Whatever lies between the stars of one fits into a star of the other.
+            (Some((prefix, suffix)), Some((other_prefix, other_suffix))) => {
+                (prefix.starts_with(other_prefix) || other_prefix.starts_with(prefix))
+                    && (suffix.ends_with(other_suffix) || other_suffix.ends_with(suffix))
+            }
+        }
+    }
+
+    /// What stands before its first `*`, and after its last.
+    fn ends(&self) -> Option<(&str, &str)> {
+        Some((self.0.split_once('*')?.0, self.0.rsplit_once('*')?.1))
+    }
+
     /// Returns the one namespace that it names, or `None` if it has a `*`.
     pub fn name(&self) -> Option<&str> {
         (!self.0.contains('*')).then_some(&self.0)

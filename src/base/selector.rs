@@ -59,6 +59,11 @@ impl Selector {
         changes.collect()
     }
 
+    /// Whether some labels match both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        Self(&self.0 | &other.0).changes_to_match(|_| None).is_some()
+    }
+
     /// Adds a requirement. It refuses a key or a value that the API server would refuse.
     pub fn require(&mut self, key: &str, test: Test) -> Result<(), String> {
         if !is_key(key) {

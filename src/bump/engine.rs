@@ -23,6 +23,7 @@ pub mod gate;
 mod history;
 pub mod index;
 mod lookup;
+mod mounts;
 pub mod patch;
 mod pin_memory;
 pub mod pods;

@@ -10,6 +10,7 @@ pub mod event_reasons;
 pub mod health;
 pub mod hold;
 pub mod keys;
+pub mod mount;
 pub mod near_miss;
 pub mod outcome;
 pub mod pattern;

@@ -9,7 +9,10 @@ use crate::{
     admin::install,
     base::object::SourceKind,
     k8s::ApiClient,
-    migrate::reflector::{self, model::translate::translate},
+    migrate::reflector::{
+        self,
+        model::translate::{HandMade, translate},
+    },
     telemetry::metrics::Metrics,
 };
 
@@ -27,6 +30,10 @@ pub struct Args {
     /// Read only objects of this kind [default: both]
     #[arg(long, value_name = "KIND", ignore_case = true, value_parser = kind())]
     kind: Option<SourceKind>,
+
+    /// Print SecretPropagations in place of Mirrors for the copies of Secrets that teams made by hand
+    #[arg(long)]
+    secret_propagations: bool,
 
     // It is ignored, so that one set of flags serves every command.
     #[arg(long = "config", hide = true)]
@@ -48,18 +55,22 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let inventory = reflector::take_inventory(&client, &kinds).await.map_err(|error| {
         Failure::new(format!("cannot list the namespaces, and the ConfigMaps or Secrets in all of them: {error}"))
     })?;
-    let sections = translate(&inventory, controller_namespace(args, &client).await?.as_deref());
+    let hand_made = if args.secret_propagations { HandMade::SecretPropagations } else { HandMade::Mirrors };
+    let sections = translate(&inventory, controller_namespace(args, &client).await?.as_deref(), hand_made);
 
     for section in &sections {
         output::print(&section.to_yaml()?)?;
     }
     let mirrors: usize = sections.iter().map(|section| section.mirrors.len()).sum();
+    let propagations: usize = sections.iter().map(|section| section.propagations.len()).sum();
+    let propagations =
+        if args.secret_propagations { format!(" SecretPropagations: {propagations}.") } else { String::new() };
     let notes: usize = sections.iter().map(|section| section.notes.len()).sum();
     output::note(&if sections.is_empty() {
         "Nothing has Reflector's annotations.".into()
     } else {
         format!(
-            "Mirrors: {mirrors}. Notes: {notes}. Nothing was written to the cluster. Read the output and stop \
+            "Mirrors: {mirrors}.{propagations} Notes: {notes}. Nothing was written to the cluster. Read the output and stop \
              Reflector before you apply it."
         )
     });

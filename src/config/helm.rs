@@ -17,7 +17,8 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 use super::{Config, Error, Fields, File, decode, is_empty, only_document};
 
 /// In these fields, `yes` means `true` to bumper too.
-const BOOLEAN_FIELDS: [&str; 5] = ["secrets", "orderedVersions", "propagations", "auto", "exists"];
+const BOOLEAN_FIELDS: [&str; 8] =
+    ["secrets", "csi", "orderedVersions", "propagations", "secretPropagations", "auto", "exists", "pin"];
 
 /// A word in `config` that Helm replaces with another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -129,7 +129,7 @@ impl News {
         let has_heard_enough = |awaited: &mut Awaited| {
             let is_grace_over = awaited.first_propagation_at.is_some_and(|at| at.elapsed() >= PROPAGATIONS_GRACE);
             let mut unheard = owners.iter().filter(|(uid, _)| !awaited.heard.contains(*uid));
-            unheard.all(|(_, kind)| *kind == OwnerKind::Propagation && is_grace_over)
+            unheard.all(|(_, kind)| *kind != OwnerKind::Mirror && is_grace_over)
         };
         if self.awaited.take_if(has_heard_enough).is_some() {
             _ = self.sender.send(CopyNews::IsComplete(true));
@@ -181,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_slow_propagation_is_awaited_for_a_while_and_a_mirror_until_it_is_heard() {
-        for (kind, is_complete) in [(OwnerKind::Propagation, true), (OwnerKind::Mirror, false)] {
+        for (kind, is_complete) in [(OwnerKind::ConfigMapPropagation, true), (OwnerKind::Mirror, false)] {
             let (mut news, owners) = (News::new(unbounded_channel().0), BTreeMap::from([("slow".into(), kind)]));
             news.note_propagation_planned();
             news.review(std::iter::empty(), &owners);

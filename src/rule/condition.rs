@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::path::Path;
+use super::path::{Fields, Path};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Spec")]
@@ -59,6 +59,22 @@ impl Condition {
             Test::NotIn(values) => !found.any(|value| among(value, values)),
             Test::Exists(exists) => found.next().is_some() == *exists,
         }
+    }
+
+    /// Whether it is certain that no object meets both.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let path = self.path.to_string();
+        let has_one_value = path.parse::<Fields>().is_ok();
+        path == other.path.to_string()
+            && match (&self.test, &other.test) {
+                (Test::In(own), Test::In(others)) => has_one_value && own.iter().all(|it| !others.contains(it)),
+                (Test::In(wanted), Test::NotIn(barred)) | (Test::NotIn(barred), Test::In(wanted)) => {
+                    wanted.iter().all(|it| barred.contains(it))
+                }
+                (Test::Exists(false), Test::In(_) | Test::Exists(true))
+                | (Test::In(_) | Test::Exists(true), Test::Exists(false)) => true,
+                _ => false,
+            }
     }
 }
 

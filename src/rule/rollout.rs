@@ -1,12 +1,18 @@
 //! A rule's `rollout`, which spreads each change in steps, and its `window`.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{check::Check, condition::Condition};
-use crate::base::{duration::DurationSpec, names::clip, window::Windows};
+use crate::base::{
+    duration::{self, DurationSpec},
+    names::clip,
+    object::Strings,
+    well_known::{SOAK, STEPS},
+    window::Windows,
+};
 
 const MAX_STEPS: usize = 20;
 
@@ -22,9 +28,21 @@ pub struct RolloutRule {
     /// The dependents that meet all of these go before the others.
     first: Vec<Condition>,
     pub checks: Vec<Check>,
+    /// The rule's steps, if a source's have replaced them. They still limit how far a change gets without approval.
+    #[serde(skip)]
+    replaced: Option<Steps>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// What a source's annotations put in place of its rules' `steps` and `soak`.
+#[derive(Debug, PartialEq)]
+pub struct OwnPace {
+    steps: Option<Steps>,
+    soak: Option<Duration>,
+    /// Says why an annotation is ignored.
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Vec<Item>")]
 struct Steps {
     /// The last is always 100%.
@@ -58,11 +76,55 @@ impl Default for RolloutRule {
             pin: false,
             first: Vec::new(),
             checks: Vec::new(),
+            replaced: None,
         }
     }
 }
 
+impl OwnPace {
+    /// Returns `None` if the source has neither annotation.
+    pub fn read(annotations: Strings<'_>) -> Option<Self> {
+        let read_steps = |text: &str| {
+            let items = text.split(',').take(MAX_STEPS + 1).map(|item| Item::try_from(Value::from(item)));
+            items.collect::<Result<Vec<_>, _>>().and_then(Steps::try_from)
+        };
+        let (steps, soak) = (annotations.get(STEPS).map(read_steps), annotations.get(SOAK).map(duration::parse));
+        let errors = [(STEPS, steps.clone().and_then(Result::err)), (SOAK, soak.clone().and_then(Result::err))];
+        let errors = errors
+            .into_iter()
+            .filter_map(|(key, why)| Some(format!("{key} is ignored, and the rule's applies: {}", why?)));
+        (steps.is_some() || soak.is_some()).then(|| Self {
+            errors: errors.collect(),
+            steps: steps.and_then(Result::ok),
+            soak: soak.and_then(Result::ok),
+        })
+    }
+}
+
 impl RolloutRule {
+    /// The rule as it applies to a source. Each of its `approve`s stays before the step of the same number.
+    pub fn at_pace(&self, pace: Option<&OwnPace>) -> Cow<'_, Self> {
+        let Some(pace) = pace else { return Cow::Borrowed(self) };
+        let mut rule = self.clone();
+        if let Some(soak) = pace.soak.filter(|_| !self.refuses_soak_of(pace)) {
+            rule.soak = DurationSpec(soak);
+        }
+        if let Some(mut steps) = pace.steps.clone() {
+            steps.approvals.extend(self.approvals());
+            steps.approvals.sort_unstable();
+            steps.approvals.dedup();
+            let needed = steps.approvals.last().copied().unwrap_or_default().max(steps.sizes.len());
+            steps.sizes.resize(needed, Step::Percent(100));
+            rule.replaced = Some(std::mem::replace(&mut rule.steps, steps));
+        }
+        Cow::Owned(rule)
+    }
+
+    /// Checks need their soak, as Prometheus must scrape the new pods several times.
+    pub fn refuses_soak_of(&self, pace: &OwnPace) -> bool {
+        !self.checks.is_empty() && pace.soak.is_some_and(|soak| soak < self.soak())
+    }
+
     /// How long a step must stay healthy before the next begins.
     pub fn soak(&self) -> Duration {
         self.soak.0
@@ -88,7 +150,16 @@ impl RolloutRule {
 
     /// How many dependents may have a change by the end of this step, if it concerns this many in all.
     pub fn places(&self, step: usize, concerned: usize) -> usize {
-        let places = self.steps.sizes.iter().take(step).map(|step| match *step {
+        let before_approval = self.replaced.iter().flat_map(|rules| {
+            rules.approvals.iter().filter(|barred| **barred > step).map(|barred| rules.places(barred - 1, concerned))
+        });
+        before_approval.fold(self.steps.places(step, concerned), usize::min)
+    }
+}
+
+impl Steps {
+    fn places(&self, step: usize, concerned: usize) -> usize {
+        let places = self.sizes.iter().take(step).map(|step| match *step {
             Step::Count(count) => count,
             Step::Percent(100) => usize::MAX,
             Step::Percent(percent) => concerned.saturating_mul(percent).div_ceil(100),
@@ -205,6 +276,23 @@ mod tests {
         assert_eq!(places("[1, 25%, 100%]", 500), Ok(vec![1, 125, 500]));
         assert_eq!(places("[1, 25%, 100%]", 5), Ok(vec![1, 2, 5]));
         assert_eq!(places("['3', 10%]", 10), Ok(vec![3, 3, 10]));
+    }
+
+    #[test]
+    fn a_sources_steps_replace_the_rules_but_reach_no_further_without_approval() {
+        for (rules, own, expected, approvals) in [
+            ("[1, 25%]", "2, 100%", vec![2, 20], vec![]),
+            ("[1, 25%]", "soon", vec![1, 5, 20], vec![]),
+            ("[1, approve]", "100%", vec![1, 20], vec![2]),
+            ("[1, 25%, approve]", "100%", vec![5, 5, 20], vec![3]),
+            ("[25%, approve]", "1, 10, approve", vec![1, 10, 20], vec![2, 3]),
+        ] {
+            let rule: RolloutRule = serde_saphyr::from_str(&format!("steps: {rules}")).unwrap();
+            let pace = OwnPace::read(Strings(&serde_json::json!({STEPS: own})));
+            let rule = rule.at_pace(pace.as_ref());
+            let places: Vec<_> = (1..=rule.last_step()).map(|step| rule.places(step, 20).min(20)).collect();
+            assert_eq!((places, rule.approvals().to_vec()), (expected, approvals), "{rules} with {own}");
+        }
     }
 
     #[test]

@@ -11,10 +11,11 @@ use super::{
     health::HealthRule,
     path::{Fields, Path},
     rollout::{RolloutRule, WindowSpec},
-    validated::{ApiVersion, CounterKey, KindName, Namespace, Plural, RuleName, SourceName},
+    validated::{ApiVersion, CounterKey, DataKey, KindName, Namespace, Plural, RuleName, SourceName},
 };
 use crate::base::{
     duration::DurationSpec,
+    namespace_pattern::NamespacePattern,
     object::{Kind, SourceKind},
     selector::Selector,
     well_known,
@@ -29,6 +30,7 @@ pub struct RuleSpec {
     preset: Option<Preset>,
     name: Option<RuleName>,
     kinds: Option<Vec<KindSpec>>,
+    namespaces: Option<Vec<NamespacePattern>>,
     selector: Option<Selector>,
     r#where: Option<Vec<Condition>>,
     sources: Option<Vec<SourceSpec>>,
@@ -73,6 +75,7 @@ struct SourceSpec {
     namespace: Option<Namespace>,
     name: Option<SourceName>,
     names: Option<Path>,
+    keys: Option<Vec<DataKey>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -136,6 +139,7 @@ impl RuleSpec {
             record_key: format!("{}{name}", super::RECORD_PREFIX),
             name,
             kinds: kinds.into_iter().map(Kind::from).collect(),
+            namespaces: self.namespaces,
             selector: self.selector.or(preset.selector).unwrap_or_default(),
             conditions: self.r#where.or(preset.r#where).unwrap_or_default(),
             sources: sources.into_iter().map(SourceSpec::build).collect::<Result<_, _>>()?,
@@ -200,6 +204,9 @@ fn build_choice(
 /// Checks what no single field can show. An error continues a sentence that begins with the rule's name.
 fn check(rule: &Rule) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), || "needs `kinds`".into())?;
+    ensure(rule.namespaces.as_ref().is_none_or(|listed| !listed.is_empty()), || {
+        "has an empty `namespaces`; list some, or leave it out".into()
+    })?;
     ensure(!rule.sources.is_empty() || rule.choice.is_some(), || {
         "needs `sources`, a `podTemplate` or `annotations: [bumper]`".into()
     })?;
@@ -262,7 +269,11 @@ impl SourceSpec {
             (None, None) => Names::All,
         };
         let selector = self.selector.unwrap_or_default();
-        Ok(SourceRule { kind: self.kind, selector, namespace: self.namespace.map(|it| it.0.into()), names })
+        let keys = self.keys.map(|keys| keys.into_iter().map(|key| key.0).collect::<BTreeSet<_>>());
+        ensure(keys.as_ref().is_none_or(|keys| !keys.is_empty()), || {
+            "a source has an empty `keys`; list some, or leave it out".into()
+        })?;
+        Ok(SourceRule { kind: self.kind, selector, namespace: self.namespace.map(|it| it.0.into()), names, keys })
     }
 }
 

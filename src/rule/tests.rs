@@ -169,3 +169,28 @@ fn a_path_past_a_limit_is_refused_cheaply() {
         }
     });
 }
+
+#[test]
+fn rules_overlap_unless_their_namespaces_selectors_or_conditions_rule_that_out() {
+    let rule = |fields: &str| {
+        let spec: super::spec::RuleSpec = serde_saphyr::from_str(&format!("{{preset: workloads, {fields}}}")).unwrap();
+        spec.build(false).unwrap()
+    };
+    let is = |path: &str, test: &str| format!("where: [{{path: '{path}', {test}}}]");
+    for (one, other, overlap) in [
+        ("namespaces: [a, 'team-*']".into(), "namespaces: [b, 'ops-*']".into(), false),
+        ("namespaces: ['team-*']".into(), "namespaces: ['*-prod']".into(), true),
+        ("namespaces: ['*-dev']".into(), "namespaces: ['*-prod']".into(), false),
+        ("namespaces: [team-a]".into(), "namespaces: ['team-*']".into(), true),
+        ("namespaces: [a]".into(), "auto: true".into(), true),
+        ("selector: tier=web".into(), "selector: tier!=web".into(), false),
+        ("selector: tier".into(), "selector: '!tier'".into(), false),
+        ("selector: tier=web".into(), "selector: team=shop".into(), true),
+        (is("$.spec.tier", "in: [a]"), is("$.spec.tier", "in: [b]"), false),
+        (is("$.spec.tiers[*]", "in: [a]"), is("$.spec.tiers[*]", "in: [b]"), true),
+        (is("$.spec.tier", "in: [a]"), is("$.spec.tier", "notIn: [a, b]"), false),
+    ] {
+        let (first, second) = (rule(&one), rule(&other));
+        assert_eq!([first.may_overlap(&second), second.may_overlap(&first)], [overlap; 2], "{one} and {other}");
+    }
+}

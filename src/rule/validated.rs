@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::base::names::{clip, is_dns_label, is_dns_subdomain, is_key, is_label_value};
+use crate::base::names::{clip, is_data_key, is_dns_label, is_dns_subdomain, is_key, is_label_value};
 
 /// Defines a string type for each `Type: is_valid, "what a valid one is";`.
 macro_rules! validated_strings {
@@ -23,6 +23,7 @@ validated_strings! {
     ClusterName: |name| !name.is_empty() && is_label_value(name), "a cluster's name: up to 63 letters and digits, with `-`, `_` or `.` between them";
     Namespace: is_dns_label, "the name of a namespace";
     SourceName: is_dns_subdomain, "the name of a source; a path goes in `names`";
+    DataKey: is_data_key, "the name of a key: up to 253 letters, digits, `-`, `_` and `.`";
     ApiVersion: is_api_version, "an apiVersion, like `apps/v1`";
     KindName: |kind| is_dns_label(&kind.to_lowercase()), "a kind, like `Deployment`";
     Plural: is_dns_label, "a plural, like `deployments`";

@@ -141,7 +141,7 @@ impl Metrics {
                 "Copies that should exist, or that still have to be removed.",
                 &["kind", "state"],
             )?,
-            copy_owners: gauge("bumper_copy_owners", "Mirrors and ConfigMapPropagations.", &["kind", "state"])?,
+            copy_owners: gauge("bumper_copy_owners", "Mirrors and propagations.", &["kind", "state"])?,
             copy_writes: counter("bumper_copy_writes_total", "Writes to copies.", &["kind", "operation"])?,
             leader: single("bumper_leader", "1 while this replica may write.")?,
             hooks: Mutex::default(),

@@ -27,7 +27,7 @@ generate() {
   cp src/revisions/policy.yaml "$1/chart/files/pin-policy.yaml"
   # The chart installs each CRD on its own, so each gets a file that is named after its kind.
   crds=$("$(tests/bed/build.sh)" crds)
-  for kind in configmappropagation configrollout mirror; do
+  for kind in configmappropagation configrollout mirror secretpropagation; do
     {
       echo "# Generated from \`bumper crds\` by \`make manifests\`. Do not edit."
       awk -v wanted="  name: ${kind}s.bumper.dev" '

@@ -11,3 +11,4 @@ mod remote_k3k;
 mod remote_liqo;
 mod remote_secrets;
 mod replacements;
+mod shared_secrets;

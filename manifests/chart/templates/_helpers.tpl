@@ -86,7 +86,8 @@ labels:
       {{- fail (printf "configText: Helm reads a namespace as `%v`; write a valid name, in quotes" .) }}
     {{- end }}
   {{- end }}
-  {{- $flags := list $config.secrets ($config.copies | default dict).propagations }}
+  {{- $copies := $config.copies | default dict }}
+  {{- $flags := list $config.secrets $config.csi $copies.propagations $copies.secretPropagations }}
   {{- range $config.rules }}{{ $flags = append $flags (.rollout | default dict).pin }}{{ end }}
   {{- range $flags }}
     {{- if kindIs "string" . }}{{ fail (printf "configText: write true or false, without quotes, instead of %q" .) }}{{ end }}
@@ -98,6 +99,12 @@ labels:
 {{/* This is empty unless a rule has `rollout`. `rollout: {}` counts, though a template takes an empty map for false. */}}
 {{- define "bumper.isStaged" -}}
 {{- range (include "bumper.configFields" . | fromJson).rules }}{{ if kindIs "map" .rollout }}true{{ end }}{{ end }}
+{{- end }}
+
+{{/* The kinds that propagations may copy, in lower case and with spaces between them. */}}
+{{- define "bumper.propagated" -}}
+{{- $copies := (include "bumper.configFields" . | fromJson).copies | default dict }}
+{{- if $copies.propagations }}configmap {{ end }}{{ if $copies.secretPropagations }}secret{{ end }}
 {{- end }}
 
 {{/* This is empty unless a rule has `rollout.pin`. */}}

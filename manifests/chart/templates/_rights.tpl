@@ -37,6 +37,9 @@ What the config needs, as `Rights::of` in src/admin/rbac.rs has it: a list of {i
   {{- end }}
   {{- if or .podTemplate $preset.podTemplate }}
 - {in: {{ toJson $scopes }}, group: "", resource: pods, verbs: [list, watch]}
+    {{- if $config.csi }}
+- {in: {{ toJson $scopes }}, group: secrets-store.csi.x-k8s.io, resource: secretproviderclasspodstatuses, verbs: [list, watch]}
+    {{- end }}
   {{- end }}
   {{- $sources := kindIs "slice" .sources | ternary .sources $preset.sources | default list }}
   {{- if or .podTemplate $preset.podTemplate .annotations }}
@@ -82,13 +85,14 @@ What the config needs, as `Rights::of` in src/admin/rbac.rs has it: a list of {i
 {{- end }}
 {{- /* Copying is cluster-wide, whatever `namespaces` says. */}}
 {{- $copies := $config.copies | default dict }}
-{{- if or $copies.propagations $copies.mirrors }}
+{{- $propagated := include "bumper.propagated" . | splitList " " | compact }}
+{{- if or $propagated $copies.mirrors }}
 - {in: ["*"], group: "", resource: events, verbs: [create]}
 {{- end }}
-{{- if $copies.propagations }}
-- {in: ["*"], group: bumper.dev, resource: configmappropagations, verbs: [list, watch]}
-- {in: ["*"], group: bumper.dev, resource: configmappropagations/status, verbs: [patch]}
-- {in: ["*"], group: "", resource: configmaps, verbs: [get, list, watch, create, patch, delete]}
+{{- range $propagated }}
+- {in: ["*"], group: bumper.dev, resource: {{ . }}propagations, verbs: [list, watch]}
+- {in: ["*"], group: bumper.dev, resource: {{ . }}propagations/status, verbs: [patch]}
+- {in: ["*"], group: "", resource: {{ . }}s, verbs: [get, list, watch, create, patch, delete]}
 {{- end }}
 {{- if $copies.mirrors }}
 - {in: ["*"], group: bumper.dev, resource: mirrors, verbs: [list, watch, patch]}

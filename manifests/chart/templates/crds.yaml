@@ -1,6 +1,6 @@
 {{- /* Templates, because Helm neither upgrades what is in crds/ nor lets a value leave it out. */}}
 {{- $copies := (include "bumper.configFields" . | fromJson).copies | default dict }}
-{{- range $name, $on := dict "configmappropagation" $copies.propagations "configrollout" (include "bumper.isStaged" .) "mirror" $copies.mirrors }}
+{{- range $name, $on := dict "configmappropagation" $copies.propagations "configrollout" (include "bumper.isStaged" .) "mirror" $copies.mirrors "secretpropagation" $copies.secretPropagations }}
 {{- if and $on $.Values.crds.install }}
 {{- $crd := printf "files/crds/%s.yaml" $name | $.Files.Get | required "a CRD is missing from files/crds" | fromYaml }}
 {{- $metadata := dict "labels" (include "bumper.labels" $ | fromYaml) }}

@@ -1,7 +1,7 @@
 {{- /* Rights for users, not for bumper. Nothing for Mirrors: they reach every namespace. */}}
-{{- $copies := (include "bumper.configFields" . | fromJson).copies | default dict }}
+{{- $propagated := include "bumper.propagated" . | splitList " " | compact }}
 {{- $isStaged := include "bumper.isStaged" . }}
-{{- if and .Values.rbac.create .Values.rbac.aggregate (or $copies.propagations $isStaged) }}
+{{- if and .Values.rbac.create .Values.rbac.aggregate (or $propagated $isStaged) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -11,9 +11,9 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  {{- if $copies.propagations }}
+  {{- range $propagated }}
   - apiGroups: [bumper.dev]
-    resources: [configmappropagations]
+    resources: [{{ . }}propagations]
     verbs: [create, delete, deletecollection, get, list, patch, update, watch]
   {{- end }}
   {{- if $isStaged }}
@@ -30,9 +30,9 @@ metadata:
     {{- include "bumper.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  {{- if $copies.propagations }}
+  {{- range $propagated }}
   - apiGroups: [bumper.dev]
-    resources: [configmappropagations]
+    resources: [{{ . }}propagations]
     verbs: [get, list, watch]
   {{- end }}
   {{- if $isStaged }}

@@ -11,6 +11,7 @@ use crate::{
     },
     app,
     base::{object::Kind, selector::Selector},
+    bump::model::mount,
     bump::model::{config_rollout, hold::Hold},
     config::Config,
     copy::model::owner::OwnerKind,
@@ -23,14 +24,14 @@ use crate::{
 
 const INSTALL_CRD: &str = "install bumper's CRDs";
 
-/// Runs the checks that need no cluster: it warns of rules that write the same counter on the same kind, and says
+/// Runs the checks that need no cluster: it warns of rules that can write the same counter on one object, and says
 /// how many open files the config needs.
 pub fn offline(config: &Config) -> Vec<Node> {
     let names: Vec<_> = config.rules.iter().map(|rule| &*rule.name).collect();
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
     let mut nodes = vec![Node::new("config").is(State::Ok).detail(rules)];
     for (position, rule) in config.rules.iter().enumerate() {
-        for other in config.rules.iter().take(position) {
+        for other in config.rules.iter().take(position).filter(|other| other.may_overlap(rule)) {
             let Some(shared) = rule.counters().find(|counter| other.counters().any(|it| it == *counter)) else {
                 continue;
             };
@@ -112,6 +113,11 @@ pub async fn online(session: &Session, account: Option<String>) -> Vec<Node> {
     let rules = &session.config.rules;
     if rules.iter().any(|rule| rule.rollout.is_some()) {
         let found = check_served(session, Node::new("ConfigRollout"), &config_rollout::kind(), INSTALL_CRD).await;
+        nodes.push(found.map_or_else(|failed| failed, |(node, _)| node.is(State::Ok)));
+    }
+    if session.config.csi {
+        let remedy = "install the secrets-store CSI driver, or remove `csi: true`";
+        let found = check_served(session, Node::new("secrets-store CSI"), &mount::kind(), remedy).await;
         nodes.push(found.map_or_else(|failed| failed, |(node, _)| node.is(State::Ok)));
     }
     if rules.iter().any(Rule::pins) {

@@ -4,6 +4,7 @@
 //! and a status are untrusted, so their text is clipped, and a name in them is checked before it is requested.
 
 pub mod absent;
+pub mod offer;
 pub mod origin;
 pub mod owner;
 mod selection;
@@ -22,7 +23,7 @@ use crate::{
     k8s::Query,
 };
 
-/// A Mirror or a ConfigMapPropagation whose spec is valid.
+/// A Mirror or a propagation whose spec is valid.
 struct Owner {
     object: Object,
     policy: Policy,
@@ -44,10 +45,9 @@ impl Owner {
 async fn owners_for(session: &Session, kind: SourceKind, namespace: &str) -> (Vec<Owner>, Vec<Node>) {
     let (mut owners, mut unreadable) = (Vec::new(), Vec::new());
     for owner_kind in OwnerKind::ALL {
-        let query = match owner_kind {
-            OwnerKind::Propagation if kind == SourceKind::Secret => continue,
-            OwnerKind::Propagation => Query::new(owner_kind.kind(), Some(namespace.into())),
-            OwnerKind::Mirror => Query::new(owner_kind.kind(), None),
+        let query = match owner_kind.propagates() {
+            Some(propagated) if propagated != kind => continue,
+            propagated => Query::new(owner_kind.kind(), propagated.map(|_| namespace.into())),
         };
         let read = |object| Some(Owner { policy: owner_kind.policy(&object).ok()?, object });
         match session.client.collect(&query).await {

@@ -28,6 +28,7 @@ use crate::{
     bump::model::{
         config_rollout::Phase,
         dependent::{Dependent, DependentKey, NotApplicable},
+        mount,
         outcome::Outcome,
         pattern::Patterns,
         watch_plan::Target,
@@ -142,7 +143,7 @@ impl RuleView<'_> {
             Delivery::NotFollowed if dependent.references().next().is_none() => self.explain_no_references(node),
             _ => {
                 let node = self.progress(node.is(state.word()), &state).await;
-                let node = node.with(reference::explain(self, &state).await);
+                let node = node.with(reference::explain(self, &state).await).with(explain_classes(&state));
                 node.with(self.rollout(dependent))
                     .with(self.halts_by_check(&state))
                     .with(self.outage(dependent))
@@ -207,6 +208,10 @@ impl RuleView<'_> {
     fn explain_not_applicable(&self, node: Node, reason: &NotApplicable) -> Node {
         match reason {
             NotApplicable::Deleting => node.detail("it is being deleted"),
+            NotApplicable::Namespace => node.detail(format!(
+                "the rule's `namespaces` are {}",
+                abbreviate(self.rule.namespaces.iter().flatten().map(ToString::to_string))
+            )),
             NotApplicable::Selector => {
                 let (selector, commands) = (&self.rule.selector, &self.session.commands);
                 let node = node.detail(format!("its labels do not match the rule's selector `{selector}`"));
@@ -286,6 +291,21 @@ impl RuleView<'_> {
             _ => node,
         }
     }
+}
+
+fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {
+    let explain = |class| {
+        let node = Node::new(mount::label(class));
+        match (state.dependent.read_mounts(), state.rotations.classes.contains_key(class), state.rotations.is_stopped) {
+            (Err(unread), ..) => node.unknown(unread.to_string()),
+            (_, false, _) => node.is(State::UpToDate),
+            (_, true, false) => node.is(State::Changed).detail("it has been rotated since the pods started"),
+            (_, true, true) => node
+                .is(State::Changed)
+                .remedy("have the provider report stable versions, or list the class in bumper.dev/exclude"),
+        }
+    };
+    state.dependent.classes().map(|class| explain(&**class)).collect()
 }
 
 /// A hold keeps back only bumper's own write. This says so where the kind's operator finds the change by itself.

@@ -54,7 +54,7 @@ pub async fn remedy(
             let origins: BTreeSet<_> = paused_sources(state).iter().map(|source| view.first_origin(source)).collect();
             pause::how_to_end_on_sources(session, &origins).await
         }
-        Hold::RolledBack => None,
+        Hold::RolledBack | Hold::RotationLoop => None,
         Hold::While(_) | Hold::Window(_) | Hold::Staged(_) | Hold::StagedElsewhere(_) => {
             staged(state, &session.commands, hold)?.remedy
         }

@@ -84,7 +84,8 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     let has_rollout = staged.iter().any(|node| matches!(node.state, Some(State::Staged(_))));
     let events = events::explain(session, object, &Known { problems, has_rollout, ..Known::default() }).await;
     let origins = copies::origin::explain(session, kind, object).await;
-    root.with(origins).with(staged).with(events).with(unreadable).with([controller::explain(session).await])
+    let offer = (kind == SourceKind::Secret).then(|| copies::offer::explain(session, object)).flatten();
+    root.with(origins).with(offer).with(staged).with(events).with(unreadable).with([controller::explain(session).await])
 }
 
 /// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
@@ -116,14 +117,13 @@ struct Impact<'a> {
 }
 
 impl Impact<'_> {
-    /// Reads the Mirrors and ConfigMapPropagations, and the copies that they have made. Returns a node for each
+    /// Reads the Mirrors and propagations, and the copies that they have made. Returns a node for each
     /// list that failed.
     async fn read_copies(&mut self) -> Vec<Node> {
         let Session { client, config, .. } = self.session;
         let mut unreadable = Vec::new();
-        let enabled = |api: &OwnerKind| match api {
-            OwnerKind::Propagation => self.kind == SourceKind::ConfigMap,
-            OwnerKind::Mirror => config.copies.mirrors.contains(&self.kind),
+        let enabled = |api: &OwnerKind| {
+            api.propagates().map_or(config.copies.mirrors.contains(&self.kind), |kind| kind == self.kind)
         };
         for api in OwnerKind::enabled(&config.copies).filter(enabled) {
             let query = Query::new(api.kind(), None);
@@ -232,7 +232,7 @@ impl Impact<'_> {
         reached
     }
 
-    /// Returns the policies of the Mirrors and ConfigMapPropagations that copy this source.
+    /// Returns the policies of the Mirrors and propagations that copy this source.
     fn policies_selecting(&self, source: &Object, depth: usize) -> impl Iterator<Item = &Policy> {
         let (item, controller_namespace) =
             (CachedObject::new(source), self.session.controller_namespace.as_deref().unwrap_or_default());
@@ -250,7 +250,7 @@ impl Impact<'_> {
         Node::new(ObjectRef::of(self.kind.kind(), source).to_string()).with(self.dependents(source)).with(copies)
     }
 
-    /// Returns the node of one Mirror or ConfigMapPropagation, with its copies of the source below it.
+    /// Returns the node of one Mirror or propagation, with its copies of the source below it.
     fn explain_copies(&self, policy: &Policy, source: &Object, depth: usize) -> Node {
         let mut node = Node::new(policy.owner.to_string());
         if policy.phase == Phase::Suspended {

@@ -58,13 +58,13 @@ pub fn explain(
         }
         Err(unread) => node.unknown(rollouts::cannot_list(unread)),
     };
-    let Some(steps) = &rule.rollout else { return Some(node) };
+    let Some(steps) = view.index().steps_for(id, source) else { return Some(node) };
     let origin = view.first_origin(source);
     if origin != *source && last.is_none_or(|last| last.source != source) {
         let advice = format!("`{}` shows the steps", rollouts::command(commands, "explain", &origin));
         return Some(node.detail(format!("a copy shares the rollout of its origin, and {advice}")));
     }
-    Some(node.with(forecast.map(|forecast| explain_next(steps, &forecast))))
+    Some(node.with(forecast.map(|forecast| explain_next(&steps, &forecast))))
 }
 
 fn explain_last(node: Node, commands: &Commands, last: &LastChange<'_>) -> Node {

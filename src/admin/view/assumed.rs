@@ -123,7 +123,8 @@ impl Assumption {
         });
         let file = json!({
             "secrets": true,
-            "copies": {"propagations": true, "mirrors": ["ConfigMap", "Secret"]},
+            "csi": true,
+            "copies": {"propagations": true, "secretPropagations": true, "mirrors": ["ConfigMap", "Secret"]},
             "rules": rules.chain(preset.map(|preset| json!({"preset": preset}))).collect::<Vec<_>>(),
         });
         Config::parse(file.to_string().as_bytes()).map_err(|error| error.in_file("the assumed config"))
@@ -228,7 +229,7 @@ fn label(id: &str) -> Option<&str> {
 fn records(object: &Object) -> BTreeMap<String, StoredRecord> {
     let records = object.annotations().iter().filter_map(|(key, text)| {
         let (rule_name, stored) = (key.strip_prefix(RECORD_PREFIX)?, StoredRecord::read(Some(text), object.uid()));
-        stored.record().is_some_and(|record| !record.refs.is_empty()).then(|| (rule_name.to_owned(), stored))
+        stored.record().is_some_and(|record| !record.is_empty()).then(|| (rule_name.to_owned(), stored))
     });
     records.take(MAX_RULES + 1).collect()
 }

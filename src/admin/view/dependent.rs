@@ -8,7 +8,7 @@ use super::{
     feed::Unread,
 };
 use crate::{
-    base::object::{Kind, Object, SourceKind},
+    base::object::{Kind, Name, Object, SourceKind},
     bump::{
         engine::index::DependentStatus,
         model::{
@@ -87,6 +87,20 @@ impl<'a> DependentView<'a> {
     pub fn read_pods(self) -> Result<(), Unread> {
         let has_pods = self.status.dependent().pods.is_some() && self.is_followed();
         if has_pods { self.view.read_pods(&self.status.key.namespace) } else { Ok(()) }
+    }
+
+    /// The SecretProviderClasses whose rotations the controller follows for it.
+    pub fn classes(self) -> impl Iterator<Item = &'a Name> {
+        let is_noted = move |class: &Name| self.record().and_then(|it| it.csi.as_ref()?.classes.get(class)).is_some();
+        self.status.dependent().classes().iter().filter(move |class| self.is_certain() || is_noted(class))
+    }
+
+    /// Reads what its CSI volumes hold, and says why that is not known if it is not and it matters.
+    pub fn read_mounts(self) -> Result<(), Unread> {
+        // Even a class that does not count must be loaded, or the engine would not decide.
+        let has_classes = !self.status.dependent().classes().is_empty();
+        let read = if has_classes { self.view.read_mounts(&self.status.key.namespace) } else { Ok(()) };
+        if self.classes().next().is_some() { read.and(self.read_pods()) } else { Ok(()) }
     }
 
     /// What its owner should fix, on the dependent itself and on its sources.

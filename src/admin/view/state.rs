@@ -16,7 +16,7 @@ use crate::{
     base::object::Name,
     bump::{
         engine::{
-            decide::{Assessment, Decision, Finding, SourceState, digest_of_contents},
+            decide::{Assessment, Decision, Finding, Rotations, SourceState, digest_of_contents},
             gate::Gate,
         },
         model::{
@@ -24,6 +24,7 @@ use crate::{
             hold::{Clearance, Hold},
             outcome::Outcome,
             problem::Problem,
+            record::Record,
         },
     },
 };
@@ -60,6 +61,7 @@ pub struct DependentState<'a> {
     pub approximate: Vec<Finding<'a>>,
     /// For the id of each entry of the record that the engine could not compare, what the versions show.
     pub by_version: BTreeMap<Name, Vec<Compared<'a>>>,
+    pub rotations: Rotations,
 }
 
 impl<'a> DependentState<'a> {
@@ -71,20 +73,29 @@ impl<'a> DependentState<'a> {
             view.read_sources(reference);
         }
         let has_unread_pods = dependent.read_pods().is_err();
+        let has_unread_mounts = dependent.read_mounts().is_err();
         let mut assessment = status.assess(now);
         let incomparable = assessment.findings.extract_if(.., |it| !dependent.can_compare(it.reference));
         let approximate = incomparable.filter(|it| dependent.has_reference(it.reference)).collect();
         let by_version = versions::of_uncompared(dependent, &assessment.findings);
 
         let by_versions_alone = Delivery::by_versions(by_version.values().flatten());
-        let is_owed = assessment.changes().next().is_some();
+        let rotations = assessment.summary.rotations.as_deref().cloned().unwrap_or_default();
+        let is_owed = assessment.changes().next().is_some() || rotations.owed().next().is_some();
         let is_rolled_back = !is_owed && assessment.findings.iter().any(|it| it.state == SourceState::Withheld);
-        let gate = if is_rolled_back { Gate::Held(Hold::RolledBack) } else { gate(dependent, &assessment, now) };
+        let lasting_hold = is_rolled_back
+            .then_some(Hold::RolledBack)
+            .or((!is_owed && rotations.is_stopped).then_some(Hold::RotationLoop));
+        let gate = lasting_hold.map_or_else(|| gate(dependent, &assessment, now), Gate::Held);
         // The record tells of a release even where the engine cannot, as it lacks the rule, a digest or the order of versions.
         let may_be_in_release = (is_owed && !view.watch_plan.config.ordered_versions)
             || (!is_owed && !dependent.is_certain())
             || by_version.values().flatten().any(|it| it.unproven.is_some() || it.state() == Some(State::Unknown));
-        let lacks_entry = |record| references.iter().any(|it| it.watch.is_some() && !has_entry(record, it));
+        let lacks_entry = |record: &Record| {
+            let classes = |record: &Record| record.csi.as_ref().map_or(0, |noted| noted.classes.len());
+            references.iter().any(|it| it.watch.is_some() && !has_entry(record, it))
+                || classes(record) < classes(&assessment.baseline)
+        };
 
         // What is known comes first, so that one source that cannot be read does not hide it.
         let delivery = match (&assessment.decision, dependent.record(), gate) {
@@ -93,7 +104,7 @@ impl<'a> DependentState<'a> {
             (_, None, _) => Delivery::NotAdopted,
             (Decision::AwaitRelease, ..) => Delivery::InRelease,
             (_, Some(record), _) if record.release.is_some() && may_be_in_release => Delivery::InRelease,
-            (.., Gate::Held(hold)) if is_owed || is_rolled_back => Delivery::Held(hold),
+            (.., Gate::Held(hold)) if is_owed || lasting_hold.is_some() => Delivery::Held(hold),
             _ if is_owed => Delivery::Pending,
             (_, Some(record), _) if dependent.is_certain() && (assessment.rekeyed || lacks_entry(record)) => {
                 Delivery::NotAdopted
@@ -102,9 +113,10 @@ impl<'a> DependentState<'a> {
             // The controller has seen a pod that started with content that has since been taken back.
             (_, Some(record), _) if has_unread_pods && !record.left.is_empty() => Delivery::Unverified,
             _ if assessment.missing().next().is_some() => Delivery::MissingSource,
+            _ if has_unread_mounts => Delivery::Unknown,
             _ => by_versions_alone,
         };
-        Self { dependent, delivery, gate, findings: assessment.findings, approximate, by_version }
+        Self { dependent, delivery, gate, findings: assessment.findings, approximate, by_version, rotations }
     }
 
     /// The sources whose changes it is owed.

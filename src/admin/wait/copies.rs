@@ -94,11 +94,10 @@ fn is_synced(copy: &CachedObject, mark: &Mark) -> bool {
 
 /// Returns the policy of the copy's owner, if that is in this cluster and the user may read it.
 fn policy<'a>(view: &'a ClusterView, copy: &CachedObject, mark: &Mark) -> Option<&'a Policy> {
-    let (owner_kind, namespace) =
-        if is_propagated(mark) { (OwnerKind::Propagation, &*copy.id.namespace) } else { (OwnerKind::Mirror, "") };
+    let (owner_kind, name) = OwnerKind::named_in(mark)?;
+    let namespace = if owner_kind == OwnerKind::Mirror { "" } else { &*copy.id.namespace };
     let scope = view.scope_of(namespace).filter(|namespace| !namespace.is_empty());
     let feed = view.read(&Query::new(owner_kind.kind(), scope)).ok()?;
-    let (_, name) = mark.provenance.owner.split_once('/')?;
     feed.owners.get(&NamespacedName::new(namespace, name)).filter(|policy| policy.owner.uid == mark.provenance.uid)
 }
 
@@ -124,9 +123,10 @@ fn origin<'a>(
     found.map(|seen| &seen.object).filter(is_origin).ok_or("which is gone or in another cluster")
 }
 
-/// Returns `None` if the copy only lacks keys, because its Mirror may leave those out.
+/// Returns `None` if the copy only lacks keys, because its owner may leave those out.
 fn has_same_data(origin: &CachedObject, copy: &CachedObject, mark: &Mark) -> Option<bool> {
     let is_subset = copy.data.iter().all(|entry| origin.data.contains(entry));
     let is_same = is_subset && copy.data.len() == origin.data.len();
-    (is_same || !is_subset || is_propagated(mark)).then_some(is_same)
+    let has_all_keys = matches!(OwnerKind::named_in(mark), Some((OwnerKind::ConfigMapPropagation, _)));
+    (is_same || !is_subset || has_all_keys).then_some(is_same)
 }

@@ -148,6 +148,10 @@ impl Observer<'_> {
         if status.is_retried() && (dependent.is_certain() || has_begun_again(status)) {
             observation.owed.get_or_insert("rolling (a new pod template may mend its failure)".into());
         }
+        if let Err(unread) = dependent.read_mounts() {
+            let why = format!("a CSI volume may have been rotated, and {unread}");
+            observation.doubts.push(Doubt { why, instance: 0, ends: DoubtEnds::Never });
+        }
         for lag in copies::lags(dependent) {
             match lag {
                 Lag::Behind(why) => _ = observation.owed.get_or_insert(format!("pending ({why})")),
@@ -307,8 +311,8 @@ fn has_begun_again(status: DependentStatus<'_>) -> bool {
 fn owed(state: &DependentState<'_>) -> Option<String> {
     let status = state.dependent.status;
     let changed = state.findings.iter().filter(|finding| differs(finding));
-    let sources =
-        abbreviate(changed.map(|it| it.reference.label(&it.name, &status.key.namespace)).collect::<BTreeSet<_>>());
+    let changed = changed.map(|it| it.reference.label(&it.name, &status.key.namespace));
+    let sources = abbreviate(changed.chain(state.rotations.labels()).collect::<BTreeSet<_>>());
     Some(match state.delivery {
         Delivery::InRelease => "pending (a release carries the change, and has yet to replace the old pods)".into(),
         Delivery::Held(Hold::RolledBack) => return None,

@@ -11,7 +11,8 @@ pub struct Cause {
     pub(super) label: String,
     /// This is known only if bumper saw the change happen.
     pub(super) edit: Option<Edit>,
-    pub(super) change: Change,
+    /// The rotation of a CSI volume has none.
+    pub(super) change: Option<Change>,
     /// The version of the source that the dependent had until this bump.
     pub(super) had: Version,
 }

@@ -10,7 +10,7 @@
 //! 4. `Pins`: its pins call for something that does not wait, such as a rollback. [`by_pins`] finds that.
 //! 5. `WriteRecord`: the record is missing, or lacks a new reference. This comes before a bump, because a restart
 //!    during the bump's wait would otherwise adopt the changed source, and the change would be lost.
-//! 6. `Bump`: a source has changed.
+//! 6. `Bump`: a source has changed, or [`by_mounts`] has found a rotation.
 //! 7. `RefreshRecord`: a source has changed in a way that needs no bump.
 //! 8. `AwaitRelease`: a source has changed, and someone else's new pod template is about to deliver that.
 //! 9. `UpToDate`.
@@ -18,6 +18,7 @@
 //! Whether an owed bump may be sent now is a separate question, which `gate` answers.
 
 mod adopt;
+mod by_mounts;
 mod by_pins;
 mod by_pods;
 mod compare;
@@ -29,6 +30,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use self::compare::Comparison;
 pub use self::{
+    by_mounts::Rotations,
     by_pins::PinWork,
     by_pods::digest_of_contents,
     summary::{Save, Summary},
@@ -154,6 +156,8 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
     }
 
     by_pins::withhold_rolled_back(findings, baseline);
+    summary.is_loading |= facts.awaits_mounts();
+    summary.rotations = facts.rotations(baseline);
 
     // Without this note, a restarted bumper would not know that the release is newer than the change.
     let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
@@ -173,7 +177,7 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
 
     summary.save = need_to_save(baseline, facts.dependent);
     summary.pin_work = facts.pin_work(findings);
-    summary.needs_all_findings = facts.needs_all_findings();
+    summary.needs_all_findings = facts.needs_all_findings() || !facts.dependent.classes().is_empty();
     for finding in findings {
         summary.add(finding, baseline, facts.dependent);
     }
@@ -198,9 +202,11 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     }
     let references =
         |record: &Record| record.refs.iter().map(|(id, entry)| (id.clone(), entry.since)).collect::<Vec<_>>();
+    let classes = |record: &Record| record.csi.iter().flat_map(|it| it.classes.keys()).cloned().collect::<Vec<_>>();
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
         (stored.basis, &stored.key, &stored.last) == (baseline.basis, &baseline.key, &baseline.last)
             && references(stored) == references(baseline)
+            && classes(stored) == classes(baseline)
             && (baseline.held.is_none() || baseline.held == stored.held)
             && stored.carried.as_deref().and_then(DeliveredChange::verdict)
                 == baseline.carried.as_deref().and_then(DeliveredChange::verdict)
@@ -212,7 +218,7 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
 
 /// Whether the dependent's annotation already holds this baseline. An empty baseline is not worth a write.
 fn is_saved(baseline: &Arc<Record>, dependent: &Dependent) -> bool {
-    baseline.refs.is_empty() || dependent.record.is_exactly(baseline)
+    baseline.is_empty() || dependent.record.is_exactly(baseline)
 }
 
 fn check_can_be_served(Facts { rule, dependent, .. }: &Facts<'_>) -> Result<(), Problem> {
@@ -250,6 +256,7 @@ impl<'a> Assessment<'a> {
     pub fn record_after_bump(&self) -> Record {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
+        self.summary.rotations.iter().for_each(|rotations| rotations.deliver(&mut record));
         (record.release, record.carried, record.left) = (None, None, NameMap::default());
         record.abandoned = None;
         record.rolled_back.take_if(|_| self.findings.iter().all(|finding| finding.state != SourceState::Withheld));

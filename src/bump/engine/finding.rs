@@ -182,7 +182,7 @@ impl<'a> Finding<'a> {
     pub fn write_to(&self, record: &mut Record) {
         if let Some(entry) = record.refs.get_mut(&self.reference.id) {
             entry.set(self.member(), self.current);
-            entry.mounted = self.mounted;
+            (entry.mounted, entry.keys) = (self.mounted, self.reference.listed_keys());
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     base::{digest::Digest, object::Name},
-    bump::model::{dependent::Dependent, record::Record},
+    bump::model::{dependent::Dependent, mount::MAX_NOTED_PODS, record::Record},
 };
 
 const DEPENDENT_BYTES: usize = 768;
@@ -34,6 +34,9 @@ pub fn footprint(dependent: &Dependent, baseline: &Record) -> usize {
     bytes += exclusions.values().map(|names| name_bytes(names.iter())).sum::<usize>();
     let required_keys = dependent.pods.iter().flat_map(|pods| &pods.required_keys);
     bytes += name_bytes(required_keys.flat_map(|required| [&required.source, &required.key]));
+    // A class is charged for all the pods that the record may come to note.
+    bytes +=
+        name_bytes(dependent.classes().iter()) + dependent.classes().len() * MAX_NOTED_PODS * 2 * size_of::<Digest>();
     let pinning = dependent.pinning.iter();
     bytes += pinning
         .map(|it| it.pins.text().map_or(0, str::len) + name_bytes(it.pinnable.iter().map(|(name, _)| name)))

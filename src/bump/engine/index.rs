@@ -4,7 +4,7 @@
 //! | To | Call | In |
 //! |---|---|---|
 //! | Feed it from a watch | `update_sources`, `update_dependents` | [`source_updates`], [`dependent_updates`] |
-//! | Give it the pods that it asks for | `take_pod_watches`, `update_pods` | [`pod_updates`] |
+//! | Give it the pods that it asks for | `take_pod_watches`, `update_pods`, `update_mounts` | [`pod_updates`] |
 //! | Tell it what is a copy | `update_copies` | [`copies`] |
 //! | Tell it of a revision that is gone | `doubt_revision` | [`pins`] |
 //! | Let bumps go that need a clearance | `apply` | [`clearances`] |
@@ -55,6 +55,7 @@ use super::{
     clock::{Timers, WallClock},
     freshness::Tick,
     lookup::Lookup,
+    mounts::Mounts,
     pods::Pods,
     queue::Queue,
     store::{CachedKey, Sources, Store},
@@ -105,7 +106,13 @@ impl Index {
             clock: Tick::default(),
             wall_clock,
             timers: Timers::default(),
-            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into(), halted: [].into() },
+            sources: Sources {
+                stores,
+                digest_key: CachedKey::default(),
+                stored_apart: [].into(),
+                halted: [].into(),
+                mounts: Mounts::default(),
+            },
             pods: Pods::default(),
             soaking: BTreeMap::new(),
             origins,
@@ -202,7 +209,9 @@ impl Index {
         let opening =
             windows.and_then(|windows| windows.next_opening(clock.time_at(now))).map(|time| clock.instant_at(time));
         let by_pods = tracked.into_iter().flat_map(|it| [it.outcome_changes_at(), it.history.departures.next_expiry()]);
-        if let Some(wake_at) = by_pods.chain([opening]).flatten().filter(|time| *time > now).min() {
+        let steady =
+            tracked.and_then(|it| it.summary.rotations.as_ref()?.wake_at).map(|time| clock.instant_at(time.into()));
+        if let Some(wake_at) = by_pods.chain([opening, steady]).flatten().filter(|time| *time > now).min() {
             self.timers.set_no_later(Timer::Wake(key.clone()), wake_at);
         }
         self.update_pod_reader(key, now);

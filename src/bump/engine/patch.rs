@@ -24,6 +24,7 @@ use crate::{
         dependent::Dependent,
         place::Place,
         record::{self, Record},
+        write_times::Moment,
     },
     rule::{Rule, path::merge},
 };
@@ -44,14 +45,18 @@ impl Patch {
     pub fn bump(facts: &Facts<'_>, assessment: &Assessment<'_>, mut pins: Option<Pins>, places: Vec<Place>) -> Self {
         let Facts { rule, dependent, history, namespace, .. } = facts;
         let (now, changes) = (whole_seconds(facts.now), assessment.changes().collect::<Vec<_>>());
-        let causes = Finding::labels(changes.iter().copied(), namespace);
-        let since = changes.iter().map(|change| change.changed).max().unwrap_or_default();
+        let rotations = assessment.summary.rotations.as_ref().filter(|it| it.owed().next().is_some());
+        let mut causes = Finding::labels(changes.iter().copied(), namespace);
+        causes.extend(rotations.iter().flat_map(|it| it.labels()));
+        let rotated = rotations.map(|it| Moment { time: it.latest, ..Moment::default() });
+        let since = changes.iter().map(|change| change.changed).chain(rotated).max().unwrap_or_default();
 
         let mut record = assessment.record_after_bump();
         let further_counts = dependent.further_counters.iter().map(|&count| increment(count, 0));
         let mut counts: Vec<_> =
             [increment(dependent.counter, record.count)].into_iter().chain(further_counts).collect();
-        let reverted = rollback::open_way_back(facts).filter(|way_back| rollback::is_revert(way_back, &changes));
+        let reverted =
+            rollback::open_way_back(facts).filter(|it| rotations.is_none() && rollback::is_revert(it, &changes));
         if let Some(way_back) = reverted {
             (counts, pins) = (way_back.counters.to_vec(), Some(way_back.pins.clone()));
             record.abandoned = NonZeroI64::new(record.count);

@@ -117,6 +117,14 @@ impl Pods {
         true
     }
 
+    /// The workloads that read a pod.
+    pub fn readers_of(&self, namespace: &str, pod: &str) -> Vec<DependentKey> {
+        let found = self.namespaces.get(namespace).and_then(|namespace| Some((namespace, &namespace.pods.get(pod)?.0)));
+        let Some((namespace, pod)) = found else { return Vec::new() };
+        let readers = namespace.readers.iter().filter(|(_, reader)| reader.controls(pod) || reader.selects(pod));
+        readers.map(|(key, _)| key.clone()).collect()
+    }
+
     /// Whether the controller watches the pods of this namespace.
     pub fn is_watched(&self, namespace: &str) -> bool {
         !self.is_for_command && self.lists.contains_key(namespace)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::freshness::{Freshness, SeenIn, Tick};
+use super::mounts::Mounts;
 use crate::{
     base::{
         copy_link::SourceKey,
@@ -42,6 +43,7 @@ pub struct Sources {
     pub stored_apart: BTreeSet<(Target, SourceKind)>,
     /// The sources whose change is halted under a rule with `pin`, each with its origin.
     pub halted: BTreeMap<(RuleId, SourceKey), SourceKey>,
+    pub mounts: Mounts,
 }
 
 /// Whether a cache has been filled.
@@ -230,8 +232,9 @@ impl Store {
             (Some(old), Some(new)) => !old.is_same_as(new, self.content),
             (old, new) => old.is_some() != new.is_some(),
         };
-        let is_paused = |view: &Option<Source>| view.as_ref().is_some_and(|source| source.is_paused);
-        let pause_differs = is_paused(&cached.current) != is_paused(&view);
+        let timing =
+            |view: &Option<Source>| view.as_ref().map(|it| (it.is_paused, it.pace.clone())).unwrap_or_default();
+        let timing_differs = timing(&cached.current) != timing(&view);
         let replaced = std::mem::replace(&mut cached.current, view);
         if differs || is_new || skips_versions {
             // The API server's own time of the write is better than ours, but the removal of a key leaves none.
@@ -251,7 +254,7 @@ impl Store {
             cached.previous.truncate(MAX_EARLIER_STATES);
             cached.changed_version = version;
         }
-        differs || pause_differs
+        differs || timing_differs
     }
 
     /// Ends the list that was sent at `sent_tick`. A list reports no deletions, so whatever it lacked has been deleted.

@@ -101,6 +101,8 @@ pub struct Dependent {
 pub enum NotApplicable {
     /// The object is being deleted.
     Deleting,
+    /// The rule's `namespaces` leave the object out.
+    Namespace,
     /// The object's labels do not match the rule's `selector`.
     Selector,
     /// The object fails the condition at this index in the rule's `where`.
@@ -130,6 +132,9 @@ impl Dependent {
         let rule = watch_plan.rule(key.target);
         if object.is_deleting() {
             return Err(NotApplicable::Deleting);
+        }
+        if !rule.covers(object.namespace()) {
+            return Err(NotApplicable::Namespace);
         }
         // The watch applies the selector too, but a GET does not.
         if !rule.selector.matches(|key| object.labels().get(key)) {
@@ -175,13 +180,17 @@ impl Dependent {
         if let Some(choice) = &rule.choice {
             let (listed, without_template) = (unbound.len(), Workload::without_template());
             let workload = rule.workload.as_ref().unwrap_or(&without_template);
-            let opt_ins = OptIns::read(workload, object, watch_plan.config.secrets, patterns);
+            let mut opt_ins = OptIns::read(workload, object, watch_plan.config.secrets, patterns);
+            if let Some(pods) = &mut dependent.pods {
+                pods.classes =
+                    std::mem::take(&mut opt_ins.classes).finish(watch_plan.config.csi, &mut opt_ins.problems);
+            }
             let refused = opt_ins.requests.iter().filter_map(|(kind, key)| choice.check_request(key, *kind));
             dependent.problems.extend(refused);
             dependent.read_workload(rule, workload, opt_ins, &mut unbound);
             choice.narrow(unbound.get_mut(listed..).unwrap_or_default());
         }
-        if !unbound.is_empty() {
+        if !unbound.is_empty() || !dependent.classes().is_empty() {
             dependent.read_delays(object);
             dependent.read_patience(rule, object);
         }
@@ -192,7 +201,7 @@ impl Dependent {
         if dependent.record.record().is_some_and(|record| dependent.counter < record.count) {
             dependent.undone_by = UndoneBy::of(rule, object);
         }
-        if dependent.record == StoredRecord::Corrupt && !dependent.references.is_empty() {
+        if dependent.record == StoredRecord::Corrupt && !dependent.asks_for_nothing() {
             dependent.problems.push(Problem::invalid(format!("{} is corrupt, and is written anew", rule.record_key)));
         }
         dependent.problems.extend(near_miss::on_dependent(watch_plan, key.target, object));
@@ -208,7 +217,7 @@ impl Dependent {
     /// Reads the record from a view of this dependent, and drops whatever its references do not cover.
     pub fn read_record(&self, rule: &Rule, object: &Object) -> StoredRecord {
         let untrusted = StoredRecord::read(object.annotations().get(&rule.record_key), &self.uid);
-        trim(untrusted, &self.uid, &self.references, self.may_run_earlier_template())
+        trim(untrusted, self)
     }
 
     /// Lets go of all that its namespace has no room for. Its patterns stay, so that they are not compiled again.
@@ -274,9 +283,18 @@ impl Dependent {
         Version::parse(&self.resource_version)
     }
 
-    /// Whether any of its references is watched.
+    /// The SecretProviderClasses whose rotations it follows, sorted.
+    pub fn classes(&self) -> &[Name] {
+        self.pods.as_ref().map_or(&[], |pods| &pods.classes)
+    }
+
+    pub fn asks_for_nothing(&self) -> bool {
+        self.references.is_empty() && self.classes().is_empty()
+    }
+
+    /// Whether anything that it asks for is watched.
     pub fn is_followed(&self) -> bool {
-        self.references.iter().any(|reference| reference.watch.is_some())
+        self.references.iter().any(|reference| reference.watch.is_some()) || !self.classes().is_empty()
     }
 
     /// The command that restarts its pods, for a message. Flux would take a plain one back, and so restart them twice.
@@ -287,7 +305,7 @@ impl Dependent {
     /// Whether it has no references, no record, no problems and no pins. That is true of most objects, and they need no
     /// tracking.
     pub fn is_irrelevant(&self) -> bool {
-        self.references.is_empty()
+        self.asks_for_nothing()
             && self.record == StoredRecord::Nothing
             && self.problems.is_empty()
             && self.pins().is_none()
@@ -306,6 +324,8 @@ impl Dependent {
         unbound.extend(name_matches.into_iter().map(|name_match| UnboundReference {
             selector: source.selector.clone(),
             namespace: source.namespace.clone(),
+            keys: source.keys.clone(),
+            has_listed_keys: source.keys.is_some(),
             ..UnboundReference::new(source.kind, name_match)
         }));
     }

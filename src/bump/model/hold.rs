@@ -23,6 +23,8 @@ pub enum Hold {
     StagedElsewhere(StagedHold),
     /// It has failed with the change, and was rolled back. Only the commands call this a hold.
     RolledBack,
+    /// The versions in a CSI volume seem to change at every poll. Only the commands call this a hold.
+    RotationLoop,
 }
 
 /// What one staged rollout says of one dependent's bump. If there are several, the variant that comes last here decides.
@@ -87,6 +89,7 @@ impl Hold {
             }
             Self::StagedElsewhere(StagedHold::Step) => "it waits for its step of a rollout in another namespace".into(),
             Self::RolledBack => "it was rolled back, and stays so until the next change".into(),
+            Self::RotationLoop => "a CSI volume keeps getting new versions, which must stay the same for 15m".into(),
             Self::Staged(_) => "it waits for its step of the rollout".into(),
         }
     }

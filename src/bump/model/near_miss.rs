@@ -20,9 +20,9 @@ use crate::{
     base::{
         names::{clip, is_ours},
         object::{Object, SourceKind, Strings},
-        well_known::{IGNORE, NO_COPY, PAUSE, RELOADER_IGNORE, RELOADER_MATCH},
+        well_known::{IGNORE, NO_COPY, PAUSE, RELOADER_IGNORE, RELOADER_MATCH, SOAK, STEPS},
     },
-    rule::{Dialect, Rule},
+    rule::{Dialect, Rule, rollout::OwnPace},
 };
 
 /// Finding what was meant takes time, so at most this many keys of one map are examined.
@@ -104,12 +104,27 @@ pub fn on_source(watch_plan: &WatchPlan, kind: SourceKind, object: &Object) -> V
             exact_flag(object.annotations(), key, &mut problems);
         }
     }
+    problems.extend(of_own_pace(watch_plan, object));
     let unreadable = problems.into_iter().map(|problem| NearMiss { problem, misplaced: None });
     let mut misses: Vec<_> = unreadable.chain(reader.on_metadata()).collect();
     // Those that may concern nobody must not crowd the others out.
     misses.sort_by_key(|miss| miss.misplaced.is_some());
     misses.truncate(MAX_SOURCE_PROBLEMS);
     misses
+}
+
+fn of_own_pace(watch_plan: &WatchPlan, source: &Object) -> Vec<Problem> {
+    let Some(mut pace) = OwnPace::read(source.annotations()) else { return Vec::new() };
+    let mut staged =
+        watch_plan.config.rules.iter().filter_map(|rule| Some((&rule.name, rule.rollout.as_ref()?))).peekable();
+    if staged.peek().is_none() {
+        let keys = [STEPS, SOAK].into_iter().filter(|key| !watch_plan.configured_keys.contains(*key));
+        let present = keys.filter(|key| source.annotations().get(key).is_some());
+        pace.errors.extend(present.map(|key| format!("{key} is ignored, as no rule has `rollout`")));
+    } else if let Some((name, rule)) = staged.find(|(_, rule)| rule.refuses_soak_of(&pace)) {
+        pace.errors.push(format!("{SOAK} is ignored under the rule {name}, as its checks need {:?}", rule.soak()));
+    }
+    pace.errors.into_iter().map(Problem::invalid).collect()
 }
 
 /// The families of opt-in annotations that a rule reads.

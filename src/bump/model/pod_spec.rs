@@ -27,6 +27,8 @@ pub struct PodSpec {
     pub ownership: Ownership,
     /// They are sorted.
     pub required_keys: Box<[RequiredKey]>,
+    /// The SecretProviderClasses whose rotations the workload follows, sorted.
+    pub classes: Box<[Name]>,
 }
 
 /// Tells a workload's pods from all others.
@@ -62,7 +64,8 @@ impl PodSpec {
             owner: Owner::new(is_built_in(kind).then_some(&kind.name), object.name()),
             selector: if is_built_in(kind) { None } else { Some(read_selector(selector)?) },
         };
-        Some(Self { ownership, required_keys: required_keys.into_iter().take(MAX_SOURCES).collect() })
+        let required_keys = required_keys.into_iter().take(MAX_SOURCES).collect();
+        Some(Self { ownership, required_keys, classes: Box::default() })
     }
 
     /// The keys of one source without which a pod cannot start.

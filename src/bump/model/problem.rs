@@ -35,6 +35,8 @@ pub enum Reason {
     PodNotPinned,
     /// A pin names a revision that does not exist, and that cannot be made again.
     RevisionLost,
+    /// The versions in a secrets-store CSI volume seem to change at every poll.
+    RotationLoop,
 }
 
 impl Reason {
@@ -50,6 +52,7 @@ impl Reason {
             Self::OptInLost => "OptInLost",
             Self::PodNotPinned => "PodNotPinned",
             Self::RevisionLost => "RevisionLost",
+            Self::RotationLoop => "RotationLoop",
         }
     }
 }

@@ -8,7 +8,9 @@ use std::{num::NonZeroI64, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 pub use super::versioned_digest::VersionedDigest;
-use super::{delivery::DeliveredChange, hold::StagedHold, rollback::RolledBack, write_times::Moment};
+use super::{
+    delivery::DeliveredChange, hold::StagedHold, mount::StartingContents, rollback::RolledBack, write_times::Moment,
+};
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -20,6 +22,8 @@ const FORMAT: u64 = 1;
 pub const MAX_BYTES: usize = 64 << 10;
 /// The largest record that bumper reads. While deletions wait for their bump, a record can pass [`MAX_BYTES`].
 pub const MAX_READ_BYTES: usize = 2 * MAX_BYTES;
+/// The record keeps a list of keys only up to this length.
+pub const MAX_LISTED_KEYS: usize = 64;
 /// The record notes at most this many sources that have left their content.
 pub const MAX_LEFT: usize = 32;
 
@@ -65,6 +69,9 @@ pub struct Record {
     /// The counter's value in a pod template that bumper has taken back, until the next bump.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub abandoned: Option<NonZeroI64>,
+    /// What the pods' secrets-store CSI volumes held when the pods started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub csi: Option<Box<StartingContents>>,
 }
 
 /// A pod template that someone other than bumper has given the dependent.
@@ -87,10 +94,17 @@ pub struct Entry {
     /// same content as `seen`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mounted: Option<Digest>,
+    /// The keys that `seen` is the digest of, if a user has listed them. They let it be checked after the list changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Box<ListedKeys>>,
     /// For a pattern or a selector, what each matching source held, keyed by the source's name.
     #[serde(default, skip_serializing_if = "NameMap::is_empty")]
     pub members: NameMap<VersionedDigest>,
 }
+
+/// The digests of the names of some keys, sorted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedKeys(pub Box<[Digest]>);
 
 /// What was found in a dependent's record annotation.
 #[derive(Clone, Debug, PartialEq)]
@@ -157,7 +171,13 @@ impl Record {
             held: None,
             rolled_back: None,
             abandoned: None,
+            csi: None,
         }
+    }
+
+    /// Whether it says nothing of any source or volume.
+    pub fn is_empty(&self) -> bool {
+        self.refs.is_empty() && self.csi.is_none()
     }
 
     /// The last change that was delivered, with or without a bump.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
 use super::{
     pattern::Pattern,
-    record::{Entry, Record},
+    record::{Entry, ListedKeys, MAX_LISTED_KEYS, Record},
     source::{MuteAnnotations, Source},
     watch_plan::SourceWatchId,
 };
@@ -81,6 +81,8 @@ pub struct Settings {
     /// The keys that reach the pods, if `subPath` mounts make those fewer than `keys`. Only their changes cause a bump.
     /// They are kept apart from `keys`, because existing records have ids and digests that were made from those.
     pub mounted_keys: Option<Box<[Digest]>>,
+    /// Whether a user has listed those keys. Otherwise they change only with the pod template.
+    pub has_listed_keys: bool,
     /// Whether the pod template uses the source without `optional`, so that pods cannot start if it is missing.
     pub required: bool,
     pub mute_rules: MuteRules,
@@ -99,6 +101,7 @@ pub struct UnboundReference {
     pub except: Exclusions,
     pub keys: Option<BTreeSet<String>>,
     pub mounted_keys: Option<BTreeSet<String>>,
+    pub has_listed_keys: bool,
     pub required: bool,
     pub mute_rules: MuteRules,
     pub narrowing: Option<Narrowing>,
@@ -116,6 +119,7 @@ impl UnboundReference {
             except: None,
             keys: None,
             mounted_keys: None,
+            has_listed_keys: false,
             required: false,
             mute_rules: MuteRules::default(),
             narrowing: None,
@@ -145,6 +149,7 @@ impl UnboundReference {
                 .filter(|mounted| Some(*mounted) != self.keys.as_ref())
                 .map(Source::keys),
             keys: self.keys.as_ref().map(Source::keys),
+            has_listed_keys: self.has_listed_keys,
             required: self.required,
             mute_rules: self.mute_rules,
             narrowing: self.narrowing,
@@ -272,14 +277,23 @@ impl Reference {
         other_settings(content, self.keys.as_deref())
     }
 
-    /// Returns its entry in a record. If there is none, it inherits the entry that it had before a release, or under one
-    /// of [`Self::other_settings`]. A change that was still owed then is not lost.
+    /// Returns its entry in a record. If there is none, it inherits the entry that it had before a release, under one
+    /// of [`Self::other_settings`], or with another list of keys. A change that was still owed then is not lost.
     pub fn entry_in<'r>(&self, record: &'r Record) -> Option<&'r Entry> {
         record.refs.get(&self.id).or(record.earlier.get(&self.id)).or_else(|| {
             let (label, _) = self.id.rsplit_once('#')?;
             let mut fingerprints = self.comparable_fingerprints.iter().flat_map(|bytes| str::from_utf8(bytes));
-            fingerprints.find_map(|fingerprint| record.refs.get(&format!("{label}#{fingerprint}")))
+            fingerprints.find_map(|fingerprint| record.refs.get(&format!("{label}#{fingerprint}"))).or_else(|| {
+                let mut with_keys = record.refs.iter().filter(|(_, entry)| entry.keys.is_some());
+                Some(with_keys.find(|(id, _)| id.rsplit_once('#').is_some_and(|(other, _)| other == label))?.1)
+            })
         })
+    }
+
+    /// The list of keys that its entry keeps.
+    pub fn listed_keys(&self) -> Option<Box<ListedKeys>> {
+        let keys = self.keys.as_ref().filter(|keys| self.has_listed_keys && keys.len() <= MAX_LISTED_KEYS)?;
+        self.name().map(|_| Box::new(ListedKeys(keys.clone())))
     }
 
     /// Whether a source of this name belongs to the reference.

@@ -1,7 +1,7 @@
 //! A source is a ConfigMap or Secret that dependents follow. Only digests of it are kept: its content is dropped as
 //! soon as it is hashed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     keys::{Item, Keys},
@@ -14,7 +14,7 @@ use crate::{
         object::{Object, Strings, Uid},
         well_known,
     },
-    rule::Content,
+    rule::{Content, rollout::OwnPace},
 };
 
 #[derive(Clone, Debug)]
@@ -27,6 +27,7 @@ pub struct Source {
     pub mute_annotations: MuteAnnotations,
     /// Whether it has `bumper.dev/pause`, which holds every bump that it would cause.
     pub is_paused: bool,
+    pub pace: Option<Arc<OwnPace>>,
     /// Whether it claims to be a copy. Only the copier can say whether it is.
     pub has_copy_mark: bool,
     pub write_times: WriteTimes,
@@ -79,6 +80,7 @@ impl Source {
             metadata: Digest::of(metadata.as_flattened()),
             mute_annotations: MuteAnnotations::of(object),
             is_paused: object.is_paused(),
+            pace: OwnPace::read(object.annotations()).map(Arc::new),
             has_copy_mark: object.annotations().get(well_known::MARK).is_some(),
             write_times: WriteTimes::of(object),
             uid: u128::from_str_radix(&object.uid().replace('-', ""), 16).unwrap_or_default().to_be_bytes(),

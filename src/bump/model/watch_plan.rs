@@ -54,7 +54,7 @@ pub struct SourceWatch {
     pub scope: Option<Name>,
     /// What must be hashed. It is `All` if any rule that shares this watch has `content: all`.
     pub content: Content,
-    /// Whether single keys must be told apart. Only a pod template, or a copy in a staged rollout, can use single keys.
+    /// Whether single keys must be told apart. That takes memory, so it is left out where no rule can use it.
     pub needs_keys: bool,
 }
 
@@ -121,6 +121,11 @@ impl WatchPlan {
     /// Whether any rule has a `podTemplate`.
     pub fn has_workloads(&self) -> bool {
         self.config.rules.iter().any(|rule| rule.workload.is_some())
+    }
+
+    /// The namespace of each watch of secrets-store CSI mounts, or `None` for the whole cluster.
+    pub fn mount_scopes(&self) -> Vec<Option<Name>> {
+        if self.config.csi && self.has_workloads() { self.config.scopes() } else { Vec::new() }
     }
 
     /// The kinds of the rules with `rollout.pin`.
@@ -200,8 +205,8 @@ fn source_watches(config: &Config) -> Table<SourceWatchId, SourceWatch> {
     }
     // A notification counts the dependents whose copy is behind, and a copy may have only some of its origin's keys.
     let compares_copies = !config.notify.is_empty() && config.copies.kinds().next().is_some();
-    let needs_keys =
-        compares_copies || config.rules.iter().any(|rule| rule.workload.is_some() || rule.rollout.is_some());
+    let can_name_keys = |rule: &Rule| rule.choice.is_some() || rule.sources.iter().any(|it| it.keys.is_some());
+    let needs_keys = compares_copies || config.rules.iter().any(|rule| can_name_keys(rule) || rule.rollout.is_some());
     let mut watches = Vec::new();
     for ((kind, selector), mut scopes) in wanted {
         // A watch of the whole cluster makes the watches of single namespaces unnecessary.

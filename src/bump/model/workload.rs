@@ -4,6 +4,7 @@
 //! Each dialect of annotations adds to the same [`OptIns`]. A malformed annotation is reported and skipped, and the
 //! others still count.
 
+mod classes;
 mod reloader;
 pub mod template;
 mod wave;
@@ -14,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+pub use self::classes::Classes;
 use self::template::{Mechanism, Usage};
 use super::{
     annotation::flag,
@@ -23,7 +25,7 @@ use super::{
 };
 use crate::{
     base::{
-        names::{clip, is_dns_subdomain},
+        names::{clip, is_data_key, is_dns_subdomain},
         object::{Name, Object, SourceKind, Strings},
         well_known::{AUTO, CONFIGMAPS, EXCLUDE, RELOADER_AUTO, SECRETS, WAVE_OPT_IN},
     },
@@ -47,7 +49,10 @@ pub struct OptIns<'a> {
     usages: Vec<Usage<'a>>,
     /// The sources that are followed by name.
     named: BTreeMap<(SourceKind, &'a str), Coverage>,
+    /// The sources of which an annotation lists single keys. `auto` then does not follow them as a whole.
+    narrowed: BTreeSet<(SourceKind, &'a str)>,
     patterns: Vec<UnboundReference>,
+    pub classes: Classes<'a>,
     /// How many patterns the annotations list, including the invalid ones.
     pattern_count: usize,
     namespace_patterns: &'a mut Patterns,
@@ -93,7 +98,9 @@ impl<'a> OptIns<'a> {
         let mut opt_ins = Self {
             usages: template::usages(template),
             named: BTreeMap::new(),
+            narrowed: BTreeSet::new(),
             patterns: Vec::new(),
+            classes: Classes::used_by(template),
             pattern_count: 0,
             namespace_patterns,
             compiled: Vec::new(),
@@ -125,6 +132,9 @@ impl<'a> OptIns<'a> {
                 });
             }
         }
+        if workload.auto {
+            opt_ins.classes.follow_for_rule(is_for_reloader);
+        }
         opt_ins.check_exclusions();
         if let Some(annotation) = opt_ins.requests.get(&SourceKind::Secret).filter(|_| !secrets) {
             let note = format!(
@@ -136,7 +146,7 @@ impl<'a> OptIns<'a> {
     }
 
     pub fn has_opted_in(&self) -> bool {
-        self.automatic || !self.listed.is_empty() || !self.patterns.is_empty()
+        self.automatic || !self.listed.is_empty() || !self.patterns.is_empty() || self.classes.is_asked_for()
     }
 
     /// Turns what was asked for into references, leaving out the excluded sources.
@@ -148,6 +158,7 @@ impl<'a> OptIns<'a> {
         named.retain(|source, _| !self.excluded.contains(source));
         // One more than the limit is kept, so that `decide` can see that the limit was exceeded.
         let named = named.into_iter().take(MAX_SOURCES + 1).map(|((kind, name), coverage)| UnboundReference {
+            has_listed_keys: self.narrowed.contains(&(kind, name)),
             keys: coverage.keys,
             mounted_keys: coverage.mounted_keys,
             required: required.contains(&(kind, name)),
@@ -213,21 +224,46 @@ impl<'a> OptIns<'a> {
     fn read_own(&mut self, own: Strings<'a>, template: Strings<'a>) {
         let auto = Dialect::Bumper.opt_in();
         let items = |key| items(own, key).chain(items(template, key));
-        match flag(if own.get(auto).is_some() { own } else { template }, auto, &mut self.problems) {
-            Some(true) => self.follow_used(|usage| Some(usage.coverage())),
-            Some(false) => self.opted_out.extend(SourceKind::ALL),
-            None => {}
-        }
         for (kind, key) in [(SourceKind::ConfigMap, CONFIGMAPS), (SourceKind::Secret, SECRETS)] {
-            for name in items(key) {
-                self.follow_named(key, kind, name, Coverage::WHOLE);
+            for item in items(key) {
+                self.follow_item(key, kind, item);
             }
+        }
+        match flag(if own.get(auto).is_some() { own } else { template }, auto, &mut self.problems) {
+            Some(true) => {
+                self.follow_used(|usage| Some(usage.coverage()));
+                self.classes.follow(auto, |_| true);
+            }
+            Some(false) => {
+                self.opted_out.extend(SourceKind::ALL);
+                self.classes.opt_out();
+            }
+            None => {}
         }
         for item in items(EXCLUDE) {
             match parse_kind_and_name(item) {
                 Some(source) => _ = self.excluded.insert(source),
-                None => self.reject(EXCLUDE, item, "is not configmap/NAME or secret/NAME"),
+                None if self.classes.exclude(item) => {}
+                None => self.reject(EXCLUDE, item, "is not configmap/NAME or secret/NAME, nor a class that it uses"),
             }
+        }
+    }
+
+    /// Follows `NAME` or `NAME:KEY`.
+    fn follow_item(&mut self, annotation: &'static str, kind: SourceKind, item: &'a str) {
+        match item.split_once(':') {
+            None => self.follow_named(annotation, kind, item, Coverage::WHOLE),
+            Some((name, key)) if is_data_key(key) => {
+                let keys = Some([key.to_owned()].into());
+                self.narrowed.insert((kind, name));
+                self.follow_named(
+                    annotation,
+                    kind,
+                    name,
+                    Coverage { mounted_keys: keys.clone(), keys, ..Coverage::WHOLE },
+                );
+            }
+            Some(_) => self.reject(annotation, item, "is not NAME or NAME:KEY; for several keys, repeat the name"),
         }
     }
 
@@ -238,7 +274,9 @@ impl<'a> OptIns<'a> {
         let wanted: Vec<_> =
             self.usages.iter().filter_map(|usage| Some((usage.kind, usage.name, coverage(usage)?))).collect();
         for (kind, name, coverage) in wanted {
-            self.follow(kind, name, coverage);
+            if coverage.keys.is_some() || !self.narrowed.contains(&(kind, name)) {
+                self.follow(kind, name, coverage);
+            }
         }
     }
 

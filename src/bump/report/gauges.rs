@@ -39,7 +39,7 @@ pub fn publish(metrics: &Metrics, engine: &Engine) {
     for status in index.statuses() {
         let counts = &mut counts_by_rule[status.key.target.rule];
         counts.not_followed += usize::from(status.is_not_followed(now));
-        if !status.dependent().references.is_empty() {
+        if !status.dependent().asks_for_nothing() {
             counts.add(watch_plan.rule(status.key.target), status, now);
         }
     }

@@ -110,7 +110,7 @@ impl DesiredContent {
     pub fn type_hint(&self, policy: &Policy) -> Option<String> {
         let own = self.source.r#type.as_deref().filter(|own| Some(*own) != self.r#type.as_deref())?;
         let has_keys = missing_keys(own, |key| self.data.iter().any(|entry| *entry.key == *key)).is_none();
-        (policy.projection.r#type.is_none() && has_keys).then(|| {
+        (policy.projection.r#type.is_none() && has_keys && !policy.is_propagation()).then(|| {
             format!(
                 "the copies of {} are Opaque, as keys is set; to keep its type, set spec.type to {}",
                 self.source.id,

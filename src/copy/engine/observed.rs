@@ -36,7 +36,7 @@ impl<'a> Observed<'a> {
             policy.from.namespaces.iter().filter_map(|namespace| Some((namespace, self.sources.store(namespace)?)));
         readable.flat_map(|(namespace, store)| -> Box<dyn Iterator<Item = _>> {
             match &policy.from.names {
-                _ if policy.is_propagation() => Box::new(store.originals(namespace)),
+                None if policy.is_propagation() => Box::new(store.originals(namespace)),
                 Some(names) if **namespace != *ALL => {
                     Box::new(names.iter().filter_map(|name| store.get(&NamespacedName::new(namespace, name))))
                 }

@@ -316,7 +316,7 @@ impl Planner<'_> {
             return blocked(reasons::COLLISION, why);
         }
         match &existing {
-            Some(copy) if policy.is_detached(copy) => return self.detach(copy),
+            Some(copy) if foreign.is_none() && policy.is_detached(copy) => return self.detach(copy),
             Some(copy) if copy.deleting => {
                 return blocked(reasons::TERMINATING, "the copy is being deleted, and waits for a finalizer");
             }
@@ -442,7 +442,9 @@ impl Planner<'_> {
         let store =
             observed.sources.store(&source.namespace).filter(|_| policy.from.namespaces.covers(&source.namespace));
         store.and_then(|store| store.get(source)).is_some_and(|source| {
-            let may_consent = !policy.is_propagation() || source.is_original();
+            // A tenant can forge a mark that names any Secret, and must not learn from the answer that it exists.
+            let may_consent =
+                !policy.is_propagation() || (policy.kind == SourceKind::ConfigMap && source.is_original());
             source.is_abridged
                 && may_consent
                 && !source.deleting

@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// A source or a namespace that a Mirror names, and that is not copied.
+/// A source or a namespace that an owner names, and that is not copied.
 #[derive(Debug)]
 pub struct SourceProblem {
     pub name: String,
@@ -29,16 +29,33 @@ fn refused(name: impl ToString + Copy, message: impl Into<String>) -> SourceProb
     SourceProblem { name: name.to_string(), problem: Problem::new(reasons::SOURCE_REFUSED, message) }
 }
 
-/// Returns the problems of the sources that a Mirror names. `copied` has the names of those with a desired copy.
-///
-/// A propagation has none, because its tenant must learn nothing of the sources that have not consented.
+/// Returns the problems of the sources that an owner names. `copied` has the names of those with a desired copy.
 pub fn problems(policy: &Policy, observed: &Observed<'_>, copied: &BTreeSet<&Name>) -> Vec<SourceProblem> {
-    if policy.is_propagation() || !observed.sources.is_current() {
+    if !observed.sources.is_current() {
         return Vec::new();
+    }
+    if policy.is_propagation() {
+        return of_propagation(policy, observed).into_iter().collect();
     }
     let mut problems = of_names(policy, observed, copied);
     problems.extend(of_namespaces(policy, observed));
     problems
+}
+
+/// A tenant must learn nothing of a source that has not consented, so one that is missing, is not shared or may not be
+/// copied all look the same. Only a SecretPropagation names its source.
+fn of_propagation(policy: &Policy, observed: &Observed<'_>) -> Option<SourceProblem> {
+    let id = NamespacedName::new(policy.from.namespaces.iter().next()?, policy.from.names.as_ref()?.first()?);
+    let namespace = &policy.owner.namespace;
+    if **namespace == *observed.controller_namespace {
+        return Some(refused(namespace, "no Secret is copied into bumper's own namespace"));
+    }
+    if (&id.namespace, &id.name) == (namespace, &policy.owner.name) {
+        return Some(refused(&id, "it would be copied onto itself"));
+    }
+    let why = format!("the Secret does not exist, or is not shared with {namespace}");
+    let problem = SourceProblem { name: id.to_string(), problem: Problem::new(reasons::NOT_SHARED, why) };
+    observed.selected_sources(policy).next().is_none().then_some(problem)
 }
 
 /// A name must be found in at least one of the namespaces of the sources.

@@ -19,7 +19,9 @@ use crate::{
         object::{Object, elements},
     },
     copy::model::{
-        crds::status::{CommonStatus, CopyProblem, MirrorStatus, PropagatedCopy, PropagationStatus},
+        crds::status::{
+            CommonStatus, CopyProblem, MirrorStatus, PropagatedCopy, PropagationStatus, SecretPropagationStatus,
+        },
         owner::OwnerKind,
         reasons,
     },
@@ -69,7 +71,10 @@ impl Summary {
             conditions: vec![self.condition(owner, now)],
         };
         match owner_kind {
-            OwnerKind::Propagation => json!(PropagationStatus { common, copy_configmaps: self.listed_copies() }),
+            OwnerKind::ConfigMapPropagation => {
+                json!(PropagationStatus { common, copy_configmaps: self.listed_copies() })
+            }
+            OwnerKind::SecretPropagation => json!(SecretPropagationStatus { common, problems: self.listed_problems() }),
             OwnerKind::Mirror => json!(MirrorStatus { common, problems: self.listed_problems(), cleanup_scope: None }),
         }
     }
@@ -79,6 +84,9 @@ impl Summary {
         let (status, reason, message) = match self.unready_reason() {
             Some(problem) => ("False", problem.reason, problem.message),
             None if self.desired().next().is_none() => ("True", "Copied", "there is nothing to copy".into()),
+            None if self.desired().all(|copy| copy.state == CopyState::Detached) => {
+                ("True", "Copied", "every copy is detached, and no longer follows its source".into())
+            }
             None => {
                 let hint = self.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
                 ("True", "Copied", format!("every copy is up to date{hint}"))

@@ -27,7 +27,8 @@ pub fn objection(
     let inherited = predecessors_mark(policy, object).filter(|mark| may_inherit(policy, desired, mark));
     let is_released = is_released_by(policy, object);
     let is_foreign = inherited.is_none() && !is_released;
-    if is_foreign && policy.take_over == TakeOver::Never || policy.is_detached(object) {
+    let is_refused = if is_foreign { policy.take_over == TakeOver::Never } else { policy.is_detached(object) };
+    if is_refused {
         return Some("an object of that name exists, and is not this one's copy");
     }
     let is_marked = object.mark.is_some() || object.label(OWNER_LABEL).is_some();

@@ -1,4 +1,4 @@
-//! The two kinds of custom resource that own copies, and how the spec of each becomes a [`Policy`].
+//! The kinds of custom resource that own copies, and how the spec of each becomes a [`Policy`].
 //!
 //! The CRDs refuse an invalid spec at admission. Whatever matters for safety is checked here again, in case the
 //! installed CRD is not ours.
@@ -11,10 +11,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    cached::PROPAGATION_LABEL,
+    cached::{Mark, PROPAGATION_LABEL},
     crds::{
         mirror::{DeletionPolicy, Mirror, MirrorSpec, NamingSpec, TakeOver},
         propagation::{ConfigMapPropagation, PropagationSpec},
+        secret_propagation::{self, SecretPropagation, SecretPropagationSpec},
     },
     naming::Naming,
     policy::{From, Namespaces, OwnerRef, Phase, Policy, Projection, To},
@@ -26,6 +27,7 @@ use crate::{
         crd,
         names::{is_dns_label, is_ours},
         object::{Kind, Name, Object, ObjectRef, SourceKind, Uid, elements},
+        selector::Selector,
     },
     config::Copies,
     copy::model::reasons,
@@ -37,7 +39,8 @@ pub const FINALIZER: &str = "bumper.dev/copies";
 /// The kind of an owner, which is a custom resource that asks for copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OwnerKind {
-    Propagation,
+    ConfigMapPropagation,
+    SecretPropagation,
     Mirror,
 }
 
@@ -58,25 +61,50 @@ impl Seniority {
 }
 
 impl OwnerKind {
-    pub const ALL: [Self; 2] = [Self::Propagation, Self::Mirror];
+    pub const ALL: [Self; 3] = [Self::ConfigMapPropagation, Self::SecretPropagation, Self::Mirror];
 
     /// Returns the kinds that the config turns on.
     pub fn enabled(config: &Copies) -> impl Iterator<Item = Self> + use<> {
-        let propagation = config.propagations.then_some(Self::Propagation);
-        let mirror = (!config.mirrors.is_empty()).then_some(Self::Mirror);
-        propagation.into_iter().chain(mirror)
+        let is_on = [config.propagations, config.secret_propagations, !config.mirrors.is_empty()];
+        Self::ALL.into_iter().zip(is_on).filter_map(|(kind, is_on)| is_on.then_some(kind))
+    }
+
+    /// The field under `copies` that turns it on.
+    pub fn config_field(self) -> &'static str {
+        match self {
+            Self::ConfigMapPropagation => "propagations",
+            Self::SecretPropagation => "secretPropagations",
+            Self::Mirror => "mirrors",
+        }
+    }
+
+    /// The kind that a propagation copies. A Mirror's is in its spec.
+    pub fn propagates(self) -> Option<SourceKind> {
+        match self {
+            Self::ConfigMapPropagation => Some(SourceKind::ConfigMap),
+            Self::SecretPropagation => Some(SourceKind::Secret),
+            Self::Mirror => None,
+        }
+    }
+
+    /// Returns the kind and the name of the owner that a mark names.
+    pub fn named_in(mark: &Mark) -> Option<(Self, &str)> {
+        let (kind, name) = mark.provenance.owner.split_once('/')?;
+        Some((Self::ALL.into_iter().find(|it| it.kind().name == kind)?, name))
     }
 
     pub fn kind(self) -> Kind {
         match self {
-            Self::Propagation => kind_of::<ConfigMapPropagation>(),
+            Self::ConfigMapPropagation => kind_of::<ConfigMapPropagation>(),
+            Self::SecretPropagation => kind_of::<SecretPropagation>(),
             Self::Mirror => kind_of::<Mirror>(),
         }
     }
 
     pub fn crd(self) -> Value {
         match self {
-            Self::Propagation => crd::manifest::<ConfigMapPropagation>(),
+            Self::ConfigMapPropagation => crd::manifest::<ConfigMapPropagation>(),
+            Self::SecretPropagation => crd::manifest::<SecretPropagation>(),
             Self::Mirror => crd::manifest::<Mirror>(),
         }
     }
@@ -85,9 +113,12 @@ impl OwnerKind {
     pub fn policy(self, object: &Object) -> Result<Policy, String> {
         let owner = ObjectRef::of(self.kind(), object);
         let mut policy = match self {
-            Self::Propagation => propagation_policy(owner, spec_of(object)?)?,
-            Self::Mirror => mirror_policy(owner, spec_of(object)?, &object.0["status"])?,
+            Self::ConfigMapPropagation => configmap_policy(owner, spec_of(object)?)?,
+            Self::SecretPropagation => secret_policy(owner, spec_of(object)?)?,
+            Self::Mirror => mirror_policy(owner, spec_of(object)?)?,
         };
+        policy.reports_missing_key =
+            elements(&object.0["status"]["problems"]).any(|problem| problem["reason"] == reasons::KEY_MISSING);
         // What the copies would hold does not matter for their removal, so it cannot hold up a deletion.
         if !object.is_deleting() {
             check_copies(&policy)?;
@@ -114,12 +145,33 @@ fn spec_of<Spec: DeserializeOwned>(object: &Object) -> Result<Spec, String> {
     Spec::deserialize(&object.0["spec"]).map_err(|error| error.to_string())
 }
 
-fn propagation_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy, String> {
-    if !is_dns_label(&spec.original_namespace) || owner.namespace.is_empty() {
-        return Err("originalNamespace is not the name of a namespace".into());
+fn configmap_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy, String> {
+    let naming = Naming::Prefixed(owner.name.to_string());
+    let mut policy = propagation_policy(owner, SourceKind::ConfigMap, spec.original_namespace, naming)
+        .ok_or("originalNamespace is not the name of a namespace")?;
+    policy.from.selector = spec.selector.unwrap_or_default().parse()?;
+    policy.projection.labels.extend(refuse_reserved(spec.labels.unwrap_or_default())?);
+    Ok(policy)
+}
+
+fn secret_policy(owner: ObjectRef, spec: SecretPropagationSpec) -> Result<Policy, String> {
+    let naming = Naming::Fixed(owner.name.clone());
+    let mut policy = propagation_policy(owner, SourceKind::Secret, spec.from.namespace, naming)
+        .ok_or("from.namespace is not the name of a namespace")?;
+    policy.from.names = Some([spec.from.name].into());
+    policy.projection.keys = spec.keys;
+    if let Some(secret_propagation::TakeOver::Identical) = spec.take_over {
+        policy.take_over = TakeOver::Identical;
     }
-    let mut labels = refuse_reserved(spec.labels.unwrap_or_default())?;
-    labels.insert(PROPAGATION_LABEL.into(), "copy".into());
+    Ok(policy)
+}
+
+/// Returns the policy that pulls all that consents in the namespace `from`, or `None` if that is no valid name.
+fn propagation_policy(owner: ObjectRef, kind: SourceKind, from: Name, naming: Naming) -> Option<Policy> {
+    if !is_dns_label(&from) || owner.namespace.is_empty() {
+        return None;
+    }
+    let labels = [(PROPAGATION_LABEL.into(), "copy".into())].into();
     let reference = OwnerReference {
         api_version: owner.kind.api_version.clone(),
         kind: owner.kind.name.clone(),
@@ -128,19 +180,14 @@ fn propagation_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy,
         controller: Some(true),
         block_owner_deletion: None,
     };
-    Ok(Policy {
-        kind: SourceKind::ConfigMap,
-        from: From {
-            cluster: None,
-            namespaces: Scope::from_iter([spec.original_namespace]),
-            names: None,
-            selector: spec.selector.unwrap_or_default().parse()?,
-        },
+    Some(Policy {
+        kind,
+        from: From { cluster: None, namespaces: Scope::from_iter([from]), names: None, selector: Selector::default() },
         to: To {
             cluster: None,
             namespaces: Namespaces::Named(Scope::from_iter([owner.namespace.clone()])),
             excluded: NamesAndPatterns::default(),
-            naming: Naming::Prefixed(owner.name.to_string()),
+            naming,
             owner_ref: OwnerRef::Fixed(reference),
         },
         projection: Projection { keys: None, r#type: None, labels, annotations: BTreeMap::new(), omit: None },
@@ -153,7 +200,7 @@ fn propagation_policy(owner: ObjectRef, spec: PropagationSpec) -> Result<Policy,
     })
 }
 
-fn mirror_policy(owner: ObjectRef, spec: MirrorSpec, status: &Value) -> Result<Policy, String> {
+fn mirror_policy(owner: ObjectRef, spec: MirrorSpec) -> Result<Policy, String> {
     let (from, to) = (spec.from, spec.to);
     let excluded = NamesAndPatterns::parse(to.exclude_namespaces.unwrap_or_default())?;
     let namespaces = match (to.namespaces, to.namespace_selector) {
@@ -197,7 +244,7 @@ fn mirror_policy(owner: ObjectRef, spec: MirrorSpec, status: &Value) -> Result<P
         take_over: spec.take_over.unwrap_or_default(),
         source_finalizer: spec.source_finalizer.unwrap_or_default(),
         phase: if spec.suspend.unwrap_or_default() { Phase::Suspended } else { Phase::Active },
-        reports_missing_key: elements(&status["problems"]).any(|problem| problem["reason"] == reasons::KEY_MISSING),
+        reports_missing_key: false,
     })
 }
 

@@ -1,4 +1,4 @@
-//! A policy says what to copy, and where. Both custom resources are read into this one form.
+//! A policy says what to copy, and where. Each kind of owner is read into this one form.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -100,8 +100,8 @@ pub struct Projection {
 }
 
 impl Policy {
-    /// Whether the owner is a ConfigMapPropagation. A tenant can create one, so its sources must consent, and its
-    /// copies can be detached.
+    /// Whether the owner is a ConfigMapPropagation or a SecretPropagation. A tenant can create one, so its sources must
+    /// consent, and its copies can be detached.
     pub fn is_propagation(&self) -> bool {
         !self.owner.namespace.is_empty()
     }
@@ -121,7 +121,7 @@ impl Policy {
         self.asks_for(source)
             && self.refusal(source, controller_namespace).is_none()
             && !source.deleting
-            && (!self.is_propagation() || consents(source, &self.owner.namespace))
+            && (!self.is_propagation() || consents(self.kind, source, &self.owner.namespace))
     }
 
     pub fn asks_for(&self, source: &CachedObject) -> bool {
@@ -132,22 +132,11 @@ impl Policy {
             && source.label(REVISION).is_none()
     }
 
-    /// Says why the source may not be copied, whoever asks for it.
+    /// Says why this policy may not copy the source.
     pub fn refusal(&self, source: &CachedObject, controller_namespace: &str) -> Option<&'static str> {
-        let id = &source.id;
-        match source.r#type.as_deref() {
-            _ if source.no_copy => Some("the source has bumper.dev/no-copy"),
-            _ if self.kind == SourceKind::Secret && *id.namespace == *controller_namespace => {
-                Some("no Secret is copied out of bumper's own namespace")
-            }
-            Some(own) if NEVER_COPIED.contains(&own) => {
-                Some("service-account tokens and Helm releases are never copied")
-            }
-            _ if &*id.name == "kube-root-ca.crt" && matches!(self.to.naming, Naming::Same) => {
-                Some("every namespace already has a ConfigMap of this name, with the CA of its own cluster")
-            }
-            _ => None,
-        }
+        let is_root_ca = &*source.id.name == "kube-root-ca.crt" && matches!(self.to.naming, Naming::Same);
+        refusal(self.kind, source, controller_namespace).or(is_root_ca
+            .then_some("every namespace already has a ConfigMap of this name, with the CA of its own cluster"))
     }
 
     /// Returns the namespaces in which this policy's copies can be.
@@ -160,8 +149,21 @@ impl Policy {
     }
 }
 
-/// Whether the source allows a propagation to copy it into `namespace`.
-fn consents(source: &CachedObject, namespace: &str) -> bool {
+/// Says why the source may not be copied, whoever asks for it.
+pub fn refusal(kind: SourceKind, source: &CachedObject, controller_namespace: &str) -> Option<&'static str> {
+    match source.r#type.as_deref() {
+        _ if source.no_copy => Some("the source has bumper.dev/no-copy"),
+        _ if kind == SourceKind::Secret && *source.id.namespace == *controller_namespace => {
+            Some("no Secret is copied out of bumper's own namespace")
+        }
+        Some(own) if NEVER_COPIED.contains(&own) => Some("service-account tokens and Helm releases are never copied"),
+        _ => None,
+    }
+}
+
+/// Whether the source allows a propagation to copy it into `namespace`. Without a list of namespaces, a ConfigMap is
+/// offered to all, and a Secret to none.
+pub fn consents(kind: SourceKind, source: &CachedObject, namespace: &str) -> bool {
     let names_namespace = |patterns: &str| patterns.split(',').any(|pattern| glob(pattern.trim(), namespace));
-    source.is_original() && source.allowed_namespaces.as_deref().is_none_or(names_namespace)
+    source.is_original() && source.allowed_namespaces.as_deref().map_or(kind == SourceKind::ConfigMap, names_namespace)
 }

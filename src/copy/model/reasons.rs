@@ -10,6 +10,7 @@ pub const KEY_MISSING: &str = "KeyMissing";
 pub const KIND_DISABLED: &str = "KindDisabled";
 pub const LIMIT_EXCEEDED: &str = "LimitExceeded";
 pub const NAMESPACE_MISSING: &str = "NamespaceMissing";
+pub const NOT_SHARED: &str = "NotShared";
 pub const OWNER_MISSING: &str = "OwnerMissing";
 pub const SOURCE_MISSING: &str = "SourceMissing";
 pub const SOURCE_REFUSED: &str = "SourceRefused";

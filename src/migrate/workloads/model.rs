@@ -88,6 +88,11 @@ impl Comparison<'_> {
         for source in new.keys().filter(|source| !old.contains_key(source)) {
             found.add(Some(workload.label(source)), causes::of_gain(workload, source, &old));
         }
+        for class in &bumper.classes() - &reloader.as_ref().map(Reloader::csi_volumes).unwrap_or_default() {
+            let detail = "bumper would restart it for a rotation that neither Reloader nor Wave acts on";
+            let remedy = "if that is unwanted, list the class in bumper.dev/exclude";
+            found.add(Some(class), Difference::new(Reason::NewlyFollowed, detail).remedy(remedy));
+        }
         if let Some(reloader) = &reloader {
             found.extend(reloader.differences(&bumper, reloader_follows_any));
         }

@@ -46,7 +46,7 @@ pub fn install_crds(plane: &Plane) {
             plane.admin.post(path, crd);
         }
     }
-    for kind in [MIRROR, PROPAGATION, super::CONFIG_ROLLOUT] {
+    for kind in [MIRROR, PROPAGATION, super::SECRET_PROPAGATION, super::CONFIG_ROLLOUT] {
         plane.wait_until_served(kind);
     }
 }

@@ -43,6 +43,8 @@ pub const MIRROR: Kind = Kind { group: "bumper.dev", version: "v1alpha1", name: 
 
 pub const PROPAGATION: Kind = Kind { name: "ConfigMapPropagation", plural: "configmappropagations", ..MIRROR };
 
+pub const SECRET_PROPAGATION: Kind = Kind { name: "SecretPropagation", plural: "secretpropagations", ..MIRROR };
+
 pub const CONFIG_ROLLOUT: Kind = Kind { name: "ConfigRollout", plural: "configrollouts", ..MIRROR };
 
 /// A ConfigMap with one key, `value`.
@@ -59,8 +61,19 @@ pub struct Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 10] =
-        [CONFIGMAP, SECRET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, MODEL, GADGET, KD_CLUSTER, MIRROR, PROPAGATION];
+    const ALL: [Self; 11] = [
+        CONFIGMAP,
+        SECRET,
+        DEPLOYMENT,
+        STATEFUL_SET,
+        DAEMON_SET,
+        MODEL,
+        GADGET,
+        KD_CLUSTER,
+        MIRROR,
+        PROPAGATION,
+        SECRET_PROPAGATION,
+    ];
 
     /// The kind of an object, or of an entry in a rule's `kinds`.
     pub fn of(object: &Value) -> Self {
@@ -125,7 +138,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn crd(self) -> Value {
+    pub fn crd(self) -> Value {
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let spec = match self {
             GADGET => json!({

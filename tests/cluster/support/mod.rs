@@ -43,7 +43,7 @@ use std::time::{Duration, Instant};
 pub use bumper::{Bumper, command, command_of, todays_binary};
 pub use kinds::{
     CM_TYPE, CONFIG_ROLLOUT, CONFIGMAP, DAEMON_SET, DEPLOYMENT, GADGET, KD_CLUSTER, Kind, MIRROR, MODEL, POD,
-    PROPAGATION, REPLICA_SET, SECRET, STATEFUL_SET, WORKLOADS, configmap,
+    PROPAGATION, REPLICA_SET, SECRET, SECRET_PROPAGATION, STATEFUL_SET, WORKLOADS, configmap,
 };
 pub use namespace::Namespace;
 pub use object::Object;

@@ -39,7 +39,7 @@ fn a_near_miss_is_honoured_or_reported() {
         ("order", &app, opted_in("bumper.dev/order", "1"), 1, "has `rollout`"),
         ("no-name", &app, own(json!({RELOAD_SECRETS: "db_main"})), 0, "can match no name"),
         ("template-exclusion", &app, exclusion, 1, "it is on the pod template"),
-        ("csi", &app, csi, 1, "CSI volume `vault` is not followed"),
+        ("csi", &app, csi, 1, "is not followed without `csi: true`"),
         ("on-misspelt", &misspelt, own(auto()), 1, "did you mean bumper.dev/ignore?"),
         ("on-held", &held, own(auto()), 0, "holds bumps until it is mended"),
         ("typo", &app, own(json!({"bumper.dev/configmaps": "ap"})), 0, "`ap` matches no ConfigMap"),

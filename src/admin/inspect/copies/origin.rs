@@ -108,13 +108,8 @@ async fn read_owner(
     copy: &CachedObject,
     mark: &Mark,
 ) -> Result<Owner, (State, String)> {
-    let named = mark
-        .provenance
-        .owner
-        .split_once('/')
-        .and_then(|(kind, name)| Some((OwnerKind::ALL.into_iter().find(|it| it.kind().name == kind)?, name)));
     let Some((owner_kind, name)) =
-        named.filter(|(_, name)| is_dns_subdomain(name) && marked_origin(kind, copy).is_some())
+        OwnerKind::named_in(mark).filter(|(_, name)| is_dns_subdomain(name) && marked_origin(kind, copy).is_some())
     else {
         return Err((State::NotFollowed, "those are not valid names, so bumper did not write it".into()));
     };
@@ -147,10 +142,10 @@ pub fn is_as_desired(policy: &Policy, origin: &Arc<CachedObject>, copy: &CachedO
 }
 
 pub fn is_propagated(mark: &Mark) -> bool {
-    mark.provenance.owner.split_once('/').is_some_and(|(kind, _)| kind == OwnerKind::Propagation.kind().name)
+    OwnerKind::named_in(mark).is_some_and(|(kind, _)| kind != OwnerKind::Mirror)
 }
 
-/// Whether a tenant has detached this copy from its ConfigMapPropagation.
+/// Whether a tenant has detached this copy from its propagation.
 pub fn is_detached(copy: &CachedObject, mark: &Mark) -> bool {
     is_propagated(mark) && copy.label(PROPAGATION_LABEL) != Some("copy")
 }

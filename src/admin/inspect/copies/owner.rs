@@ -1,4 +1,4 @@
-//! Explains a Mirror or a ConfigMapPropagation: its status, its sources and its copies.
+//! Explains a Mirror or a propagation: its status, its sources and its copies.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use crate::{
         session::Session,
         tree::{Node, State, cannot},
     },
-    base::object::{Object, ObjectRef, elements},
+    base::object::{Object, ObjectRef, SourceKind, elements},
     copy::model::{
         cached::{NamespacedName, OWNER_LABEL},
         owner::OwnerKind,
@@ -73,15 +73,19 @@ async fn copies(session: &Session, policy: &Policy, object: &Object) -> Node {
     places.extend(policy.to.cluster.as_ref().map(|cluster| format!(" of the cluster {cluster}")));
     let excluded = entries("excludeNamespaces");
     places.extend((!excluded.is_empty()).then(|| format!(", except {}", abbreviate(excluded))));
-    let node = Node::new("copies").detail(places).with(first_few(status::entries(object).map(|entry| {
+    // That the source is not shared is no news of a copy, and the status has said it.
+    let entries = status::entries(object)
+        .filter(|entry| !policy.is_propagation() || entry.copy.namespace == policy.owner.namespace);
+    let node = Node::new("copies").detail(places).with(first_few(entries.map(|entry| {
         let node = entry.explain(subject(policy.kind, &entry.copy));
         entry.source.iter().fold(node, |node, source| node.detail(format!("from {}", subject(policy.kind, source))))
     })));
-    // A propagation's status lists all of its copies, but a Mirror's has only the problems.
-    if policy.is_propagation() || policy.to.cluster.is_some() {
+    // A ConfigMapPropagation's status lists all of its copies, but the others have only the problems.
+    if (policy.is_propagation() && policy.kind == SourceKind::ConfigMap) || policy.to.cluster.is_some() {
         return node;
     }
-    let query = Query::sources(policy.kind, None).labelled(&format!("{OWNER_LABEL}={}", policy.owner.uid)).metadata();
+    let scope = policy.is_propagation().then(|| policy.owner.namespace.clone());
+    let query = Query::sources(policy.kind, scope).labelled(&format!("{OWNER_LABEL}={}", policy.owner.uid)).metadata();
     let mut existing = Vec::new();
     match session.client.list(&query, |copy| existing.push(NamespacedName::of(&copy).to_string())).await {
         Ok(_) if existing.is_empty() => node.detail("none exists"),

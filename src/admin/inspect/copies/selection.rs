@@ -106,6 +106,8 @@ pub fn explain_source(session: &Session, policy: &Policy, source: &CachedObject)
         node.detail(why)
     } else if !source.is_original() {
         node.detail(format!("it does not consent, as it lacks the label {PROPAGATION_LABEL}=original"))
+    } else if source.allowed_namespaces.is_none() {
+        node.detail("it does not consent, as it lacks the annotation bumper.dev/allowed-namespaces")
     } else {
         node.detail(format!("its bumper.dev/allowed-namespaces leaves out {}", policy.owner.namespace))
     }

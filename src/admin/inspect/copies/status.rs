@@ -1,4 +1,4 @@
-//! Quotes the status of a Mirror or a ConfigMapPropagation, and gives a hint for each reason.
+//! Quotes the status of a Mirror or a propagation, and gives a hint for each reason.
 
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ use crate::{
 /// What a status says of one copy.
 pub struct Entry {
     pub copy: NamespacedName,
-    /// Only a propagation names the source.
+    /// Only a ConfigMapPropagation names the source.
     pub source: Option<NamespacedName>,
     reason: String,
     message: String,
@@ -39,7 +39,7 @@ impl Entry {
     }
 }
 
-/// Yields a Mirror's problems, or a propagation's copies.
+/// Yields a ConfigMapPropagation's copies, or the problems of another owner.
 pub fn entries(owner: &Object) -> impl Iterator<Item = Entry> {
     let status = &owner.0["status"];
     elements(&status["problems"]).chain(elements(&status["copyConfigmaps"])).map(|entry| Entry {
@@ -56,10 +56,9 @@ pub fn entries(owner: &Object) -> impl Iterator<Item = Entry> {
 /// Returns the node for the owner's Ready condition.
 pub fn explain(session: &Session, kind: &Kind, owner: &Object) -> Node {
     let (node, status) = (Node::new("status"), &owner.0["status"]);
-    if OwnerKind::ALL.into_iter().any(|it| it.kind().is_same_as(kind) && is_turned_off(session, it)) {
-        let field = if owner.namespace().is_empty() { "mirrors" } else { "propagations" };
+    if let Some(off) = OwnerKind::ALL.into_iter().find(|it| it.kind().is_same_as(kind) && is_turned_off(session, *it)) {
         let node = node.is(State::NotFollowed).detail(format!("the config does not turn {}s on", kind.name));
-        return node.remedy(format!("set `copies.{field}` in bumper's config"));
+        return node.remedy(format!("set `copies.{}` in bumper's config", off.config_field()));
     }
     let Some(ready) = ready_condition(owner).filter(|_| status["observedGeneration"] == owner.generation()) else {
         let node = node.is(State::Pending).detail("the controller has not reported on its present spec");
@@ -92,7 +91,7 @@ fn with_reason(node: Node, reason: &str, message: &str) -> Node {
         reasons::SYNCING => State::Pending,
         reasons::SUSPENDED => State::Held,
         reasons::DETACHED => State::NotFollowed,
-        reasons::SOURCE_MISSING => State::MissingSource,
+        reasons::SOURCE_MISSING | reasons::NOT_SHARED => State::MissingSource,
         _ => State::Failed,
     };
     let node = node.is(state).detail(if message.is_empty() { reason.into() } else { format!("{reason}: {message}") });
@@ -102,7 +101,8 @@ fn with_reason(node: Node, reason: &str, message: &str) -> Node {
 fn hint(reason: &str) -> Option<&'static str> {
     Some(match reason {
         reasons::COLLISION => {
-            "delete or rename the object that has the name, or narrow the selection; a Mirror can also have `takeOver`"
+            "delete or rename the object that has the name, or narrow the selection; a Mirror or a \
+             SecretPropagation can also have `takeOver`"
         }
         reasons::COPY_LOST => {
             "remove the cause that the message names, or undo the edit; no other copy is replaced meanwhile"
@@ -118,6 +118,9 @@ fn hint(reason: &str) -> Option<&'static str> {
         reasons::KIND_DISABLED => "add the kind to `copies.mirrors` in bumper's config",
         reasons::LIMIT_EXCEEDED => "delete or narrow propagations, or remove large objects, as the message says",
         reasons::NAMESPACE_MISSING => "create the namespace, or take it out of `to.namespaces`",
+        reasons::NOT_SHARED => {
+            "check `spec.from`, and ask the Secret's team to run `bumper explain` on it, which says what it lacks"
+        }
         reasons::OWNER_MISSING => "create the object that `to.owner` names, or correct that field",
         reasons::SOURCE_MISSING => "create the source, or correct `from.names` and `from.namespaces`",
         reasons::SOURCE_REFUSED => {

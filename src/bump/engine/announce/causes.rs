@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use super::edit_log::EditLog;
 use crate::{
-    base::{copy_link::SourceKey, edit::Edit, object::Version},
+    base::{
+        copy_link::SourceKey,
+        edit::Edit,
+        object::{Name, Version},
+    },
     bump::{
         engine::{
             cause::Cause,
             decide::Assessment,
             index::{Index, SourceSeen},
         },
-        model::outcome::Outcome,
+        model::{mount, outcome::Outcome},
     },
 };
 
@@ -63,12 +67,13 @@ impl EditLogs {
             let cause = Cause {
                 label: reference.label(&finding.name, namespace),
                 edit: log.and_then(|log| log.since(had, keys, source.kind)),
-                change: index.change_of(&source),
+                change: Some(index.change_of(&source)),
                 had,
             };
             causes.insert(source, cause);
         }
-        causes.into_values().collect()
+        let rotation = |class: &Name| Cause { label: mount::label(class), edit: None, change: None, had: Version(0) };
+        causes.into_values().chain(assessment.summary.rotated().map(rotation)).collect()
     }
 }
 

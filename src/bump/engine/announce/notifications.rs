@@ -73,6 +73,7 @@ struct Draft {
 impl Notifications {
     pub(super) fn on_bump(&mut self, index: &Index, write: &Write, agenda: &mut Agenda, now: Instant) {
         for Cause { change, had, .. } in &write.causes {
+            let Some(change) = change else { continue };
             for destination in audience(index, Topic::Bumped, &write.dependent.namespace) {
                 let subject = Subject { change: change.clone(), topic: Topic::Bumped, destination };
                 self.gather(subject, write.dependent.clone().into(), Some(*had), agenda, now);

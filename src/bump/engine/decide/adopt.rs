@@ -27,6 +27,7 @@ impl Comparison<'_, '_> {
         let creation = history.unwatched_creation.filter(|it| !it.is_adopted && !history.is_handling_watch_event);
         // The version at which the dependent was created is not known, and its present one could hide a change.
         let mut entry = Entry { since: if creation.is_some() { Version(0) } else { version }, ..Entry::default() };
+        entry.keys = self.reference.listed_keys();
         for name in names {
             let Some(cached) = self.cached(name) else { continue };
             let pin = self.pin(name).and_then(|pin| pin.named.zip(pin.present));

@@ -106,14 +106,15 @@ impl<'f, 'a> Comparison<'f, 'a> {
         let Finding { name, current, mounted, .. } = finding;
         let recorded = entry.get(finding.member());
         if recorded.map(|it| it.digest) == current.map(|it| it.digest) {
-            // The digest of the mounted keys is added or corrected while it is known what it must be.
+            // The mounted digest and the list of keys are corrected while it is known what they must be.
             let is_as_recent = recorded.zip(*current).is_some_and(|(recorded, current)| current.at >= recorded.at);
-            let needs_mounted_digest = entry.mounted != *mounted && is_as_recent;
+            let is_incomplete =
+                (entry.mounted != *mounted || entry.keys != self.reference.listed_keys()) && is_as_recent;
             // A team cannot compare the digest of a Secret, so its version has to tell them that nothing is owed.
             let needs_version = self.reference.kind == SourceKind::Secret
                 && self.facts.rule.workload.is_some()
                 && recorded.zip(*current).is_some_and(|(recorded, current)| current.at > recorded.at);
-            return self.state_of_revert(finding).unwrap_or(if needs_mounted_digest || needs_version {
+            return self.state_of_revert(finding).unwrap_or(if is_incomplete || needs_version {
                 SourceState::RecordOnly(NoBumpReason::SameContent)
             } else {
                 SourceState::Unchanged
@@ -141,7 +142,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
 
         let reason = if is_ignored_deletion {
             NoBumpReason::Forgotten
-        } else if recorded.is_some_and(|recorded| self.has_digest_under_other_settings(name, recorded.digest)) {
+        } else if recorded.is_some_and(|recorded| self.has_digest_under_other_settings(name, entry, recorded.digest)) {
             NoBumpReason::SameContent
         } else if mounted.is_some() && *mounted == entry.mounted {
             return self.state_of_revert(finding).unwrap_or(SourceState::RecordOnly(NoBumpReason::NotMounted));
@@ -159,9 +160,10 @@ impl<'f, 'a> Comparison<'f, 'a> {
         SourceState::RecordOnly(reason)
     }
 
-    fn has_digest_under_other_settings(&self, name: &str, recorded: Digest) -> bool {
+    fn has_digest_under_other_settings(&self, name: &str, entry: &Entry, recorded: Digest) -> bool {
         let Some(source) = self.source(name) else { return false };
-        let mut settings = self.reference.other_settings(self.facts.rule.content).into_iter();
+        let listed = entry.keys.as_ref().map(|keys| (self.facts.rule.content, Some(&*keys.0)));
+        let mut settings = self.reference.other_settings(self.facts.rule.content).into_iter().chain(listed);
         settings.any(|(content, keys)| self.digest_of(name, source, content, keys) == Some(recorded))
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Decision, Finding, FindingId, LiveRead, PinWork, SourceState};
+use super::{Decision, Finding, FindingId, LiveRead, PinWork, Rotations, SourceState};
 use crate::{
     base::{digest::Digest, object::Name},
     bump::{
@@ -25,6 +25,8 @@ pub struct Summary {
     /// The sources for which a bump is owed, each with its digest or `None` if it is deleted. There is usually only
     /// one, so a sorted list takes much less memory than a map.
     changed: Vec<(FindingId, Option<Digest>)>,
+    /// This is set if it follows secrets-store CSI volumes.
+    pub rotations: Option<Box<Rotations>>,
     /// Whether a release is about to deliver a change.
     pub awaits_release: bool,
     /// Whether the pods must be listed before there can be a decision.
@@ -115,7 +117,7 @@ impl Summary {
         if let Some(work) = self.pin_work {
             return Decision::Pins(work);
         }
-        match (self.has_changes(), self.save) {
+        match (self.owes_bump(), self.save) {
             (true, Save::Promptly) if contested => Decision::Bump,
             (_, Save::Promptly) => Decision::WriteRecord,
             (true, _) => Decision::Bump,
@@ -167,6 +169,16 @@ impl Summary {
         self.skip.is_none() && !awaits_something && !self.needs_all_findings && self.pin_work.is_none()
     }
 
+    pub fn owes_bump(&self) -> bool {
+        self.has_changes() || self.rotated().next().is_some()
+    }
+
+    /// The SecretProviderClasses for whose rotation a bump is owed.
+    pub fn rotated(&self) -> impl Iterator<Item = &Name> {
+        self.rotations.iter().flat_map(|rotations| rotations.owed())
+    }
+
+    /// Whether a bump is owed for a source.
     pub fn has_changes(&self) -> bool {
         !self.changed.is_empty()
     }
@@ -200,7 +212,7 @@ impl Summary {
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {
-        self.changed == other.changed && self.frozen().eq(other.frozen())
+        self.changed == other.changed && self.frozen().eq(other.frozen()) && self.rotated().eq(other.rotated())
     }
 
     /// How many of the sources that the dependent names do not exist.

@@ -1,4 +1,4 @@
-//! How the index takes in the pods, and says which namespaces' pods it needs.
+//! How the index takes in the pods and their CSI mounts, and says which namespaces' pods it needs.
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,22 @@ impl Index {
             } else {
                 self.timers.set_no_later(Timer::PodsChanged(key), now + GATHER_FOR);
             }
+        }
+    }
+
+    /// Takes in one update from a watch of secrets-store CSI mounts. The empty name stands for all namespaces.
+    pub fn update_mounts(&mut self, scope: &Name, update: &Update, now: Instant) {
+        match (self.sources.mounts.update(scope, update), update) {
+            (Some(pod), Update::Applied(object) | Update::Deleted(object)) => {
+                for key in self.pods.readers_of(object.namespace(), &pod) {
+                    self.timers.set_no_later(Timer::PodsChanged(key), now + GATHER_FOR);
+                }
+            }
+            (_, Update::Synced(_) | Update::Failed) => {
+                let followers = self.dependents.iter().filter(|(_, it)| !it.dependent.classes().is_empty());
+                self.reassess_and_charge_all(followers.map(|(key, _)| key.clone()).collect::<Vec<_>>(), now);
+            }
+            _ => {}
         }
     }
 

@@ -1,5 +1,6 @@
 //! What can be read of the sources.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::Index;
@@ -17,7 +18,7 @@ use crate::{
         },
         model::{dependent::DependentKey, reference::Reference, source::Source, watch_plan::SourceWatchId},
     },
-    rule::Content,
+    rule::{Content, RuleId, rollout::RolloutRule},
 };
 
 impl Index {
@@ -35,6 +36,12 @@ impl Index {
 
     pub fn present(&self, source: &SourceKey) -> Option<&Source> {
         self.cached(source)?.current.as_ref()
+    }
+
+    /// A rule's `rollout`, as it applies to the changes of one source.
+    pub fn steps_for(&self, rule: RuleId, source: &SourceKey) -> Option<Cow<'_, RolloutRule>> {
+        let pace = self.present(source).and_then(|source| source.pace.as_deref());
+        Some(self.watch_plan.config.rules[rule].rollout.as_ref()?.at_pace(pace))
     }
 
     /// Returns one of a reference's sources, if it exists.

@@ -243,12 +243,13 @@ impl Tracked {
         self.history.departures.have_harmed || self.history.judge().is_some_and(Judge::has_found_harm)
     }
 
-    /// Whether a change is open for it, so that its pods matter.
+    /// Whether a change is open for it, or it follows their volumes, so that its pods matter.
     pub fn needs_pods(&self) -> bool {
         let Summary { awaits_release, awaits_pods, .. } = self.summary;
         let is_owed = self.summary.has_changes() || awaits_release || awaits_pods;
         let has_old_pods = self.dependent.health.may_run_earlier_template();
         is_owed
+            || !self.dependent.classes().is_empty()
             || (self.history.baseline.abandoned.is_some() && has_old_pods)
             || self.history.departures.next_expiry().is_some()
             || self.history.judge().is_some_and(|it| it.needs_pods)
@@ -469,7 +470,7 @@ impl Tracked {
         if (progress.owes_more && self.cleared.clearance.allows_bump()) || !self.summary.has_changes() {
             self.cleared = Cleared::default();
         }
-        match (self.decision(now), self.summary.has_changes()) {
+        match (self.decision(now), self.summary.owes_bump()) {
             // The live read may yet show a change, so a wait that has begun goes on.
             (Decision::Verify(_), false) => {}
             (Decision::Skip(_), _) | (_, false) => self.pending = None,
@@ -494,6 +495,7 @@ impl Tracked {
                         leave seen.bumper.dev annotations alone, or if it is another bumper, rename its rule";
             problems.push(Problem { reason: Reason::RecordContested, note: note.into() });
         }
+        problems.extend(assessment.summary.rotations.as_ref().and_then(|rotations| rotations.problem()));
         if assessment.rekeyed {
             let note = "the digest key has changed, so its Secrets are adopted again as they are now";
             problems.push(Problem { reason: Reason::DigestKeyChanged, note: note.into() });

@@ -53,15 +53,17 @@ impl Rollouts {
         assessment: &Assessment<'_>,
         now: Instant,
     ) -> Vec<Place> {
-        let Some(steps) = &dependent.rule().rollout else { return Vec::new() };
         let withheld = assessment.findings.iter().filter(|it| it.state == SourceState::Withheld);
         let origins = withheld.filter_map(|it| index.origin_of(&it.reference.source_key(&it.name)));
         let left_out: Vec<_> = origins.map(|origin| config_rollout::id(&dependent.rule().name, &origin)).collect();
         let is_left_out = |id: &RolloutId| left_out.contains(id) && self.offer(*id, dependent).is_some();
         let ids = self.memberships.get(dependent.key).into_iter().flatten().filter(|id| !is_left_out(id));
         let now = index.wall_clock().time_at(now);
-        let place =
-            |id: &RolloutId| self.rollout(*id)?.place_for_bump(dependent.key, dependent.place_in(*id), steps, now);
+        let place = |id: &RolloutId| {
+            let rollout = self.rollout(*id)?;
+            let steps = index.steps_for(rollout.rule, &rollout.source)?;
+            rollout.place_for_bump(dependent.key, dependent.place_in(*id), &steps, now)
+        };
         ids.filter_map(place).collect()
     }
 

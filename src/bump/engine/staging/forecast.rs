@@ -45,7 +45,7 @@ pub fn next_edit<'a>(
     now: Instant,
 ) -> Option<Forecast<'a>> {
     let (rule, clock) = (&index.watch_plan().config.rules[rule_id], index.wall_clock());
-    let (steps, id) = (rule.rollout.as_ref()?, config_rollout::id(&rule.name, source));
+    let (steps, id) = (&*index.steps_for(rule_id, source)?, config_rollout::id(&rule.name, source));
     let has_paused_source = index.present(source).is_some_and(|it| it.is_paused);
 
     // The edit is taken to have been made so long ago that it has just become quiet for the first dependent.

@@ -92,7 +92,7 @@ impl Rollouts {
         };
 
         let before = needs_for_pods(rollout);
-        let (steps, clock) = (rule.rollout.as_ref()?, index.wall_clock());
+        let (steps, clock) = (&*index.steps_for(rollout.rule, &source)?, index.wall_clock());
         let plan = rollout.plan(&Situation { rule, steps, content, users: &users, now: clock.time_at(now) });
         *not_before = self.schedule.pause(&source.namespace, users.len(), now);
         if let Some(time) = plan.wake_at {

@@ -43,7 +43,7 @@ impl Rollouts {
         let Some(rollout) = self.by_id.get_mut(&id).map(|it| &mut it.rollout).filter(|it| it.is_planned) else {
             return;
         };
-        let Some(steps) = &index.watch_plan().config.rules[rollout.rule].rollout else { return };
+        let Some(steps) = index.steps_for(rollout.rule, &rollout.source) else { return };
         for member in
             rollout.members.iter_mut().filter(|it| it.checks.due_at(steps.soak()).is_some_and(|due| due <= now))
         {

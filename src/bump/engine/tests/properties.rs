@@ -37,6 +37,7 @@ fn versioned_digest() -> impl Strategy<Value = VersionedDigest> {
 fn entry() -> impl Strategy<Value = Entry> {
     let members = btree_map(mangled("member").prop_map(Arc::from), versioned_digest(), 0..3);
     (version(), option::of(versioned_digest()), members).prop_map(|(since, seen, members)| Entry {
+        keys: None,
         since,
         mounted: seen.map(|seen| seen.digest),
         seen,

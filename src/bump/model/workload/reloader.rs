@@ -1,7 +1,7 @@
 //! Reads the annotations of Stakater Reloader. As with Reloader, a change to any key of a followed source restarts
 //! the pods, even if they do not use that key.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -9,18 +9,19 @@ use super::{Coverage, OptIns, items};
 use crate::{
     base::{
         duration,
-        names::{clip, is_dns_subdomain},
-        object::{SourceKind, Strings, elements},
+        names::is_dns_subdomain,
+        object::{SourceKind, Strings},
         well_known::{
             RELOADER_AUTO, RELOADER_CONFIGMAP_AUTO, RELOADER_CONFIGMAP_RELOAD, RELOADER_EXCLUDE_CONFIGMAPS,
-            RELOADER_EXCLUDE_PROVIDER_CLASSES, RELOADER_EXCLUDE_SECRETS, RELOADER_PAUSE_PERIOD, RELOADER_SEARCH,
-            RELOADER_SECRET_AUTO, RELOADER_SECRET_RELOAD,
+            RELOADER_EXCLUDE_PROVIDER_CLASSES, RELOADER_EXCLUDE_SECRETS, RELOADER_PAUSE_PERIOD,
+            RELOADER_PROVIDER_CLASS_AUTO, RELOADER_PROVIDER_CLASS_RELOAD, RELOADER_SEARCH, RELOADER_SECRET_AUTO,
+            RELOADER_SECRET_RELOAD,
         },
     },
     bump::model::{
         annotation::exact_flag,
-        pattern::MAX_PATTERN_BYTES,
-        problem::{MAX_PROBLEMS, Problem},
+        pattern::{MAX_PATTERN_BYTES, Pattern},
+        problem::Problem,
         reference::{NameMatch, UnboundReference},
     },
 };
@@ -48,6 +49,10 @@ const BY_KIND: [AnnotationKeys; 2] = [
     },
 ];
 
+/// The annotations that opt a workload in to the rotations of its secrets-store CSI volumes.
+const CLASS_OPT_INS: [&str; 4] =
+    [RELOADER_AUTO, RELOADER_SEARCH, RELOADER_PROVIDER_CLASS_AUTO, RELOADER_PROVIDER_CLASS_RELOAD];
+
 /// The most patterns on one workload. `pattern` has the limits on each, and on those of a namespace.
 const MAX_PATTERNS: usize = 32;
 
@@ -68,12 +73,14 @@ pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, pod_template: &'a Va
     let template = Strings(&pod_template["metadata"]["annotations"]);
     let has_own = |keys: &AnnotationKeys| keys.opt_ins().iter().any(|key| own.get(key).is_some());
     let earlier_problems = opt_ins.problems.len();
-    let mut has_auto = false;
     for keys in &BY_KIND {
         opt_ins.excluded_for_reloader.extend(items(own, keys.exclude).map(|name| (keys.kind, name)));
-        has_auto |= read_kind(opt_ins, keys, if has_own(keys) { own } else { template });
+        read_kind(opt_ins, keys, if has_own(keys) { own } else { template });
     }
-    // An annotation that both kinds share has been read twice.
+    let has_own_for_classes = CLASS_OPT_INS.iter().any(|key| own.get(key).is_some());
+    opt_ins.classes.excluded_for_reloader.extend(items(own, RELOADER_EXCLUDE_PROVIDER_CLASSES));
+    read_classes(opt_ins, if has_own_for_classes { own } else { template });
+    // An annotation that the kinds share has been read for each.
     for problem in opt_ins.problems.split_off(earlier_problems) {
         if !opt_ins.problems.contains(&problem) {
             opt_ins.problems.push(problem);
@@ -87,9 +94,6 @@ pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, pod_template: &'a Va
             opt_ins.problems.push(Problem::invalid(format!("{key} is ignored on the pod template, as {why}")));
         }
     }
-    if has_auto {
-        warn_of_csi_volumes(opt_ins, own, pod_template);
-    }
     match own.get(RELOADER_PAUSE_PERIOD).map(duration::parse) {
         Some(Ok(period)) => opt_ins.period = Some(period),
         Some(Err(why)) => opt_ins.problems.push(Problem::invalid(format!("{RELOADER_PAUSE_PERIOD} is ignored: {why}"))),
@@ -97,8 +101,8 @@ pub fn read<'a>(opt_ins: &mut OptIns<'a>, own: Strings<'a>, pod_template: &'a Va
     }
 }
 
-/// Reads the opt-ins for one kind of source. Returns whether the `auto` for all kinds is true.
-fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: Strings<'a>) -> bool {
+/// Reads the opt-ins for one kind of source.
+fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: Strings<'a>) {
     let (auto, auto_for_kind) =
         (boolean(opt_ins, annotations, RELOADER_AUTO), boolean(opt_ins, annotations, keys.auto));
     if auto_for_kind == Some(true) {
@@ -117,22 +121,22 @@ fn read_kind<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, annotations: S
         let coverage = || Coverage { needs_match: true, ..Coverage::FOR_RELOADER };
         opt_ins.follow_used(|usage| (usage.kind == keys.kind).then(coverage));
     }
-    auto == Some(true)
 }
 
-/// Reloader's `auto` can also follow what the secrets-store CSI driver mounts, which bumper never sees.
-fn warn_of_csi_volumes(opt_ins: &mut OptIns<'_>, own: Strings<'_>, pod_template: &Value) {
-    let excluded: BTreeSet<_> = items(own, RELOADER_EXCLUDE_PROVIDER_CLASSES).map(Some).collect();
-    let unfollowed = elements(&pod_template["spec"]["volumes"]).filter(|volume| {
-        let class = volume["csi"]["volumeAttributes"]["secretProviderClass"].as_str();
-        volume["csi"]["driver"] == "secrets-store.csi.k8s.io" && !excluded.contains(&class)
-    });
-    for volume in unfollowed.take(MAX_PROBLEMS / 2) {
-        let name = clip(volume["name"].as_str().unwrap_or_default(), 63);
-        opt_ins.problems.push(Problem::invalid(format!(
-            "{RELOADER_AUTO}: the secrets-store CSI volume `{name}` is not followed; have its SecretProviderClass sync a Secret and \
-             follow that, and list the class in {RELOADER_EXCLUDE_PROVIDER_CLASSES} to end this Warning"
-        )));
+fn read_classes(opt_ins: &mut OptIns<'_>, annotations: Strings<'_>) {
+    for key in [RELOADER_AUTO, RELOADER_PROVIDER_CLASS_AUTO] {
+        match boolean(opt_ins, annotations, key) {
+            Some(true) => _ = opt_ins.classes.follow(key, |_| true),
+            Some(false) => opt_ins.classes.opt_out(),
+            None => {}
+        }
+    }
+    let key = RELOADER_PROVIDER_CLASS_RELOAD;
+    for item in items(annotations, key) {
+        let Some(pattern) = compile(opt_ins, key, item) else { continue };
+        if !opt_ins.classes.follow(key, |name| pattern.matches(name)) {
+            opt_ins.reject(key, item, "matches the class of no secrets-store CSI volume in the pod template");
+        }
     }
 }
 
@@ -153,28 +157,30 @@ fn follow_pattern<'a>(opt_ins: &mut OptIns<'a>, keys: &AnnotationKeys, pattern: 
     if is_dns_subdomain(pattern) && !pattern.contains('.') {
         return opt_ins.follow_named(keys.reload, keys.kind, pattern, Coverage::FOR_RELOADER);
     }
+    if let Some(pattern) = compile(opt_ins, keys.reload, pattern) {
+        opt_ins.note_explicit_request(keys.reload, keys.kind);
+        let reference = UnboundReference::new(keys.kind, NameMatch::Pattern(pattern));
+        opt_ins.patterns.push(UnboundReference { listed_in: Some(keys.reload), ..reference });
+    }
+}
+
+/// Returns `None`, and notes why, if the pattern is invalid or past a limit.
+fn compile(opt_ins: &mut OptIns<'_>, annotation: &str, text: &str) -> Option<Arc<Pattern>> {
     // Invalid patterns count toward the limit too, because finding that one is invalid takes time.
     opt_ins.pattern_count += 1;
     if opt_ins.pattern_count == MAX_PATTERNS + 1 {
         opt_ins.problems.push(Problem::limit(format!("patterns past the limit of {MAX_PATTERNS} are ignored")));
-    } else if opt_ins.pattern_count <= MAX_PATTERNS {
-        add_pattern(opt_ins, keys, pattern);
     }
-}
-
-fn add_pattern(opt_ins: &mut OptIns<'_>, keys: &AnnotationKeys, text: &str) {
+    if opt_ins.pattern_count > MAX_PATTERNS {
+        return None;
+    }
     if text.len() > MAX_PATTERN_BYTES {
-        return opt_ins.reject(keys.reload, text, &format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
+        opt_ins.reject(annotation, text, &format!("is longer than the limit of {MAX_PATTERN_BYTES} bytes"));
+        return None;
     }
-    let Some(pattern) = opt_ins.namespace_patterns.get_or_compile(text) else {
-        opt_ins.lacks_room = true;
-        return;
-    };
-    opt_ins.compiled.push(pattern.clone());
-    if let Some(why) = pattern.invalid() {
-        return opt_ins.reject(keys.reload, text, &why.to_string());
-    }
-    opt_ins.note_explicit_request(keys.reload, keys.kind);
-    let reference = UnboundReference::new(keys.kind, NameMatch::Pattern(pattern));
-    opt_ins.patterns.push(UnboundReference { listed_in: Some(keys.reload), ..reference });
+    let pattern = opt_ins.namespace_patterns.get_or_compile(text);
+    opt_ins.lacks_room |= pattern.is_none();
+    opt_ins.compiled.extend(pattern.clone());
+    pattern
+        .filter(|pattern| pattern.invalid().inspect(|why| opt_ins.reject(annotation, text, &why.to_string())).is_none())
 }

@@ -271,7 +271,7 @@ fn a_suspended_mirror_only_lets_a_deletion_finish() {
 #[test]
 fn no_selector_widens_a_sources_consent() {
     let spec = json!({"originalNamespace": "a", "selector": {"matchLabels": {"pick": "me"}}});
-    let policy = OwnerKind::Propagation.policy(&object("team-b/p", json!({"spec": spec}))).unwrap();
+    let policy = OwnerKind::ConfigMapPropagation.policy(&object("team-b/p", json!({"spec": spec}))).unwrap();
     let with = |id, consent: Value, allowed: Value| {
         let labels = json!({"pick": "me", PROPAGATION_LABEL: consent});
         object(id, json!({"metadata": {"labels": labels, "annotations": {"bumper.dev/allowed-namespaces": allowed}}}))
@@ -306,7 +306,7 @@ fn a_marked_object_outside_the_destinations_is_removed_but_holds_nothing_up() {
 }
 
 fn propagation(id: &str, from: &str) -> Policy {
-    OwnerKind::Propagation.policy(&object(id, json!({"spec": {"originalNamespace": from}}))).unwrap()
+    OwnerKind::ConfigMapPropagation.policy(&object(id, json!({"spec": {"originalNamespace": from}}))).unwrap()
 }
 
 fn original(id: &str) -> Object {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     schema::{
-        DNS_SUBDOMAIN, NAMESPACE_PATTERN, annotation_map, label_map, no_reserved_annotations, no_reserved_labels,
-        valid_label_keys,
+        DATA_KEY, DNS_SUBDOMAIN, NAMESPACE_PATTERN, annotation_map, label_map, no_reserved_annotations,
+        no_reserved_labels, valid_label_keys,
     },
     selector::LabelSelector,
     status::MirrorStatus,
@@ -52,7 +52,7 @@ pub struct MirrorSpec {
     pub to: ToSpec,
 
     /// Only these keys. Such a copy gets none of the source's annotations, and is Opaque unless type is set.
-    #[schemars(length(min = 1, max = 1024), inner(length(max = 253), pattern("^[-._A-Za-z0-9]+$")))]
+    #[schemars(length(min = 1, max = 1024), inner(length(max = 253), pattern(DATA_KEY)))]
     pub keys: Option<BTreeSet<String>>,
 
     /// The type of a Secret's copy, such as kubernetes.io/tls. The copy must have the keys that the type requires.

@@ -8,7 +8,7 @@ use super::schema::all_optional;
 use crate::base::crd::{conditions, count};
 use crate::{base::object::Object, copy::model::scope::Scope};
 
-// The fields that both resources have.
+// The fields that all of them have.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommonStatus {
@@ -48,6 +48,16 @@ pub struct PropagatedCopy {
     pub ready: bool,
     pub reason: String,
     pub resource_version_from_source: String,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(transform = all_optional)]
+pub struct SecretPropagationStatus {
+    #[serde(flatten)]
+    pub common: CommonStatus,
+
+    /// Why the copy cannot be made.
+    pub problems: Vec<CopyProblem>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

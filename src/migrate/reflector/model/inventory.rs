@@ -81,8 +81,9 @@ impl Item {
     /// it out, and applying that run's output would delete it.
     pub fn claimed_source(&self) -> Option<NamespacedName> {
         if let Some(mark) = &self.object.mark {
-            let mirror = mark.provenance.owner.strip_prefix("Mirror/")?;
-            return mirror.starts_with(MIRROR_PREFIX).then(|| mark.provenance.source.clone());
+            let is_taken_over =
+                mark.provenance.owner.strip_prefix("Mirror/").is_some_and(|it| it.starts_with(MIRROR_PREFIX));
+            return is_taken_over.then(|| mark.provenance.source.clone());
         }
         let (namespace, name) = self.annotation("reflects").split_once('/')?;
         Some(NamespacedName { namespace: namespace.into(), name: name.into() })

@@ -1,4 +1,4 @@
-//! Writes the Mirrors and the notes as a file that `kubectl apply` accepts.
+//! Writes the Mirrors, the SecretPropagations and the notes as a file that `kubectl apply` accepts.
 
 use std::collections::BTreeSet;
 
@@ -14,10 +14,12 @@ use crate::{
 };
 
 /// What the translation has to say of one source, or of one copy that has no source.
+#[derive(Default)]
 pub struct Section {
     pub title: String,
     pub notes: Vec<String>,
     pub mirrors: Vec<Value>,
+    pub propagations: Vec<Value>,
 }
 
 /// The name and the type that the hand-made copies of one Mirror share.
@@ -69,6 +71,17 @@ pub(super) fn hand_made_mirror(source: &Item, shape: &Shape, copies: &[&Item]) -
         }
     }
     mirror
+}
+
+/// Returns the SecretPropagation that takes a hand-made copy over.
+pub(super) fn propagation(source: &Item, copy: &Item) -> Value {
+    let (kind, from, to) = (OwnerKind::SecretPropagation.kind(), &source.object.id, &copy.object.id);
+    json!({
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": {"namespace": to.namespace, "name": to.name},
+        "spec": {"from": {"namespace": from.namespace, "name": from.name}, "takeOver": "Identical"},
+    })
 }
 
 fn mirror(source: &Item, destination: &Destination, hand_made: Option<&Shape>) -> Value {
@@ -136,11 +149,11 @@ fn requirement(key: &str, test: &Test) -> Value {
 }
 
 impl Section {
-    /// Returns the notes as comments, followed by the Mirrors.
+    /// Returns the notes as comments, followed by the objects.
     pub fn to_yaml(&self) -> Result<String, impl std::error::Error + use<>> {
         let mut text = format!("---\n{}", comment(&self.title));
         text.extend(self.notes.iter().map(|note| comment(&format!("NOTE: {note}"))));
-        let mirrors: Result<Vec<_>, _> = self.mirrors.iter().map(mirror_yaml).collect();
+        let mirrors: Result<Vec<_>, _> = self.mirrors.iter().chain(&self.propagations).map(mirror_yaml).collect();
         mirrors.map(|mirrors| text + &mirrors.join("---\n"))
     }
 }

@@ -35,7 +35,7 @@ fn run(secrets: &[Value]) -> Vec<Section> {
     for secret in secrets {
         inventory.add(SourceKind::Secret, &Object(secret.clone()));
     }
-    translate(&inventory, Some("bumper"))
+    translate(&inventory, Some("bumper"), super::translate::HandMade::Mirrors)
 }
 
 fn specs(sections: &[Section]) -> Vec<&Value> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     inventory::{Inventory, Item},
-    manifest::{Section, Shape, automatic_mirror, hand_made_mirror},
+    manifest::{Section, Shape, automatic_mirror, hand_made_mirror, propagation},
     namespaces::{Destination, NamespaceSet},
 };
 use crate::{
@@ -12,12 +12,21 @@ use crate::{
         names::{clip, is_key},
         namespace_pattern::NamespacePattern,
         object::SourceKind,
+        well_known::ALLOWED_NAMESPACES,
     },
-    copy::model::cached::{CachedObject, NamespacedName},
+    copy::model::cached::{CachedObject, NamespacedName, PROPAGATION_LABEL},
+    copy::model::policy::consents,
 };
 
+/// What keeps the copies of Secrets that teams have made by hand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HandMade {
+    Mirrors,
+    SecretPropagations,
+}
+
 /// Returns a section for each source that has Mirrors or notes, and for each copy whose source does not exist.
-pub fn translate(inventory: &Inventory, controller_namespace: Option<&str>) -> Vec<Section> {
+pub fn translate(inventory: &Inventory, controller_namespace: Option<&str>, hand_made: HandMade) -> Vec<Section> {
     let mut copies_by_source = BTreeMap::<_, Vec<_>>::new();
     let mut orphans = Vec::new();
     for copy in inventory.items.values() {
@@ -26,29 +35,31 @@ pub fn translate(inventory: &Inventory, controller_namespace: Option<&str>) -> V
             None if copy.is_reflection() && copy.object.mark.is_none() => {
                 let claim = clip(copy.annotation("reflects"), 120);
                 let note = format!("It is left out, as it reflects `{claim}`, which does not exist.");
-                orphans.push(Section { title: copy.title(), notes: vec![note], mirrors: Vec::new() });
+                orphans.push(Section { title: copy.title(), notes: vec![note], ..Section::default() });
             }
             None => {}
         }
     }
     let sections = inventory.items.iter().map(|(key, source)| {
         let copies = copies_by_source.remove(key).unwrap_or_default();
-        Translation { inventory, controller_namespace, source }.section(&copies)
+        Translation { inventory, controller_namespace, hand_made, source }.section(&copies)
     });
-    sections.filter(|section| !section.notes.is_empty() || !section.mirrors.is_empty()).chain(orphans).collect()
+    let is_empty = |it: &Section| it.notes.is_empty() && it.mirrors.is_empty() && it.propagations.is_empty();
+    sections.filter(|section| !is_empty(section)).chain(orphans).collect()
 }
 
 /// The translation of one source.
 struct Translation<'a> {
     inventory: &'a Inventory,
     controller_namespace: Option<&'a str>,
+    hand_made: HandMade,
     source: &'a Item,
 }
 
 impl Translation<'_> {
     fn section(&self, copies: &[&Item]) -> Section {
         let source = self.source;
-        let mut section = Section { title: source.title(), notes: Vec::new(), mirrors: Vec::new() };
+        let mut section = Section { title: source.title(), ..Section::default() };
         let is_allowed = source.is_true("reflection-allowed");
         // Reflector makes no automatic copies of a copy.
         let is_automatic = is_allowed && source.is_true("reflection-auto-enabled") && !source.is_reflection();
@@ -72,7 +83,7 @@ impl Translation<'_> {
             is_automatic.then(|| NamespaceSet::read(source, "reflection-auto-namespaces", &mut section.notes));
         let reached = automatic.as_ref().map(|it| self.add_automatic(&allowed, it, &mut section)).unwrap_or_default();
 
-        let mut hand_made = BTreeMap::<_, Vec<_>>::new();
+        let (mut hand_made, mut pulling) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for &copy in copies {
             let (id, title) = (&copy.object.id, copy.title());
             if id.name != source.object.id.name || !reached.contains(&*id.namespace) {
@@ -83,16 +94,44 @@ impl Translation<'_> {
                     }
                     continue;
                 }
-                let shape = Shape::of_hand_made(source, copy);
-                section.notes.extend(note_on_metadata(copy, &shape));
-                hand_made.entry(shape).or_default().push(copy);
+                if self.suits_propagation(copy) {
+                    section.notes.extend(note_on_metadata(copy, &Shape::of(copy)));
+                    section.propagations.push(propagation(source, copy));
+                    pulling.insert(&*id.namespace);
+                } else {
+                    let shape = Shape::of_hand_made(source, copy);
+                    section.notes.extend(note_on_metadata(copy, &shape));
+                    hand_made.entry(shape).or_default().push(copy);
+                }
             }
             if copy.object.data != source.object.data && copy.object.mark.is_none() {
                 section.notes.push(format!("{title} has other data than its source, so it will be a Collision."));
             }
         }
         section.mirrors.extend(hand_made.iter().map(|(shape, copies)| hand_made_mirror(source, shape, copies)));
+        section.notes.extend(self.note_on_consent(pulling));
         section
+    }
+
+    /// A SecretPropagation cannot change a Secret's type, nor take a copy from a Mirror.
+    fn suits_propagation(&self, copy: &Item) -> bool {
+        self.hand_made == HandMade::SecretPropagations
+            && copy.kind == SourceKind::Secret
+            && copy.object.r#type == self.source.object.r#type
+            && copy.object.mark.is_none()
+    }
+
+    /// Says how the source's team shares it with these namespaces, unless it has. Only that team should write to it.
+    fn note_on_consent(&self, mut namespaces: BTreeSet<&str>) -> Option<String> {
+        let source = &self.source.object;
+        namespaces.retain(|namespace| !consents(SourceKind::Secret, source, namespace));
+        (!namespaces.is_empty()).then(|| {
+            format!(
+                "Its team must give it the label {PROPAGATION_LABEL}=original, and put {} into its annotation \
+                 {ALLOWED_NAMESPACES}.",
+                list(namespaces)
+            )
+        })
     }
 
     /// Says why no Mirror would copy the source.
@@ -228,7 +267,7 @@ impl Translation<'_> {
     }
 }
 
-/// Names the labels and annotations of a hand-made copy that its Mirror does not carry.
+/// Names the labels and annotations of a hand-made copy that its owner does not carry.
 fn note_on_metadata(copy: &Item, shape: &Shape) -> Option<String> {
     let keys = match shape.only_in {
         Some(_) => list(copy.own.unfit.iter().map(String::as_str)),

@@ -1,6 +1,6 @@
 //! What bumper would do with a workload, as the controller's own model reads it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     NamespaceView,
@@ -13,6 +13,7 @@ use crate::{
     base::{copy_link::SourceKey, names::is_dns_subdomain, object::Object},
     bump::model::{
         dependent::{Dependent, DependentKey, NotApplicable},
+        mount,
         reference::Reference,
         source::MuteAnnotations,
         watch_plan::{Target, WatchPlan},
@@ -49,6 +50,15 @@ impl<'a> Bumper<'a> {
 
     pub fn follows_any(&self) -> bool {
         self.dependents().any(|(_, dependent)| dependent.is_followed())
+    }
+
+    /// The SecretProviderClasses whose rotations it follows.
+    pub fn classes(&self) -> BTreeSet<String> {
+        self.dependents().flat_map(|(_, dependent)| dependent.classes()).map(|class| mount::label(class)).collect()
+    }
+
+    pub fn follows_csi(&self) -> bool {
+        self.watch_plan.config.csi
     }
 
     /// Whether a rule that applies to the workload reads this family of annotations.
@@ -105,7 +115,11 @@ impl<'a> Bumper<'a> {
             };
             return Some(Difference::new(Reason::NoRule, format!("no rule lists the kind {kind:?}")).remedy(remedy));
         };
-        let field = if matches!(reading, Err(NotApplicable::Selector)) { "selector" } else { "where" };
+        let field = match reading {
+            Err(NotApplicable::Namespace) => "namespaces",
+            Err(NotApplicable::Selector) => "selector",
+            _ => "where",
+        };
         Some(Difference::new(Reason::NotSelected, format!("the `{field}` of the rule {} leaves it out", rule.name)))
     }
 

@@ -27,6 +27,7 @@ use crate::{
         },
     },
     bump::model::{
+        mount,
         pattern::{MAX_PATTERN_BYTES, Pattern, Patterns},
         workload::template,
     },
@@ -117,7 +118,8 @@ impl<'a> Reloader<'a> {
 
     /// Returns the differences that do not show in the sources that exist today, each with the source that it concerns.
     pub fn differences(&self, bumper: &Bumper<'_>, follows_any: bool) -> Vec<(Option<String>, Difference)> {
-        let mut differences: Vec<_> = self.csi_volumes().into_iter().map(|it| (Some(it), csi_difference())).collect();
+        let lost = &self.csi_volumes() - &bumper.classes();
+        let mut differences: Vec<_> = lost.into_iter().map(|class| (Some(class), csi_difference(bumper))).collect();
         let items = self.requests.iter().flat_map(|(_, request)| &request.items);
         let mut general: Vec<_> = items.filter_map(|item| item.in_bumper.as_deref()).map(pattern_difference).collect();
         if self.has_patterns() {
@@ -137,14 +139,13 @@ impl<'a> Reloader<'a> {
     }
 
     /// Names the SecretProviderClasses whose rotation restarts the workload.
-    fn csi_volumes(&self) -> BTreeSet<String> {
+    pub fn csi_volumes(&self) -> BTreeSet<String> {
         let Some(request) = &self.csi else { return BTreeSet::new() };
         let volumes = elements(&self.workload.template()["spec"]["volumes"]);
         let used = volumes.filter_map(|volume| volume["csi"]["volumeAttributes"]["secretProviderClass"].as_str());
-        let named = request.items.iter().map(|item| item.text).filter(|text| is_dns_subdomain(text));
         // The classes are not read, so each is taken to have the `match` annotation.
-        let followed = used.chain(named).filter(|name| request.cause(name, true, true).is_some());
-        followed.map(|name| format!("secretproviderclass/{}", clip(name, 253))).collect()
+        let followed = used.filter(|name| request.cause(name, true, true).is_some());
+        followed.map(|name| mount::label(&clip(name, 253))).collect()
     }
 
     fn pause_period(&self, bumper: &Bumper<'_>) -> Option<Difference> {
@@ -258,11 +259,14 @@ pub fn pattern_difference(in_bumper: &str) -> Difference {
     Difference::new(Reason::Pattern, in_bumper).remedy(remedy)
 }
 
-fn csi_difference() -> Difference {
+fn csi_difference(bumper: &Bumper<'_>) -> Difference {
     let detail = "Reloader restarts it when the secrets-store CSI driver rotates a secret, and bumper does not";
-    let remedy =
-        "let the SecretProviderClass sync to a Secret with `secretObjects`, and name that in bumper.dev/secrets";
-    Difference::new(Reason::CsiVolume, detail).remedy(remedy)
+    let difference = Difference::new(Reason::CsiVolume, detail);
+    if !bumper.follows_csi() {
+        return difference.remedy("set `csi: true` in the config");
+    }
+    let remedy = "name the class in secretproviderclass.reloader.stakater.com/reload";
+    bumper.why_not_read(Tool::Reloader).unwrap_or_else(|| difference.remedy(remedy))
 }
 
 fn split(list: &str) -> impl Iterator<Item = &str> {

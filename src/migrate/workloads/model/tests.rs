@@ -180,7 +180,11 @@ fn what_only_reloader_does_is_reported() {
     assert_eq!(job.options(json!({"workloadTypesToIgnore": ["jobs"]})).found(), SAME);
     assert_eq!(job.with(json!({"metadata": {"ownerReferences": [{"kind": "CronJob"}]}})).found(), SAME);
 
-    let csi = json!({"volumes": [{"name": "v", "csi": {"volumeAttributes": {"secretProviderClass": "vault"}}}]});
+    let volume = json!({"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "vault"}});
+    let csi = json!({"volumes": [{"name": "v", "csi": volume}]});
+    let with_csi = web.pod(&csi).config(&FULL.replace("secrets: true", "csi: true, secrets: true"));
+    assert_eq!(with_csi.found(), SAME);
+    assert_eq!(with_csi.options(json!({})).found(), ["NewlyFollowed secretproviderclass/vault"]);
     assert_eq!(web.pod(&csi).found(), ["CsiVolume secretproviderclass/vault"]);
     assert_eq!(web.pod(&csi).options(json!({})).found(), SAME);
     assert_eq!(annotated(&json!({})).pod(&csi).found(), SAME);

@@ -72,6 +72,29 @@ fn a_change_that_awaits_approval_does_not_keep_another_from_its_first_step() {
 }
 
 #[test]
+fn a_source_sets_its_own_pace_but_removes_no_approval() {
+    let rule = json!({"rollout": {"steps": [3, "approve"], "soak": "1h"}});
+    let scene = Scene::new(4, rule, json!({}));
+    scene.app.annotate("bumper.dev/steps", "2, 100%");
+    assert_mentions(&scene.bumper.cli().run("explain cm/app").stdout, &["web-1", "after approval, 4 of 4"]);
+    scene.app.set("second");
+    scene.wait_for(json!({"phase": "Progressing", "bumped": 2}));
+
+    scene.app.annotate("bumper.dev/soak", "1s");
+    scene.wait_for(json!({"phase": "AwaitingApproval", "bumped": 2}));
+    scene.bumper.cli().run("resume cm/app").expect(0);
+    scene.wait_for(json!({"phase": "Complete"}));
+
+    scene.app.annotate("bumper.dev/steps", "all at once");
+    scene.app.set("third");
+    assert_mentions(
+        &scene.app.wait_for_event("InvalidAnnotation").to_string(),
+        &["is not a step", "the rule's applies"],
+    );
+    scene.wait_for(json!({"phase": "AwaitingApproval", "bumped": 3}));
+}
+
+#[test]
 fn accepting_a_failure_approves_nothing() {
     let scene = with_steps(2, json!([1, "approve"]), json!({}));
     scene.app.set("crash");

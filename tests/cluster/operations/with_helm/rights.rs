@@ -43,6 +43,8 @@ fn the_rights_equal_those_of_bumper_rbac() {
         json!({"rules": [{"preset": "kubedirector", "kinds": [{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}]}]}),
         json!({"rules": [model], "secrets": true}),
         json!({"rules": [workloads]}),
+        json!({"csi": true, "copies": {"secretPropagations": true}}),
+        json!({"rules": [workloads], "csi": true, "namespaces": ["a"]}),
         json!({"rules": [workloads], "secrets": true}),
         json!({"rules": [workloads], "secrets": true, "namespaces": ["a", "home"]}),
         json!({"rules": [workloads, {"preset": "kubedirector"}], "namespaceSelector": "env=prod"}),

@@ -1,0 +1,114 @@
+//! What the secrets-store CSI driver has put into a pod's volume, as its SecretProviderClassPodStatus shows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    pod::Pod,
+    write_times::{Second, WriteTimes},
+};
+use crate::base::{
+    digest::Digest,
+    name_map::NameMap,
+    names::is_dns_subdomain,
+    object::{Kind, Name, Object, elements},
+};
+
+/// The most classes that one workload follows.
+pub const MAX_CLASSES: usize = 16;
+/// For each class, the record notes at most this many pods that started with other content than the rest.
+pub const MAX_NOTED_PODS: usize = 64;
+
+pub fn kind() -> Kind {
+    Kind::new("secrets-store.csi.x-k8s.io/v1", "SecretProviderClassPodStatus", "secretproviderclasspodstatuses")
+}
+
+/// Names a class for a record or a message.
+pub fn label(class: &str) -> String {
+    format!("secretproviderclass/{class}")
+}
+
+/// One class in one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    pub pod: Name,
+    pub class: Name,
+    /// The digest of its objects' ids and versions. The driver writes them in any order, so they are sorted first.
+    pub content: Digest,
+    /// When the content last changed, or at the latest.
+    pub changed: Second,
+    created: Second,
+    is_first_generation: bool,
+}
+
+impl Mount {
+    pub fn read(object: &Object) -> Option<Self> {
+        let (status, times) = (&object.0["status"], WriteTimes::of(object));
+        let name = |field: &str| status[field].as_str().filter(|name| is_dns_subdomain(name)).map(Name::from);
+        let objects = elements(&status["objects"]);
+        let mut objects: Vec<_> =
+            objects.map(|it| ["id", "version"].map(|field| it[field].as_str().unwrap_or(""))).collect();
+        objects.sort_unstable();
+        Some(Self {
+            pod: name("podName")?,
+            class: name("secretProviderClassName")?,
+            content: Digest::of(objects.as_flattened()),
+            changed: times.any,
+            created: times.created,
+            is_first_generation: object.generation() <= 1,
+        })
+    }
+
+    /// Whether the pod's containers are known to have started with this content, or are going to.
+    pub fn is_as_started(&self, pod: &Pod) -> bool {
+        // The pod of a StatefulSet can inherit its predecessor's object, so that its first mount is a later generation.
+        let is_inherited = self.created < pod.created;
+        self.is_first_generation
+            || pod.starts.first().map_or(pod.available_at.is_none(), |start| {
+                self.changed < *start || (is_inherited && self.changed == *start)
+            })
+    }
+}
+
+/// What the record holds of a workload's volumes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StartingContents {
+    pub classes: NameMap<StartingContent>,
+    /// How many times running the pods of a bump for a rotation have soon been rotated themselves.
+    #[serde(default)]
+    pub early: u8,
+}
+
+/// What the pods have started with, for one class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StartingContent {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usual: Option<Digest>,
+    /// Some providers give each pod other versions. The key is the digest of the pod's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pods: BTreeMap<Digest, Digest>,
+}
+
+impl StartingContents {
+    /// Returns the part that bumper could have written for a workload with these classes.
+    pub fn trimmed_to(&self, classes: &[Name]) -> Option<Box<Self>> {
+        let mut trimmed = self.clone();
+        trimmed.classes.retain(|class, content| classes.contains(class) && content.pods.len() <= MAX_NOTED_PODS);
+        (!trimmed.classes.is_empty()).then(|| Box::new(trimmed))
+    }
+}
+
+impl StartingContent {
+    pub fn of_pod(&self, pod: &str) -> Option<Digest> {
+        self.pods.get(&Digest::of([pod])).copied().or(self.usual)
+    }
+
+    /// Returns what is to be noted in its place, given the name of each pod and what that has started with.
+    pub fn updated(&self, started: &[(&str, Digest)]) -> Self {
+        let kept = self.usual.filter(|usual| started.iter().any(|(_, content)| content == usual));
+        let usual = kept.or(started.first().map(|(_, content)| *content)).or(self.usual);
+        let others = started.iter().filter(|(_, content)| Some(*content) != usual).take(MAX_NOTED_PODS);
+        Self { usual, pods: others.map(|(pod, content)| (Digest::of([pod]), *content)).collect() }
+    }
+}

@@ -1,0 +1,223 @@
+//! Rotations of secrets-store CSI volumes, under the real Deployment controller. The tests stand in for the driver, with
+//! a look-alike of its CRD.
+
+use std::sync::Once;
+
+use crate::support::workload::*;
+use crate::support::*;
+
+const MOUNT: Kind = Kind {
+    group: "secrets-store.csi.x-k8s.io",
+    version: "v1",
+    name: "SecretProviderClassPodStatus",
+    plural: "secretproviderclasspodstatuses",
+};
+
+/// A namespace on a plane that has pods and the CRD. Like the driver's, that has no status subresource.
+fn namespace() -> Namespace {
+    static CRD: Once = Once::new();
+    let plane = Plane::with_pods();
+    CRD.call_once(|| {
+        let mut crd = MOUNT.crd();
+        crd["spec"]["versions"][0]["subresources"] = json!({});
+        plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+        plane.wait_until_served(MOUNT);
+    });
+    plane.namespace()
+}
+
+fn start(ns: &Namespace) -> Bumper {
+    let rule = json!({"kinds": [DEPLOYMENT.reference()], "annotations": ["bumper", "reloader"]});
+    ns.bumper().preset("workloads").rule(rule).config(json!({"csi": true})).start()
+}
+
+/// A Deployment whose only source is a volume of the class `vault`.
+fn with_volume(ns: &Namespace, name: &str, annotations: Value, replicas: usize) -> Object {
+    let csi = json!({"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "vault"}});
+    let pod = pod(json!({})).with(json!({"volumes": [{"name": "secrets", "csi": csi}]}));
+    ns.create(manifest(DEPLOYMENT, name, annotations, pod).with(json!({"spec": {"replicas": replicas}})))
+}
+
+/// Waits until the Deployment runs only pods of its present template, and returns the status of each. A pod that has
+/// none yet gets one, with the version that `version_of` gives for its name.
+fn mount(workload: &Object, version_of: impl Fn(&str) -> String) -> Vec<Object> {
+    let pods = wait_for("the rollout", || {
+        let (object, pods) = (workload.get(), workload.pods());
+        let counts = ["replicas", "updatedReplicas", "availableReplicas"].map(|count| &object["status"][count]);
+        let is_observed = object["status"]["observedGeneration"] == object["metadata"]["generation"];
+        (is_observed && counts.iter().all(|count| **count == object["spec"]["replicas"] && **count == pods.len()))
+            .then_some(pods)
+    });
+    let status_of = |pod: &str| {
+        let status = Object { ns: workload.ns.clone(), kind: MOUNT, name: format!("{pod}-{}-vault", workload.ns.name) };
+        if !status.exists() {
+            let fields =
+                json!({"podName": pod, "secretProviderClassName": "vault", "objects": objects(&version_of(pod))});
+            let object = MOUNT.object(&status.name).with(json!({"status": fields}));
+            workload.ns.plane.admin.post(&MOUNT.path(&workload.ns.name), &object);
+        }
+        status
+    };
+    pods.iter().map(|pod| status_of(&pod.name)).collect()
+}
+
+fn objects(version: &str) -> Value {
+    json!([{"id": "password", "version": version}, {"id": "user", "version": "1"}])
+}
+
+fn rotate(status: &Object, version: &str) {
+    status.patch(json!({"status": {"objects": objects(version)}}));
+}
+
+fn rotate_all(statuses: &[Object], version: &str) {
+    for status in statuses {
+        rotate(status, version);
+    }
+}
+
+/// Writes the status again, with its objects in the other order.
+fn reorder(status: &Object) {
+    let reversed: Value = status.get()["status"]["objects"].as_array().unwrap().iter().rev().cloned().collect();
+    status.patch(json!({"status": {"objects": reversed}}));
+}
+
+/// Waits until the record tells this many contents apart.
+fn wait_until_noted(workload: &Object, contents: usize) {
+    wait_until("the pods' contents to be noted", || {
+        let record: Value = serde_json::from_str(&workload.wait_for_record()).unwrap();
+        let noted = &record["csi"]["classes"]["vault"];
+        usize::from(noted["usual"].is_string()) + noted["pods"].as_object().map_or(0, serde_json::Map::len) == contents
+    });
+}
+
+#[test]
+fn one_rotation_gives_one_bump_however_many_pods_see_it_and_also_if_bumper_was_down() {
+    let ns = namespace();
+    let web = with_volume(&ns, "web", auto(), 3);
+    let first = mount(&web, |_| "0".into());
+    // These pods have been rotated before bumper is installed.
+    rotate_all(&first, "1");
+    let bumper = start(&ns);
+    wait_until_noted(&web, 1);
+    first.iter().for_each(reorder);
+    bumper.expect_counters(&[(&web, 0)]);
+
+    rotate(&first[2], "2");
+    web.wait_for_counter(1);
+    rotate_all(&first, "2");
+    let second = mount(&web, |_| "2".into());
+    bumper.cli().run("wait deploy/web").expect(0);
+    assert_mentions(&web.wait_for_event("Bumped").to_string(), &["secretproviderclass/vault"]);
+    let bumper = bumper.kill().start();
+    bumper.expect_counters(&[(&web, 1)]);
+
+    let stopped = bumper.kill();
+    rotate_all(&second, "3");
+    stopped.start().expect_counters(&[(&web, 2)]);
+}
+
+#[test]
+fn new_pods_with_versions_of_their_own_are_no_rotation_and_hide_none() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto(), 1);
+    let first = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    web.patch(json!({"spec": {"replicas": 3}}));
+    let all = mount(&web, str::to_owned);
+    wait_until_noted(&web, 3);
+
+    let stopped = bumper.kill();
+    all.iter().for_each(reorder);
+    let bumper = stopped.start();
+    bumper.expect_counters(&[(&web, 0)]);
+
+    // The first pod gets what a younger one has started with.
+    let younger = all.iter().find(|status| status.name != first.name).unwrap();
+    first.patch(json!({"status": {"objects": younger.get()["status"]["objects"]}}));
+    bumper.expect_counters(&[(&web, 1)]);
+}
+
+#[test]
+fn versions_that_change_at_every_poll_cause_no_loop_also_across_a_restart() {
+    let ns = namespace();
+    let mut bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto(), 1);
+    for count in 1..=2 {
+        let status = mount(&web, |_| count.to_string()).remove(0);
+        wait_until_noted(&web, 1);
+        rotate(&status, &format!("poll-{count}"));
+        web.wait_for_counter(count);
+    }
+    let status = mount(&web, |_| "3".into()).remove(0);
+
+    for poll in ["a", "b"] {
+        rotate(&status, poll);
+        assert_eq!(web.wait_for_event("RotationLoop")["type"], "Warning");
+        bumper = bumper.kill().start();
+        bumper.expect_counters(&[(&web, 2)]);
+    }
+    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["held", "keeps getting new versions"]);
+}
+
+#[test]
+fn a_pause_holds_a_rotation_and_the_commands_say_so() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto().with(json!({"bumper.dev/pause": "true"})), 1);
+    let status = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    let cli = bumper.cli();
+    assert_mentions(&cli.run("explain deploy/web").stdout, &["secretproviderclass/vault: up to date"]);
+
+    rotate(&status, "2");
+
+    assert_mentions(
+        &cli.run("wait deploy/web --timeout 2s").expect(1).both(),
+        &["paused", "secretproviderclass/vault"],
+    );
+    let viewer = ns.cli().without_config().as_user(&cli::Account::with_role(&ns, "view"));
+    assert_mentions(&viewer.run("explain deploy/web").stdout, &["unknown", "you may not list"]);
+    let bumper = bumper.kill().start();
+    bumper.expect_counters(&[(&web, 0)]);
+    web.annotate("bumper.dev/pause", Value::Null);
+    bumper.expect_counters(&[(&web, 1)]);
+}
+
+#[test]
+fn reloaders_annotations_choose_the_classes() {
+    const AUTO: &str = "reloader.stakater.com/auto";
+    let ns = namespace();
+    let cases = [
+        (json!({AUTO: "true"}), 1),
+        (json!({"secretproviderclass.reloader.stakater.com/auto": "true"}), 1),
+        (json!({"secretproviderclass.reloader.stakater.com/reload": "other, va.*"}), 1),
+        (json!({AUTO: "true", "secretproviderclasses.exclude.reloader.stakater.com/reload": "vault"}), 0),
+        (json!({"secret.reloader.stakater.com/auto": "true"}), 0),
+        (auto().with(json!({"bumper.dev/exclude": "secretproviderclass/vault"})), 0),
+    ];
+    let create = |(n, (annotations, bumps))| (with_volume(&ns, &format!("web-{n}"), annotations, 1), bumps);
+    let webs: Vec<_> = cases.into_iter().enumerate().map(create).collect();
+    let statuses: Vec<_> = webs.iter().flat_map(|(web, _)| mount(web, |_| "1".into())).collect();
+    let bumper = start(&ns);
+    webs.iter().filter(|(_, bumps)| *bumps > 0).for_each(|(web, _)| wait_until_noted(web, 1));
+
+    rotate_all(&statuses, "2");
+
+    bumper.expect_counters(&webs.iter().map(|(web, bumps)| (web, *bumps)).collect::<Vec<_>>());
+}
+
+#[test]
+fn without_the_crd_bumper_is_ready_and_follows_the_other_sources() {
+    let ns = Namespace::new();
+    let app = ns.configmap("app");
+    let web = with_volume(&ns, "web", auto().with(json!({"bumper.dev/configmaps": "app"})), 1);
+    let bumper = start(&ns);
+    web.wait_for_record();
+
+    app.edit();
+
+    bumper.expect_counters(&[(&web, 1)]);
+    assert_eq!(bumper.http("/readyz").0, 200);
+    assert_mentions(&bumper.cli().run("check").both(), &["install the secrets-store CSI driver"]);
+}
