@@ -31,7 +31,12 @@ pub fn offline(config: &Config) -> Vec<Node> {
     let rules = if names.is_empty() { "no rules".into() } else { format!("rules: {}", names.join(", ")) };
     let mut nodes = vec![Node::new("config").is(State::Ok).detail(rules)];
     for (position, rule) in config.rules.iter().enumerate() {
-        for other in config.rules.iter().take(position).filter(|other| other.may_overlap(rule)) {
+        for other in config
+            .rules
+            .iter()
+            .take(position)
+            .filter(|other| other.may_overlap(rule) && share_namespace(config, &[rule, other]))
+        {
             let Some(shared) = rule.counters().find(|counter| other.counters().any(|it| it == *counter)) else {
                 continue;
             };
@@ -46,9 +51,18 @@ pub fn offline(config: &Config) -> Vec<Node> {
             }
         }
     }
+    nodes.extend(config.rules.iter().filter(|rule| !share_namespace(config, &[rule])).map(|rule| {
+        let why = "its `namespaces` match none of those at the top, so it does nothing";
+        Node::new(format!("rule {}", rule.name)).is(State::Warning).detail(why)
+    }));
     nodes.extend(config.rules.iter().filter_map(check_window));
     nodes.push(check_open_files(config));
     nodes
+}
+
+/// Whether these rules all cover one of the config's namespaces, if that lists any.
+fn share_namespace(config: &Config, rules: &[&Rule]) -> bool {
+    config.namespaces.as_ref().is_none_or(|listed| listed.iter().any(|it| rules.iter().all(|rule| rule.covers(it))))
 }
 
 /// A window that parses can still mean something else than was intended, so this says when it opens.

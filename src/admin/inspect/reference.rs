@@ -10,6 +10,10 @@ use crate::{
         view::state::DependentState,
     },
     base::{object::Object, pins::Pin, selector::Selector},
+    base::{
+        object::Strings,
+        well_known::{CONFIGMAPS, SECRETS},
+    },
     bump::{
         engine::decide::{self, Finding},
         model::{
@@ -74,7 +78,9 @@ pub async fn explain(context: &RuleView<'_>, state: &DependentState<'_>) -> Vec<
                 (_, None) => node.is(State::Missing),
                 (_, Some(_)) => {
                     let node = explain_present(context, node, dependent, finding);
-                    with_followed_keys(with_pin(node, finding), reference, named_keys(reference, &used))
+                    let candidates = named_keys(reference, &used).chain(listed_keys(context));
+                    with_followed_keys(with_pin(node, finding), reference, candidates)
+                        .with(absent_keys(context, finding))
                 }
             });
         }
@@ -142,6 +148,26 @@ pub fn with_followed_keys<'a>(node: Node, reference: &Reference, candidates: imp
     } else {
         node.detail("only the keys that it uses count")
     }
+}
+
+/// The keys that the rule or the dependent's annotations list, for any source.
+fn listed_keys<'a>(context: &RuleView<'a>) -> impl Iterator<Item = &'a str> {
+    let in_template =
+        context.rule.workload.as_ref().map(|it| Strings(it.template.annotations().get(&context.object.0)));
+    let maps = in_template.into_iter().chain([context.object.annotations()]);
+    let lists = maps.flat_map(|map| [CONFIGMAPS, SECRETS].map(|key| map.get(key))).flatten();
+    let in_lists = lists.flat_map(|list| list.split(',')).filter_map(|item| Some(item.trim().split_once(':')?.1));
+    in_lists.chain(context.rule.sources.iter().flat_map(|source| source.keys.iter().flatten()).map(String::as_str))
+}
+
+/// Warns of the listed keys that a source lacks, as one that is misspelt never causes a bump.
+fn absent_keys(context: &RuleView<'_>, Finding { reference, name, .. }: &Finding<'_>) -> Option<Node> {
+    let (source, keys) = (context.view.index().source(reference, name)?, reference.keys.as_ref()?);
+    let is_absent =
+        |key: &&str| keys.contains(&Source::key(key)) && source.keys.contents_of(&[Source::key(key)]).next().is_none();
+    let absent: BTreeSet<_> = listed_keys(context).filter(is_absent).collect();
+    (!absent.is_empty())
+        .then(|| Node::new("keys").is(State::Warning).detail(format!("it lacks {}", abbreviate(absent))))
 }
 
 /// The keys of the reference's sources that the pod template names.

@@ -38,6 +38,7 @@ pub use self::{
 pub use super::finding::{Finding, FindingId, SourceState};
 use super::{
     history::History,
+    mounts::Mounts,
     pods::PodsOf,
     store::{Phase, SourceId, Sources},
 };
@@ -69,6 +70,7 @@ pub struct Facts<'a> {
     pub history: &'a History,
     pub sources: &'a Sources,
     pub pods: PodsOf<'a>,
+    pub mounts: &'a Mounts,
     pub target: Target,
     pub namespace: &'a str,
     pub now: Timestamp,

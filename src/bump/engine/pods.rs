@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::store::Phase;
+use super::{mounts::Mounts, store::Phase};
 use crate::{
     base::object::{Name, Object, Update},
     bump::model::{
@@ -26,6 +26,7 @@ pub struct Pods {
     /// A command keeps whatever pods it is given, also where no change is open, and asks for no watch.
     pub is_for_command: bool,
     requests: Vec<PodWatch>,
+    pub mounts: Mounts,
 }
 
 #[derive(Default)]

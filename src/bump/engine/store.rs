@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::freshness::{Freshness, SeenIn, Tick};
-use super::mounts::Mounts;
 use crate::{
     base::{
         copy_link::SourceKey,
@@ -43,7 +42,6 @@ pub struct Sources {
     pub stored_apart: BTreeSet<(Target, SourceKind)>,
     /// The sources whose change is halted under a rule with `pin`, each with its origin.
     pub halted: BTreeMap<(RuleId, SourceKey), SourceKey>,
-    pub mounts: Mounts,
 }
 
 /// Whether a cache has been filled.

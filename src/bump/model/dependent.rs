@@ -18,7 +18,7 @@ use super::{
     record::StoredRecord,
     reference::{Fingerprints, MAX_SOURCES, NameMatch, Narrowing, Reference, UnboundReference},
     room::NoRoom,
-    trim::trim,
+    trim::{Followed, trim},
     undo::UndoneBy,
     watch_plan::{Target, WatchPlan},
     workload::{OptIns, template::Revision},
@@ -217,7 +217,8 @@ impl Dependent {
     /// Reads the record from a view of this dependent, and drops whatever its references do not cover.
     pub fn read_record(&self, rule: &Rule, object: &Object) -> StoredRecord {
         let untrusted = StoredRecord::read(object.annotations().get(&rule.record_key), &self.uid);
-        trim(untrusted, self)
+        let (uid, references, classes) = (&self.uid, &self.references, self.classes());
+        trim(untrusted, &Followed { uid, references, classes, is_releasing: self.may_run_earlier_template() })
     }
 
     /// Lets go of all that its namespace has no room for. Its patterns stay, so that they are not compiled again.

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    pod::Pod,
-    write_times::{Second, WriteTimes},
-};
+use super::write_times::{Second, WriteTimes};
 use crate::base::{
     digest::Digest,
     name_map::NameMap,
@@ -38,8 +35,8 @@ pub struct Mount {
     pub content: Digest,
     /// When the content last changed, or at the latest.
     pub changed: Second,
-    created: Second,
-    is_first_generation: bool,
+    pub created: Second,
+    pub is_first_generation: bool,
 }
 
 impl Mount {
@@ -58,16 +55,6 @@ impl Mount {
             created: times.created,
             is_first_generation: object.generation() <= 1,
         })
-    }
-
-    /// Whether the pod's containers are known to have started with this content, or are going to.
-    pub fn is_as_started(&self, pod: &Pod) -> bool {
-        // The pod of a StatefulSet can inherit its predecessor's object, so that its first mount is a later generation.
-        let is_inherited = self.created < pod.created;
-        self.is_first_generation
-            || pod.starts.first().map_or(pod.available_at.is_none(), |start| {
-                self.changed < *start || (is_inherited && self.changed == *start)
-            })
     }
 }
 

@@ -94,7 +94,7 @@ pub struct Entry {
     /// same content as `seen`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mounted: Option<Digest>,
-    /// The keys that `seen` is the digest of, if a user has listed them. They let it be checked after the list changes.
+    /// The keys that the digests are of, if a user has listed them. They let those be checked after the list changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<Box<ListedKeys>>,
     /// For a pattern or a selector, what each matching source held, keyed by the source's name.
@@ -102,9 +102,13 @@ pub struct Entry {
     pub members: NameMap<VersionedDigest>,
 }
 
-/// The digests of the names of some keys, sorted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListedKeys(pub Box<[Digest]>);
+pub struct ListedKeys {
+    /// The digests of their names, sorted.
+    pub names: Box<[Digest]>,
+    /// The fingerprint that the reference would have without them.
+    pub of: String,
+}
 
 /// What was found in a dependent's record annotation.
 #[derive(Clone, Debug, PartialEq)]

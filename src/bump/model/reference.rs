@@ -284,7 +284,10 @@ impl Reference {
             let (label, _) = self.id.rsplit_once('#')?;
             let mut fingerprints = self.comparable_fingerprints.iter().flat_map(|bytes| str::from_utf8(bytes));
             fingerprints.find_map(|fingerprint| record.refs.get(&format!("{label}#{fingerprint}"))).or_else(|| {
-                let mut with_keys = record.refs.iter().filter(|(_, entry)| entry.keys.is_some());
+                let mut with_keys = record
+                    .refs
+                    .iter()
+                    .filter(|(_, it)| it.keys.as_ref().is_some_and(|keys| keys.of == self.whole_fingerprint()));
                 Some(with_keys.find(|(id, _)| id.rsplit_once('#').is_some_and(|(other, _)| other == label))?.1)
             })
         })
@@ -293,7 +296,13 @@ impl Reference {
     /// The list of keys that its entry keeps.
     pub fn listed_keys(&self) -> Option<Box<ListedKeys>> {
         let keys = self.keys.as_ref().filter(|keys| self.has_listed_keys && keys.len() <= MAX_LISTED_KEYS)?;
-        self.name().map(|_| Box::new(ListedKeys(keys.clone())))
+        Some(Box::new(ListedKeys { names: keys.clone(), of: self.whole_fingerprint().into() }))
+    }
+
+    /// What would follow the `#` if it covered all keys.
+    fn whole_fingerprint(&self) -> &str {
+        let [.., whole] = &self.comparable_fingerprints;
+        str::from_utf8(whole).unwrap_or_default()
     }
 
     /// Whether a source of this name belongs to the reference.

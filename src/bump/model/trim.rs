@@ -7,11 +7,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     delivery::{DeliveredChange, MAX_CAUSES, Verdict},
-    dependent::Dependent,
     record::{Entry, MAX_LEFT, MAX_LISTED_KEYS, Record, StoredRecord},
     reference::{MAX_SOURCES, Reference},
 };
-use crate::base::{name_map::NameMap, names::is_dns_subdomain, object::Name};
+use crate::base::{
+    name_map::NameMap,
+    names::is_dns_subdomain,
+    object::{Name, Uid},
+};
 
 /// More than bumper writes in one entry: a full set of sources, a full set whose deletion is still to be delivered,
 /// and the departed members.
@@ -24,21 +27,31 @@ const KEY_ID_BYTES: usize = 8;
 /// The length of `configmap/NAMESPACE/NAME` with the longest names.
 const MAX_CAUSE_BYTES: usize = "configmap//".len() + 63 + 253;
 
+/// What a dependent follows.
+pub(super) struct Followed<'a> {
+    pub uid: &'a Uid,
+    pub references: &'a [Reference],
+    pub classes: &'a [Name],
+    /// Whether pods of an earlier template may still run.
+    pub is_releasing: bool,
+}
+
 /// Drops whatever the dependent does not follow, and notes whether that was anything.
-pub(super) fn trim(stored: StoredRecord, dependent: &Dependent) -> StoredRecord {
+pub(super) fn trim(stored: StoredRecord, followed: &Followed<'_>) -> StoredRecord {
     let StoredRecord::Record(whole) = stored else { return stored };
-    let covered = Arc::new(covered_part(&whole, dependent));
+    let covered = Arc::new(covered_part(&whole, followed));
     if covered == whole { StoredRecord::Record(covered) } else { StoredRecord::Trimmed(covered) }
 }
 
 /// Returns the part of a record that bumper could have written for this dependent.
 ///
 /// The result shares its uid with the dependent and its ids with the references, which saves memory.
-fn covered_part(record: &Record, dependent: &Dependent) -> Record {
-    let (mut trimmed, references) = (Record::empty(dependent.uid.clone()), &dependent.references);
+fn covered_part(record: &Record, followed: &Followed<'_>) -> Record {
+    let Followed { uid, references, classes, is_releasing } = *followed;
+    let mut trimmed = Record::empty(uid.clone());
     // These two stay even without references, so that neither goes backwards when the object opts in again.
     (trimmed.basis, trimmed.count) = (record.basis, record.count);
-    if dependent.asks_for_nothing() {
+    if references.is_empty() && classes.is_empty() {
         return trimmed;
     }
     (trimmed.held, trimmed.abandoned) = (record.held, record.abandoned);
@@ -51,10 +64,10 @@ fn covered_part(record: &Record, dependent: &Dependent) -> Record {
     trimmed.key = record.key.as_ref().filter(|id| id.len() <= KEY_ID_BYTES).cloned();
     trimmed.last = record.last.as_ref().filter(|last| is_plausible(last)).cloned();
     trimmed.carried = record.carried.as_ref().filter(|carried| is_plausible(carried)).cloned();
-    trimmed.csi = record.csi.as_ref().and_then(|csi| csi.trimmed_to(dependent.classes()));
+    trimmed.csi = record.csi.as_ref().and_then(|csi| csi.trimmed_to(classes));
     trimmed.release.clone_from(&record.release);
     // Nothing is looked up for these entries, unless the dependent comes to have their references.
-    if !record.earlier.is_empty() || dependent.may_run_earlier_template() {
+    if !record.earlier.is_empty() || is_releasing {
         trimmed.earlier = dropped_entries(record, references);
     }
     let is_covered = |key: &str| {
@@ -77,13 +90,13 @@ pub fn dropped_entries(record: &Record, references: &[Reference]) -> NameMap<Ent
 
 /// Returns `None` for an entry with too many members. Nothing says which of them are real, so it is adopted again.
 fn trim_entry(entry: &Entry, reference: &Reference) -> Option<Entry> {
+    let keys = entry.keys.clone().filter(|keys| keys.names.len() <= MAX_LISTED_KEYS && keys.of.len() <= KEY_ID_BYTES);
     if reference.name().is_some() {
-        let keys = entry.keys.clone().filter(|keys| keys.0.len() <= MAX_LISTED_KEYS);
         return Some(Entry { since: entry.since, seen: entry.seen, mounted: entry.mounted, keys, ..Entry::default() });
     }
     let mut members = entry.members.clone();
     members.retain(|name, _| is_dns_subdomain(name) && reference.covers(name));
-    (members.len() <= MAX_MEMBERS).then_some(Entry { since: entry.since, members, ..Entry::default() })
+    (members.len() <= MAX_MEMBERS).then_some(Entry { since: entry.since, members, keys, ..Entry::default() })
 }
 
 fn is_plausible(delivery: &DeliveredChange) -> bool {

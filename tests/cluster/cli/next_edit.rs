@@ -21,7 +21,7 @@ fn expect_to_go_first(bumper: &Bumper, first: &Object) {
 }
 
 #[test]
-fn those_that_still_roll_in_a_later_step_do_not_go_first() {
+fn one_that_still_rolls_with_the_previous_change_goes_first_and_alone() {
     let plane = copying::plane();
     let (app, [a, b, c, d], bumper) = world(&plane, ["a", "b", "c", "d"]);
     app.edit();
@@ -30,10 +30,10 @@ fn those_that_still_roll_in_a_later_step_do_not_go_first() {
     b.wait_for_counter(1);
     c.wait_for_counter(1);
 
-    expect_to_go_first(&bumper, &d);
+    expect_to_go_first(&bumper, &b);
     app.edit();
-    d.wait_for_counter(1);
-    bumper.expect_counters(&[(&a, 1), (&b, 1), (&c, 1), (&d, 1)]);
+    b.wait_for_counter(2);
+    bumper.expect_counters(&[(&a, 1), (&b, 2), (&c, 1), (&d, 0)]);
 }
 
 #[test]

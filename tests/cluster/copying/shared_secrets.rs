@@ -112,7 +112,9 @@ fn explain_tells_each_team_what_is_missing_on_its_own_side() {
     assert_mentions(&giver.run("explain secret/db").both(), &["it is not shared", CONSENT, ALLOWED]);
     giver.shell(&format!("kubectl label secret db {CONSENT}=original")).expect(0);
     assert_mentions(&giver.run("explain secret/db").both(), &["shared with nobody", ALLOWED]);
-    giver.shell(&format!("kubectl annotate secret db {ALLOWED}={}", team.name)).expect(0);
+    giver.shell(&format!("kubectl annotate secret db {ALLOWED}='a b'")).expect(0);
+    assert_mentions(&giver.run("explain secret/db").both(), &["shared with nobody", "put commas between them"]);
+    giver.shell(&format!("kubectl annotate --overwrite secret db {ALLOWED}={}", team.name)).expect(0);
     propagation.wait_for_copies(1);
     assert_mentions(&giver.run("explain secret/db").both(), &[&format!("it is shared with {}", team.name)]);
     assert_mentions(&taker.run("explain secretpropagation/db").both(), &["up to date", &format!("{}/db", team.name)]);

@@ -13,17 +13,19 @@ const MOUNT: Kind = Kind {
     plural: "secretproviderclasspodstatuses",
 };
 
-/// A namespace on a plane that has pods and the CRD. Like the driver's, that has no status subresource.
+/// A namespace on a plane that has pods and the CRD.
 fn namespace() -> Namespace {
     static CRD: Once = Once::new();
-    let plane = Plane::with_pods();
-    CRD.call_once(|| {
-        let mut crd = MOUNT.crd();
-        crd["spec"]["versions"][0]["subresources"] = json!({});
-        plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
-        plane.wait_until_served(MOUNT);
-    });
-    plane.namespace()
+    CRD.call_once(|| install_crd(Plane::with_pods()));
+    Plane::with_pods().namespace()
+}
+
+/// Like the driver's, the CRD has no status subresource.
+fn install_crd(plane: &Plane) {
+    let mut crd = MOUNT.crd();
+    crd["spec"]["versions"][0]["subresources"] = json!({});
+    plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+    plane.wait_until_served(MOUNT);
 }
 
 fn start(ns: &Namespace) -> Bumper {
@@ -182,6 +184,34 @@ fn a_pause_holds_a_rotation_and_the_commands_say_so() {
     bumper.expect_counters(&[(&web, 0)]);
     web.annotate("bumper.dev/pause", Value::Null);
     bumper.expect_counters(&[(&web, 1)]);
+}
+
+#[test]
+fn a_rotation_needs_no_step_and_leaves_a_halted_change_pinned() {
+    let plane = crate::pins::with_controllers::plane();
+    install_crd(plane);
+    let ns = plane.namespace();
+    let app = ns.configmap("app");
+    let rule =
+        json!({"preset": "workloads", "kinds": [DEPLOYMENT.reference()], "quiet": "0s", "rollout": {"pin": true}});
+    let bumper = ns.bumper().config(json!({"csi": true, "rules": [rule]})).start();
+    let webs = ["web-0", "web-1"].map(|name| with_volume(&ns, name, auto(), 1));
+    for web in &webs {
+        web.patch(json!({"spec": {"template": {"spec": pod_using("app")}}}));
+        web.wait_until("be pinned", |it| it["spec"]["template"]["metadata"]["annotations"][pins::PINS].is_string());
+        web.wait_for_pods(&["first"]);
+    }
+    let status = mount(&webs[1], |_| "1".into()).remove(0);
+    wait_until_noted(&webs[1], 1);
+    app.set("crash");
+    crate::staging::wait_for_rollout(&app, json!({"phase": "Halted", "rolledBack": 1}));
+
+    rotate(&status, "2");
+
+    webs[1].wait_for_counter(1);
+    mount(&webs[1], |_| "2".into());
+    webs[1].wait_for_pods(&["first"]);
+    assert_mentions(&bumper.cli().run("status web-1").stdout, &["held"]);
 }
 
 #[test]

@@ -21,6 +21,11 @@ fn each_app_restarts_only_for_the_keys_that_it_lists() {
         bumper.expect_counters(&[(&one, counters[0]), (&two, counters[1]), (&whole, counters[2])]);
     }
     assert_mentions(&odd.wait_for_event("InvalidAnnotation").to_string(), &["NAME:KEY"]);
+    one.annotate(SECRETS, "urls:a, urls:typo");
+    assert_mentions(
+        &bumper.cli().run("explain deploy/one").stdout,
+        &["only these keys count: a, typo", "it lacks typo"],
+    );
 }
 
 #[test]
@@ -46,6 +51,23 @@ fn narrowing_a_rules_keys_bumps_nothing_and_keeps_a_change_that_is_owed() {
     bumper.expect_counters(&[(&calm, 0)]);
     idle.edit();
     bumper.expect_counters(&[(&calm, 1)]);
+}
+
+#[test]
+fn so_it_does_for_the_sources_of_a_selector() {
+    let ns = Namespace::new();
+    let (app, model) = (ns.configmap("app"), ns.model("model", &[]));
+    let with_keys = |keys: Value| json!({"sources": [{"kind": "ConfigMap", "selector": "shared", "keys": keys}]});
+    app.label("shared", "yes");
+    let bumper = ns.bumper().rule(with_keys(json!(["value", "other"]))).start();
+    model.wait_for_record();
+    model.annotate("bumper.dev/pause", "true");
+    app.edit();
+
+    let _bumper = bumper.kill().rule(with_keys(json!(["value"]))).start();
+    model.annotate("bumper.dev/pause", Value::Null);
+
+    model.wait_for_counter(1);
 }
 
 #[test]

@@ -3,11 +3,13 @@
 use super::is_turned_off;
 use crate::{
     admin::{
+        inspect::abbreviate,
         session::Session,
         tree::{Node, State},
     },
     base::{
         names::clip,
+        namespace_pattern::NamespacePattern,
         object::{Object, SourceKind},
         selector::Selector,
         well_known::ALLOWED_NAMESPACES,
@@ -22,7 +24,14 @@ use crate::{
 /// Returns `None` where nobody shares Secrets, or seems to want to share this one.
 pub fn explain(session: &Session, object: &Object) -> Option<Node> {
     let (secret, node) = (CachedObject::new(object), Node::new("sharing"));
-    let namespaces = secret.allowed_namespaces.as_deref().map(str::trim).filter(|list| !list.is_empty());
+    let items = secret.allowed_namespaces.iter().flat_map(|list| list.split(',')).map(str::trim);
+    let (valid, invalid): (Vec<_>, Vec<_>) =
+        items.filter(|item| !item.is_empty()).partition(|item| item.parse::<NamespacePattern>().is_ok());
+    let namespaces = (!valid.is_empty()).then(|| abbreviate(valid));
+    let node = node.with(invalid.first().map(|item| {
+        let why = format!("`{}` is neither a namespace nor a pattern; put commas between them", clip(item, 80));
+        Node::new(ALLOWED_NAMESPACES).is(State::Warning).detail(why)
+    }));
     let is_meant = secret.is_original() || namespaces.is_some();
     if is_turned_off(session, OwnerKind::SecretPropagation) {
         let node = node.is(State::NotFollowed).detail("the config does not turn SecretPropagations on");
@@ -34,7 +43,7 @@ pub fn explain(session: &Session, object: &Object) -> Option<Node> {
     }
     let (label, list) = (format!("{PROPAGATION_LABEL}=original"), format!("{ALLOWED_NAMESPACES}=NAMESPACE,..."));
     Some(match (secret.is_original(), namespaces) {
-        (true, Some(namespaces)) => node.is(State::Ok).detail(format!("it is shared with {}", clip(namespaces, 400))),
+        (true, Some(namespaces)) => node.is(State::Ok).detail(format!("it is shared with {namespaces}")),
         (true, None) => node
             .is(State::NotFollowed)
             .detail("it is shared with nobody, as it lists no namespace")

@@ -14,7 +14,7 @@ use crate::{
     bump::{
         engine::{pods::PodsOf, store::Phase},
         model::{
-            mount::{self, StartingContent, StartingContents},
+            mount::{self, Mount, StartingContent, StartingContents},
             pod::Pod,
             problem::{Problem, Reason},
             record::Record,
@@ -78,13 +78,13 @@ impl Rotations {
 impl Facts<'_> {
     /// Whether the decision must wait for a list.
     pub(super) fn awaits_mounts(&self) -> bool {
-        let is_loading = self.pods.is_loading() || self.sources.mounts.phase(self.namespace) == Phase::Loading;
+        let is_loading = self.pods.is_loading() || self.mounts.phase(self.namespace) == Phase::Loading;
         is_loading && !self.dependent.classes().is_empty()
     }
 
     /// Brings the baseline's notes up to date. Returns `None` if the workload follows no class, or nothing can be told.
     pub(super) fn rotations(&self, baseline: &mut Arc<Record>) -> Option<Box<Rotations>> {
-        let (classes, mounts) = (self.dependent.classes(), &self.sources.mounts);
+        let (classes, mounts) = (self.dependent.classes(), self.mounts);
         let mut noted = baseline.csi.as_ref().and_then(|noted| noted.trimmed_to(classes));
         let is_known = mounts.phase(self.namespace) == Phase::Synced && matches!(self.pods, PodsOf::Seen(_));
         let rotations =
@@ -101,10 +101,11 @@ impl Facts<'_> {
         for class in self.dependent.classes() {
             let (before, mut started) = (noted.classes.get(class), Vec::new());
             for pod in pods.clone() {
-                let Some(mount) = self.sources.mounts.get(self.namespace, &pod.name, class) else { continue };
+                let Some(mount) = self.mounts.get(self.namespace, &pod.name, class) else { continue };
                 // A class that the record lacks is seen for the first time, which is no change.
-                let first =
-                    before.filter(|_| !mount.is_as_started(pod)).map_or(Some(mount.content), |it| it.of_pod(&pod.name));
+                let first = before
+                    .filter(|_| !has_started_with(pod, mount))
+                    .map_or(Some(mount.content), |it| it.of_pod(&pod.name));
                 started.extend(first.map(|content| (&*pod.name, content)));
                 if first != Some(mount.content) && !self.is_being_replaced(pod) {
                     is_early |= mount.changed.since(pod.created) <= FIRST_POLL;
@@ -150,4 +151,12 @@ impl Facts<'_> {
         let since = self.history.releases.unfinished_since().filter(|_| self.ordered_versions);
         pod.version < since.unwrap_or(Version(0))
     }
+}
+
+/// Whether the pod's containers are known to have started with the mount's present content, or are going to.
+fn has_started_with(pod: &Pod, mount: &Mount) -> bool {
+    // The pod of a StatefulSet can inherit its predecessor's object, so that its first mount is a later generation.
+    let is_inherited = mount.created < pod.created;
+    let is_before = |start: &Second| mount.changed < *start || (is_inherited && mount.changed == *start);
+    mount.is_first_generation || pod.starts.first().map_or(pod.available_at.is_none(), is_before)
 }

@@ -125,8 +125,9 @@ impl<'a> Facts<'a> {
     }
 
     /// The pins that a bump writes. Those that are frozen stay, unless the bump is for nothing else.
-    pub fn pins_after_bump(&self, findings: &[Finding<'_>]) -> Option<Pins> {
-        let has_other_change = findings.iter().any(|it| it.state == SourceState::Changed && !it.is_frozen());
+    pub fn pins_after_bump(&self, Assessment { findings, summary, .. }: &Assessment<'_>) -> Option<Pins> {
+        let has_other_change = summary.rotated().next().is_some()
+            || findings.iter().any(|it| it.state == SourceState::Changed && !it.is_frozen());
         let stays = |it: &Finding<'_>| {
             let is_frozen = it.is_frozen() && (has_other_change || !it.state.is_owed());
             it.pinned_to().is_some() && (is_frozen || it.state == SourceState::Withheld)

@@ -162,7 +162,7 @@ impl<'f, 'a> Comparison<'f, 'a> {
 
     fn has_digest_under_other_settings(&self, name: &str, entry: &Entry, recorded: Digest) -> bool {
         let Some(source) = self.source(name) else { return false };
-        let listed = entry.keys.as_ref().map(|keys| (self.facts.rule.content, Some(&*keys.0)));
+        let listed = entry.keys.as_ref().map(|keys| (self.facts.rule.content, Some(&*keys.names)));
         let mut settings = self.reference.other_settings(self.facts.rule.content).into_iter().chain(listed);
         settings.any(|(content, keys)| self.digest_of(name, source, content, keys) == Some(recorded))
     }

@@ -199,7 +199,8 @@ impl Summary {
 
     /// Whether the bump leaves out this change, which is halted or paused, and goes for the sake of the others.
     pub fn leaves_out(&self, id: &FindingId) -> bool {
-        self.rare_findings.as_ref().is_some_and(|it| it.frozen.contains(id) && it.frozen.len() < self.changed.len())
+        let owed = self.changed.len() + self.rotated().count();
+        self.rare_findings.as_ref().is_some_and(|it| it.frozen.contains(id) && it.frozen.len() < owed)
     }
 
     /// The changes whose pins stay where they are.

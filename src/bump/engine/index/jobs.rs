@@ -119,7 +119,7 @@ impl Index {
                 return errand.map_or(Step::Done, Step::Errand);
             }
             Decision::Pins(PinWork::Move) => facts.pins_after_move(&assessment.findings),
-            Decision::Bump => facts.pins_after_bump(&assessment.findings),
+            Decision::Bump => facts.pins_after_bump(&assessment),
             _ => None,
         };
         let failure = facts.way_back().zip(facts.failure_to_roll_back(&assessment.findings));

@@ -27,7 +27,7 @@ impl Index {
 
     /// Takes in one update from a watch of secrets-store CSI mounts. The empty name stands for all namespaces.
     pub fn update_mounts(&mut self, scope: &Name, update: &Update, now: Instant) {
-        match (self.sources.mounts.update(scope, update), update) {
+        match (self.pods.mounts.update(scope, update), update) {
             (Some(pod), Update::Applied(object) | Update::Deleted(object)) => {
                 for key in self.pods.readers_of(object.namespace(), &pod) {
                     self.timers.set_no_later(Timer::PodsChanged(key), now + GATHER_FOR);

@@ -265,7 +265,8 @@ impl Tracked {
 
     /// Returns `None` if it is owed no bump that needs a clearance.
     pub fn own_clearance(&self) -> Option<Clearance> {
-        (self.dependent.needs_clearance && self.summary.has_changes()).then_some(self.cleared.clearance)
+        let delivers_change = self.summary.changes().any(|(id, _)| !self.summary.leaves_out(id));
+        (self.dependent.needs_clearance && delivers_change).then_some(self.cleared.clearance)
     }
 
     /// Notes in the record that it waits for a rollout which its team may be unable to read. Returns whether that is news.
@@ -454,6 +455,7 @@ impl Tracked {
             history: &self.history,
             sources,
             pods: pods.of(key, &self.dependent),
+            mounts: &pods.mounts,
             target: key.target,
             namespace: &key.namespace,
             now: context.time_of_day(),

@@ -182,7 +182,8 @@ fn what_only_reloader_does_is_reported() {
 
     let volume = json!({"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "vault"}});
     let csi = json!({"volumes": [{"name": "v", "csi": volume}]});
-    let with_csi = web.pod(&csi).config(&FULL.replace("secrets: true", "csi: true, secrets: true"));
+    let with_pods = web.pod(&csi).with(json!({"spec": {"selector": {}}}));
+    let with_csi = with_pods.config(&FULL.replace("secrets: true", "csi: true, secrets: true"));
     assert_eq!(with_csi.found(), SAME);
     assert_eq!(with_csi.options(json!({})).found(), ["NewlyFollowed secretproviderclass/vault"]);
     assert_eq!(web.pod(&csi).found(), ["CsiVolume secretproviderclass/vault"]);
