@@ -28,7 +28,7 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
-# The request covers 1,000 dependents, and the limit twice what 10,000 take. See docs/benchmarks.md.
+# The request covers 1,000 dependents, and the limit twice what 10,000 take. See docs/internals/benchmarks.md.
 resources:
   requests:
     cpu: 10m

@@ -5,7 +5,7 @@
 #   bumper run --config argo-rollout.yaml
 #
 # To follow Secrets too, add `secrets: true`. To take over from Reloader, see reloader-argo-rollouts.yaml.
-# docs/gitops.md lists the traps.
+# docs/restarts.md lists the traps.
 rules:
   - name: rollouts
     kinds: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout}]

@@ -5,7 +5,7 @@
 #   bumper run --config reloader-argo-rollouts.yaml
 #
 # A Rollout with `workloadRef` has no template, and is not followed. Each rule keeps its own record, so a change that
-# is still owed when you edit the strategy is not delivered. docs/gitops.md lists the other traps.
+# is still owed when you edit the strategy is not delivered. docs/restarts.md lists the other traps.
 secrets: true
 rules:
   # The strategy `rollout`, which is Reloader's default. The counter goes into the pod template, so a change makes a new

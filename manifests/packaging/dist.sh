@@ -2,7 +2,7 @@
 # dist.sh [PROFILE]   writes the binary's tarball, the image, the chart and their checksums to target/dist
 #
 # PROFILE is one of cargo's, and is `release` by default. BUMPER_BINARY names a static binary to pack in place of a
-# fresh build. docs/packages.md describes the files.
+# fresh build. docs/install.md describes the files.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 umask 022

@@ -1,6 +1,6 @@
 //! `make bench`: bumper's speed and memory on a real control plane, against a bare client or other controllers.
 //!
-//! Everything is measured from outside the controller. docs/benchmarks.md gives the method.
+//! Everything is measured from outside the controller. docs/internals/benchmarks.md gives the method.
 
 #![expect(clippy::cast_precision_loss, reason = "counts and sizes here are far below 2^52")]
 
@@ -65,7 +65,7 @@ struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     limit: u64,
 
-    /// Draw the chart here; a full run of the scenarios draws docs/benchmarks.svg
+    /// Draw the chart here; a full run of the scenarios draws docs/internals/benchmarks.svg
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
 
@@ -119,7 +119,7 @@ fn main() {
     }
 
     let is_full = options.only.is_empty() && !compares && !options.quick && !cfg!(debug_assertions);
-    let in_docs = is_full.then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/benchmarks.svg"));
+    let in_docs = is_full.then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/internals/benchmarks.svg"));
     if let Some(file) = options.chart.or(in_docs) {
         std::fs::write(&file, chart::draw(&panels)).expect("a writable chart file");
         progress(format!("drew {}", file.display()));

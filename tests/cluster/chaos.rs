@@ -1,4 +1,4 @@
-//! Changes sources while faults overlap, and judges from outside whether each change arrived once. `docs/chaos.md`
+//! Changes sources while faults overlap, and judges from outside whether each change arrived once. `docs/internals/chaos.md`
 //! describes the method.
 
 mod faults;

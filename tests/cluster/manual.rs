@@ -36,7 +36,8 @@ impl Page {
 
     fn all() -> Vec<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let files = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let folders = ["docs", "docs/internals"].map(|folder| fs::read_dir(root.join(folder)).unwrap());
+        let files = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
         let pages = files.filter(|file| file.extension().is_some_and(|it| it == "md"));
         pages.chain([root.join("CHANGELOG.md"), root.join("README.md")]).map(|path| Self::read(&path)).collect()
     }

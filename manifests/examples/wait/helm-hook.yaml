@@ -1,4 +1,4 @@
-# A Helm hook: the release fails unless its workloads come to run with their ConfigMaps. docs/gitops.md has the details.
+# A Helm hook: the release fails unless its workloads come to run with their ConfigMaps. docs/restarts.md has the details.
 # Copy this file into the templates of your app's chart, and give that chart these values:
 #
 #   bumperWait:

@@ -1,7 +1,7 @@
 //! The record is an annotation on a dependent. It lists the digest of each source as of the last bump, or as of when
 //! bumper first saw the reference. A source whose digest differs from the record has changed.
 //!
-//! The format is frozen, and docs/record.md describes it. An incompatible format needs a new value of `v`.
+//! The format is frozen, and docs/internals/record.md describes it. An incompatible format needs a new value of `v`.
 
 use std::{num::NonZeroI64, sync::Arc};
 

@@ -137,7 +137,7 @@ mod tests {
         Source::new(&Object(object)).digest(content, None)
     }
 
-    /// The expected values come from an independent implementation of docs/record.md.
+    /// The expected values come from an independent implementation of docs/internals/record.md.
     #[test]
     fn digests_are_frozen() {
         let source = Source::new(&Object(json!({

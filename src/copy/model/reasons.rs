@@ -1,5 +1,5 @@
 //! The reasons for which a copy or its owner is not ready. The copier writes them into a status, and the commands read
-//! them there. docs/copying.md explains each.
+//! them there. docs/runbook.md explains each.
 
 pub const COLLISION: &str = "Collision";
 pub const COPY_LOST: &str = "CopyLost";

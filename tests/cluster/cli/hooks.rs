@@ -12,9 +12,9 @@ use crate::support::*;
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/examples/wait");
 const JOB: Kind = Kind { group: "batch", version: "v1", name: "Job", plural: "jobs" };
 
-/// Applies the example as docs/gitops.md says for Flux, beside an app whose ConfigMap has this value.
+/// Applies the example as docs/restarts.md says for Flux, beside an app whose ConfigMap has this value.
 fn apply(ns: &Namespace, config: &Value, value: &str) {
-    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/gitops.md")).unwrap();
+    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/restarts.md")).unwrap();
     let mut blocks = page.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
     let kustomization = blocks.find(|block| block.contains("configMapGenerator")).unwrap();
 

@@ -1,4 +1,4 @@
-//! The steps of docs/reflector.md, run as they are written there. Reflector itself does not run.
+//! The steps of docs/migration.md, run as they are written there. Reflector itself does not run.
 
 use crate::support::*;
 
@@ -23,7 +23,7 @@ fn reflection(name: &str, source: &str, is_automatic: &str) -> Value {
 }
 
 fn documented_steps() -> String {
-    let blocks = include_str!("../../../docs/reflector.md").split("```sh\n").skip(1);
+    let blocks = include_str!("../../../docs/migration.md").split("```sh\n").skip(1);
     blocks.map(|block| block.split_once("```").unwrap().0).collect()
 }
 

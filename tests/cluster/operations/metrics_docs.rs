@@ -118,7 +118,7 @@ fn every_panel_is_explained_and_follows_the_variables() {
 fn every_alert_has_a_runbook_entry_and_is_tested_firing_and_quiet() {
     let alerts = find(r"- alert: (\w+)", ALERTS);
     assert!(!alerts.is_empty());
-    assert_eq!(find(r"(?m)^## (Bumper\w+)$", RUNBOOK), alerts);
+    assert_eq!(find(r"(?m)^### (Bumper\w+)$", RUNBOOK), alerts);
     for rule in ALERTS.split("- alert: ").skip(1) {
         let anchor = rule.lines().next().unwrap().to_lowercase();
         assert_eq!(find(r"runbook_url: docs/runbook\.md#(\w+)", rule), Names::from([anchor]));

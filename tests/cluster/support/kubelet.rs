@@ -9,7 +9,7 @@
 //! web.tell_pods("stop=1h");                     // the containers that run now will be slow to stop
 //! ```
 //!
-//! A container obeys the words in its image and in the values that it reads. docs/development.md lists them.
+//! A container obeys the words in its image and in the values that it reads. docs/internals/development.md lists them.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

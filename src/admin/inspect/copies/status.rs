@@ -153,12 +153,12 @@ mod tests {
 
     #[test]
     fn each_reason_that_the_manual_calls_a_failure_has_a_hint() {
-        let manual = include_str!("../../../../docs/copying.md");
+        let manual = include_str!("../../../../docs/runbook.md");
         let (_, table) = manual.split_once("| Reason |").unwrap();
         let rows = table.lines().skip(2).map_while(|row| row.split('|').nth(1));
         let reasons: Vec<_> = rows.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
         assert!(reasons.contains(&"Collision"));
-        for reason in reasons.into_iter().chain(["SourceMissing", "SourceRefused", "KeyMissing"]) {
+        for reason in reasons {
             let node = with_reason(Node::default(), reason, "");
             assert_eq!(node.state.unwrap().is_bad(), node.remedy.is_some(), "{reason}");
         }

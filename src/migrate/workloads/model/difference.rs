@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::base::object::Kind;
 
-/// Scripts read these names from `-o json`, so they must not change. docs/migration.md explains each.
+/// Scripts read these names from `-o json`, so they must not change. docs/migration.md lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Reason {
     LeftPaused,

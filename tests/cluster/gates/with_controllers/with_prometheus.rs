@@ -23,8 +23,9 @@ fn scrape(webs: &[Object], totals: &mut BTreeMap<String, u64>) -> &'static str {
 
 /// The query of the manual's example, over a shorter time.
 fn query() -> String {
-    let example =
-        include_str!("../../../../docs/gates.md").split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let mut blocks =
+        include_str!("../../../../docs/rollouts.md").split("```").filter_map(|it| it.strip_prefix("yaml\n"));
+    let example = blocks.find(|block| block.contains("checks:")).unwrap();
     let config: Value = serde_saphyr::from_str(example).unwrap();
     config["rules"][0]["rollout"]["checks"][0]["query"].as_str().unwrap().replace("[1m]", "[3s]")
 }

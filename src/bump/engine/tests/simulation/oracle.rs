@@ -1,7 +1,7 @@
 //! The judge. It reads the server's history, and shares no logic with what it judges.
 //!
 //! It treats the record as opaque, and knows of a replica only which events were sent to it.
-//! Each allowance quotes the guarantee or the limit in docs/how-it-works.md that grants it.
+//! Each allowance quotes the guarantee or the limit in docs/internals/guarantees.md or docs/limits.md that grants it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
