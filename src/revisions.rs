@@ -20,7 +20,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, Semaphore, mpsc},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -42,6 +42,10 @@ use crate::{
     },
 };
 
+/// How many revisions are made at once in one namespace. Each holds its source's content meanwhile, about three times over.
+/// The limit is for each namespace, so that a webhook that hangs in one holds up no other.
+const MADE_AT_ONCE: usize = 4;
+
 pub struct Revisions {
     context: Context,
     /// The kinds whose pod templates can have pins.
@@ -49,6 +53,8 @@ pub struct Revisions {
     catalog: Mutex<Catalog>,
     /// A lock for each revision that is being made or deleted, so that many workloads cost one request.
     locks: WeakMap<(Name, Suffix), tokio::sync::Mutex<()>>,
+    /// The turns of each namespace to make a revision.
+    turns: WeakMap<Name, Semaphore>,
     /// Wakes the collector.
     wake: Notify,
     /// Who is told of each revision that has been deleted.
@@ -71,8 +77,8 @@ impl Revisions {
         kinds: BTreeSet<Kind>,
         stop: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
-        let (catalog, locks, wake, listener, removals) = Default::default();
-        let revisions = Arc::new(Self { context, kinds, catalog, locks, wake, listener, removals });
+        let (catalog, locks, turns, wake, listener, removals) = Default::default();
+        let revisions = Arc::new(Self { context, kinds, catalog, locks, turns, wake, listener, removals });
         let (mut watches, shared) = (JoinSet::new(), Arc::new(config.clone()));
         for scope in config.scopes().into_iter().filter(|_| !revisions.kinds.is_empty()) {
             let query = Query::sources(SourceKind::ConfigMap, scope.clone()).labelled(REVISION);
@@ -106,6 +112,8 @@ impl Revisions {
         if self.catalog.lock().ask_for(namespace, pin) {
             return Ok(Ok(()));
         }
+        let turns = self.turns.get(namespace, || Semaphore::new(MADE_AT_ONCE));
+        let _turn = turns.acquire().await;
         let is_empty = *pin == Pin::empty(&pin.source);
         let source =
             if is_empty { Some(Object(serde_json::Value::Null)) } else { self.get(namespace, &pin.source).await? };
