@@ -69,7 +69,7 @@ impl Patch {
         };
         rollout.revisions = changes.iter().filter_map(moved_to).collect();
         let follows_unproven_pin = rollback::open_way_back(facts).is_some();
-        let can_go_back = (!rollout.revisions.is_empty() || follows_unproven_pin)
+        let can_go_back = (follows_unproven_pin || !(rollout.revisions.is_empty() || rollback::has_failed(facts)))
             && reverted.is_none()
             && assessment.decision == Decision::Bump;
         let way_back = can_go_back.then(|| Box::new(rollback::way_back_from(facts, &assessment.baseline, &changes)));

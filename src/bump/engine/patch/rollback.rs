@@ -11,6 +11,7 @@ use crate::{
     bump::{
         engine::decide::{Assessment, Facts, Finding},
         model::{
+            outcome::Outcome,
             record::Record,
             rollback::{Earlier, RolledBack, WayBack},
         },
@@ -47,6 +48,12 @@ impl Patch {
 /// The way back from the last bump, if that has yet to be done. The pods of the template before it are then still there.
 pub(super) fn open_way_back<'a>(facts: &Facts<'a>) -> Option<&'a WayBack> {
     facts.way_back().filter(|_| !facts.history.is_settled())
+}
+
+/// Whether the present pod template has failed with its content, and so is nothing to go back to.
+pub(super) fn has_failed(facts: &Facts<'_>) -> bool {
+    let outcome = facts.history.judge().map(|judge| judge.outcome);
+    matches!(outcome, Some(Outcome::Failed(reason)) if reason.blames_change())
 }
 
 /// Whether these changes do nothing but return each source to what it held before.

@@ -97,6 +97,27 @@ fn a_release_that_fails_with_the_newest_content_halts_that_and_is_not_rolled_bac
 }
 
 #[test]
+fn a_fix_that_fails_too_is_not_rolled_back_to_the_release_that_had_failed() {
+    let Scene { app, webs, bumper } =
+        Scene::of(DEPLOYMENT, 1, json!({}), json!({"rules": [pinned_rule(DEPLOYMENT).with(json!({"quiet": "1h"}))]}));
+    app.set("crash");
+    set_image(&webs[0], 2);
+    wait_for_rollout(&app, json!({"phase": "Halted", "failed": 1}));
+    bumper.settle();
+    drop(bumper);
+    let bumper = app.ns.bumper().config(json!({"rules": [pinned_rule(DEPLOYMENT)]})).start();
+    bumper.settle();
+
+    app.set("crash again");
+
+    wait_until("a pod with the fix", || pods_that_had("crash again", &webs) > 0);
+    bumper.cli().run("wait configmap/app").expect(1);
+    bumper.settle();
+    wait_for_rollout(&app, json!({"phase": "Halted", "rolledBack": 0}));
+    webs[0].wait_for_pin("app", "crash again");
+}
+
+#[test]
 fn a_release_gets_a_key_that_was_added_long_before_it_began_to_use_that() {
     let variable = |key: &str| json!({"name": key, "valueFrom": {"configMapKeyRef": {"name": "app", "key": key}}});
     let using = |keys: &[&str]| json!({"template": {"spec": pod(json!({"env": keys.iter().copied().map(variable).collect::<Value>()}))}});
