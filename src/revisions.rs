@@ -53,8 +53,8 @@ pub struct Revisions {
     catalog: Mutex<Catalog>,
     /// A lock for each revision that is being made or deleted, so that many workloads cost one request.
     locks: WeakMap<(Name, Suffix), tokio::sync::Mutex<()>>,
-    /// The turns of each namespace to make a revision.
-    turns: WeakMap<Name, Semaphore>,
+    /// Limits each namespace to [`MADE_AT_ONCE`] revisions that are being made.
+    permits: WeakMap<Name, Semaphore>,
     /// Wakes the collector.
     wake: Notify,
     /// Who is told of each revision that has been deleted.
@@ -77,8 +77,8 @@ impl Revisions {
         kinds: BTreeSet<Kind>,
         stop: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
-        let (catalog, locks, turns, wake, listener, removals) = Default::default();
-        let revisions = Arc::new(Self { context, kinds, catalog, locks, turns, wake, listener, removals });
+        let (catalog, locks, permits, wake, listener, removals) = Default::default();
+        let revisions = Arc::new(Self { context, kinds, catalog, locks, permits, wake, listener, removals });
         let (mut watches, shared) = (JoinSet::new(), Arc::new(config.clone()));
         for scope in config.scopes().into_iter().filter(|_| !revisions.kinds.is_empty()) {
             let query = Query::sources(SourceKind::ConfigMap, scope.clone()).labelled(REVISION);
@@ -112,8 +112,8 @@ impl Revisions {
         if self.catalog.lock().ask_for(namespace, pin) {
             return Ok(Ok(()));
         }
-        let turns = self.turns.get(namespace, || Semaphore::new(MADE_AT_ONCE));
-        let _turn = turns.acquire().await;
+        let permits = self.permits.get(namespace, || Semaphore::new(MADE_AT_ONCE));
+        let _permit = permits.acquire().await;
         let is_empty = *pin == Pin::empty(&pin.source);
         let source =
             if is_empty { Some(Object(serde_json::Value::Null)) } else { self.get(namespace, &pin.source).await? };

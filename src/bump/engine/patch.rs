@@ -69,7 +69,8 @@ impl Patch {
         };
         rollout.revisions = changes.iter().filter_map(moved_to).collect();
         let follows_unproven_pin = rollback::open_way_back(facts).is_some();
-        let can_go_back = (follows_unproven_pin || !(rollout.revisions.is_empty() || rollback::has_failed(facts)))
+        let moves_pins_that_have_not_failed = !rollout.revisions.is_empty() && !rollback::has_failed(facts);
+        let can_go_back = (follows_unproven_pin || moves_pins_that_have_not_failed)
             && reverted.is_none()
             && assessment.decision == Decision::Bump;
         let way_back = can_go_back.then(|| Box::new(rollback::way_back_from(facts, &assessment.baseline, &changes)));
