@@ -296,11 +296,15 @@ impl RuleView<'_> {
 fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {
     let explain = |class| {
         let node = Node::new(mount::label(class));
-        match (state.dependent.read_mounts(), state.rotations.classes.contains_key(class), state.rotations.is_stopped) {
+        match (
+            state.dependent.read_mounts(),
+            state.rotations.owed.contains_key(class),
+            state.rotations.stopped.iter().any(|it| **it == *class),
+        ) {
             (Err(unread), ..) => node.unknown(unread.to_string()),
-            (_, false, _) => node.is(State::UpToDate),
+            (_, false, false) => node.is(State::UpToDate),
             (_, true, false) => node.is(State::Changed).detail("it has been rotated since the pods started"),
-            (_, true, true) => node
+            (_, _, true) => node
                 .is(State::Changed)
                 .remedy("have the provider report stable versions, or list the class in bumper.dev/exclude"),
         }

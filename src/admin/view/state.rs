@@ -81,11 +81,11 @@ impl<'a> DependentState<'a> {
 
         let by_versions_alone = Delivery::by_versions(by_version.values().flatten());
         let rotations = assessment.summary.rotations.as_deref().cloned().unwrap_or_default();
-        let is_owed = assessment.changes().next().is_some() || rotations.owed().next().is_some();
+        let is_owed = assessment.changes().next().is_some() || !rotations.owed.is_empty();
         let is_rolled_back = !is_owed && assessment.findings.iter().any(|it| it.state == SourceState::Withheld);
         let lasting_hold = is_rolled_back
             .then_some(Hold::RolledBack)
-            .or((!is_owed && rotations.is_stopped).then_some(Hold::RotationLoop));
+            .or((!is_owed && !rotations.stopped.is_empty()).then_some(Hold::RotationLoop));
         let gate = lasting_hold.map_or_else(|| gate(dependent, &assessment, now), Gate::Held);
         // The record tells of a release even where the engine cannot, as it lacks the rule, a digest or the order of versions.
         let may_be_in_release = (is_owed && !view.watch_plan.config.ordered_versions)

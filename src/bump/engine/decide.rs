@@ -160,6 +160,10 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
     by_pins::withhold_rolled_back(findings, baseline);
     summary.is_loading |= facts.awaits_mounts();
     summary.rotations = facts.rotations(baseline);
+    // A bump could not leave out a change that was rolled back and has no pin, so a rotation waits with that.
+    if findings.iter().any(|it| it.state == SourceState::Withheld && it.pinned_to().is_none()) {
+        summary.rotations.iter_mut().for_each(|rotations| rotations.owed.clear());
+    }
 
     // Without this note, a restarted bumper would not know that the release is newer than the change.
     let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
@@ -204,7 +208,10 @@ fn need_to_save(baseline: &Arc<Record>, dependent: &Dependent) -> Save {
     }
     let references =
         |record: &Record| record.refs.iter().map(|(id, entry)| (id.clone(), entry.since)).collect::<Vec<_>>();
-    let classes = |record: &Record| record.csi.iter().flat_map(|it| it.classes.keys()).cloned().collect::<Vec<_>>();
+    let classes = |record: &Record| {
+        let classes = record.csi.iter().flat_map(|it| it.classes.iter());
+        classes.map(|(class, noted)| (class.clone(), noted.rotated)).collect::<Vec<_>>()
+    };
     let differs_only_in_digests = dependent.record.record().is_some_and(|stored| {
         (stored.basis, &stored.key, &stored.last) == (baseline.basis, &baseline.key, &baseline.last)
             && references(stored) == references(baseline)

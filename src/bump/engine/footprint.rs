@@ -53,10 +53,12 @@ fn record_bytes(record: &Record) -> usize {
     let way_back = record.last.iter().chain(&record.carried).filter_map(|last| last.way_back.as_ref());
     let members = members.chain(way_back.clone().flat_map(|it| it.sources.keys()));
     let members = members.chain(record.rolled_back.iter().flat_map(|it| it.sources.keys()));
+    let classes = record.csi.iter().chain(way_back.clone().flat_map(|it| &it.csi)).flat_map(|it| it.classes.iter());
+    let noted_pods = classes.map(|(_, noted)| (1 + noted.pods.len()) * NAME_BYTES).sum::<usize>();
     let earlier = way_back.map(|it| size_of_val(&*it.counters) + it.pins.text().map_or(0, str::len)).sum::<usize>();
     let causes = record.last.iter().chain(&record.carried).flat_map(|last| &last.by);
     let places = record.last.iter().chain(&record.carried).map(|last| size_of_val(&*last.places)).sum::<usize>();
-    places + earlier + name_bytes(members) + causes.map(String::len).sum::<usize>()
+    places + earlier + noted_pods + name_bytes(members) + causes.map(String::len).sum::<usize>()
 }
 
 fn name_bytes<'a>(names: impl Iterator<Item = &'a Name>) -> usize {

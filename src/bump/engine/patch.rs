@@ -22,6 +22,7 @@ use crate::{
     bump::model::{
         delivery::{DeliveredChange, MAX_CAUSES},
         dependent::Dependent,
+        mount,
         place::Place,
         record::{self, Record},
         write_times::Moment,
@@ -45,9 +46,9 @@ impl Patch {
     pub fn bump(facts: &Facts<'_>, assessment: &Assessment<'_>, mut pins: Option<Pins>, places: Vec<Place>) -> Self {
         let Facts { rule, dependent, history, namespace, .. } = facts;
         let (now, changes) = (whole_seconds(facts.now), assessment.changes().collect::<Vec<_>>());
-        let rotations = assessment.summary.rotations.as_ref().filter(|it| it.owed().next().is_some());
+        let rotations = assessment.summary.rotations.as_ref().filter(|it| !it.owed.is_empty());
         let mut causes = Finding::labels(changes.iter().copied(), namespace);
-        causes.extend(rotations.iter().flat_map(|it| it.labels()));
+        causes.extend(assessment.summary.rotated().map(|class| mount::label(class)));
         let rotated = rotations.map(|it| Moment { time: it.latest, ..Moment::default() });
         let since = changes.iter().map(|change| change.changed).chain(rotated).max().unwrap_or_default();
 
@@ -60,6 +61,7 @@ impl Patch {
         if let Some(way_back) = reverted {
             (counts, pins) = (way_back.counters.to_vec(), Some(way_back.pins.clone()));
             record.abandoned = NonZeroI64::new(record.count);
+            record.csi.clone_from(&way_back.csi);
         }
         (record.count, record.held) = (counts.first().copied().unwrap_or_default(), None);
 

@@ -11,6 +11,7 @@ mod outcomes;
 mod properties;
 mod quotas;
 mod records;
+mod rotations;
 mod settings;
 mod simulation;
 mod staging;

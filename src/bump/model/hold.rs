@@ -89,7 +89,7 @@ impl Hold {
             }
             Self::StagedElsewhere(StagedHold::Step) => "it waits for its step of a rollout in another namespace".into(),
             Self::RolledBack => "it was rolled back, and stays so until the next change".into(),
-            Self::RotationLoop => "a CSI volume keeps getting new versions, which must stay the same for 15m".into(),
+            Self::RotationLoop => "a CSI volume gets new versions at every poll".into(),
             Self::Staged(_) => "it waits for its step of the rollout".into(),
         }
     }

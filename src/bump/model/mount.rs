@@ -37,6 +37,8 @@ pub struct Mount {
     pub changed: Second,
     pub created: Second,
     pub is_first_generation: bool,
+    /// Whether this process has seen it with other content.
+    pub was_seen_changing: bool,
 }
 
 impl Mount {
@@ -54,6 +56,7 @@ impl Mount {
             changed: times.any,
             created: times.created,
             is_first_generation: object.generation() <= 1,
+            was_seen_changing: false,
         })
     }
 }
@@ -62,19 +65,32 @@ impl Mount {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StartingContents {
     pub classes: NameMap<StartingContent>,
-    /// How many times running the pods of a bump for a rotation have soon been rotated themselves.
-    #[serde(default)]
-    pub early: u8,
 }
 
 /// What the pods have started with, for one class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct StartingContent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usual: Option<Digest>,
     /// Some providers give each pod other versions. The key is the digest of the pod's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<Digest, Digest>,
+    /// The first rotation that has yet to be delivered. This outlasts the objects that have shown it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotated: Option<Rotation>,
+    /// The content for which the last bump for this class was sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bumped_for: Option<Digest>,
+    /// How many times running the pods of such a bump have been rotated at what may have been their first poll.
+    #[serde(default)]
+    pub early: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rotation {
+    pub at: Second,
+    pub content: Digest,
 }
 
 impl StartingContents {
@@ -91,11 +107,15 @@ impl StartingContent {
         self.pods.get(&Digest::of([pod])).copied().or(self.usual)
     }
 
-    /// Returns what is to be noted in its place, given the name of each pod and what that has started with.
+    pub fn names(&self, pod: &str) -> bool {
+        self.pods.contains_key(&Digest::of([pod]))
+    }
+
+    /// Returns what is to be noted in its place, given the name of each pod and what that has started with, the oldest first.
     pub fn updated(&self, started: &[(&str, Digest)]) -> Self {
         let kept = self.usual.filter(|usual| started.iter().any(|(_, content)| content == usual));
         let usual = kept.or(started.first().map(|(_, content)| *content)).or(self.usual);
         let others = started.iter().filter(|(_, content)| Some(*content) != usual).take(MAX_NOTED_PODS);
-        Self { usual, pods: others.map(|(pod, content)| (Digest::of([pod]), *content)).collect() }
+        Self { usual, pods: others.map(|(pod, content)| (Digest::of([pod]), *content)).collect(), ..*self }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::versioned_digest::VersionedDigest;
+use super::{mount::StartingContents, versioned_digest::VersionedDigest};
 use crate::base::{digest::Digest, failure::Failure, name_map::NameMap, pins::Pins};
 
 /// What a workload was like before a bump that has moved a pin. If that bump followed one that had yet to be done, this
@@ -15,6 +15,9 @@ pub struct WayBack {
     pub pins: Pins,
     /// What the record had for each source that has been delivered since, by its `Finding::key`.
     pub sources: NameMap<Earlier>,
+    /// What its pods had started with, so that a rotation which the bump has delivered is owed again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub csi: Option<Box<StartingContents>>,
 }
 
 /// The fields of a record's entry that are about one source.

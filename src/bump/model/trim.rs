@@ -65,6 +65,10 @@ fn covered_part(record: &Record, followed: &Followed<'_>) -> Record {
     trimmed.last = record.last.as_ref().filter(|last| is_plausible(last)).cloned();
     trimmed.carried = record.carried.as_ref().filter(|carried| is_plausible(carried)).cloned();
     trimmed.csi = record.csi.as_ref().and_then(|csi| csi.trimmed_to(classes));
+    let deliveries = trimmed.last.iter_mut().chain(&mut trimmed.carried);
+    for way_back in deliveries.filter_map(|it| it.way_back.as_mut()) {
+        way_back.csi = way_back.csi.as_ref().and_then(|csi| csi.trimmed_to(classes));
+    }
     trimmed.release.clone_from(&record.release);
     // Nothing is looked up for these entries, unless the dependent comes to have their references.
     if !record.earlier.is_empty() || is_releasing {

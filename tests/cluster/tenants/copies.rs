@@ -69,6 +69,33 @@ fn a_namespace_may_ask_for_only_so_many_copies_and_fail_only_so_often() {
 }
 
 #[test]
+fn secret_propagations_count_towards_the_same_limits() {
+    let plane = copying::plane();
+    let [platform, tenant] = ["platform", "tenant"].map(|name| plane.namespace_named(name));
+    let offer =
+        json!({"labels": {copying::CONSENT: "original"}, "annotations": {"bumper.dev/allowed-namespaces": "*"}});
+    platform.create(workload::secret("db").with(json!({"metadata": offer})));
+    for number in 0..100 {
+        tenant.create(original(&format!("own-{number}")));
+    }
+    let elders: Vec<_> = (0..20)
+        .map(|number| tenant.propagation(&format!("a-{number}"), json!({"originalNamespace": "tenant"})))
+        .collect();
+    let from = json!({"spec": {"from": {"namespace": "platform", "name": "db"}}});
+    let [youngest, neighbour] =
+        [&tenant, &plane.namespace()].map(|ns| ns.create(SECRET_PROPAGATION.object("b").with(from.clone())));
+    let setup =
+        copying::setup(&plane.namespace()).config(json!({"secrets": true, "copies": {"secretPropagations": true}}));
+    setup.proxy.inject(CREATIONS.in_namespace("tenant"), ALWAYS, Fault::Status(403));
+    let _bumper = setup.start();
+
+    youngest.wait_for_reason("LimitExceeded");
+    neighbour.wait_for_copies(1);
+    elders[0].delete();
+    youngest.wait_until("be within the limit", |it| !it["status"].to_string().contains("LimitExceeded"));
+}
+
+#[test]
 fn a_forged_copy_outside_the_destinations_holds_nothing_up() {
     let plane = copying::plane();
     let [from, to, tenant] = ["from", "to", "tenant"].map(|name| plane.namespace_named(name));

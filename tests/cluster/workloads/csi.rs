@@ -159,7 +159,7 @@ fn versions_that_change_at_every_poll_cause_no_loop_also_across_a_restart() {
         bumper = bumper.kill().start();
         bumper.expect_counters(&[(&web, 2)]);
     }
-    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["held", "keeps getting new versions"]);
+    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["held", "gets new versions at every poll"]);
 }
 
 #[test]
@@ -187,20 +187,116 @@ fn a_pause_holds_a_rotation_and_the_commands_say_so() {
 }
 
 #[test]
-fn a_rotation_needs_no_step_and_leaves_a_halted_change_pinned() {
+fn a_held_rotation_outlasts_the_status_that_showed_it() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let webs = ["deleted", "made-again"].map(|name| with_volume(&ns, name, auto(), 1));
+    for web in &webs {
+        web.annotate("bumper.dev/pause", "true");
+        let status = mount(web, |_| "1".into()).remove(0);
+        wait_until_noted(web, 1);
+        rotate(&status, "2");
+    }
+    bumper.wait_for_metric(r#"bumper_pending{state="held"}"#, 2);
+    bumper.settle();
+
+    let stopped = bumper.kill();
+    webs.iter().flat_map(|web| mount(web, |_| "2".into())).for_each(|status| status.delete());
+    mount(&webs[1], |_| "2".into());
+    for web in &webs {
+        web.annotate("bumper.dev/pause", Value::Null);
+    }
+
+    stopped.start().expect_counters(&[(&webs[0], 1), (&webs[1], 1)]);
+}
+
+#[test]
+fn a_pod_that_started_with_other_versions_while_bumper_was_down_is_no_rotation() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto(), 1);
+    let first = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+
+    let stopped = bumper.kill();
+    // Timestamps have whole seconds, and the new pod must be seen to be younger.
+    let created = web.pods()[0].object["metadata"]["creationTimestamp"].clone();
+    wait_until("the next second", || created != format!("{:.0}", k8s_openapi::jiff::Timestamp::now()));
+    web.patch(json!({"spec": {"replicas": 2}}));
+    mount(&web, str::to_owned).iter().for_each(reorder);
+    let bumper = stopped.start();
+    bumper.expect_counters(&[(&web, 0)]);
+
+    rotate(&first, "2");
+    bumper.expect_counters(&[(&web, 1)]);
+}
+
+/// The ConfigMap `app`, on the plane that has the admission policy.
+fn app_for_pins() -> Object {
+    static CRD: Once = Once::new();
     let plane = crate::pins::with_controllers::plane();
-    install_crd(plane);
-    let ns = plane.namespace();
-    let app = ns.configmap("app");
+    CRD.call_once(|| install_crd(plane));
+    plane.namespace().configmap("app")
+}
+
+fn start_pinning(ns: &Namespace) -> Bumper {
     let rule =
         json!({"preset": "workloads", "kinds": [DEPLOYMENT.reference()], "quiet": "0s", "rollout": {"pin": true}});
-    let bumper = ns.bumper().config(json!({"csi": true, "rules": [rule]})).start();
-    let webs = ["web-0", "web-1"].map(|name| with_volume(&ns, name, auto(), 1));
+    ns.bumper().config(json!({"csi": true, "rules": [rule]})).start()
+}
+
+/// The ConfigMap `app`, and two Deployments that are pinned to it and have a volume.
+fn pinned() -> (Object, [Object; 2], Bumper) {
+    let app = app_for_pins();
+    let bumper = start_pinning(&app.ns);
+    let webs = ["web-0", "web-1"].map(|name| with_volume(&app.ns, name, auto(), 1));
     for web in &webs {
         web.patch(json!({"spec": {"template": {"spec": pod_using("app")}}}));
         web.wait_until("be pinned", |it| it["spec"]["template"]["metadata"]["annotations"][pins::PINS].is_string());
         web.wait_for_pods(&["first"]);
     }
+    (app, webs, bumper)
+}
+
+#[test]
+fn a_rotation_that_was_rolled_back_with_a_bad_edit_goes_out_alone() {
+    let (app, [web, other], bumper) = pinned();
+    other.delete();
+    let status = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    let (stopped, pod) = (bumper.stop(), web.pods().remove(0).name);
+    rotate(&status, "2");
+    app.set("crash");
+
+    let _bumper = stopped.start();
+
+    web.wait_for_event("RolledBack");
+    web.wait_for_pod("replace the first", |it| it.ready && it.name != pod);
+    web.wait_for_pods(&["first"]);
+}
+
+#[test]
+fn a_rotation_waits_with_a_change_that_was_rolled_back_to_no_pin() {
+    let app = app_for_pins();
+    let web = with_volume(&app.ns, "web", auto(), 1);
+    web.patch(json!({"spec": {"template": {"spec": pod_using("app")}}}));
+    let status = mount(&web, |_| "1".into()).remove(0);
+    let bumper = start_pinning(&app.ns);
+    wait_until_noted(&web, 1);
+    app.set("crash");
+    web.wait_for_event("RolledBack");
+
+    rotate(&status, "2");
+    web.wait_until("note the rotation", |it| it["metadata"]["annotations"].to_string().contains("rotated"));
+    assert_eq!((web.counter(), bumper.metric("bumper_rollbacks_total")), (0, 1));
+
+    app.set("first");
+    web.wait_for_counter(2);
+}
+
+#[test]
+fn a_rotation_needs_no_step_and_leaves_a_halted_change_pinned() {
+    let (app, webs, bumper) = pinned();
     let status = mount(&webs[1], |_| "1".into()).remove(0);
     wait_until_noted(&webs[1], 1);
     app.set("crash");

@@ -7,14 +7,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::Facts;
 use crate::{
-    base::{
-        digest::Digest,
-        object::{Name, Version},
-    },
+    base::object::{Name, Version},
     bump::{
         engine::{pods::PodsOf, store::Phase},
         model::{
-            mount::{self, Mount, StartingContent, StartingContents},
+            mount::{self, Mount, Rotation, StartingContent, StartingContents},
             pod::Pod,
             problem::{Problem, Reason},
             record::Record,
@@ -25,53 +22,54 @@ use crate::{
 
 /// A rotation this soon after a pod's creation may be its first poll. The driver's default is every two minutes.
 const FIRST_POLL: Duration = Duration::from_mins(10);
-/// Versions that stay the same for this long do not change at every poll.
+/// So may one this soon, if the pods have not even started with the versions that they were bumped for.
+const SLOW_FIRST_POLL: Duration = Duration::from_hours(2);
+/// Every pod polls within this time, unless a first poll has taken longer.
 const STEADY: Duration = Duration::from_mins(15);
 /// Bumps stop when new pods have been rotated early this many times running.
 const MAX_EARLY: u8 = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rotations {
-    /// The classes that have been rotated, each with its newest content.
-    pub classes: BTreeMap<Name, Digest>,
-    /// When the last of them was.
+    /// The classes that the next bump is for, each with what the record then notes of it.
+    pub owed: BTreeMap<Name, StartingContent>,
+    /// The classes for which no bump goes, as their versions seem to change at every poll.
+    pub stopped: Vec<Name>,
+    /// When the last of those that are owed was rotated.
     pub latest: Second,
-    /// Whether no bump goes for them, as their versions seem to change at every poll.
-    pub is_stopped: bool,
-    /// When that is to be looked at again.
+    /// When time alone can next change this.
     pub wake_at: Option<Second>,
-    /// The record's `early` after the bump.
-    early: u8,
 }
 
 impl Rotations {
-    /// The classes that the next bump is for.
-    pub fn owed(&self) -> impl Iterator<Item = &Name> {
-        self.classes.keys().filter(|_| !self.is_stopped)
-    }
-
     pub fn labels(&self) -> impl Iterator<Item = String> {
-        self.classes.keys().map(|class| mount::label(class))
+        self.owed.keys().chain(&self.stopped).map(|class| mount::label(class))
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        self.is_stopped.then(|| Problem {
+        let stopped: Vec<_> = self.stopped.iter().map(|class| mount::label(class)).collect();
+        (!stopped.is_empty()).then(|| Problem {
             reason: Reason::RotationLoop,
             note: format!(
-                "new pods keep getting other versions of {} at once, so it is not bumped for those until they stay the \
-                 same for 15m; have the provider report stable versions, or list the class in bumper.dev/exclude",
-                self.labels().collect::<Vec<_>>().join(", ")
+                "new pods get other versions of {} at their first poll, so it is not bumped for those until they stay \
+                 the same; have the provider report stable versions, or list the class in bumper.dev/exclude",
+                stopped.join(", ")
             ),
         })
     }
 
     /// Notes that the pods of the bump will start with the rotated content.
     pub fn deliver(&self, record: &mut Record) {
-        let Some(noted) = record.csi.as_mut().filter(|_| self.owed().next().is_some()) else { return };
-        noted.early = self.early;
-        for (class, content) in &self.classes {
-            noted.classes.insert(class.clone(), StartingContent { usual: Some(*content), ..Default::default() });
+        let Some(noted) = &mut record.csi else { return };
+        for (class, content) in &self.owed {
+            noted.classes.insert(class.clone(), content.clone());
         }
+    }
+
+    /// Returns whether this time is still to come, and if so has the workload looked at again then.
+    fn wait_until(&mut self, time: Second, now: Second) -> bool {
+        self.wake_at = self.wake_at.into_iter().chain(Some(time).filter(|time| *time > now)).min();
+        time > now
     }
 }
 
@@ -96,46 +94,82 @@ impl Facts<'_> {
     }
 
     fn compare_mounts(&self, record: &Record, noted: &mut StartingContents) -> Rotations {
-        let (mut rotations, mut is_early) = (Rotations::default(), false);
-        let pods = self.pods.live().filter(|pod| self.is_of_last_bump(pod, record));
+        let mut pods: Vec<_> = self.pods.live().filter(|pod| self.is_of_last_bump(pod, record)).collect();
+        pods.sort_by_key(|pod| pod.created);
+        let was_for_rotation = record.last.iter().flat_map(|last| &last.by).any(|it| it.starts_with(&mount::label("")));
+        let mut rotations = Rotations::default();
         for class in self.dependent.classes() {
-            let (before, mut started) = (noted.classes.get(class), Vec::new());
-            for pod in pods.clone() {
-                let Some(mount) = self.mounts.get(self.namespace, &pod.name, class) else { continue };
-                // A class that the record lacks is seen for the first time, which is no change.
-                let first = before
-                    .filter(|_| !has_started_with(pod, mount))
-                    .map_or(Some(mount.content), |it| it.of_pod(&pod.name));
-                started.extend(first.map(|content| (&*pod.name, content)));
-                if first != Some(mount.content) && !self.is_being_replaced(pod) {
-                    is_early |= mount.changed.since(pod.created) <= FIRST_POLL;
-                    if mount.changed >= rotations.latest || !rotations.classes.contains_key(class) {
-                        rotations.classes.insert(class.clone(), mount.content);
-                    }
-                    rotations.latest = rotations.latest.max(mount.changed);
+            let (after, latest) = self.compare_class(class, noted.classes.get(class), &pods, &mut rotations);
+            if let Some(((first, latest), oldest)) = after.rotated.zip(latest).zip(pods.first()) {
+                let age = first.at.since(oldest.created);
+                let first_poll = if after.usual == after.bumped_for { FIRST_POLL } else { SLOW_FIRST_POLL };
+                let is_early = was_for_rotation && after.bumped_for.is_some() && age <= first_poll;
+                let early = if is_early { after.early.saturating_add(1) } else { 0 };
+                let steady_at = latest.at.plus(STEADY.max(age * 3 / 2));
+                if early >= MAX_EARLY && rotations.wait_until(steady_at, self.now.into()) {
+                    rotations.stopped.push(class.clone());
+                } else {
+                    let (usual, early) = (Some(latest.content), if early < MAX_EARLY { early } else { 0 });
+                    let delivered = StartingContent { usual, bumped_for: usual, early, ..StartingContent::default() };
+                    rotations.owed.insert(class.clone(), delivered);
+                    rotations.latest = rotations.latest.max(latest.at);
                 }
             }
-            let after = before.cloned().unwrap_or_default().updated(&started);
             noted.classes.insert(class.clone(), after);
         }
-
-        let now = Second::from(self.now);
-        if rotations.classes.is_empty() {
-            let steady_at = pods.map(|pod| pod.created.plus(STEADY)).min().filter(|_| noted.early > 0);
-            rotations.wake_at = steady_at.filter(|time| *time > now);
-            if steady_at.is_some_and(|time| time <= now) {
-                noted.early = 0;
-            }
-            return rotations;
-        }
-        let was_for_rotation = record.last.iter().flat_map(|last| &last.by).any(|it| it.starts_with(&mount::label("")));
-        rotations.early = if is_early && was_for_rotation { noted.early.saturating_add(1) } else { 0 };
-        if noted.early.max(rotations.early) >= MAX_EARLY {
-            (noted.early, rotations.early) = (MAX_EARLY, 0);
-            rotations.wake_at = Some(rotations.latest.plus(STEADY)).filter(|time| *time > now);
-            rotations.is_stopped = rotations.wake_at.is_some();
-        }
         rotations
+    }
+
+    /// Returns what is to be noted of one class, and its latest rotation that some pod lacks. The oldest pod comes first.
+    fn compare_class(
+        &self,
+        class: &Name,
+        before: Option<&StartingContent>,
+        pods: &[&Pod],
+        rotations: &mut Rotations,
+    ) -> (StartingContent, Option<Rotation>) {
+        let (mut started, mut found) = (Vec::new(), Vec::new());
+        let (known, mut oldest_unchanged) = (before.and_then(|it| it.rotated), None);
+        for pod in pods {
+            let (mount, counts) = (self.mounts.get(self.namespace, &pod.name, class), !self.is_being_replaced(pod));
+            let noted = before.and_then(|it| it.of_pod(&pod.name));
+            // An object that is gone, or has been created again, no longer shows what its pod has started with.
+            let has_lost_trace = |rotation: &Rotation| {
+                pod.starts.first().is_some_and(|start| *start <= rotation.at)
+                    && mount.is_none_or(|it| it.created >= rotation.at)
+            };
+            let untraced = known.filter(has_lost_trace);
+            let Some(mount) = mount else {
+                started.extend(noted.filter(|_| untraced.is_some()).map(|content| (&*pod.name, content)));
+                found.extend(untraced.filter(|_| counts));
+                continue;
+            };
+            // A class that the record lacks is seen for the first time, which is no change.
+            let mut first = if before.is_none() || (untraced.is_none() && has_started_with(pod, mount)) {
+                Some(mount.content)
+            } else {
+                noted
+            };
+            // A pod that bumper has not seen to start may have done so with other versions. If those are a rotation, an
+            // older pod gets it at its next poll.
+            let is_unseen =
+                !mount.was_seen_changing && known.is_none() && before.is_some_and(|it| !it.names(&pod.name));
+            if first != Some(mount.content) && is_unseen && oldest_unchanged.is_some_and(|older| older < pod.created) {
+                if rotations.wait_until(mount.changed.plus(STEADY), self.now.into()) {
+                    continue;
+                }
+                first = Some(mount.content);
+            }
+            started.extend(first.map(|content| (&*pod.name, content)));
+            if first == Some(mount.content) {
+                oldest_unchanged.get_or_insert(pod.created);
+            } else if counts {
+                found.push(Rotation { at: mount.changed, content: mount.content });
+            }
+        }
+        let mut after = before.cloned().unwrap_or_default().updated(&started);
+        after.rotated = found.iter().min_by_key(|it| it.at).map(|first| known.unwrap_or(*first));
+        (after, found.into_iter().max_by_key(|it| it.at))
     }
 
     fn is_of_last_bump(&self, pod: &Pod, record: &Record) -> bool {

@@ -175,7 +175,7 @@ impl Summary {
 
     /// The SecretProviderClasses for whose rotation a bump is owed.
     pub fn rotated(&self) -> impl Iterator<Item = &Name> {
-        self.rotations.iter().flat_map(|rotations| rotations.owed())
+        self.rotations.iter().flat_map(|rotations| rotations.owed.keys())
     }
 
     /// Whether a bump is owed for a source.

@@ -31,6 +31,7 @@ impl Patch {
             }
         }
         record.abandoned = NonZeroI64::new(record.count);
+        record.csi.clone_from(&way_back.csi);
         record.rolled_back =
             Some(Box::new(RolledBack { count: record.count, cause: cause.clone(), sources: sources.into() }));
         if let Some(last) = &mut record.last {
@@ -73,6 +74,7 @@ pub(super) fn way_back_from<'f>(facts: &Facts<'_>, record: &Record, changes: &[&
         counters: dependent.counters().collect(),
         pins: dependent.pins().cloned().unwrap_or_default(),
         sources: BTreeMap::new().into(),
+        csi: record.csi.clone(),
     });
     for (finding, key) in changes.iter().map(|finding| (finding, finding.key())) {
         if let Some(entry) = record.refs.get(&finding.reference.id).filter(|_| !way_back.sources.contains_key(&key)) {
