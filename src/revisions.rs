@@ -20,7 +20,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc},
+    sync::{Notify, mpsc},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -38,13 +38,14 @@ use crate::{
     context::Context,
     k8s::{
         Error, Query,
+        limits::WritePermits,
         watch::{Watch, WatchEvent},
     },
 };
 
-/// How many revisions are made at once in one namespace. Each holds its source's content meanwhile, about three times over.
-/// The limit is for each namespace, so that a webhook that hangs in one holds up no other.
-const MADE_AT_ONCE: usize = 4;
+/// How many revisions are made at once. Each holds its source's content meanwhile, about three times over. One that hangs,
+/// as behind a webhook, soon ceases to count, and so holds up no other namespace.
+const MADE_AT_ONCE: u16 = 2;
 
 pub struct Revisions {
     context: Context,
@@ -53,8 +54,7 @@ pub struct Revisions {
     catalog: Mutex<Catalog>,
     /// A lock for each revision that is being made or deleted, so that many workloads cost one request.
     locks: WeakMap<(Name, Suffix), tokio::sync::Mutex<()>>,
-    /// Limits each namespace to [`MADE_AT_ONCE`] revisions that are being made.
-    permits: WeakMap<Name, Semaphore>,
+    permits: WritePermits,
     /// Wakes the collector.
     wake: Notify,
     /// Who is told of each revision that has been deleted.
@@ -77,7 +77,8 @@ impl Revisions {
         kinds: BTreeSet<Kind>,
         stop: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
-        let (catalog, locks, permits, wake, listener, removals) = Default::default();
+        let (catalog, locks, wake, listener, removals) = Default::default();
+        let permits = WritePermits::new(MADE_AT_ONCE);
         let revisions = Arc::new(Self { context, kinds, catalog, locks, permits, wake, listener, removals });
         let (mut watches, shared) = (JoinSet::new(), Arc::new(config.clone()));
         for scope in config.scopes().into_iter().filter(|_| !revisions.kinds.is_empty()) {
@@ -112,8 +113,7 @@ impl Revisions {
         if self.catalog.lock().ask_for(namespace, pin) {
             return Ok(Ok(()));
         }
-        let permits = self.permits.get(namespace, || Semaphore::new(MADE_AT_ONCE));
-        let _permit = permits.acquire().await;
+        let _permit = self.permits.acquire(namespace).await;
         let is_empty = *pin == Pin::empty(&pin.source);
         let source =
             if is_empty { Some(Object(serde_json::Value::Null)) } else { self.get(namespace, &pin.source).await? };
