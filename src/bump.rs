@@ -235,7 +235,8 @@ impl Bumper {
             }
             (WatchEvent::Up | WatchEvent::Down(_), WatchId::Dependents(position)) => {
                 let is_unreachable = namespace.is_some_and(|namespace| self.context.health.lacks_right_in(namespace));
-                self.update_index(|index, _| index.set_unreachable(position, is_unreachable));
+                let is_down = matches!(event, WatchEvent::Down(_));
+                self.update_index(|index, now| index.set_watch_state(position, is_down, is_unreachable, now));
             }
             (WatchEvent::Discovered(_) | WatchEvent::Up | WatchEvent::Down(_), _) => {}
         }

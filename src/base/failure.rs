@@ -79,6 +79,11 @@ impl Failure {
         Self { pod: Some(pod.clone()), ..self }
     }
 
+    /// Whether the pods show that none has tried the change yet, as when a node or kube-controller-manager is down.
+    pub fn is_stall(&self) -> bool {
+        matches!(self.reason, FailureReason::NotStarted | FailureReason::NoProgress) && self.pod.is_some()
+    }
+
     /// Whether bumper could have made it. A tenant can write any failure into a record.
     pub fn is_plausible(&self) -> bool {
         let has_names = self.pod.iter().chain(&self.container).all(|name| is_dns_subdomain(name));

@@ -15,6 +15,7 @@
 //! [`Event`]. It does not know who listens.
 
 mod clearances;
+mod context;
 mod copies;
 mod coverage;
 mod dependent_updates;
@@ -23,6 +24,7 @@ mod event;
 mod jobs;
 mod opt_outs;
 mod origins;
+mod outages;
 mod outcomes;
 mod pins;
 mod pod_updates;
@@ -45,11 +47,8 @@ pub use self::{
     write::{NotStored, Write},
 };
 use self::{
-    coverage::Coverage,
-    downtime::Downtime,
-    origins::Origins,
-    quota::Quota,
-    tracked::{Context, Tracked},
+    context::Context, coverage::Coverage, downtime::Downtime, origins::Origins, outages::Outages, quota::Quota,
+    tracked::Tracked,
 };
 use super::{
     clock::{Timers, WallClock},
@@ -83,6 +82,7 @@ pub struct Index {
     /// What each namespace uses of its share of memory.
     quotas: BTreeMap<Name, Quota>,
     coverage: Coverage,
+    outages: Outages,
     downtime: Downtime,
     queue: Queue,
     events: Vec<Event>,
@@ -113,6 +113,7 @@ impl Index {
             lookup: Lookup::default(),
             quotas: BTreeMap::new(),
             coverage: Coverage::default(),
+            outages: Outages::default(),
             downtime: Downtime::new(&watch_plan),
             queue: Queue::new(watch_plan.config.rules.iter().map(|rule| rule.per_minute)),
             events: Vec::new(),
@@ -175,9 +176,9 @@ impl Index {
             }
             return self.reschedule(key, now);
         }
-        for problem in
-            tracked.reassess(Context::new(&self.watch_plan, key, &self.sources, &self.pods, self.wall_clock, now))
-        {
+        let context =
+            Context::new(&self.watch_plan, key, &self.sources, &self.pods, &self.outages, self.wall_clock, now);
+        for problem in tracked.reassess(context) {
             if problem.reason == Reason::RolloutFailed {
                 self.events.push(Event::ChangeFailed(key.clone()));
             }
@@ -226,6 +227,6 @@ impl Index {
     }
 
     fn context<'a>(&'a self, key: &'a DependentKey, now: Instant) -> Context<'a> {
-        Context::new(&self.watch_plan, key, &self.sources, &self.pods, self.wall_clock, now)
+        Context::new(&self.watch_plan, key, &self.sources, &self.pods, &self.outages, self.wall_clock, now)
     }
 }

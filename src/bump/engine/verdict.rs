@@ -7,10 +7,10 @@
 //! 1. `done`, once the change has arrived. Nothing changes that later, but an undo of its pins.
 //! 2. `undone`, if the pod template has gone back to one whose pods lack the change.
 //! 3. `failed`, if it has failed before. Progress ends that where no pod has crashed, and so does the end of a cause for
-//!    which the change was not to blame.
+//!    which the change was not to blame, or the first pod that tries the change after a stall.
 //! 4. `failed`, if every new pod is doomed.
 //! 5. `unobserved`, while the rollout cannot proceed.
-//! 6. `failed`, if the status says so, or if there has been no progress for the deadline.
+//! 6. `failed`, if the status says so, or if there has been no progress for the deadline, which does not run in an outage.
 //! 7. `rolling`.
 //!
 //! A command or a restarted controller has not seen what this judge has. So wherever the status alone would lead them to
@@ -74,6 +74,8 @@ struct Progress {
     at: Instant,
     /// The end of the grace period of the old pod for which the rollout was last seen to wait.
     waits_until: Option<Instant>,
+    /// The length of the outages for which `at` has been moved on.
+    unseen_for: Duration,
     /// Scores compare only for one template and one number of replicas.
     template: Option<Digest>,
     wanted: u32,
@@ -161,6 +163,8 @@ impl Judge {
 
     /// Returns whether the rollout has come further than ever before.
     fn note_progress(&mut self, evidence: &Evidence<'_>, now: Instant) -> bool {
+        self.progress.at += evidence.unseen_for.saturating_sub(self.progress.unseen_for);
+        self.progress.unseen_for = evidence.unseen_for;
         // Kubernetes has promised an old pod its grace period, so the deadline has not run while that pod was there.
         if let Some(end) = self.progress.waits_until.take() {
             self.progress.at = self.progress.at.max(end.min(now));
@@ -212,8 +216,11 @@ impl Judge {
 
         let (mut verdict, mut attempt_began) = (verdict, None);
         if let Some(Verdict::Failed(earlier)) = &verdict {
-            let is_superseded = |it: &Failure| it.reason != earlier.cause.reason && !evidence.pods.all().is_empty();
-            match self.obstacle.clone().filter(is_superseded).filter(|_| !earlier.cause.reason.blames_change()) {
+            let is_superseded = |it: &Failure| {
+                let is_other = it.reason != earlier.cause.reason && !evidence.pods.all().is_empty();
+                is_other && (!earlier.cause.reason.blames_change() || (earlier.cause.is_stall() && it.reason.is_harm()))
+            };
+            match self.obstacle.clone().filter(is_superseded) {
                 Some(obstacle) if !obstacle.reason.blames_change() => return failed(obstacle),
                 Some(_) => (verdict, self.progress.at) = (Some(Verdict::Mended), now),
                 None if earlier.template != template && can_proceed => attempt_began = Some(earlier.time),
@@ -259,9 +266,10 @@ impl Judge {
             self.looked_at = evidence.dependent.version();
         }
         let health = &evidence.dependent.health;
+        let is_stall = self.obstacle.as_ref().is_some_and(Failure::is_stall);
         self.needs_pods = match self.outcome {
             Outcome::Rolling => true,
-            Outcome::Failed(reason) if self.is_retried || !reason.blames_change() => {
+            Outcome::Failed(reason) if self.is_retried || is_stall || !reason.blames_change() => {
                 is_finished || health.unobserved.is_none()
             }
             Outcome::Unobserved(_) => {
@@ -283,6 +291,7 @@ impl Progress {
             score: evidence.score(),
             at,
             waits_until: None,
+            unseen_for: evidence.unseen_for,
             template: dependent.template.map(|template| template.digest),
             wanted,
         }

@@ -56,8 +56,6 @@ pub struct Untidy<'a> {
     meddled_with: BTreeSet<usize>,
     /// The apps that someone has undone since the cluster was last at rest.
     undone: BTreeSet<String>,
-    /// The app and the counter of each rollback that has been answered with another edit.
-    retried: BTreeSet<(String, String)>,
     next_step: Instant,
     verdict: Verdict,
 }
@@ -92,7 +90,6 @@ impl<'a> Untidy<'a> {
             disturbances_left: 0,
             meddled_with: BTreeSet::new(),
             undone: BTreeSet::new(),
-            retried: BTreeSet::new(),
             next_step: Instant::now(),
             verdict: Verdict::default(),
         };
@@ -145,7 +142,6 @@ impl<'a> Untidy<'a> {
             self.tidy_up();
         } else if !self.value().starts_with(BAD) {
             self.accept_undone_failures();
-            self.retry_stalled_bumps();
             let is_complete = self.is_at_rest();
             self.undone.retain(|_| !is_complete);
             self.verdict.completed += usize::from(is_complete);
@@ -257,29 +253,6 @@ impl<'a> Untidy<'a> {
             let resume = json!({"change": rollout["status"]["change"], "at": rollout["metadata"]["resourceVersion"]});
             self.patch(&Id { kind: CONFIG_ROLLOUT, name, ..app.clone() }, &json!({"spec": {"resume": resume}}));
             self.release(&app);
-        }
-    }
-
-    /// An outage of the control plane can stall a good bump past its deadline. That bump is then rolled back, and waits
-    /// for the next change of its sources. One that has crashed needs no help, as the bad edit's revert or fix frees it.
-    fn retry_stalled_bumps(&mut self) {
-        for app in self.list(DEPLOYMENT) {
-            let record = app["metadata"]["annotations"][format!("seen.bumper.dev/{}", self.shared.name)].as_str();
-            let record: Value = record.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-            let rolled_back = &record["rolledBack"];
-            let Some(sources) = rolled_back["sources"].as_object() else { continue };
-            let id = (app["metadata"]["name"].to_string(), rolled_back["count"].to_string());
-            if rolled_back["cause"]["reason"] == "Crashing" || !self.retried.insert(id) {
-                continue;
-            }
-            let value = format!("again-{}", self.retried.len());
-            for name in sources.keys().filter_map(|key| key.rsplit('/').next()) {
-                let source = Id { name: name.into(), ..self.shared.clone() };
-                let edited = self.patch(&source, &content(&source, "value", &value));
-                if source == self.shared {
-                    self.edits.push(Edit { value: value.clone(), revision: revision(&edited), ..Edit::default() });
-                }
-            }
         }
     }
 

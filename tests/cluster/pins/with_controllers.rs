@@ -1,6 +1,7 @@
 //! Pins under the real workload controllers and the real admission policy, with simulated pods.
 
 mod history;
+mod outages;
 mod policy;
 mod releases;
 mod revisions;
@@ -23,14 +24,16 @@ fn pinned_rule(kind: Kind) -> Value {
 
 /// The plane that these tests share.
 pub fn plane() -> &'static Plane {
-    static SHARED: LazyLock<(Plane, Kubelet)> = LazyLock::new(|| {
-        let plane = Plane::start_with_policies();
-        copying::install_crds(&plane);
-        plane.install_pin_policy(todays_binary());
-        let kubelet = Kubelet::start(&plane);
-        (plane, kubelet)
-    });
+    static SHARED: LazyLock<(Plane, Kubelet)> = LazyLock::new(start_plane);
     &SHARED.0
+}
+
+fn start_plane() -> (Plane, Kubelet) {
+    let plane = Plane::start_with_policies();
+    copying::install_crds(&plane);
+    plane.install_pin_policy(todays_binary());
+    let kubelet = Kubelet::start(&plane);
+    (plane, kubelet)
 }
 
 /// Workloads that are pinned to the ConfigMap `app`, and have come to rest. They rank in their order here.
@@ -47,7 +50,11 @@ impl Scene {
 
     /// `spec` is merged into that of each workload, and `config` into bumper's. The ConfigMap `other` exists too.
     fn of(kind: Kind, count: usize, spec: Value, config: Value) -> Self {
-        let ns = plane().namespace();
+        Self::on(plane(), kind, count, spec, config)
+    }
+
+    fn on(plane: &Plane, kind: Kind, count: usize, spec: Value, config: Value) -> Self {
+        let ns = plane.namespace();
         let (app, _) = (ns.configmap("app"), ns.configmap("other"));
         let bumper = ns.bumper().config(json!({"rules": [pinned_rule(kind)]})).config(config).start();
         let manifest = |n| manifest(kind, &format!("web-{n}"), auto(), pod_using("app")).with(json!({"spec": spec}));

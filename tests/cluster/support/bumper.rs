@@ -166,6 +166,21 @@ impl Bumper {
         self.wait_until_idle();
     }
 
+    /// Fails bumper's reads of Deployments and pods, does something, and ends that outage once it has lasted this long.
+    #[track_caller]
+    pub fn during_outage(&self, length: std::time::Duration, meanwhile: impl FnOnce()) {
+        self.proxy.forget();
+        for kind in [super::DEPLOYMENT, super::POD] {
+            self.proxy.inject(super::Filter::new("list", kind.plural), super::ALWAYS, super::Fault::Status(503));
+            self.proxy.cut_watches(kind);
+        }
+        let refused = || self.proxy.requests(super::Filter::new("list", "deployments"));
+        let began = wait_for("the outage", || Some(refused().first()?.at));
+        meanwhile();
+        wait_until("the outage to last", || refused().last().is_some_and(|last| last.at > began + length));
+        self.proxy.heal();
+    }
+
     /// The first half of [`Self::settle`], which bumps nothing and so does not wait for `quiet`.
     #[track_caller]
     pub(super) fn wait_for_adoptions(&self) {

@@ -24,6 +24,9 @@ use super::nodes::{self, App, Behaviour, Content};
 pub use super::nodes::{NODES, ORDER, READ, no_room_label};
 use super::{MODEL, Object, Plane, RUNTIME, unique, wait_for, wait_until};
 
+/// The controllers of kube-controller-manager that make pods.
+pub const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,serviceaccount";
+
 /// Every start of a container, on any plane. It outlives the pods.
 static STARTS: Mutex<Vec<Start>> = Mutex::new(Vec::new());
 
@@ -45,7 +48,7 @@ impl Kubelet {
         for name in NODES {
             plane.add_node(name);
         }
-        plane.start_controller_manager("deployment,replicaset,statefulset,daemonset,serviceaccount");
+        plane.start_controller_manager(CONTROLLERS);
         let kubeconfig = plane.admin_kubeconfig();
         let app: App = Box::new(move |pod, image, content| {
             let name = pod.labels().get("app").cloned().unwrap_or_default();

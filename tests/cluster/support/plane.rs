@@ -219,7 +219,7 @@ impl Plane {
         self.processes.lock().controller_manager = Some(process);
     }
 
-    pub(super) fn stop_controller_manager(&self) {
+    pub fn stop_controller_manager(&self) {
         self.processes.lock().controller_manager = None;
     }
 

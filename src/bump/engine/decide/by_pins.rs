@@ -11,7 +11,7 @@ use std::{
 use super::{Assessment, Facts, Finding, SourceState, compare::Comparison};
 use crate::{
     base::{
-        failure::Failure,
+        failure::{Failure, FailureReason},
         object::{SourceKind, Uid},
         pins::{Pin, Pins, Suffix},
     },
@@ -20,7 +20,10 @@ use crate::{
             finding::{NoBumpReason, PinFinding},
             pin_memory::PinMemory,
         },
-        model::{outcome::Outcome, pinning::PodPins, pod::Pod, record::Record, rollback::WayBack, write_times::Moment},
+        model::{
+            health::Readiness, outcome::Outcome, pinning::PodPins, pod::Pod, record::Record, rollback::WayBack,
+            write_times::Moment,
+        },
     },
     rule::Content,
 };
@@ -119,9 +122,33 @@ impl<'a> Facts<'a> {
             return None;
         }
         let had_served = record.last.iter().flat_map(|last| &last.places).any(|place| place.role.can_halt());
-        let has_failed = had_served && matches!(judge.outcome, Outcome::Failed(reason) if reason.blames_change());
+        let has_failed = had_served && matches!(judge.outcome, Outcome::Failed(_));
         let late = self.history.pins.as_ref()?.late_failure.as_ref().filter(|(count, _)| *count == record.count);
-        judge.obstacle.as_ref().filter(|_| has_failed).or(late.map(|(_, cause)| cause))
+        judge
+            .obstacle
+            .as_ref()
+            .filter(|cause| has_failed && self.is_evidence_against_content(cause))
+            .or(late.map(|(_, cause)| cause))
+    }
+
+    /// Whether a failure shows that pods have tried the content. One that only shows a stall halts the change, and ends by
+    /// itself with the stall. A rollback would keep a good change from its workload until somebody acts.
+    pub fn is_evidence_against_content(&self, cause: &Failure) -> bool {
+        use FailureReason::{CheckFailed, Crashing, MissingConfig, NoProgress, NotReady, Reported};
+        let health = &self.dependent.health;
+        let has_unready_pod = health.is_current()
+            && health
+                .replicas
+                .as_ref()
+                .map_or(health.readiness != Readiness::Ready, |it| it.available < it.updated + it.old);
+        let are_pods_unseen = self.pods.all().is_empty() && !self.pods.is_loading();
+        match cause.reason {
+            Crashing | MissingConfig | CheckFailed => true,
+            NotReady => has_unready_pod,
+            Reported if health.replicas.is_none() => true,
+            Reported | NoProgress => has_unready_pod && are_pods_unseen,
+            _ => false,
+        }
     }
 
     /// The pins that a bump writes. Those that are frozen stay, unless the bump is for nothing else.

@@ -1,6 +1,9 @@
 //! Follows copies back to their origin, and an origin out to the dependents of all its copies.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -51,6 +54,8 @@ pub struct OriginDependent<'a> {
     pub is_outside_window: bool,
     /// Whether its bump waits for nothing but its turn in the queue.
     pub is_queued: bool,
+    /// For how long in all its watch has been down.
+    pub unseen_for: Duration,
 }
 
 impl<'a> OriginDependent<'a> {
@@ -72,6 +77,7 @@ impl<'a> OriginDependent<'a> {
             lacks: None,
             carried: None,
             pinned_to: None,
+            unseen_for: status.unseen_for(now),
             rolled_back: None,
             quiet_at: None,
             is_held,

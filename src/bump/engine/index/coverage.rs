@@ -44,11 +44,13 @@ impl Index {
         }
     }
 
-    /// Says whether bumper lacks a right in the namespace of one watch of dependents, as it does once that has been deleted.
-    pub fn set_unreachable(&mut self, dependent_watch: DependentWatchId, is_unreachable: bool) {
+    /// Says whether one watch of dependents is down, and whether bumper lacks a right in its namespace, as it does once
+    /// that has been deleted. That is no outage, or one namespace could hold up a rollout for ever.
+    pub fn set_watch_state(&mut self, watch: DependentWatchId, is_down: bool, is_unreachable: bool, now: Instant) {
+        self.outages.set_down(watch, is_down && !is_unreachable, now);
         if !is_unreachable {
-            self.coverage.unreachable.remove(&dependent_watch);
-        } else if self.coverage.unreachable.insert(dependent_watch) {
+            self.coverage.unreachable.remove(&watch);
+        } else if self.coverage.unreachable.insert(watch) {
             self.events.push(Event::CoverageChanged);
         }
     }

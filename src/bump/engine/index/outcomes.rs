@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::tracked::{Context, Tracked};
+use super::{Context, tracked::Tracked};
 use crate::{
     base::object::Version,
     bump::{
@@ -75,6 +75,7 @@ impl Tracked {
             is_recent: context.time_of_day() < after(delivery.at, patience.deadline)
                 || (context.pods.is_for_command && dependent.health.replicas.is_some()),
             lacks: &|| missing_requirement(dependent, context),
+            unseen_for: context.unseen_for(),
             now: context.time_of_day().into(),
         };
         let was_taken_back = dependent.counter < record.count;

@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::{
-    Index,
-    tracked::{Context, Tracked},
-};
+use super::{Context, Index, tracked::Tracked};
 use crate::{
     base::{
         copy_link::SourceKey,
@@ -66,9 +63,10 @@ impl Index {
 
     /// Takes in that a staged rollout has found a dependent to fail, whatever the outcome of its last bump says.
     pub(super) fn note_failure(&mut self, key: &DependentKey, cause: Failure, now: Instant) {
-        let Some(history) = self.dependents.get(key).map(|tracked| &tracked.history) else { return };
-        let (count, known) = (history.baseline.count, history.pins.as_ref().map(|memory| &memory.late_failure));
-        if known.is_some_and(|known| known.as_ref().is_none_or(|(of, _)| *of != count)) {
+        let Some(tracked) = self.dependents.get(key) else { return };
+        let (count, known) = (tracked.history.baseline.count, tracked.history.pins.as_ref().map(|it| &it.late_failure));
+        let is_news = known.is_some_and(|known| known.as_ref().is_none_or(|(of, _)| *of != count));
+        if is_news && tracked.facts(self.context(key, now)).is_evidence_against_content(&cause) {
             self.remember(key, now, |memory| memory.late_failure = Some((count, cause)));
         }
     }

@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::{
-    Event, Index, SourceSeen,
-    tracked::{Context, Tracked},
-};
+use super::{Context, Event, Index, SourceSeen, tracked::Tracked};
 use crate::{
     base::{
         digest::DigestKey,
@@ -116,7 +113,8 @@ impl Index {
         let name = Name::from(name);
         for Referrer { dependent: key, reference } in self.references_to(watch, namespace, &name) {
             let Some(tracked) = self.dependents.get_mut(&*key) else { continue };
-            let context = Context::new(&self.watch_plan, &key, &self.sources, &self.pods, self.wall_clock, now);
+            let context =
+                Context::new(&self.watch_plan, &key, &self.sources, &self.pods, &self.outages, self.wall_clock, now);
             // The change may be the fix for a halt of another source.
             if tracked.cleared.clearance == Clearance::Halted {
                 self.events.push(Event::DependentChanged(DependentKey::clone(&key)));

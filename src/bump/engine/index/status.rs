@@ -1,6 +1,6 @@
 //! What can be read of the dependents.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Cleared, Index, outcomes::missing_requirement, tracked::Tracked};
 use crate::{
@@ -62,6 +62,10 @@ impl<'a> DependentStatus<'a> {
 
     pub fn mention(self) -> Mention {
         Mention { dependent: self.object_ref(), failure: self.failure().cloned() }
+    }
+
+    pub(super) fn unseen_for(self, now: Instant) -> Duration {
+        self.index.context(self.key, now).unseen_for()
     }
 
     /// Says whether a bump is owed, and why.

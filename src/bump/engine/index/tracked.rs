@@ -2,9 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use k8s_openapi::jiff::Timestamp;
-
-use super::{clearances::Cleared, write::Write};
+use super::{Context, clearances::Cleared, write::Write};
 use crate::{
     base::{
         copy_link::SourceKey,
@@ -20,9 +18,8 @@ use crate::{
             gate::{AdoptionWait, Changes, Gate, Pace, Pending, gate},
             history::History,
             patch::Patch,
-            pods::{Pods, PodsOf},
+            pods::PodsOf,
             queue::Lane,
-            store::Sources,
             verdict::Judge,
         },
         model::{
@@ -36,40 +33,7 @@ use crate::{
             write_times::Second,
         },
     },
-    rule::Rule,
 };
-
-/// What a decision about a dependent needs from outside its own entry.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub watch_plan: &'a WatchPlan,
-    pub key: &'a DependentKey,
-    pub sources: &'a Sources,
-    pub pods: &'a Pods,
-    pub wall_clock: WallClock,
-    pub now: Instant,
-}
-
-impl<'a> Context<'a> {
-    pub fn new(
-        watch_plan: &'a WatchPlan,
-        key: &'a DependentKey,
-        sources: &'a Sources,
-        pods: &'a Pods,
-        wall_clock: WallClock,
-        now: Instant,
-    ) -> Self {
-        Self { watch_plan, key, sources, pods, wall_clock, now }
-    }
-
-    pub fn rule(self) -> &'a Rule {
-        self.watch_plan.rule(self.key.target)
-    }
-
-    pub fn time_of_day(self) -> Timestamp {
-        self.wall_clock.time_at(self.now)
-    }
-}
 
 pub struct Tracked {
     pub dependent: Dependent,

@@ -60,6 +60,8 @@ pub struct Member {
     relapsed_at: Option<Timestamp>,
     /// Since when it has run with the change, and has not failed.
     pub running_since: Option<Timestamp>,
+    /// The length of the outages for which its times have been moved on.
+    unseen_for: Duration,
 }
 
 /// Rule 1: who goes first. The names decide among equals.
@@ -91,6 +93,7 @@ impl Member {
             admitted_at: None,
             relapsed_at: None,
             running_since: None,
+            unseen_for: user.unseen_for,
         }
     }
 
@@ -105,6 +108,7 @@ impl Member {
     /// Takes in what the index knows at present. Returns `None` if the change does not concern this dependent.
     pub fn observe(mut self, user: &OriginDependent<'_>, change: &Change<'_>) -> Option<Self> {
         let (status, dependent, was) = (user.status, user.status.dependent(), self.state);
+        self.stop_clocks_for_outage(user.unseen_for);
         let place = status.place_in(change.rollout);
         let present = place.filter(|place| place.change == change.id);
         let earlier = place.filter(|place| change.status.follows.contains(&place.change));
@@ -148,6 +152,15 @@ impl Member {
     pub fn admit(&mut self, now: Timestamp) {
         self.state = State::Admitted;
         self.admitted_at.get_or_insert(now);
+    }
+
+    /// Neither a soak nor a deadline runs while bumper cannot see the member.
+    fn stop_clocks_for_outage(&mut self, unseen_for: Duration) {
+        let lost = unseen_for.saturating_sub(std::mem::replace(&mut self.unseen_for, unseen_for));
+        let times = [&mut self.admitted_at, &mut self.relapsed_at, &mut self.running_since, &mut self.harm.since];
+        for time in times.into_iter().flatten() {
+            *time = after(*time, lost);
+        }
     }
 
     /// Rules 1 and 2. One that has once been seen to serve stays able to halt the change.

@@ -40,6 +40,8 @@ pub struct Evidence<'a> {
     pub is_recent: bool,
     /// Says which required source or key does not exist, if one does not.
     pub lacks: &'a dyn Fn() -> Option<String>,
+    /// For how long in all the dependent's watch has been down.
+    pub unseen_for: Duration,
     pub now: Second,
 }
 

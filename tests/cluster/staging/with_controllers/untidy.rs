@@ -1,5 +1,7 @@
 //! There is no way round the steps, whatever else goes on in the cluster.
 
+use std::time::Duration;
+
 use hyper::Method;
 
 use super::{Scene, expect_counters, namespace, wait_until_adopted};
@@ -169,4 +171,19 @@ fn a_right_that_is_missing_in_one_namespace_stops_no_staged_change_in_another() 
     app.set("second");
 
     webs[0].wait_for_pods(&["second"]);
+}
+
+#[test]
+fn a_soak_does_not_pass_while_bumper_cannot_see_its_member() {
+    let Scene { app, webs, bumper } = with_rule(Scene::new(2), json!({"rollout": {"soak": "6s"}}));
+    app.set("second");
+    webs[0].wait_for_pods(&["second"]);
+    bumper.wait_for_metric(r#"bumper_rollouts{outcome="done"}"#, 1);
+
+    bumper.during_outage(Duration::from_secs(6), || webs[0].tell_pods("bad"));
+
+    bumper.wait_for_metric(r#"bumper_watch_up{resource="deployments.apps"}"#, 1);
+    assert_eq!(rollout_of(&app).get()["status"]["step"], 1);
+    webs[0].set_pods_ready(true);
+    wait_for_rollout(&app, json!({"phase": "Complete", "verified": 2}));
 }
