@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bumper
     app.kubernetes.io/instance: "bumper"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bumper
     app.kubernetes.io/instance: "bumper"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -35,7 +35,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bumper
     app.kubernetes.io/instance: "bumper"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     app.kubernetes.io/component: config
 data:
   config.yaml: |
@@ -47,7 +47,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: bumper
     app.kubernetes.io/name: bumper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: bumper.bumper
 rules:
   - apiGroups: [""]
@@ -66,7 +66,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: bumper
     app.kubernetes.io/name: bumper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: bumper.bumper
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -83,7 +83,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: bumper
     app.kubernetes.io/name: bumper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: bumper
   namespace: bumper
 rules:
@@ -101,7 +101,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: bumper
     app.kubernetes.io/name: bumper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: bumper
   namespace: bumper
 roleRef:
@@ -121,7 +121,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bumper
     app.kubernetes.io/instance: "bumper"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     prometheus.io/port: "8080"
     prometheus.io/scrape: "true"
@@ -143,7 +143,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bumper
     app.kubernetes.io/instance: "bumper"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -179,7 +179,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: bumper
-          image: "bumper:0.2.0"
+          image: "bumper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

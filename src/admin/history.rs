@@ -42,7 +42,10 @@ impl<'a> History<'a> {
                 rollouts::list(client, Some(namespace.clone())).await.map_err(|error| match error.code() {
                     Some(404) => "there is no history, as the ConfigRollout CRD is not installed".into(),
                     _ => cannot(
-                        &format!("list the ConfigRollouts in {namespace}, where {} has its history", label(&source)),
+                        &format!(
+                            "list the ConfigRollouts in {namespace}, where {} has its history",
+                            label(&source, namespace)
+                        ),
                         &error,
                     ),
                 })?;
@@ -55,7 +58,10 @@ impl<'a> History<'a> {
                 return Ok(Self { client, lineage, rollouts, present });
             }
         }
-        Err(format!("{} has no history; one begins when it changes under a rule with `rollout`", label(&named)))
+        Err(format!(
+            "{} has no history; one begins when it changes under a rule with `rollout`",
+            label(&named, &named.namespace)
+        ))
     }
 
     /// The differences that a change has made, as a unified diff. The error says why they are not known.

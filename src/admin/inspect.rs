@@ -10,6 +10,7 @@ pub mod copies;
 pub mod dependent;
 pub mod events;
 pub mod failure;
+pub mod headline;
 pub mod held;
 pub mod left_out;
 mod mute;

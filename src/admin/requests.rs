@@ -83,14 +83,16 @@ impl Requester<'_> {
         match self.client.get(&kind.kind(), namespace, name).await {
             Ok(object) => Ok(Some(object)),
             Err(error) if error.is_not_found() || error.is_forbidden() => Ok(None),
-            Err(error) => Err(cannot(&format!("get {}", rollouts::label(&self.source)), &error)),
+            Err(error) => {
+                Err(cannot(&format!("get {}", rollouts::label(&self.source, &self.source.namespace)), &error))
+            }
         }
     }
 
     /// Finds the changes that the request is for. If the source has just been edited, it first waits for that edit's rollout to begin.
     pub async fn find(&self, object: Option<&Object>) -> Result<Vec<Change>, String> {
         let (verb, is_for_any) = (self.request.verb(), self.request != Request::Resume);
-        let (label, deadline) = (rollouts::label(&self.source), Instant::now() + self.patience);
+        let (label, deadline) = (rollouts::label(&self.source, &self.source.namespace), Instant::now() + self.patience);
         let origin = object.and_then(|object| marked_origin(self.source.kind, &CachedObject::new(object)));
         let content = object.map(Source::new);
         let present = content.as_ref().map(|content| Present { source: &self.source, content, key: None });
@@ -163,7 +165,8 @@ impl Requester<'_> {
     /// Writes the request, and waits for the controller to act on it. Returns a sentence that says what happened.
     pub async fn send(&self, Change { rule, status }: &Change) -> Result<String, String> {
         let (namespace, name) = (&self.source.namespace, config_rollout::name(rule, &self.source));
-        let subject = format!("{} under the rule {}", rollouts::label(&self.source), clip(rule, 63));
+        let subject =
+            format!("{} under the rule {}", rollouts::label(&self.source, &self.source.namespace), clip(rule, 63));
         let (change, at, verb) = (status.change.to_string(), Timestamp::now().to_string(), self.request.verb());
         // Each request removes the other, so the later one wins even if no controller runs.
         let spec = match self.request {

@@ -71,17 +71,23 @@ pub struct Mention {
 }
 
 impl Mention {
-    /// Gives the cause of the first of these failures as a sentence with a space before it, or else nothing.
-    pub fn first_cause<'a>(mentions: impl IntoIterator<Item = &'a Self>, quote: impl Fn(&str) -> String) -> String {
-        let first = mentions.into_iter().find_map(|mention| Some((&mention.dependent, mention.failure.as_ref()?)));
+    /// Gives the cause of the first failure that `may_show` as a sentence with a space before it, or else nothing. It names
+    /// the dependent only if there are several.
+    pub fn first_cause(
+        mentions: &[Self],
+        may_show: impl Fn(&ObjectRef) -> bool,
+        name: impl Fn(&ObjectRef) -> String,
+        quote: impl Fn(&str) -> String,
+    ) -> String {
+        let mut shown = mentions.iter().filter(|mention| may_show(&mention.dependent));
         let sentence = |(dependent, failure): (&ObjectRef, &Failure)| {
-            format!(
-                " In {}, {}.",
-                quote(&format!("{}/{}", dependent.kind.name, dependent.name)),
-                failure.describe(&quote).trim_end_matches('.')
-            )
+            let place = if mentions.len() == 1 { "There".into() } else { format!("In {}", quote(&name(dependent))) };
+            format!(" {place}, {}.", failure.describe(&quote).trim_end_matches('.'))
         };
-        first.map(sentence).unwrap_or_default()
+        shown
+            .find_map(|mention| Some((&mention.dependent, mention.failure.as_ref()?)))
+            .map(sentence)
+            .unwrap_or_default()
     }
 }
 

@@ -301,6 +301,11 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// See [`spell`].
+    pub fn label(&self, home: &str) -> String {
+        spell(&self.kind.name, &self.namespace, &self.name, home)
+    }
+
     pub fn of(kind: Kind, object: &Object) -> Self {
         Self { kind, namespace: object.namespace().into(), name: object.name().into(), uid: object.uid().into() }
     }
@@ -311,7 +316,7 @@ impl ObjectRef {
 pub fn list_for_namespace(namespace: &str, objects: &[ObjectRef]) -> String {
     const MAX_NAMED: usize = 5;
     let (own, foreign): (Vec<_>, Vec<_>) = objects.iter().partition(|object| *object.namespace == *namespace);
-    let mut parts: Vec<_> = own.iter().take(MAX_NAMED).map(|it| format!("{}/{}", it.kind.name, it.name)).collect();
+    let mut parts: Vec<_> = own.iter().take(MAX_NAMED).map(|it| it.label(namespace)).collect();
     if own.len() > MAX_NAMED {
         parts.push(format!("{} more", own.len() - MAX_NAMED));
     }
@@ -321,6 +326,16 @@ pub fn list_for_namespace(namespace: &str, objects: &[ObjectRef]) -> String {
         count => parts.push(format!("{count} dependents in other namespaces")),
     }
     parts.join(", ")
+}
+
+/// Names an object for a person, as kubectl does. Its namespace stands in the middle, unless that is the reader's `home`.
+pub fn spell(kind: &str, namespace: &str, name: &str, home: &str) -> String {
+    let kind = kind.to_lowercase();
+    if namespace.is_empty() || namespace == home {
+        format!("{kind}/{name}")
+    } else {
+        format!("{kind}/{namespace}/{name}")
+    }
 }
 
 impl fmt::Display for ObjectRef {

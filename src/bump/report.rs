@@ -223,7 +223,7 @@ impl Reporter {
             let (counter, cause) = (rolled_back.count, rolled_back.cause.to_string());
             tracing::warn!(rule, %dependent, counter, %sources, cause, "rolled back");
             let note = format!("Rule {rule} has rolled back bump {counter}, for {sources}, as {cause}");
-            events.warning(dependent.clone(), "RolledBack", &note);
+            events.warning(dependent.clone(), event_reasons::ROLLED_BACK, &note);
             return metrics.rollbacks.with_label_values(&[rule]).inc();
         }
         if let Some(pins) = patch.pins.as_ref().filter(|_| !patch.is_bump()) {
@@ -285,10 +285,14 @@ fn describe(causes: &[Cause]) -> String {
 /// Ends a sentence with the dependents that have failed, and gives a cause. Those of other namespaces are only counted.
 fn describe_failures(source: &ObjectRef, failed: &[Mention]) -> String {
     let dependents: Vec<_> = failed.iter().map(|mention| mention.dependent.clone()).collect();
-    let neighbours = failed.iter().filter(|mention| mention.dependent.namespace == source.namespace);
     format!(
         "{}.{}",
         list_for_namespace(&source.namespace, &dependents),
-        Mention::first_cause(neighbours, str::to_owned)
+        Mention::first_cause(
+            failed,
+            |it| it.namespace == source.namespace,
+            |it| it.label(&source.namespace),
+            str::to_owned
+        )
     )
 }

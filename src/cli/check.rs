@@ -88,7 +88,9 @@ pub async fn execute(mut args: Args) -> Result<(), Failure> {
     };
     results.checks.extend(file_checks.into_iter().chain(test_messages));
     render::print_data_or_text(args.output, &results, |text| {
-        for check in &results.checks {
+        let mut worst_first: Vec<_> = results.checks.iter().collect();
+        worst_first.sort_by_key(|check| (check.state != Some(State::Failed), check.state == Some(State::Ok)));
+        for check in worst_first {
             text.tree(check);
         }
         if let Some(report) = &results.migration {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     admin::{
-        inspect::{copies, dependent, owner, source},
+        inspect::{copies, dependent, headline, owner, source},
         tree::Node,
     },
     base::object::{Kind, ObjectRef, SourceKind},
@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A dependent, one of its Pods, a source, a copy, a Mirror or a ConfigMapPropagation, named as for kubectl, such as deploy/web or cm/app
+    /// A dependent, one of its Pods, a source, a copy, a Mirror or a propagation, named as for kubectl, such as deploy/web or cm/app
     #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
     object: Vec<String>,
 
@@ -50,7 +50,10 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let resource = object::resolve(&session, kind).await?;
     let print = |tree: &Node| {
         let explanation = Explanation { config: session.config_source.to_string(), tree };
-        render::print_data_or_text(args.output, &explanation, |text| _ = text.tree(tree))
+        render::print_data_or_text(args.output, &explanation, |text| {
+            text.home.clone_from(&namespace);
+            text.tree(tree);
+        })
     };
     let Some(object) = object::find(&session, &resource, &namespace, name).await? else {
         if let Some(kind) = source_kind(&resource.kind)
@@ -68,7 +71,12 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         (_, Some(kind)) => copies::owner::explain(&session, kind, &object).await,
         _ => dependent::explain(&session, &kind, &object).await?,
     };
-    print(&if *named.uid == *object.uid() { tree } else { tree.detail(format!("it controls {named}")) })
+    let tree = headline::add(tree, source_kind(&kind).is_some());
+    print(&if *named.uid == *object.uid() {
+        tree
+    } else {
+        tree.detail(format!("it controls {}", named.label(&namespace)))
+    })
 }
 
 fn source_kind(kind: &Kind) -> Option<SourceKind> {

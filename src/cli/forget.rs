@@ -165,7 +165,7 @@ async fn remove(session: &Session, removals: &[Removal]) -> Result<(), Failure> 
         if let Err(error) = result {
             failed += 1;
             let why = cannot(if *delete { "delete it" } else { "patch it" }, &error);
-            output::note(&format!("{}: {why}", [&*kind.name, namespace, name].join("/")));
+            output::note(&format!("{}: {why}", crate::base::object::spell(&kind.name, namespace, name, "")));
         }
         // Progress is reported about ten times, and less often for a short list.
         if done % total.div_ceil(10).max(CONCURRENCY) == 0 || done == total {

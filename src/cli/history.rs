@@ -63,7 +63,7 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
             let diff = if args.diff { Some(history.diff(change).await) } else { None };
             let (diff, no_diff) = (diff.clone().and_then(Result::ok), diff.and_then(Result::err));
             items.push(Item {
-                source: label(&rollout.source),
+                source: label(&rollout.source, ""),
                 rule: &rollout.spec.rule,
                 result,
                 change,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     admin::tree::{Node, State},
-    base::names::clip,
+    base::{names::clip, object::spell},
 };
 
 /// Collects the text to print. Control characters are removed from everything that is added, so text from the
@@ -18,6 +18,8 @@ use crate::{
 pub struct TextOutput {
     text: String,
     colour: bool,
+    /// The namespace that the user has asked about, if there is one.
+    pub home: String,
 }
 
 /// A piece of text, and the style to print it in.
@@ -71,7 +73,7 @@ impl From<State> for Cell {
 impl TextOutput {
     pub fn new() -> Self {
         let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { text: String::new(), colour: std::io::stdout().is_terminal() && !unwanted }
+        Self { text: String::new(), colour: std::io::stdout().is_terminal() && !unwanted, home: String::new() }
     }
 
     pub fn print(&self) -> Result<(), Failure> {
@@ -105,10 +107,21 @@ impl TextOutput {
         self
     }
 
+    /// A subject can end in `Kind/NAMESPACE/NAME`, which is for scripts. A person gets the name that kubectl has.
+    fn respell(&self, subject: &str) -> String {
+        let (words, last) = subject.split_at(subject.rfind(' ').map_or(0, |space| space + 1));
+        match last.split('/').collect::<Vec<_>>()[..] {
+            [kind, namespace, name] => format!("{words}{}", spell(kind, namespace, name, &self.home)),
+            [kind, name] => format!("{words}{}", spell(kind, "", name, &self.home)),
+            _ => subject.into(),
+        }
+    }
+
     /// Adds a node and its children. `lead` is the prefix of the node's own line, and `indent` is the prefix of the
     /// lines below it.
     fn branch(&mut self, node: &Node, lead: &str, indent: &str) {
-        self.put(lead).put(&*node.subject);
+        let subject = self.respell(&node.subject);
+        self.put(lead).put(subject);
         match (node.state, &node.detail) {
             (Some(state), Some(detail)) => self.put(": ").put(state).put(" (").put(&**detail).put(")"),
             (Some(state), None) => self.put(": ").put(state),
@@ -151,7 +164,7 @@ mod tests {
     use super::*;
 
     fn text(colour: bool) -> TextOutput {
-        TextOutput { text: String::new(), colour }
+        TextOutput { text: String::new(), colour, home: "shop".into() }
     }
 
     #[test]
@@ -159,6 +172,16 @@ mod tests {
         let rows = || vec![vec!["STATE".into(), "B".into()], vec![State::Ok.into(), "é\x1b[2J\n".into()]];
         assert_eq!(text(false).table(rows()).text, "STATE   B\nok      é [2J \n");
         assert_eq!(text(true).table(rows()).text, "STATE   B\n\x1b[32mok\x1b[0m      é [2J \n");
+    }
+
+    #[test]
+    fn an_object_is_spelt_as_kubectl_does_and_has_its_namespace_only_away_from_home() {
+        let subjects = ["origin of Secret/vault/db", "Mirror/db", "rule web"].map(Node::new);
+        let tree = Node::new("Secret/shop/db").with(subjects);
+        assert_eq!(
+            text(false).tree(&tree).text,
+            "secret/db\n├─ origin of secret/vault/db\n├─ mirror/db\n└─ rule web\n"
+        );
     }
 
     #[test]

@@ -33,8 +33,8 @@ impl SessionArgs {
         self.open_in(self.cluster.connect(&*Metrics::new()?)?, config).await
     }
 
-    /// Opens a session with the config from `--config`, or else the installed one, or else the default, and tells
-    /// the user which it chose.
+    /// Opens a session with the config from `--config`, or else the installed one, or else the default. Only the last
+    /// may surprise the user, who is told of it.
     ///
     /// `loaded` is the result of [`ConfigArg::load`]. The caller passes it in because the file may be a pipe, which
     /// can be read only once.
@@ -70,7 +70,7 @@ impl SessionArgs {
         };
         let session =
             Session { client, config, config_source, controller_namespace, commands: self.cluster.commands() };
-        if !session.is_assumed() {
+        if matches!(session.config_source, ConfigSource::Default) {
             output::note(&format!("Using {}.", session.config_source));
         }
         Ok(session)

@@ -30,7 +30,10 @@ use crate::{
         failure::{self, FailureReason},
         selector::Selector,
     },
-    bump::engine::index::DependentStatus,
+    bump::{
+        engine::{gate::Gate, index::DependentStatus},
+        model::hold::Hold,
+    },
 };
 
 #[derive(clap::Args)]
@@ -81,6 +84,8 @@ struct Row<'a> {
     /// What the bump waits for, if the state is `held`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<String>,
+    #[serde(skip)]
+    is_held_by_rollback: bool,
     last_bump: Option<LastBump<'a>>,
     rollout: Option<State>,
     /// This is set if it has pins, or should have. It is `false` for as long as one is missing.
@@ -209,6 +214,7 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
     let known = Known {
         problems: dependent.problems(),
         last_bump: last.map(|last| last.at),
+        has_outcome: dependent.record().is_some(),
         awaits_write: word.may_await_write(),
         ..Known::default()
     };
@@ -225,6 +231,7 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
         counter: status.dependent().counter,
         state: word,
         held: (word == State::Held).then(|| held::reason(&state, &session.commands)).flatten(),
+        is_held_by_rollback: state.gate == Gate::Held(Hold::RolledBack),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
         rollout: dependent.outcome().map(State::Rollout),
         pinned: if status.lacks_pins() { Some(false) } else { status.dependent().pins().map(|_| true) },

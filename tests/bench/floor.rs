@@ -2,8 +2,10 @@
 //!
 //! Its patches leave the objects as bumper would, so the next bumper finds nothing to repair.
 
+use std::time::Instant;
+
 use hyper::Method;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ListMeta, jiff::Timestamp};
 use serde_json::{Value, json};
 
 use crate::bed::Bed;
@@ -93,6 +95,24 @@ fn copy(copy: &Value, value: &str) -> Value {
         patch["metadata"][field] = copy["metadata"][field].clone();
     }
     patch
+}
+
+/// The time that a bare client takes to read the lists that bumper needs to be ready, in pages of the same size.
+pub fn list_time(bed: &Bed) -> f64 {
+    #[derive(serde::Deserialize)]
+    struct Page {
+        metadata: ListMeta,
+    }
+    let start = Instant::now();
+    for path in BUMPS.watches {
+        let mut next = Some(String::new());
+        while let Some(token) = next {
+            let text = bed.admin.text(&format!("{path}?limit=500&continue={token}"));
+            let page: Page = serde_json::from_str(&text).expect("a list");
+            next = page.metadata.continue_.filter(|token| !token.is_empty());
+        }
+    }
+    start.elapsed().as_secs_f64()
 }
 
 pub struct Floor {

@@ -30,6 +30,8 @@ pub struct Outcome {
     pub bumper: Vec<f64>,
     pub floor: Vec<f64>,
     pub start_up: Vec<f64>,
+    /// The floor of `start_up`, where that is measured.
+    pub lists: Vec<f64>,
     /// bumper's, from each run's first edit until its Events had drained.
     pub requests: Requests,
     pub deliveries: usize,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::fixtures::Batch;
-use crate::floor::{BUMPS, COPIES, Work};
+use crate::floor::{BUMPS, COPIES, Work, list_time};
 use crate::race::{Outcome, Race};
 use crate::report::{Row, Target, Unit, grouped, median, range, time};
 use crate::world::World;
@@ -37,12 +37,13 @@ pub enum Scenario {
     Pinned,
     PinnedCopies,
     Revisions,
+    MemoryPinned,
 }
 
 use Scenario::{
     Copies, Fanout1k, Fanout10k, HangingWebhook, Idle, IdleRequests, Latency, ManyMirrors, ManyNamespaces,
-    ManyPropagations, MemoryLarge, MemoryMany, Pinned, PinnedCopies, Pods, Requests, Restart, Revisions, Scaling,
-    SharedSources, Staged, StagedCopies, StagedSharedSources, Waits,
+    ManyPropagations, MemoryLarge, MemoryMany, MemoryPinned, Pinned, PinnedCopies, Pods, Requests, Restart, Revisions,
+    Scaling, SharedSources, Staged, StagedCopies, StagedSharedSources, Waits,
 };
 
 type Measure = fn(&Options) -> Vec<Row>;
@@ -78,7 +79,7 @@ pub fn run(options: &Options) -> Vec<Row> {
     if options.wants(&[Copies]) {
         let world = World::of_copies(options, options.size(1000));
         let name = format!("One change copied to {} namespaces", grouped(world.targets));
-        add(Copies, against_floor(name, &fan_out(&world, &COPIES, 7), 1.1));
+        add(Copies, against_floor(name, &fan_out(&world, &COPIES, 31), 1.1));
     }
     if options.wants(&[ManyMirrors]) {
         add(ManyMirrors, costs::many_mirrors(options));
@@ -102,6 +103,7 @@ pub fn run(options: &Options) -> Vec<Row> {
         (Pinned, staged::pinned::one_source),
         (PinnedCopies, staged::pinned::through_copies),
         (Revisions, staged::pinned::revisions),
+        (MemoryPinned, staged::pinned::memory),
     ];
     for (scenario, measure) in with_several_rows.into_iter().filter(|(scenario, _)| options.wants(&[*scenario])) {
         for row in measure(options) {
@@ -146,6 +148,7 @@ fn thousand(options: &Options, add: &mut impl FnMut(Scenario, Row)) -> Outcome {
     let name = "Requests about pods, with only custom resources";
     add(Requests, Row::new(name, Unit::Count, Target::Exactly(0.0), world.bed.requests().about_pods as f64));
     if options.wants(&[Scaling]) {
+        outcome.lists = list_times(&world);
         world.strain(world.start().0);
         outcome.peak = outcome.peak.max(world.peak);
     }
@@ -163,6 +166,7 @@ fn ten_thousand(options: &Options, small: Option<&Outcome>, add: &mut impl FnMut
     let mut large = Outcome::default();
     if options.wants(&[Fanout10k, Scaling]) {
         large = fan_out(&world, &BUMPS, 5);
+        large.lists = list_times(&world);
         add(Fanout10k, against_floor(format!("One change to {dependents} dependents"), &large, 1.1));
     }
     if options.wants(&[MemoryMany, Scaling]) {
@@ -174,8 +178,14 @@ fn ten_thousand(options: &Options, small: Option<&Outcome>, add: &mut impl FnMut
     if let Some(small) = small.filter(|_| options.wants(&[Scaling])) {
         add(Scaling, tenfold("Time of one change", median(&small.bumper), median(&large.bumper), time));
         add(Scaling, tenfold("Time to be ready", median(&small.start_up), median(&large.start_up), time));
+        let name = "Time for a bare client to list the same objects";
+        add(Scaling, tenfold(name, median(&small.lists), median(&large.lists), time));
         add(Scaling, tenfold("Peak memory", small.peak, large.peak, |peak| Unit::Mib.show(peak)));
     }
+}
+
+fn list_times(world: &World<'_>) -> Vec<f64> {
+    (0..world.options.runs(5)).map(|_| list_time(&world.bed)).collect()
 }
 
 fn large_sources(options: &Options) -> Row {

@@ -77,7 +77,7 @@ fn check_window(rule: &Rule) -> Option<Node> {
 async fn check_window_annotations(session: &Session) -> Node {
     let (node, view) = (Node::new("window annotations"), ClusterView::list(session, None, &Selector::default()).await);
     let held = view.dependents().filter(|it| it.status.dependent().hold == Some(Hold::UnreadableWindow));
-    let names = abbreviate(held.map(|it| it.status.object_ref().to_string()));
+    let names = abbreviate(held.map(|it| it.status.object_ref().label("")));
     match view.unlisted_dependents().first() {
         _ if !names.is_empty() => node
             .is(State::Warning)

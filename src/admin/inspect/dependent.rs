@@ -58,6 +58,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     for (key, object) in objects.iter().filter(|(key, _)| view.has_rule_for(key)) {
         if let Some(dependent) = view.dependent(key) {
             known.problems.extend(dependent.problems());
+            known.has_outcome |= dependent.record().is_some();
             known.last_bump = known.last_bump.max(dependent.record().and_then(|it| Some(it.last.as_ref()?.at)));
         }
         let rule = view.watch_plan.rule(key.target);
@@ -158,10 +159,15 @@ impl RuleView<'_> {
         let changes =
             state.checked_changes().filter(|it| it.halt.is_some() && it.source.namespace == self.key.namespace);
         let explain = |change: LastChange<'_>| {
-            Node::new(format!("rollout of {}", rollouts::label(change.source)))
+            Node::new(format!("rollout of {}", rollouts::label(change.source, "")))
                 .is(State::Staged(Phase::Halted))
                 .detail(rollouts::progress(change.status))
-                .remedy(rollouts::how_to_end_halt(&self.session.commands, change.source, change.status))
+                .remedy(rollouts::how_to_end_halt(
+                    &self.session.commands,
+                    change.source,
+                    change.status,
+                    &self.key.namespace,
+                ))
         };
         changes.filter(|it| it.status.counts.failed_dependents.contains(&name)).map(explain).collect()
     }

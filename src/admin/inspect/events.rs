@@ -37,6 +37,8 @@ pub struct Known {
     pub last_bump: Option<Timestamp>,
     /// Whether the controller has a write to make, which may be failing.
     pub awaits_write: bool,
+    /// Whether a record or a ConfigRollout says all that still holds of a failed change.
+    pub has_outcome: bool,
     /// Whether a source's ConfigRollout could be read, which says if it is halted now.
     pub has_rollout: bool,
 }
@@ -77,6 +79,10 @@ impl Events {
             } else if event.reason == Reason::InvalidAnnotation.name() {
                 // With the real config, the object shows whether an annotation is still wrong.
                 session.is_assumed()
+            } else if known.has_outcome
+                && [Reason::RolloutFailed.name(), event_reasons::ROLLED_BACK].contains(&&*event.reason)
+            {
+                false
             } else if event.reason == event_reasons::HALTED {
                 !known.has_rollout
             } else {

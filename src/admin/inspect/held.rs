@@ -26,7 +26,12 @@ pub fn reason(state: &DependentState<'_>, commands: &Commands) -> Option<String>
     let reason = hold.reason(state.dependent.status.rule());
     Some(match (hold, staged(state, commands, hold)) {
         (Hold::SourcePaused, _) => {
-            format!("{reason}: {}", abbreviate(paused_sources(state).iter().map(rollouts::label)))
+            format!(
+                "{reason}: {}",
+                abbreviate(
+                    paused_sources(state).iter().map(|it| rollouts::label(it, &state.dependent.status.key.namespace))
+                )
+            )
         }
         (Hold::Window(_), Some(Staged { stage: Stage::InSteps, reason: step, .. })) => format!("{reason}; {step}"),
         (_, Some(staged)) => staged.reason,
@@ -83,12 +88,18 @@ enum Stage {
 /// Returns `None` if no staged rollout has a say in this hold.
 fn staged(state: &DependentState<'_>, commands: &Commands, hold: Hold) -> Option<Staged> {
     let (view, rule) = (state.dependent.view, state.dependent.status.rule());
+    let home = &state.dependent.status.key.namespace;
     let has_a_say = matches!(hold, Hold::Staged(_)) || (matches!(hold, Hold::Window(_)) && rule.rollout.is_some());
     let sources = state.changes().filter(|_| has_a_say).map(source_of);
-    sources.map(|source| explain(commands, &source, view.last_change(rule, &source))).max_by_key(|it| it.stage)
+    sources.map(|source| explain(commands, &source, home, view.last_change(rule, &source))).max_by_key(|it| it.stage)
 }
 
-fn explain(commands: &Commands, source: &SourceKey, last: Result<Option<LastChange<'_>>, Unread>) -> Staged {
+fn explain(
+    commands: &Commands,
+    source: &SourceKey,
+    home: &str,
+    last: Result<Option<LastChange<'_>>, Unread>,
+) -> Staged {
     let waits = "it waits for its step of the rollout";
     let (stage, reason, remedy) = match last {
         Err(unread) if unread.is_not_installed() => {
@@ -99,11 +110,11 @@ fn explain(commands: &Commands, source: &SourceKey, last: Result<Option<LastChan
         }
         Ok(Some(LastChange { source, status, halt: Some(_), .. })) => {
             let reason =
-                format!("the rollout of {} is halted: {}", rollouts::label(source), rollouts::progress(status));
-            (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_end_halt(commands, source, status))))
+                format!("the rollout of {} is halted: {}", rollouts::label(source, home), rollouts::progress(status));
+            (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_end_halt(commands, source, status, home))))
         }
         Ok(Some(LastChange { source, status, is_outdated: false, .. })) if status.phase != Phase::Complete => {
-            let name = rollouts::label(source);
+            let name = rollouts::label(source, home);
             if status.phase == Phase::AwaitingApproval {
                 let reason = format!("the rollout of {name} awaits approval: {}", rollouts::progress(status));
                 (Stage::Stopped, reason, Some(Remedy::Hint(rollouts::how_to_approve(commands, source))))
@@ -120,7 +131,9 @@ fn explain(commands: &Commands, source: &SourceKey, last: Result<Option<LastChan
                 )
             }
         }
-        Ok(_) => (Stage::InSteps, format!("{waits}, which has yet to begin for {}", rollouts::label(source)), None),
+        Ok(_) => {
+            (Stage::InSteps, format!("{waits}, which has yet to begin for {}", rollouts::label(source, home)), None)
+        }
     };
     Staged { stage, reason, remedy }
 }

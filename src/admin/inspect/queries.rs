@@ -26,7 +26,9 @@ pub async fn run(session: &Session) -> Vec<Node> {
         let of_rule = view.dependents().filter(|it| it.is_followed() && it.status.rule().name == rule.name);
         let sample = of_rule.min_by_key(|it| !it.status.dependent().goes_first).map(|it| it.status.object_ref());
         let (subject, about) = match sample {
-            Some(it) => (Subject::with_any_pod(&it.kind.name, &it.namespace, &it.name), format!("asked about {it}")),
+            Some(it) => {
+                (Subject::with_any_pod(&it.kind.name, &it.namespace, &it.name), format!("asked about {}", it.label("")))
+            }
             None => (
                 Subject::with_any_pod("Deployment", "default", "example"),
                 "the rule has no dependent to ask about".into(),

@@ -6,7 +6,7 @@ use crate::{
         commands::{Commands, Operand},
         view::feed::Unread,
     },
-    base::{copy_link::SourceKey, names::clip},
+    base::{copy_link::SourceKey, names::clip, object::spell},
     bump::model::config_rollout::{ConfigRolloutStatus, HaltedBy},
 };
 
@@ -20,9 +20,9 @@ pub fn cannot_list(unread: &Unread) -> String {
     ))
 }
 
-/// Names a source as `configmap/shop/app`.
-pub fn label(source: &SourceKey) -> String {
-    format!("{}/{}/{}", source.kind.lowercase(), source.namespace, source.name)
+/// Names a source for someone who has asked about the namespace `home`.
+pub fn label(source: &SourceKey, home: &str) -> String {
+    spell(source.kind.name(), &source.namespace, &source.name, home)
 }
 
 /// Names a source in a command line, as `-n shop configmap/app`.
@@ -35,8 +35,8 @@ pub fn command(commands: &Commands, verb: &str, source: &SourceKey) -> String {
     commands.bumper(verb, Operand { kind: &source.kind.kind(), namespace: &source.namespace, name: &source.name })
 }
 
-pub fn how_to_end_halt(commands: &Commands, source: &SourceKey, status: &ConfigRolloutStatus) -> String {
-    let (name, resume) = (label(source), command(commands, "resume", source));
+pub fn how_to_end_halt(commands: &Commands, source: &SourceKey, status: &ConfigRolloutStatus, home: &str) -> String {
+    let (name, resume) = (label(source, home), command(commands, "resume", source));
     if status.halted_by.iter().all(|it| it.by == Some(HaltedBy::CheckUnanswered)) {
         format!("mend Prometheus or the query, or go on unchecked with `{resume}`")
     } else if status.counts.failed == 0 {
@@ -50,7 +50,7 @@ pub fn how_to_approve(commands: &Commands, source: &SourceKey) -> String {
     format!("approve it with `{}`", command(commands, "resume", source))
 }
 
-/// Says how far a change has come, as in `step 1 of 3, 1 bumped, 2 waiting, 1 failed: Deployment/web`.
+/// Says how far a change has come, as in `step 1 of 3, 1 bumped, 2 waiting, 1 failed: deployment/web`.
 pub fn progress(status: &ConfigRolloutStatus) -> String {
     let counts = &status.counts;
     let mut parts = vec![
@@ -62,7 +62,7 @@ pub fn progress(status: &ConfigRolloutStatus) -> String {
         status.verified.filter(|it| *it < status.concerned).map(|verified| format!("only {verified} verified")),
     );
     if counts.failed > 0 {
-        let names = abbreviate(counts.failed_dependents.iter().map(|name| clip(name, 320)));
+        let names = abbreviate(counts.failed_dependents.iter().map(|name| clip(name, 320).to_lowercase()));
         let names = if names.is_empty() { " in other namespaces".into() } else { format!(": {names}") };
         parts.push(format!("{} failed{names}", counts.failed));
     }

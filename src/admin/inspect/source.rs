@@ -82,7 +82,10 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
     root = root.with(problems.iter().map(|it| Node::new(it.reason.name()).is(State::Warning).detail(&it.note)));
     let staged = impact.staged_rollouts(object, &affected(&root)).await;
     let has_rollout = staged.iter().any(|node| matches!(node.state, Some(State::Staged(_))));
-    let events = events::explain(session, object, &Known { problems, has_rollout, ..Known::default() }).await;
+    // During a halt, the Event gives the cause.
+    let has_outcome = has_rollout && !staged.iter().any(|node| node.state.is_some_and(State::is_bad));
+    let events =
+        events::explain(session, object, &Known { problems, has_outcome, has_rollout, ..Known::default() }).await;
     let origins = copies::origin::explain(session, kind, object).await;
     let offer = (kind == SourceKind::Secret).then(|| copies::offer::explain(session, object)).flatten();
     root.with(origins).with(offer).with(staged).with(events).with(unreadable).with([controller::explain(session).await])

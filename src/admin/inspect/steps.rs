@@ -51,7 +51,7 @@ pub fn explain(
 
     let node = Node::new(format!("rollout under rule {}", rule.name));
     let node = match &read {
-        Ok(Some(last)) => explain_last(node, commands, last),
+        Ok(Some(last)) => explain_last(node, commands, last, &source.namespace),
         Ok(None) => node.detail("no change has been rolled out"),
         Err(unread) if unread.is_not_installed() => {
             node.is(State::Held).detail(rollouts::NOT_INSTALLED).fix(commands.install_crds())
@@ -64,24 +64,24 @@ pub fn explain(
         let advice = format!("`{}` shows the steps", rollouts::command(commands, "explain", &origin));
         return Some(node.detail(format!("a copy shares the rollout of its origin, and {advice}")));
     }
-    Some(node.with(forecast.map(|forecast| explain_next(&steps, &forecast))))
+    Some(node.with(forecast.map(|forecast| explain_next(&steps, &forecast, &source.namespace))))
 }
 
-fn explain_last(node: Node, commands: &Commands, last: &LastChange<'_>) -> Node {
+fn explain_last(node: Node, commands: &Commands, last: &LastChange<'_>, home: &str) -> Node {
     let began = format!("the change began {} ago", age(last.status.started_at, Timestamp::now()));
     let mut node = node.is(State::Staged(last.status.phase)).detail(began).detail(rollouts::progress(last.status));
     if last.is_outdated {
         node = node.detail("the source has been edited since");
     }
     match last.status.phase {
-        _ if last.halt.is_some() => node.remedy(rollouts::how_to_end_halt(commands, last.source, last.status)),
+        _ if last.halt.is_some() => node.remedy(rollouts::how_to_end_halt(commands, last.source, last.status, home)),
         Phase::AwaitingApproval => node.remedy(rollouts::how_to_approve(commands, last.source)),
         _ => node,
     }
 }
 
-fn explain_next(steps: &RolloutRule, Forecast { concerned, first, later_steps }: &Forecast<'_>) -> Node {
-    let names = abbreviate(first.iter().map(|status| status.object_ref().to_string()));
+fn explain_next(steps: &RolloutRule, Forecast { concerned, first, later_steps }: &Forecast<'_>, home: &str) -> Node {
+    let names = abbreviate(first.iter().map(|status| status.object_ref().label(home)));
     let names = if first.is_empty() { "it waits for a dependent that is not held".into() } else { names };
     let later = later_steps.iter().map(|(number, reached)| (*number, format!("{reached} of {concerned} dependents")));
     let mut previous = 0;

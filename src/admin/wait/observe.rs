@@ -24,7 +24,6 @@ use crate::{
             versions::{Compared, Comparison},
         },
     },
-    base::object::ObjectRef,
     bump::{
         engine::{
             decide::{Finding, SourceState},
@@ -193,7 +192,7 @@ impl Observer<'_> {
         let narrowed = state.findings.iter().filter(|it| it.reference.narrowing == Some(Narrowing::Selector));
         let unseen = narrowed.filter(|it| it.current.is_none() && it.state == SourceState::Unchanged).map(source_of);
         for source in unseen.filter(|source| self.subjects.names(source)) {
-            let (source, rule) = (rollouts::label(&source), &state.dependent.status.rule().name);
+            let (source, rule) = (rollouts::label(&source, self.home()), &state.dependent.status.rule().name);
             let note = format!("The rule {rule} bumps nothing for {source}, which its `sourceSelector` leaves out.");
             self.notes.caveats.insert(note);
         }
@@ -226,7 +225,7 @@ impl Observer<'_> {
             };
             let waits = is_owed || (is_unknown && places.iter().all(|place| place.change != last.status.change_id()));
             if waits {
-                let (source, steps) = (rollouts::label(last.source), rollouts::progress(last.status));
+                let (source, steps) = (rollouts::label(last.source, self.home()), rollouts::progress(last.status));
                 staged.progress = Some(format!("the rollout of {source}: {steps}"));
                 if last.status.phase == Phase::AwaitingApproval && !last.is_outdated {
                     staged.approval = Some((source, rollouts::how_to_approve(&self.session.commands, last.source)));
@@ -244,7 +243,7 @@ impl Observer<'_> {
     }
 
     fn note_halt(&mut self, status: DependentStatus<'_>, last: &LastChange<'_>) {
-        let source = rollouts::label(last.source);
+        let source = rollouts::label(last.source, self.home());
         let doubts = match last.halt {
             None => return,
             Some(Halt::Stands) => Vec::new(),
@@ -253,7 +252,7 @@ impl Observer<'_> {
                 vec![Doubt { why, instance: version.0, ends: DoubtEnds::InTime }]
             }
         };
-        let remedy = Some(rollouts::how_to_end_halt(&self.session.commands, last.source, last.status));
+        let remedy = Some(rollouts::how_to_end_halt(&self.session.commands, last.source, last.status, self.home()));
         let dead_end = Some(format!("halted ({})", rollouts::progress(last.status)));
         let (name, quiet) = (format!("{source} (rule {})", status.rule().name), status.dependent().quiet);
         self.halts
@@ -274,26 +273,27 @@ impl Observer<'_> {
             ("`bumper explain` says why", Vec::new())
         };
         let dead_end = Some(format!("not followed ({why}; {advice})"));
-        Observation { name: self.name(named.object()), dead_end, doubts, ..Observation::default() }
+        Observation { name: named.object().label(self.home()), dead_end, doubts, ..Observation::default() }
     }
 
     /// The rule is named only where several cover the dependent.
     fn name_under_rule(&self, dependent: DependentView<'_>) -> String {
-        let (name, rules) = (self.name(&dependent.status.object_ref()), self.view.watch_plan.config.rules.iter());
+        let (name, rules) =
+            (dependent.status.object_ref().label(self.home()), self.view.watch_plan.config.rules.iter());
         match rules.filter(|rule| rule.kinds.iter().any(|kind| kind.is_same_as(dependent.kind()))).count() {
             0 | 1 => name,
             _ => format!("{name} (rule {})", dependent.status.rule().name),
         }
     }
 
-    /// The namespace is named only where the wait spans several.
-    fn name(&self, object: &ObjectRef) -> String {
-        let kind = object.kind.name.to_lowercase();
-        if object.namespace.is_empty() || self.subjects.namespaces.as_ref().is_some_and(|all| all.len() == 1) {
-            format!("{kind}/{}", object.name)
-        } else {
-            format!("{kind}/{}/{}", object.namespace, object.name)
-        }
+    /// The namespace that goes without saying. It is empty where the wait spans several.
+    fn home(&self) -> &str {
+        self.subjects
+            .namespaces
+            .as_ref()
+            .filter(|all| all.len() == 1)
+            .and_then(|all| all.first())
+            .map_or("", |only| only)
     }
 }
 

@@ -201,9 +201,11 @@ fn by_outcome(observation: &Observation, mut age: impl FnMut(Timed) -> Duration)
             (Verdict::Failed, outcome)
         }
     };
-    // Pods that have yet to be created, to start or to become ready are what any rollout goes through.
+    // Pods that have yet to be created, to start, to become ready or to end are what any rollout goes through.
     let is_news = |it: &&Failure| {
-        verdict == Verdict::Failed || !(it.reason.blames_change() || it.reason == FailureReason::NotCreated)
+        verdict == Verdict::Failed
+            || !(it.reason.blames_change()
+                || matches!(it.reason, FailureReason::NotCreated | FailureReason::Terminating))
     };
     let reason = obstacle.as_ref().filter(is_news).map(ToString::to_string).or(outcome.reason().map(String::from));
     (verdict, format!("{}{}", outcome.name(), reason.map(|reason| format!(" ({reason})")).unwrap_or_default()))

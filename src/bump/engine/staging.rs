@@ -5,18 +5,33 @@
 //!
 //! 1. [`member`] says of each dependent whether it waits for the change or how it fares with it, and [`harm`] whether
 //!    its pods suffer from it. [`checks`] adds what Prometheus says.
-//! 2. [`status`] begins a change, halts it, and ends a halt.
-//! 3. [`step`] offers the places of the present step, and says whether that step has passed.
-//! 4. [`rollout`] runs those three, and [`storage`] turns the result into a request.
+//! 2. [`begin`] begins a change, and [`halt`] halts it or ends a halt.
+//! 3. [`step`] offers the places of the present step, and says whether that step has passed. [`approval`] can stop it.
+//! 4. [`rollout`] runs those three, and [`counts`] and [`storage`] turn the result into a request.
 //! 5. [`admission`] gives a dependent its clearance, which `gate` reads, once every rollout that it needs has made it an
 //!    offer.
 //!
-//! The comments name the ten rules of `docs/rollouts.md` where they are carried out.
+//! | Rule in `docs/rollouts.md` | Where it is carried out |
+//! |---|---|
+//! | 1. Who can be a member, and in which order | `Member::role_before_bump` and `Rank` |
+//! | 2. One that was down goes last | `Wait::UntilLast`, in `Member::wait` and `step::plan` |
+//! | 3. All places at once, or none | [`admission`] |
+//! | 4. A member that leaves | `Member::depart` and `Harm::make_final` |
+//! | 5. Every step soaks | `Member::judge` and `step::plan` |
+//! | 6. A pod that is early is evidence | `Harm::look_at` and `Member::role_with_change` |
+//! | 7. A missing key halts first | `Member::lacks_key` |
+//! | 8. A change is content | `Rollout::status_to_plan` and [`begin`] |
+//! | 9. A revert is not staged | `Wait::Urgent`, in `Member::wait` |
+//! | 10. The end of a halt | [`halt`] |
 
 mod admission;
+mod approval;
+mod begin;
 mod checks;
 mod config_rollouts;
+mod counts;
 pub mod forecast;
+mod halt;
 mod harm;
 mod history;
 mod member;
@@ -26,7 +41,6 @@ mod rollout;
 mod schedule;
 mod situation;
 mod state;
-mod status;
 mod step;
 pub mod storage;
 

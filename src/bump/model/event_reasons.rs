@@ -3,3 +3,4 @@
 pub const BUMPED: &str = "Bumped";
 pub const BUMP_FAILING: &str = "BumpFailing";
 pub const HALTED: &str = "Halted";
+pub const ROLLED_BACK: &str = "RolledBack";

@@ -10,7 +10,7 @@ use crate::{
         inspect::{abbreviate, age},
         tree::State,
     },
-    base::names::clip,
+    base::{names::clip, object::spell},
     bump::model::outcome::Outcome,
     cli::{
         output,
@@ -30,7 +30,7 @@ pub(super) fn table(rows: &[Row<'_>], with_namespace: bool, is_wide: bool) -> Ve
     let lines = rows.iter().map(|row| {
         vec![
             if row.namespace.is_empty() { none() } else { row.namespace.into() },
-            format!("{}/{}", row.kind.to_lowercase(), row.name).into(),
+            spell(row.kind, "", row.name, "").into(),
             row.rule.into(),
             row.counter.to_string().into(),
             if row.crashing.is_some() {
@@ -70,19 +70,19 @@ pub(super) fn table(rows: &[Row<'_>], with_namespace: bool, is_wide: bool) -> Ve
 
 /// Prints the failures first. What holds several dependents is said once.
 pub(super) fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
-    let name = |row: &Row<'_>| {
-        let namespace =
-            if with_namespace && !row.namespace.is_empty() { format!(" in {}", row.namespace) } else { String::new() };
-        format!("{}/{}{namespace}", row.kind.to_lowercase(), row.name)
-    };
+    let name = |row: &Row<'_>| spell(row.kind, if with_namespace { row.namespace } else { "" }, row.name, "");
     let is_rolled_back = |row: &Row<'_>| row.rollout == Some(State::Rollout(Outcome::RolledBack));
     let failures = rows.iter().filter_map(|row| match (&row.failure, &row.crashing) {
-        (Some(failure), _) if is_rolled_back(row) => Some(format!("Rolled back in {}: {failure}", name(row))),
+        (Some(failure), _) if is_rolled_back(row) => {
+            Some(format!("Rolled back in {}, until the next change: {failure}", name(row)))
+        }
         (Some(failure), _) => Some(format!("Failed in {}: {failure}", name(row))),
         (None, crash) => Some(format!("Crashing in {}: {}", name(row), crash.as_ref()?)),
     });
     let mut holds = BTreeMap::<_, Vec<_>>::new();
-    for (row, reason) in rows.iter().filter_map(|row| Some((row, row.held.as_ref()?))) {
+    for (row, reason) in
+        rows.iter().filter(|row| !row.is_held_by_rollback).filter_map(|row| Some((row, row.held.as_ref()?)))
+    {
         holds.entry(reason).or_default().push(name(row));
     }
     let holds = holds.into_iter().map(|(reason, names)| format!("Held for {}: {reason}", abbreviate(names)));

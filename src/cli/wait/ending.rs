@@ -11,6 +11,7 @@ use crate::{
         wait::verdict::{Report, Standing, Verdict},
     },
     base,
+    bump::model::outcome::Outcome,
     cli::{Failure, output},
 };
 
@@ -100,7 +101,10 @@ impl Ending {
         lines.extend((more > 0).then(|| format!("\n  and {more} more")));
 
         let mut given = BTreeSet::new();
-        let remedies = standings().filter_map(|it| it.observation.remedy.as_ref()).filter(|it| given.insert(*it));
+        // The advice for a halt also covers the dependent that has been rolled back for it.
+        let is_halted = standings().any(|it| it.observation.subject.is_none() && it.observation.remedy.is_some());
+        let advised = standings().filter(|it| !(is_halted && it.observation.outcome == Some(Outcome::RolledBack)));
+        let remedies = advised.filter_map(|it| it.observation.remedy.as_ref()).filter(|it| given.insert(*it));
         lines.extend(remedies.take(MAX_REMEDIES).map(|remedy| format!("\nNext: {}", one_line(remedy))));
         Failure::new(format!("{headline}{}{}", if lines.is_empty() { "" } else { ":" }, lines.concat()))
     }

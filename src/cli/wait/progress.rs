@@ -67,9 +67,12 @@ impl Display {
         Ok(())
     }
 
-    /// A failure is left to the error with which the wait ends.
+    /// A report with a failure is left to the error with which the wait ends.
     fn show_steps(&mut self, report: &Report) -> Result<(), Failure> {
-        for standing in report.standings.iter().filter(|standing| standing.verdict != Verdict::Failed) {
+        if report.verdict() == Verdict::Failed {
+            return Ok(());
+        }
+        for standing in &report.standings {
             let (name, text) = (&standing.observation.name, &standing.text);
             if self.steps.insert(name.clone(), text.clone()).as_ref() != Some(text) {
                 output::print(&format!("{}\n", line(standing)))?;

@@ -52,7 +52,7 @@ pub fn sentences(news: &News, quote: impl Fn(&str) -> String) -> String {
         Topic::Halted => format!(" Edit or revert the {kind}, or accept the failure with bumper resume."),
         _ => news.verified.map(|count| format!(" Only {count} were seen to run with it.")).unwrap_or_default(),
     };
-    let cause = Mention::first_cause(news.dependents.iter().filter(|_| news.topic != Topic::Completed), &quote);
+    let cause = Mention::first_cause(&news.dependents, |_| news.topic != Topic::Completed, ToString::to_string, &quote);
     format!("{what}{cause}{waiting}{advice}")
 }
 

@@ -14,7 +14,7 @@ use crate::scenarios::{against_floor, tenfold};
 use crate::world::World;
 
 /// Each run replaces every pod, so there are few.
-const PAIRS: usize = 2;
+const PAIRS: usize = 5;
 
 /// Three for each of the three steps, for its beginning and its counts, and one at the end.
 const MAX_STATUS_WRITES: f64 = 10.0;

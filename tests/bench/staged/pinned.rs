@@ -61,7 +61,7 @@ pub fn through_copies(options: &Options) -> Vec<Row> {
     bad_edit(&world, &format!("that is copied to {} namespaces", world.targets))
 }
 
-/// How many revisions remain of many edits, and what large ones cost.
+/// How many revisions remain of many edits.
 pub fn revisions(options: &Options) -> Vec<Row> {
     let (world, _kubelet) = world_with_pins(options);
     let (bed, edits) = (&world.bed, options.size(1000));
@@ -85,17 +85,29 @@ pub fn revisions(options: &Options) -> Vec<Row> {
     let unused = count(format!("Unused revisions after {} edits", grouped(edits)), 5, kept.difference(&named).count());
     let missing = count("Revisions that are named and missing", 0, named.difference(&kept).count());
     bumper.stop();
+    vec![unused.detail(format!("{} are in use", named.len())), missing]
+}
 
-    let large = Batch { count: options.size(100), bytes: 900_000 };
-    bed.create(&CONFIGMAP.path(APPS), large.objects());
-    let apps: Vec<_> = (0..large.count).map(|index| (APPS, large.name(index), large.name(index))).collect();
-    let peak = create_pinned(&world, &apps, 0).stop().max(world.start().0.stop());
-    let name = format!("Peak memory while {} sources of 900 kB are pinned", large.count);
-    vec![
-        unused.detail(format!("{} are in use", named.len())),
-        missing,
-        Row::new(name, Unit::Mib, Target::Under(48.0), peak),
-    ]
+/// What it costs to pin many large sources at once, in several namespaces, and to restart among their revisions.
+pub fn memory(options: &Options) -> Vec<Row> {
+    let count = options.size(100);
+    let [small, large] = [200, 900_000].map(|bytes| {
+        let (world, _kubelet) = world_with_pins(options);
+        let (batch, teams) = (Batch { count, bytes }, world.bed.create_teams(options.size(20)));
+        let team_of = |index: usize| teams[index % teams.len()].as_str();
+        for (index, source) in batch.objects().enumerate() {
+            world.bed.create(&CONFIGMAP.path(team_of(index)), [source]);
+        }
+        let apps: Vec<_> = (0..count).map(|index| (team_of(index), batch.name(index), batch.name(index))).collect();
+        create_pinned(&world, &apps, 0).stop().max(world.start().0.stop())
+    });
+    let row = Row::new(
+        format!("Peak memory while {count} sources of 900 kB are pinned"),
+        Unit::Mib,
+        Target::Under(48.0),
+        large,
+    );
+    vec![row.detail(format!("{} with sources of 200 bytes", Unit::Mib.show(small)))]
 }
 
 fn world_with_pins(options: &Options) -> (World<'_>, Kubelet) {

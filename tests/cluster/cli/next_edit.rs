@@ -17,7 +17,7 @@ fn world<const N: usize>(plane: &Plane, names: [&str; N]) -> (Object, [Object; N
 fn expect_to_go_first(bumper: &Bumper, first: &Object) {
     let tree = bumper.cli().json("explain cm/app");
     let step = find(&tree, "step 1").expect("a first step");
-    assert_eq!(step["detail"], format!("Deployment/{}/{}", first.ns.name, first.name), "{tree:#}");
+    assert_eq!(step["detail"], format!("deployment/{}", first.name), "{tree:#}");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn the_crd_stores_a_halt_as_it_was_sent_and_keeps_the_source_fixed() {
     let writes = bumper.proxy.requests(Filter::new("patch", "configrollouts"));
     assert!(writes.len() <= 3, "a status that comes back changed is written again: {:?}", outline(&writes));
     let status = &rollout.get()["status"];
-    assert_eq!(status["failedDependents"], json!(["Deployment/a"]));
+    assert_eq!(status["failedDependents"], json!(["deployment/a"]));
     assert_eq!(status["sourceVersion"], app.version());
 
     let path = format!("{}/{}", CONFIG_ROLLOUT.path(&app.ns.name), rollout.name);
@@ -50,20 +50,20 @@ fn the_crd_stores_a_halt_as_it_was_sent_and_keeps_the_source_fixed() {
 fn a_halt_is_shown_and_fails_the_wait_until_a_team_resumes_it() {
     let (app, [first, second, third], bumper) = world(&copying::plane());
     let (cli, ns) = (bumper.cli(), &app.ns);
-    let step_1 = |name: &str| format!("step 1: Deployment/{}/{name}\n", ns.name);
+    let step_1 = |name: &str| format!("step 1: deployment/{name}\n");
     assert_mentions(&cli.run("explain cm/app").expect(0).stdout, &[&step_1("a"), "step 2: 2 of 3", "step 3: 3 of 3"]);
     assert_mentions(&cli.run("resume cm/app").expect(1).stderr, &["nothing to resume", "has no ConfigRollout"]);
     let rollout = halt(&app, &first);
 
     let held = &cli.json("status")["items"][1]["held"];
-    assert_mentions(held.as_str().unwrap(), &["is halted", "1 failed: Deployment/a"]);
+    assert_mentions(held.as_str().unwrap(), &["is halted", "1 failed: deployment/a"]);
     assert_mentions(
         &cli.run("status").expect(0).both(),
         &["ROLLOUT\n", "Held for deployment/b, deployment/c: ", "is halted"],
     );
     assert_mentions(&cli.run("explain deploy/b").expect(0).stdout, &["is halted", "hint: correct or revert"]);
     assert_mentions(&cli.run("explain cm/app").expect(0).stdout, &[": halted (", &step_1("a")]);
-    assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "Deployment/a"]);
+    assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "deployment/a"]);
     let command = format!("bumper resume configmap/app -n {}", ns.name);
     assert_mentions(&rollout.get()["status"]["conditions"].to_string(), &[&command]);
     app.wait_for_event("Halted");
@@ -72,7 +72,7 @@ fn a_halt_is_shown_and_fails_the_wait_until_a_team_resumes_it() {
     let user = Account::with_role(ns, "view");
     user.allow(&["configrollouts"], &["get", "list", "watch"]);
     let team = ns.cli().without_config().as_user(&user);
-    assert_mentions(&team.run("wait deploy/b").expect(1).stderr, &["halted (", "Deployment/a"]);
+    assert_mentions(&team.run("wait deploy/b").expect(1).stderr, &["halted (", "deployment/a"]);
     assert_mentions(&team.run("explain deploy/b").expect(0).stdout, &[": held (", "is halted", "bumper resume"]);
     assert_mentions(&team.run("explain cm/app").expect(0).stdout, &[": halted ("]);
     assert_mentions(&team.run("resume cm/app").expect(1).stderr, &["you may not patch the ConfigRollout"]);
@@ -168,7 +168,7 @@ fn a_copy_is_counted_in_its_origins_steps_and_points_to_the_origin() {
     let cli = bumper.cli();
     assert_mentions(
         &cli.run("explain cm/app -n platform").expect(0).stdout,
-        &["step 1: Deployment/team/a\n", "2 of 2"],
+        &["step 1: deployment/team/a\n", "2 of 2"],
     );
     assert_mentions(
         &cli.run("explain cm/app -n team").expect(0).stdout,

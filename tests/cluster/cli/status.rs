@@ -24,7 +24,7 @@ fn the_counter_and_the_last_bump_read_the_same_in_every_format() {
     assert_eq!(table[0], ["NAME", "RULE", "COUNTER", "STATE", "LAST-BUMP", "CAUSE", "ROLLOUT"]);
     assert_eq!((&table[1][..4], table[1][5]), (&["model/web", "models", "1", "up to date"][..], "configmap/app"));
     assert!(table[1][4].starts_with(|first: char| first.is_ascii_digit()), "{table:?}");
-    assert_mentions(&outcome.stderr, &["Using ", "config.yaml"]);
+    assert_eq!(outcome.stderr, "");
 
     let (json, record) = (cli.json("status"), serde_json::from_str::<Value>(&web.wait_for_record()).unwrap());
     let item = json!({
@@ -144,7 +144,8 @@ fn without_a_file_the_installed_config_is_used_or_else_the_default() {
     let cli = team.cli().without_config();
     let expect = |args: &str, source: &str, name: &str| {
         let outcome = cli.run(args).expect(0);
-        assert!(outcome.stderr.lines().any(|line| line.starts_with("Using ") && line.contains(source)), "{outcome:?}");
+        assert_eq!(outcome.stderr.starts_with("Using the default config"), source == "default", "{outcome:?}");
+        assert_mentions(&cli.json(args)["config"].to_string(), &[source]);
         assert_eq!(cells(&outcome.stdout).iter().map(|row| row[0]).collect::<Vec<_>>(), ["NAME", name]);
     };
     expect("status", "default", "kubedirectorcluster/spark");

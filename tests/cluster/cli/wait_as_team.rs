@@ -137,7 +137,7 @@ fn a_halt_counts_also_under_a_rule_with_other_settings_than_the_assumed_one() {
     app.edit();
     a.wait_for_counter(1);
     stall(&a);
-    assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "Deployment/a"]);
+    assert_mentions(&cli.run("wait deploy/b").expect(1).stderr, &["halted (", "deployment/a"]);
 }
 
 #[test]

@@ -66,5 +66,5 @@ fn describe(member: &Member, source: &SourceKey) -> Option<String> {
     let may_name_key = source.kind == SourceKind::Secret
         || (cause.reason == FailureReason::MissingConfig && cause.message.to_lowercase().contains("secret"));
     let message = if may_name_key && !cause.reason.is_of_check() { String::new() } else { cause.message.clone() };
-    Some(format!("in {}/{}, {}", object.kind.name, object.name, Failure { message, ..cause.clone() }))
+    Some(format!("in {}, {}", object.label(&source.namespace), Failure { message, ..cause.clone() }))
 }

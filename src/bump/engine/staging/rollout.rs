@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
+    approval,
     member::Member,
     situation::{Plan, RolloutEvent, Situation},
     state::{Change, State, Wait},
@@ -240,7 +241,13 @@ impl Rollout {
         };
         self.members.sort_by(|a, b| a.key.cmp(&b.key));
         self.places = Places::of(steps, status.step, &self.members);
-        self.await_approval(&mut status, steps, plan);
+        approval::withhold_offers(&mut status, steps, &mut self.members);
+        let has_awaited = |it: &ConfigRolloutStatus| {
+            (it.phase, it.step, it.change_id()) == (status.phase, status.step, status.change_id())
+        };
+        if status.phase == Phase::AwaitingApproval && !self.storage.status.as_ref().is_some_and(has_awaited) {
+            plan.events.push(RolloutEvent::AwaitsApproval { step: status.step });
+        }
         status.is_checking = self.members.iter().any(|it| it.awaits_checks(&change(self.id, &status, situation)));
         let opens_at = self.withhold_offers(&status, situation);
 
@@ -265,45 +272,6 @@ impl Rollout {
         }
         if halt.is_some_and(|request| request.at != status.halted_at && status.halt_by_hand(&request)) {
             plan.events.push(RolloutEvent::HaltedByHand);
-        }
-    }
-
-    /// Takes back the offers that lie beyond an `approve`. Those that go last need one too, in whichever step that is.
-    fn await_approval(&mut self, status: &mut ConfigRolloutStatus, rule: &RolloutRule, plan: &mut Plan) {
-        let is_unapproved = |step: &usize| *step > status.approved_step;
-        let is_step_barred = rule.approvals().iter().any(|step| *step <= status.step && is_unapproved(step));
-        let are_last_barred = rule.approvals().first().is_some_and(is_unapproved);
-        // Members that prove nothing give up their places, but no more may have the change than a person has allowed.
-        let reached = self.members.iter().filter(|it| it.holds_place() || it.checks.proves_nothing()).count();
-        let allowed = rule.approvals().iter().find(|step| is_unapproved(step));
-        let mut room =
-            allowed.map_or(usize::MAX, |step| rule.places(step - 1, self.members.len()).saturating_sub(reached));
-        if !self.members.iter().any(|it| it.checks.proves_nothing()) {
-            room = usize::MAX;
-        }
-        let is_judging = self.members.iter().any(|it| it.checks.is_open() || it.is_under_way());
-        let is_barred = |it: &&mut Member| match it.state {
-            State::Waiting(Wait::UntilLast) if it.offer == Clearance::InStep => is_step_barred || are_last_barred,
-            State::Waiting(_) if it.offer == Clearance::InStep && !is_step_barred => {
-                room.checked_sub(1).map(|left| room = left).is_none()
-            }
-            State::Waiting(_) => is_step_barred && it.offer != Clearance::AtOnce,
-            _ => false,
-        };
-        if status.phase == Phase::Progressing && !status.skips_steps {
-            for member in self.members.iter_mut().filter(is_barred) {
-                if is_judging && !is_step_barred && member.state != State::Waiting(Wait::UntilLast) {
-                    member.offer = Clearance::LaterStep;
-                } else {
-                    (member.offer, status.phase) = (Clearance::AwaitsApproval, Phase::AwaitingApproval);
-                }
-            }
-        }
-        let has_awaited = |it: &ConfigRolloutStatus| {
-            (it.phase, it.step, it.change_id()) == (status.phase, status.step, status.change_id())
-        };
-        if status.phase == Phase::AwaitingApproval && !self.storage.status.as_ref().is_some_and(has_awaited) {
-            plan.events.push(RolloutEvent::AwaitsApproval { step: status.step });
         }
     }
 

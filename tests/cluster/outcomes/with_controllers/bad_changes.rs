@@ -50,7 +50,7 @@ fn a_bad_config_that_comes_with_a_new_image_fails_without_a_bump() {
 
     assert_mentions(&bumper.cli().run("wait --timeout 40s").expect(1).stderr, &["failed", "exit code 3"]);
     assert_mentions(&warning(&web, "RolloutFailed"), &["configmap/app", "exit code 3"]);
-    assert_mentions(&warning(&app, "RolloutFailed"), &["Deployment/web"]);
+    assert_mentions(&warning(&app, "RolloutFailed"), &["deployment/web"]);
     expect_outcome(&restart(bumper), &web, "failed");
     assert_eq!((web.counter(), web.running_values()), (0, vec!["first".into()]));
 }

@@ -17,7 +17,7 @@ fn a_value_that_stops_the_app_fails_the_rollout_until_it_is_fixed_also_across_re
     web.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
     expect_outcome(&bumper, &web, "failed");
     assert_mentions(&warning(&web, "RolloutFailed"), &["configmap/app", "is not ready"]);
-    assert_mentions(&warning(&app, "RolloutFailed"), &["Deployment/web"]);
+    assert_mentions(&warning(&app, "RolloutFailed"), &["deployment/web"]);
     assert_eq!(web.running_values(), ["first"]);
     let bumper = restart(bumper);
     expect_outcome(&bumper, &web, "failed");

@@ -19,7 +19,7 @@ fn it_tells_of_an_incident_without_events_or_a_controller_and_reads_with_the_use
     let lines: Vec<_> = text.lines().filter(|line| !line.starts_with("    ") || line.contains("It failed")).collect();
     assert_mentions(lines[0], &["Z  complete revert:", "key value changed by"]);
     assert_mentions(lines[1], &["Z  halted, 1 bumped, 1 waiting, 1 failed, 1 rolled back: key value changed by helm"]);
-    assert_mentions(lines[2], &["It failed in Deployment/web-0, pod web-0-", "exit code 3"]);
+    assert_mentions(lines[2], &["It failed in deployment/web-0, pod web-0-", "exit code 3"]);
     assert_mentions(&text, &["    -first\n    +crash [2J\n"]);
 
     let reader = Account::create(ns);

@@ -22,7 +22,7 @@ fn a_bad_edit_halts_at_one_also_across_a_kill_and_a_revert_bumps_only_that_one()
     assert_eq!(event["type"], "Warning");
     assert_mentions(
         &event["note"].to_string(),
-        &["Deployment/web-0", &format!("bumper resume configmap/app -n {}", app.ns.name)],
+        &["deployment/web-0", &format!("bumper resume configmap/app -n {}", app.ns.name)],
     );
     expect_counters(&bumper, &webs, &ONLY_THE_FIRST);
     assert_eq!((bumper.metric("bumper_halted"), bumper.metric(HELD)), (1, 7));
