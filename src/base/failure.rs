@@ -79,9 +79,9 @@ impl Failure {
         Self { pod: Some(pod.clone()), ..self }
     }
 
-    /// Whether the pods show that none has tried the change yet, as when a node or kube-controller-manager is down.
+    /// Whether no pod was seen to try the change, as when a node or kube-controller-manager is down.
     pub fn is_stall(&self) -> bool {
-        matches!(self.reason, FailureReason::NotStarted | FailureReason::NoProgress) && self.pod.is_some()
+        matches!(self.reason, FailureReason::NotStarted | FailureReason::NoProgress)
     }
 
     /// Whether bumper could have made it. A tenant can write any failure into a record.

@@ -304,13 +304,13 @@ fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {
         let node = Node::new(mount::label(class));
         match (
             state.dependent.read_mounts(),
-            state.rotations.owed.contains_key(class),
+            state.rotations.labels().any(|label| label == node.subject),
             state.rotations.stopped.iter().any(|it| **it == *class),
         ) {
             (Err(unread), ..) => node.unknown(unread.to_string()),
-            (_, false, false) => node.is(State::UpToDate),
+            (_, false, _) => node.is(State::UpToDate),
             (_, true, false) => node.is(State::Changed).detail("it has been rotated since the pods started"),
-            (_, _, true) => node
+            (_, true, true) => node
                 .is(State::Changed)
                 .remedy("have the provider report stable versions, or list the class in bumper.dev/exclude"),
         }

@@ -41,6 +41,9 @@ pub fn how_to_end_halt(commands: &Commands, source: &SourceKey, status: &ConfigR
         format!("mend Prometheus or the query, or go on unchecked with `{resume}`")
     } else if status.counts.failed == 0 {
         format!("correct or revert {name}, or go on with `{resume}`")
+    } else if status.counts.rolled_back > 0 {
+        let history = command(commands, "history --diff", source);
+        format!("correct or revert what `{history}` shows, or accept the failures with `{resume}`")
     } else {
         format!("correct or revert {name}, or accept the failures with `{resume}`")
     }

@@ -160,13 +160,15 @@ fn compare_all<'a>(facts: &Facts<'a>, assessment: &mut Assessment<'a>) -> Result
     by_pins::withhold_rolled_back(findings, baseline);
     summary.is_loading |= facts.awaits_mounts();
     summary.rotations = facts.rotations(baseline);
+    summary.awaits_release = summary.rotations.as_ref().is_some_and(|rotations| !rotations.deferred.is_empty());
     // A bump could not leave out a change that was rolled back and has no pin, so a rotation waits with that.
     if findings.iter().any(|it| it.state == SourceState::Withheld && it.pinned_to().is_none()) {
-        summary.rotations.iter_mut().for_each(|rotations| rotations.owed.clear());
+        summary.rotations.iter_mut().for_each(|rotations| rotations.defer());
     }
 
     // Without this note, a restarted bumper would not know that the release is newer than the change.
-    let awaits_release = findings.iter().any(|finding| finding.state == SourceState::InRelease);
+    let awaits_release =
+        summary.awaits_release || findings.iter().any(|finding| finding.state == SourceState::InRelease);
     let release = awaits_release.then(|| facts.history.releases.note(facts.dependent)).flatten();
     if !summary.is_loading {
         by_pods::note_carried(facts, findings, baseline);

@@ -76,6 +76,9 @@ pub struct StartingContent {
     /// Some providers give each pod other versions. The key is the digest of the pod's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<Digest, Digest>,
+    /// When the youngest of the pods that this covers was created.
+    #[serde(default)]
+    pub until: Second,
     /// The first rotation that has yet to be delivered. This outlasts the objects that have shown it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rotated: Option<Rotation>,
@@ -107,8 +110,9 @@ impl StartingContent {
         self.pods.get(&Digest::of([pod])).copied().or(self.usual)
     }
 
-    pub fn names(&self, pod: &str) -> bool {
-        self.pods.contains_key(&Digest::of([pod]))
+    /// Whether it is known what this pod has started with. A StatefulSet's pod has the name of its predecessor.
+    pub fn covers(&self, pod: &str, created: Second) -> bool {
+        created <= self.until && (self.pods.len() < MAX_NOTED_PODS || self.pods.contains_key(&Digest::of([pod])))
     }
 
     /// Returns what is to be noted in its place, given the name of each pod and what that has started with, the oldest first.

@@ -51,14 +51,14 @@ fn without_the_config_each_command_answers_from_the_records_or_names_the_missing
     let [first, second] = [&status["items"][0], &status["items"][1]];
     assert_eq!([&first["rule"], &first["rollout"], &second["rollout"]], ["apps", "done", "failed"]);
     assert_eq!(first["lastBump"]["by"], json!(["configmap/app"]));
-    assert_mentions(&second["warnings"].to_string(), &["RolloutFailed"]);
+    assert!(second["failure"].is_object() && second["warnings"].is_null(), "{second}");
     for (args, name) in [("web", "web"), ("pod/web-1", "web"), ("secret/app", "web"), ("-l role=batch", "worker")] {
         assert_eq!(states(&editor.json(&format!("status {args}"))), [format!("{name}: up to date")], "{args}");
     }
     assert_mentions(&editor.run("status plain").expect(1).stderr, &["no dependent was found for plain"]);
 
     assert_eq!(states(&viewer.json("status")), ["web: unknown", "worker: up to date"]);
-    let notes = ["Unknown for deployment/web: secret/app: you may not list secrets", "Warning for deployment/worker"];
+    let notes = ["Unknown for deployment/web: secret/app: you may not list secrets", "Failed in deployment/worker"];
     assert_mentions(&viewer.run("status").expect(0).stderr, &notes);
     let tree = viewer.json("explain pod/web-1");
     assert_eq!(tree["subject"], format!("Deployment/{}/web", ns.name));
@@ -69,7 +69,7 @@ fn without_the_config_each_command_answers_from_the_records_or_names_the_missing
     let bumped = &web.wait_for_event("Bumped");
     let note = bumped["note"].as_str().or(bumped["message"].as_str()).unwrap();
     assert_mentions(find(&tree, "last bump").unwrap()["detail"].as_str().unwrap(), &[note]);
-    expect(&viewer.json("explain deploy/worker"), &["RolloutFailed"], "warning", &[]);
+    expect(&viewer.json("explain deploy/worker"), &["rule apps", "rollout"], "failed", &[]);
     expect(&viewer.json("explain deploy/plain"), &["rules"], "not followed", &["has not opted in"]);
     let impact = viewer.json("explain cm/app");
     expect(&impact, &["/worker"], "would bump", &["rule apps"]);
@@ -153,7 +153,8 @@ fn get_on_the_config_and_the_lease_is_enough_for_each_command() {
     let [viewer, editor] =
         ["view", "edit"].map(|role| team.cli().without_config().as_user(&Account::with_role(&team, role)));
 
-    assert_mentions(&editor.run("wait").expect(0).stderr, &["the ConfigMap bumper/bumper"]);
+    editor.run("wait").expect(0);
+    assert_mentions(&editor.json("status")["config"].to_string(), &["the ConfigMap bumper/bumper"]);
     assert_eq!(states(&editor.json("status")), ["web: up to date"]);
     assert_eq!(states(&viewer.json("status")), ["web: unknown"]);
     expect(&viewer.json("explain deploy/web"), &["controller"], "running", &[]);

@@ -64,7 +64,7 @@ fn the_report_covers_the_cluster_its_fixes_work_and_it_says_what_it_could_not_li
     assert_eq!(differences(&report), expected);
     assert_eq!((&report["compared"], &report["unknown"]), (&json!(5), &json!([])));
     let text = cli.run("check --migration").expect(0).stdout;
-    assert_mentions(&text, &["4 of 5 workloads", "b-elsewhere/reloader-meta-info", "CronJob/a-shop/nightly"]);
+    assert_mentions(&text, &["4 of 5 workloads", "b-elsewhere/reloader-meta-info", "cronjob/a-shop/nightly"]);
 
     let commands = text.lines().filter_map(|line| line.split_once("fix: ")).map(|(_, fix)| fix);
     for command in commands {

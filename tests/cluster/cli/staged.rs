@@ -38,7 +38,7 @@ fn the_crd_stores_a_halt_as_it_was_sent_and_keeps_the_source_fixed() {
     let writes = bumper.proxy.requests(Filter::new("patch", "configrollouts"));
     assert!(writes.len() <= 3, "a status that comes back changed is written again: {:?}", outline(&writes));
     let status = &rollout.get()["status"];
-    assert_eq!(status["failedDependents"], json!(["deployment/a"]));
+    assert_eq!(status["failedDependents"], json!(["Deployment/a"]));
     assert_eq!(status["sourceVersion"], app.version());
 
     let path = format!("{}/{}", CONFIG_ROLLOUT.path(&app.ns.name), rollout.name);

@@ -109,7 +109,7 @@ fn a_restart_is_judged_by_its_own_generation_and_the_healthy_condition(file: &st
     expect_outcome(&bumper, &web, "rolling");
     catch_up(&web, "Degraded", "False", "new");
     expect_outcome(&bumper, &web, "failed");
-    assert_mentions(&warning(&app, "RolloutFailed"), &["Rollout/web"]);
+    assert_mentions(&warning(&app, "RolloutFailed"), &["rollout/web"]);
 
     app.edit();
     web.wait_for_counter(2);

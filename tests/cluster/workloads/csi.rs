@@ -163,6 +163,28 @@ fn versions_that_change_at_every_poll_cause_no_loop_also_across_a_restart() {
 }
 
 #[test]
+fn a_bump_for_an_edit_does_not_begin_a_loop_again() {
+    let ns = namespace();
+    let (bumper, app) = (start(&ns), ns.configmap("app"));
+    let web = with_volume(&ns, "web", auto().with(json!({"bumper.dev/configmaps": "app"})), 1);
+    let poll = |then: &dyn Fn()| {
+        let status = mount(&web, str::to_owned).remove(0);
+        bumper.settle();
+        rotate(&status, &format!("after-{}", status.name));
+        then();
+    };
+    poll(&|| web.wait_for_counter(1));
+    poll(&|| web.wait_for_counter(2));
+    poll(&|| _ = web.wait_for_event("RotationLoop"));
+
+    app.edit();
+    web.wait_for_counter(3);
+
+    poll(&|| wait_until("the loop to be stopped", || bumper.cli().run("status").stderr.contains("at every poll")));
+    assert_eq!(web.counter(), 3);
+}
+
+#[test]
 fn a_pause_holds_a_rotation_and_the_commands_say_so() {
     let ns = namespace();
     let bumper = start(&ns);
@@ -210,6 +232,53 @@ fn a_held_rotation_outlasts_the_status_that_showed_it() {
     stopped.start().expect_counters(&[(&webs[0], 1), (&webs[1], 1)]);
 }
 
+/// Timestamps have whole seconds, and the second pod must be seen to be younger.
+fn add_younger_pod(web: &Object) {
+    let created = web.pods()[0].object["metadata"]["creationTimestamp"].clone();
+    wait_until("the next second", || created != format!("{:.0}", k8s_openapi::jiff::Timestamp::now()));
+    web.patch(json!({"spec": {"replicas": 2}}));
+}
+
+#[test]
+fn a_rotation_that_only_the_younger_pod_has_seen_while_bumper_was_down_gives_a_bump() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto(), 1);
+    let older = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    let record = web.wait_for_record();
+    add_younger_pod(&web);
+    let younger = mount(&web, |_| "1".into()).into_iter().find(|status| status.name != older.name).unwrap();
+    wait_until("the second pod to be noted", || web.wait_for_record() != record);
+
+    let stopped = bumper.kill();
+    rotate(&younger, "2");
+
+    stopped.start().expect_counters(&[(&web, 1)]);
+}
+
+#[test]
+fn a_release_that_is_under_way_carries_a_rotation_also_across_a_restart() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let web = with_volume(&ns, "web", auto(), 1);
+    let status = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    web.set_room(false);
+    set_image(&web, 2);
+    web.wait_for_pod("be pending", |pod| !pod.ready);
+    rotate(&status, "2");
+    wait_until("the release to be noted", || web.wait_for_record().contains("release"));
+
+    let bumper = bumper.kill().spawn();
+    bumper.wait_until_ready();
+
+    assert_mentions(&bumper.cli().run("wait deploy/web --timeout 5s").expect(1).stderr, &["a release carries"]);
+    web.set_room(true);
+    mount(&web, |_| "2".into());
+    bumper.expect_counters(&[(&web, 0)]);
+}
+
 #[test]
 fn a_pod_that_started_with_other_versions_while_bumper_was_down_is_no_rotation() {
     let ns = namespace();
@@ -219,10 +288,7 @@ fn a_pod_that_started_with_other_versions_while_bumper_was_down_is_no_rotation()
     wait_until_noted(&web, 1);
 
     let stopped = bumper.kill();
-    // Timestamps have whole seconds, and the new pod must be seen to be younger.
-    let created = web.pods()[0].object["metadata"]["creationTimestamp"].clone();
-    wait_until("the next second", || created != format!("{:.0}", k8s_openapi::jiff::Timestamp::now()));
-    web.patch(json!({"spec": {"replicas": 2}}));
+    add_younger_pod(&web);
     mount(&web, str::to_owned).iter().for_each(reorder);
     let bumper = stopped.start();
     bumper.expect_counters(&[(&web, 0)]);
@@ -289,6 +355,7 @@ fn a_rotation_waits_with_a_change_that_was_rolled_back_to_no_pin() {
     rotate(&status, "2");
     web.wait_until("note the rotation", |it| it["metadata"]["annotations"].to_string().contains("rotated"));
     assert_eq!((web.counter(), bumper.metric("bumper_rollbacks_total")), (0, 1));
+    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["secretproviderclass/vault: changed"]);
 
     app.set("first");
     web.wait_for_counter(2);

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::Facts;
 use crate::{
-    base::object::{Name, Version},
+    base::object::Name,
     bump::{
         engine::{pods::PodsOf, store::Phase},
         model::{
@@ -24,8 +24,10 @@ use crate::{
 const FIRST_POLL: Duration = Duration::from_mins(10);
 /// So may one this soon, if the pods have not even started with the versions that they were bumped for.
 const SLOW_FIRST_POLL: Duration = Duration::from_hours(2);
-/// Every pod polls within this time, unless a first poll has taken longer.
+/// Every pod polls within this time, unless its driver is that slow.
 const STEADY: Duration = Duration::from_mins(15);
+/// The driver creates a status before the containers start. One that comes this much later has been created again.
+const CREATED_AGAIN: Duration = Duration::from_mins(1);
 /// Bumps stop when new pods have been rotated early this many times running.
 const MAX_EARLY: u8 = 2;
 
@@ -35,6 +37,8 @@ pub struct Rotations {
     pub owed: BTreeMap<Name, StartingContent>,
     /// The classes for which no bump goes, as their versions seem to change at every poll.
     pub stopped: Vec<Name>,
+    /// The classes whose rotation waits for a release, or with a change that was rolled back.
+    pub deferred: Vec<Name>,
     /// When the last of those that are owed was rotated.
     pub latest: Second,
     /// When time alone can next change this.
@@ -43,7 +47,7 @@ pub struct Rotations {
 
 impl Rotations {
     pub fn labels(&self) -> impl Iterator<Item = String> {
-        self.owed.keys().chain(&self.stopped).map(|class| mount::label(class))
+        self.owed.keys().chain(&self.stopped).chain(&self.deferred).map(|class| mount::label(class))
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -63,6 +67,41 @@ impl Rotations {
         let Some(noted) = &mut record.csi else { return };
         for (class, content) in &self.owed {
             noted.classes.insert(class.clone(), content.clone());
+        }
+    }
+
+    pub fn defer(&mut self) {
+        self.deferred.extend(std::mem::take(&mut self.owed).into_keys());
+    }
+
+    /// Decides whether a class's rotation is owed, or is one more of a loop. `since` is when the oldest pod was created.
+    fn classify(
+        &mut self,
+        class: &Name,
+        noted: &mut StartingContent,
+        latest: Option<Rotation>,
+        since: Second,
+        now: Second,
+    ) {
+        let (first_poll, steady) =
+            if noted.usual == noted.bumped_for { (FIRST_POLL, STEADY) } else { (SLOW_FIRST_POLL, SLOW_FIRST_POLL) };
+        let Some((first, latest)) = noted.rotated.zip(latest) else {
+            if noted.early > 0 && !self.wait_until(since.plus(first_poll), now) {
+                noted.early = 0;
+            }
+            return;
+        };
+        let is_early = noted.bumped_for.is_some() && first.at.since(since) <= first_poll;
+        let early = if is_early { noted.early.saturating_add(1) } else { 0 };
+        if early >= MAX_EARLY && self.wait_until(latest.at.plus(steady), now) {
+            self.stopped.push(class.clone());
+        } else {
+            let (usual, early) = (Some(latest.content), if early < MAX_EARLY { early } else { 0 });
+            self.owed.insert(
+                class.clone(),
+                StartingContent { usual, bumped_for: usual, early, ..StartingContent::default() },
+            );
+            self.latest = self.latest.max(latest.at);
         }
     }
 
@@ -96,31 +135,18 @@ impl Facts<'_> {
     fn compare_mounts(&self, record: &Record, noted: &mut StartingContents) -> Rotations {
         let mut pods: Vec<_> = self.pods.live().filter(|pod| self.is_of_last_bump(pod, record)).collect();
         pods.sort_by_key(|pod| pod.created);
-        let was_for_rotation = record.last.iter().flat_map(|last| &last.by).any(|it| it.starts_with(&mount::label("")));
         let mut rotations = Rotations::default();
         for class in self.dependent.classes() {
-            let (after, latest) = self.compare_class(class, noted.classes.get(class), &pods, &mut rotations);
-            if let Some(((first, latest), oldest)) = after.rotated.zip(latest).zip(pods.first()) {
-                let age = first.at.since(oldest.created);
-                let first_poll = if after.usual == after.bumped_for { FIRST_POLL } else { SLOW_FIRST_POLL };
-                let is_early = was_for_rotation && after.bumped_for.is_some() && age <= first_poll;
-                let early = if is_early { after.early.saturating_add(1) } else { 0 };
-                let steady_at = latest.at.plus(STEADY.max(age * 3 / 2));
-                if early >= MAX_EARLY && rotations.wait_until(steady_at, self.now.into()) {
-                    rotations.stopped.push(class.clone());
-                } else {
-                    let (usual, early) = (Some(latest.content), if early < MAX_EARLY { early } else { 0 });
-                    let delivered = StartingContent { usual, bumped_for: usual, early, ..StartingContent::default() };
-                    rotations.owed.insert(class.clone(), delivered);
-                    rotations.latest = rotations.latest.max(latest.at);
-                }
+            let (mut after, latest) = self.compare_class(class, noted.classes.get(class), &pods, &mut rotations);
+            if let Some(oldest) = pods.first() {
+                rotations.classify(class, &mut after, latest, oldest.created, self.now.into());
             }
             noted.classes.insert(class.clone(), after);
         }
         rotations
     }
 
-    /// Returns what is to be noted of one class, and its latest rotation that some pod lacks. The oldest pod comes first.
+    /// Returns what is to be noted of one class, and its latest rotation that needs a bump. The oldest pod comes first.
     fn compare_class(
         &self,
         class: &Name,
@@ -128,48 +154,57 @@ impl Facts<'_> {
         pods: &[&Pod],
         rotations: &mut Rotations,
     ) -> (StartingContent, Option<Rotation>) {
-        let (mut started, mut found) = (Vec::new(), Vec::new());
-        let (known, mut oldest_unchanged) = (before.and_then(|it| it.rotated), None);
+        let (mut started, mut found, mut oldest_unchanged, mut is_in_doubt) = (Vec::new(), Vec::new(), None, false);
+        let (known, mut until) = before.map_or_else(Default::default, |it| (it.rotated, it.until));
         for pod in pods {
-            let (mount, counts) = (self.mounts.get(self.namespace, &pod.name, class), !self.is_being_replaced(pod));
-            let noted = before.and_then(|it| it.of_pod(&pod.name));
-            // An object that is gone, or has been created again, no longer shows what its pod has started with.
-            let has_lost_trace = |rotation: &Rotation| {
+            let mount = self.mounts.get(self.namespace, &pod.name, class);
+            let (noted, is_covered) = (
+                before.and_then(|it| it.of_pod(&pod.name)),
+                before.is_some_and(|it| it.covers(&pod.name, pod.created)),
+            );
+            // A status that is gone, or has been created again, no longer shows the rotation that its pod has had.
+            let untraced = known.filter(|rotation| {
                 pod.starts.first().is_some_and(|start| *start <= rotation.at)
                     && mount.is_none_or(|it| it.created >= rotation.at)
-            };
-            let untraced = known.filter(has_lost_trace);
+            });
             let Some(mount) = mount else {
-                started.extend(noted.filter(|_| untraced.is_some()).map(|content| (&*pod.name, content)));
-                found.extend(untraced.filter(|_| counts));
+                started.extend(
+                    noted.filter(|_| is_covered && !pod.starts.is_empty()).map(|content| (&*pod.name, content)),
+                );
+                found.extend(untraced.map(|rotation| (rotation, *pod)));
                 continue;
             };
             // A class that the record lacks is seen for the first time, which is no change.
-            let mut first = if before.is_none() || (untraced.is_none() && has_started_with(pod, mount)) {
-                Some(mount.content)
-            } else {
-                noted
-            };
+            let is_as_started = before.is_none()
+                || noted == Some(mount.content)
+                || (untraced.is_none() && has_started_with(pod, mount));
             // A pod that bumper has not seen to start may have done so with other versions. If those are a rotation, an
             // older pod gets it at its next poll.
-            let is_unseen =
-                !mount.was_seen_changing && known.is_none() && before.is_some_and(|it| !it.names(&pod.name));
-            if first != Some(mount.content) && is_unseen && oldest_unchanged.is_some_and(|older| older < pod.created) {
-                if rotations.wait_until(mount.changed.plus(STEADY), self.now.into()) {
-                    continue;
-                }
-                first = Some(mount.content);
+            let is_unproven = !is_as_started
+                && !is_covered
+                && !mount.was_seen_changing
+                && known.is_none()
+                && oldest_unchanged.is_some_and(|older| older < pod.created);
+            if is_unproven && rotations.wait_until(mount.changed.plus(STEADY), self.now.into()) {
+                is_in_doubt = true;
+                continue;
             }
-            started.extend(first.map(|content| (&*pod.name, content)));
-            if first == Some(mount.content) {
+            if is_as_started || is_unproven {
+                started.push((&*pod.name, mount.content));
                 oldest_unchanged.get_or_insert(pod.created);
-            } else if counts {
-                found.push(Rotation { at: mount.changed, content: mount.content });
+            } else {
+                started.extend(noted.map(|content| (&*pod.name, content)));
+                found.push((Rotation { at: mount.changed, content: mount.content }, *pod));
+            }
+            if !is_in_doubt {
+                until = until.max(pod.created);
             }
         }
-        let mut after = before.cloned().unwrap_or_default().updated(&started);
-        after.rotated = found.iter().min_by_key(|it| it.at).map(|first| known.unwrap_or(*first));
-        (after, found.into_iter().max_by_key(|it| it.at))
+        let lacking = found.iter().filter(|(_, pod)| !self.is_being_replaced(pod)).map(|(rotation, _)| *rotation);
+        let (first, latest) = (lacking.clone().min_by_key(|it| it.at), lacking.max_by_key(|it| it.at));
+        rotations.deferred.extend((latest.is_none() && !found.is_empty()).then(|| class.clone()));
+        let rotated = first.map(|first| known.unwrap_or(first));
+        (StartingContent { until, rotated, ..before.cloned().unwrap_or_default().updated(&started) }, latest)
     }
 
     fn is_of_last_bump(&self, pod: &Pod, record: &Record) -> bool {
@@ -182,8 +217,10 @@ impl Facts<'_> {
 
     /// Whether the pod is older than a release that is under way.
     fn is_being_replaced(&self, pod: &Pod) -> bool {
-        let since = self.history.releases.unfinished_since().filter(|_| self.ordered_versions);
-        pod.version < since.unwrap_or(Version(0))
+        let releases = &self.history.releases;
+        releases
+            .unfinished_since()
+            .is_some_and(|since| self.ordered_versions && pod.version < since.max(releases.since))
     }
 }
 
@@ -192,5 +229,7 @@ fn has_started_with(pod: &Pod, mount: &Mount) -> bool {
     // The pod of a StatefulSet can inherit its predecessor's object, so that its first mount is a later generation.
     let is_inherited = mount.created < pod.created;
     let is_before = |start: &Second| mount.changed < *start || (is_inherited && mount.changed == *start);
-    mount.is_first_generation || pod.starts.first().map_or(pod.available_at.is_none(), is_before)
+    let is_first =
+        mount.is_first_generation && pod.starts.first().is_none_or(|start| mount.created.since(*start) < CREATED_AGAIN);
+    is_first || pod.starts.first().map_or(pod.available_at.is_none(), is_before)
 }

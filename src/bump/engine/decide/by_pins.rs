@@ -136,17 +136,16 @@ impl<'a> Facts<'a> {
     pub fn is_evidence_against_content(&self, cause: &Failure) -> bool {
         use FailureReason::{CheckFailed, Crashing, MissingConfig, NoProgress, NotReady, Reported};
         let health = &self.dependent.health;
-        let has_unready_pod = health.is_current()
-            && health
-                .replicas
-                .as_ref()
-                .map_or(health.readiness != Readiness::Ready, |it| it.available < it.updated + it.old);
-        let are_pods_unseen = self.pods.all().is_empty() && !self.pods.is_loading();
+        let is_harmed = |pod: &Pod| {
+            !pod.is_available(self.now.into()) && pod.trouble.as_ref().is_some_and(|it| it.reason.is_harm())
+        };
+        // The status of a built-in kind does not tell a pod that is not ready from one that has no node.
+        let has_own_word = health.replicas.is_none() && health.is_current() && health.readiness != Readiness::Ready;
         match cause.reason {
             Crashing | MissingConfig | CheckFailed => true,
-            NotReady => has_unready_pod,
-            Reported if health.replicas.is_none() => true,
-            Reported | NoProgress => has_unready_pod && are_pods_unseen,
+            NotReady if !self.pods.all().is_empty() => self.pods.live().any(is_harmed),
+            NotReady | NoProgress => has_own_word && self.pods.all().is_empty() && !self.pods.is_loading(),
+            Reported => has_own_word,
             _ => false,
         }
     }

@@ -74,6 +74,11 @@ impl ConfigRolloutStatus {
             (Phase::Halted, _) if self.is_halted_by_hand() => {
                 format!("The change was halted by hand. Edit or revert the source, or {resume}")
             }
+            (Phase::Halted, _) if *failed == 0 && self.halted_by.iter().all(|it| it.dependents.is_some()) => {
+                format!(
+                    "The change is halted, until what had failed has run with it for the deadline. To go on now, {resume}"
+                )
+            }
             (Phase::Halted, _) => {
                 format!("The change is halted, with {failed} failed at present. Edit or revert the source, or {resume}")
             }

@@ -67,7 +67,8 @@ impl Harm {
         } else if pods.is_loading() {
             return;
         } else if pods.all().is_empty() {
-            by_status(user, state)
+            // A status does not tell a new pod from one that has relapsed.
+            by_status(user, state).inspect(|_| self.oldest_pod = Some(Timestamp::MIN))
         } else {
             self.by_pods(user, state, change)
         };

@@ -44,12 +44,17 @@ pub fn with_new_entry(last: Option<&ConfigRolloutStatus>, situation: &Situation<
     std::iter::once(entry).chain(earlier.iter().cloned()).take(MAX_HISTORY).collect()
 }
 
-/// Brings the entry of the present change up to date. It keeps its first cause, also after a recovery.
+/// Brings the entry of the present change up to date. It keeps its cause after a recovery, and gives it up only for one
+/// that says more about the change.
 pub fn update(status: &mut ConfigRolloutStatus, source: &SourceKey, members: &[Member]) {
     let Some(entry) = status.history.first_mut() else { return };
     (entry.phase, entry.counts, entry.is_revert) = (status.phase, status.counts.clone(), status.is_revert);
-    let failed = || worst_first(members.iter().filter(|it| it.harm.has_failed)).find_map(|it| describe(it, source));
-    entry.cause = entry.cause.take().or_else(failed);
+    let failed = || worst_first(members.iter().filter(|it| it.harm.has_failed));
+    let has_tried = |it: &&Member| {
+        it.harm.cause.as_ref().is_some_and(|it| it.reason.is_harm() || it.reason == FailureReason::CheckFailed)
+    };
+    let telling = failed().filter(has_tried).find_map(|it| describe(it, source));
+    entry.cause = telling.or(entry.cause.take()).or_else(|| failed().find_map(|it| describe(it, source)));
 }
 
 /// Whoever reads a ConfigRollout must learn neither the names in another namespace nor the keys of a Secret.

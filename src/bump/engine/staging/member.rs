@@ -271,6 +271,7 @@ impl Member {
     fn judge(&mut self, user: &OriginDependent<'_>, was: State, time_before: Option<Timestamp>, change: &Change<'_>) {
         let had_change = matches!(was, State::Rolling | State::Soaking);
         let before = self.harm.clone();
+        let was_in_relapse = self.relapsed_at.is_some() && before.cause.is_some();
         self.harm.look_at(user, self.state, was == self.state || (!had_change && self.is_owed()), change);
         // One that is only kept from starting its pods has not been taken away, and goes on when that is mended.
         let is_obstructed = user.failure().is_some_and(|failure| !failure.reason.blames_change());
@@ -287,13 +288,17 @@ impl Member {
         } else {
             self.checks.stop();
         }
-        // Rule 5. A pod that was available and is so no longer begins the soak again, but not the deadline.
-        let soak = self.running_since.filter(|since| was == State::Soaking && change.now < after(*since, change.soak));
+        // Rule 5. A pod that was available and is so no longer begins the soak again when it is back, but not the deadline.
+        let soak = self
+            .running_since
+            .filter(|since| was == State::Soaking && (was_in_relapse || change.now < after(*since, change.soak)));
         let has_relapsed =
             self.state == State::Soaking && self.harm.oldest_pod.zip(soak).is_some_and(|(pod, soak)| pod <= soak);
         self.relapsed_at = self.relapsed_at.filter(|_| soak.is_some()).or(has_relapsed.then_some(change.now));
-        if has_relapsed {
+        if has_relapsed || (was_in_relapse && self.harm.cause.is_none()) {
             self.running_since = None;
+        }
+        if has_relapsed {
             self.harm.has_failed |= self.relapsed_at.is_some_and(|first| after(first, change.deadline) <= change.now);
         }
         let is_running = match self.state {

@@ -217,6 +217,6 @@ fn check_runs_each_query_once_over_tls_and_says_what_came_back() {
 
     assert_mentions(&result(cli.config(json!({}))), &["check errors in rule workloads", "name that in caFile"]);
     let said = result(cli.config(json!({"prometheus": {"caFile": ca_file}})));
-    assert_mentions(&said, &["errors is 0.5, above its max of 0.05", "asked about Deployment/"]);
+    assert_mentions(&said, &["errors is 0.5, above its max of 0.05", "asked about deployment/"]);
     assert_eq!(prometheus.posts().len(), 1);
 }

@@ -54,8 +54,10 @@ fn stateful_sets_and_daemon_sets_fail_at_the_deadline_and_are_done_once_they_rec
 
         app.set("bad");
         web.wait_for_unready_pod();
+        // On a busy machine, the deadline can first pass before the pod has started.
+        let is_told = |event: &Value| event["note"].to_string().contains("is not ready");
+        wait_until("the Warning", || web.events("RolloutFailed").iter().any(is_told));
         expect_outcome(&bumper, &web, "failed");
-        assert_mentions(&warning(&web, "RolloutFailed"), &["pod web-", "is not ready"]);
 
         wait_until("every pod to be replaced", || {
             web.set_pods_ready(true);

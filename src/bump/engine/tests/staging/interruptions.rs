@@ -48,14 +48,15 @@ fn a_pod_that_ceases_to_be_ready_begins_the_soak_again_but_not_the_deadline() {
 }
 
 #[test]
-fn a_later_step_only_waits_at_the_end_of_its_soak_until_each_member_is_healthy() {
+fn a_later_step_waits_until_a_member_that_has_relapsed_has_soaked_again() {
     let mut fleet = Fleet::new();
     fleet.edit("second");
     assert_eq!(fleet.run(15), "ab");
     fleet.set_crashing("b", true);
     assert_eq!(fleet.run(50), NOBODY);
     fleet.set_crashing("b", false);
-    assert_eq!(fleet.run(1), "cdefgh");
+    assert_eq!(fleet.run(9), NOBODY);
+    assert_eq!(fleet.run(2), "cdefgh");
 }
 
 #[test]
