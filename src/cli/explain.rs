@@ -10,10 +10,12 @@ use super::{
 };
 use crate::{
     admin::{
-        inspect::{copies, dependent, headline, owner, source},
+        inspect::{copies, dependent, headline, owner, rollouts, source},
+        requests,
         tree::Node,
     },
     base::object::{Kind, ObjectRef, SourceKind},
+    bump::model::config_rollout,
     copy::model::{cached::NamespacedName, owner::OwnerKind},
 };
 
@@ -63,6 +65,11 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
         }
         return Err(object::not_found(&resource, &namespace, name));
     };
+    if resource.kind.is_same_as(&config_rollout::kind()) {
+        let source = requests::read(&session.client, &namespace, name).await.map_err(Failure::new)?.source;
+        let command = rollouts::command(&session.commands, "explain", &source);
+        return Err(Failure::usage(format!("a rollout is explained with its source: run `{command}`")));
+    }
     let named = ObjectRef::of(resource.kind.clone(), &object);
     let (kind, object) = owner::workload_of(&session, resource.kind, object).await.map_err(Failure::new)?;
     let owner_kind = OwnerKind::ALL.into_iter().find(|owner| owner.kind().is_same_as(&kind));

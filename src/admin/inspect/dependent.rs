@@ -20,6 +20,7 @@ use crate::{
             rollouts::LastChange,
             state::{Delivery, DependentState},
         },
+        wait::copies::{Lag, lags},
     },
     base::{
         object::{Kind, Object, ObjectRef},
@@ -38,6 +39,9 @@ use crate::{
     rule::{Dialect, Names, Rule, Workload},
 };
 
+/// The subject of the node that says what is wrong with its pods.
+pub const PODS: &str = "pods";
+
 pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
     let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
     let objects = read_for_each_rule(session, kind, object).await?;
@@ -51,8 +55,8 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
         records.map(|(rule, record)| no_rule::explain_record(view, object, rule, record)).collect()
     };
     view.list_for(&session.client, |view| _ = without_rule(view)).await;
-    let read_rollouts = |it: DependentView<'_>| _ = DependentState::of(it).checked_changes().count();
-    view.list_for(&session.client, |view| view.dependents().for_each(read_rollouts)).await;
+    let read_the_rest = |it: DependentView<'_>| _ = (DependentState::of(it).checked_changes().count(), lags(it));
+    view.list_for(&session.client, |view| view.dependents().for_each(read_the_rest)).await;
 
     let (mut by_rule, mut known) = (Vec::new(), Known::default());
     for (key, object) in objects.iter().filter(|(key, _)| view.has_rule_for(key)) {
@@ -147,6 +151,7 @@ impl RuleView<'_> {
                 let node = node.with(reference::explain(self, &state).await).with(explain_classes(&state));
                 node.with(self.rollout(dependent))
                     .with(self.halts_by_check(&state))
+                    .with(stuck_copies(dependent))
                     .with(self.outage(dependent))
                     .with(bare_annotations::explain(self.rule, self.object))
             }
@@ -175,7 +180,7 @@ impl RuleView<'_> {
     /// Says what is wrong with its pods, unless the outcome does.
     fn outage(&self, dependent: DependentView<'_>) -> Option<Node> {
         let outage = dependent.status.outage(Instant::now()).filter(|_| dependent.status.obstacle().is_none())?;
-        let node = Node::new("pods").is(State::Warning).detail(outage.cause.to_string());
+        let node = Node::new(PODS).is(State::Warning).detail(outage.cause.to_string());
         Some(node.advise(failure::remedy(&self.session.commands, dependent, &outage.cause)))
     }
 
@@ -297,6 +302,14 @@ impl RuleView<'_> {
             _ => node,
         }
     }
+}
+
+/// Says which change cannot reach the copies that it follows.
+fn stuck_copies(dependent: DependentView<'_>) -> impl Iterator<Item = Node> {
+    lags(dependent).into_iter().filter_map(|lag| match lag {
+        Lag::Stuck(why) => Some(Node::new("copying").is(State::Failed).detail(why)),
+        Lag::Behind(_) | Lag::Unknown(_) => None,
+    })
 }
 
 fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {

@@ -1,28 +1,49 @@
 //! Sums up the tree of `explain` in its first line.
 
-use crate::admin::tree::{Node, State};
+use std::collections::BTreeSet;
 
-/// Gives the root what is wrong below it, or else what is so. A root that says something itself stays as it is.
-pub fn add(root: Node, is_source: bool) -> Node {
-    let mut parts = Vec::new();
-    let own: Vec<_> = root.children.iter().filter_map(|child| child.state).collect();
+use super::dependent::PODS;
+use crate::{
+    admin::tree::{Node, State},
+    bump::model::outcome::Outcome,
+};
+
+/// Gives the root what is wrong below it, or else what is so.
+pub fn add(mut root: Node, is_source: bool) -> Node {
     let all = states_below(&root);
-    parts.extend(all.iter().filter(|state| state.is_bad()).map(|state| describe(*state)));
-    if parts.is_empty() && is_source {
-        let count = |wanted| Some(all.iter().filter(|state| **state == wanted).count()).filter(|count| *count > 0);
-        parts.extend(count(State::WouldBump).map(|count| format!("an edit would bump {count}")));
-        parts.extend(own.iter().filter(|it| matches!(it, State::Staged(_)) && !it.is_good()).map(|it| describe(*it)));
-        parts.extend(count(State::Held).map(|count| format!("{count} held")));
-    } else if parts.is_empty() {
-        let telling = own.iter().filter(|state| !matches!(state, State::Running | State::NotFound | State::Warning));
-        // One rule that follows an object is enough, and what cannot be read says the least.
-        let first =
-            telling.min_by_key(|state| (**state == State::Unknown, **state == State::NotFollowed, state.is_good()));
-        parts.extend(first.map(|state| describe(*state)));
+    let wrong = all.iter().filter(|state| state.is_bad() && **state != State::NotRunning);
+    let mut parts: Vec<_> = wrong.map(|state| describe(*state)).collect::<BTreeSet<_>>().into_iter().collect();
+    if parts.is_empty() && root.state.is_none() {
+        parts = if is_source { of_source(&root, &all) } else { of_other(&root, &all) };
     }
-    parts.sort();
-    parts.dedup();
-    if root.state.is_some() || root.detail.is_some() || parts.is_empty() { root } else { root.detail(parts.join(", ")) }
+    parts.extend(all.contains(&State::NotRunning).then(|| "no controller holds the Lease".into()));
+    let headline = (!parts.is_empty()).then(|| parts.join(", "));
+    let earlier = root.detail.take();
+    headline.into_iter().chain(earlier).fold(root, Node::detail)
+}
+
+fn of_source(root: &Node, all: &[State]) -> Vec<String> {
+    let count = |wanted| all.iter().filter(|state| **state == wanted).count();
+    let open = all.iter().filter(|state| matches!(state, State::Staged(_)) && !state.is_good());
+    let edit = match (count(State::WouldBump), count(State::Held)) {
+        (0, 0) if root.detail.is_some() || all.contains(&State::Unknown) => None,
+        (0, 0) => Some("an edit would bump nothing".into()),
+        (bumped, 0) => Some(format!("an edit would bump {bumped}")),
+        (0, _) => Some("an edit would be held".into()),
+        (bumped, _) => Some(format!("an edit would bump {bumped}, and be held for others")),
+    };
+    open.map(|state| describe(*state)).chain(edit).collect()
+}
+
+fn of_other(root: &Node, all: &[State]) -> Vec<String> {
+    let own = root.children.iter().filter_map(|child| child.state);
+    let telling = own.filter(|it| !matches!(it, State::Running | State::NotRunning | State::NotFound | State::Warning));
+    // One rule that follows an object is enough, and what cannot be read says the least.
+    let first = telling.min_by_key(|state| (*state == State::Unknown, *state == State::NotFollowed, state.is_good()));
+    let rolling = Some(State::Rollout(Outcome::Rolling)).filter(|rolling| all.contains(rolling));
+    let mut below = root.children.iter().flat_map(|child| &child.children);
+    let outage = below.any(|node| node.subject == PODS).then(|| "but a pod is not available".into());
+    first.into_iter().chain(rolling).map(describe).chain(outage).collect()
 }
 
 fn states_below(node: &Node) -> Vec<State> {
@@ -31,7 +52,6 @@ fn states_below(node: &Node) -> Vec<State> {
 
 fn describe(state: State) -> String {
     match state {
-        State::NotRunning => "no controller runs".into(),
         State::Missing | State::MissingSource => "something that it needs is missing".into(),
         State::Staged(_) => format!("its rollout is {}", state.word()),
         _ => state.word().into(),
@@ -41,7 +61,7 @@ fn describe(state: State) -> String {
 #[cfg(test)]
 mod tests {
     use super::{State::*, *};
-    use crate::bump::model::{config_rollout::Phase, outcome::Outcome};
+    use crate::bump::model::config_rollout::Phase;
 
     fn headline(is_source: bool, states: &[State]) -> String {
         let root = Node::new("root").with(states.iter().map(|state| Node::new("child").is(*state)));
@@ -51,10 +71,12 @@ mod tests {
     #[test]
     fn what_is_wrong_hides_the_rest() {
         assert_eq!(headline(false, &[NotFollowed, UpToDate, Warning, Running]), "up to date");
+        assert_eq!(headline(false, &[Pending, NotRunning]), "pending, no controller holds the Lease");
+        assert_eq!(headline(true, &[Ignored, Running]), "an edit would bump nothing");
         assert_eq!(headline(false, &[Held, Rollout(Outcome::RolledBack)]), "rolled back");
         assert_eq!(
             headline(true, &[WouldBump, WouldBump, Held, Staged(Phase::Complete)]),
-            "1 held, an edit would bump 2"
+            "an edit would bump 2, and be held for others"
         );
         assert_eq!(headline(true, &[WouldBump, Staged(Phase::Halted)]), "its rollout is halted");
     }

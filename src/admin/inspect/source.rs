@@ -43,18 +43,27 @@ use crate::{
         },
     },
     config::Config,
-    copy::model::{
-        cached::{CachedObject, NamespacedName, OWNER_LABEL},
-        owner::OwnerKind,
-        policy::{Phase, Policy},
+    copy::{
+        engine::sources::missing_key,
+        model::{
+            cached::{CachedObject, NamespacedName, OWNER_LABEL},
+            owner::OwnerKind,
+            policy::{Phase, Policy},
+        },
     },
     k8s::Query,
+    revisions::model::Revision,
 };
 
 /// If the user may not list across the cluster, at most this many namespaces are read one by one.
 const MAX_FALLBACK_NAMESPACES: usize = 20;
 
 pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> Node {
+    if let Some(revision) = Revision::read(object) {
+        let what =
+            format!("it is a revision of configmap/{}, which bumper deletes once no pin names it", revision.pin.source);
+        return Node::new(ObjectRef::of(kind.kind(), object).to_string()).detail(what);
+    }
     let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), views: Vec::new() };
     let mut unreadable = impact.read_copies().await;
     if session.config.follows(kind) {
@@ -66,7 +75,10 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
 
     let mut root = impact.tree(object, 0);
     if let Some(mark) = CachedObject::new(object).mark {
-        root = root.detail(clip(&format!("copied from {} by {}", mark.provenance.source, mark.provenance.owner), 620));
+        root = root.detail(clip(
+            &format!("copied from {} by {}", mark.provenance.source, mark.provenance.owner.to_lowercase()),
+            620,
+        ));
     }
     if root.children.is_empty() && unreadable.is_empty() {
         root = root.detail("nothing refers to it");
@@ -281,6 +293,12 @@ impl Impact<'_> {
                     .detail("it is detached")
             } else if policy.phase == Phase::Suspended {
                 mark_held(self.tree(copy, depth + 1))
+            } else if let Some(problem) =
+                missing_key(policy, &CachedObject::new(source), Some(&CachedObject::new(copy)))
+            {
+                mark_held(self.tree(copy, depth + 1))
+                    .is(State::Failed)
+                    .detail(format!("{}: {}", problem.reason, problem.message))
             } else {
                 self.tree(copy, depth + 1)
             }

@@ -70,7 +70,12 @@ fn lag<'a>(view: &'a ClusterView, kind: SourceKind, mut source: &'a Arc<CachedOb
                 if let Some((policy, problem)) =
                     policy.and_then(|it| Some((it, missing_key(it, origin, Some(source))?)))
                 {
-                    return Some(Lag::Stuck(format!("{} has {}: {}", policy.owner, problem.reason, problem.message)));
+                    return Some(Lag::Stuck(format!(
+                        "{} has {}: {}",
+                        policy.owner.label(&source.id.namespace),
+                        problem.reason,
+                        problem.message
+                    )));
                 }
                 let is_suspended = policy.is_some_and(|policy| policy.phase == Phase::Suspended);
                 let cause = if is_suspended { ", as its Mirror is suspended" } else { "" };

@@ -47,7 +47,11 @@ impl Subjects {
                 continue;
             };
             let (places, unknowns) = source::places(session, kind, &object).await;
-            notes.extend(unknowns.iter().map(|why| format!("Copies of {reference} may be left out: {why}.")));
+            notes.extend(
+                unknowns
+                    .iter()
+                    .map(|why| format!("Copies of {} may be left out: {why}.", reference.label(object.namespace()))),
+            );
             let own_namespaces = places.iter().map(|place| place.namespace.clone()).collect();
             is_anywhere |= source::has_cross_namespace_references(&session.config, kind, &own_namespaces);
             namespaces.extend(own_namespaces);

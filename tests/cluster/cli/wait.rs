@@ -251,5 +251,12 @@ fn a_mirror_that_lacks_a_key_fails_the_wait_at_once() {
     mirror.wait_for_reason("KeyMissing");
 
     let failed = bumper.cli().run("wait cm/app -n platform --timeout 20s").expect(1);
-    assert_mentions(&failed.stderr, &["KeyMissing", "Mirror/app", "lacks the key other"]);
+    assert_mentions(&failed.stderr, &["KeyMissing", "mirror/app", "lacks the key other"]);
+    for object in ["cm/app -n platform", "deploy/web -n team"] {
+        let explained = bumper.cli().run(&format!("explain {object}")).stdout;
+        assert!(
+            explained.lines().next().unwrap().ends_with(": failed") && explained.contains("KeyMissing"),
+            "{explained}"
+        );
+    }
 }

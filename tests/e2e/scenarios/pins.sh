@@ -25,14 +25,14 @@ scenario_pins() {
   wait_for "six pinned pods" all_pods_are_pinned 6
   kubectl -n "$NS" wait pods --all --for condition=Ready --timeout "${PATIENCE}s"
   good=$(kubectl -n "$NS" get configmaps -l bumper.dev/revision -o 'jsonpath={.items[*].metadata.name}')
-  serving=$(pods_of greeter-1) restarted=$(pods_of greeter-3 | head -n 1)
+  serving=$(pods_of greeter-1) restarted=$(pods_of greeter-3 | sed -n 1p)
   watch_pins >"$WORK/pins" &
   watcher=$!
 
   kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"fatal"}}'
   wait_for "the first step's pod" has_bad_pod
   began=$SECONDS
-  kubectl -n "$NS" delete --wait=false "$(pods_of greeter-2 | head -n 1)"
+  kubectl -n "$NS" delete --wait=false "$(pods_of greeter-2 | sed -n 1p)"
   kubectl -n "$NS" scale deployment/greeter-3 --replicas 3
   kubectl -n "$NS" exec "$restarted" -- touch /dev/shm/exit
   wait_for "the bad pod to go, and the two that served to stay" has_only greeter-1 "$serving"

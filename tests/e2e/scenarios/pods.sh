@@ -18,7 +18,7 @@ scenario_pods() {
 
   kubectl -n "$NS" annotate deployment/greeter bumper.dev/pause=true
   kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"broken"}}'
-  kubectl -n "$NS" delete "$(greeter_pods | head -n 1)"
+  kubectl -n "$NS" delete "$(greeter_pods | sed -n 1p)"
   wait_for "the pod that replaces it to print 'broken'" some_pod_prints broken
   kubectl -n "$NS" patch configmap greeter --patch '{"data":{"GREETING":"hello"}}'
   kubectl -n "$NS" annotate deployment/greeter bumper.dev/pause-

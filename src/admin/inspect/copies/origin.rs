@@ -56,7 +56,9 @@ async fn step(
     node: Node,
 ) -> (Node, Option<Arc<CachedObject>>) {
     let id = &mark.provenance.source;
-    let node = node.detail(format!("its mark names {} and {}", subject(kind, id), clip(&mark.provenance.owner, 280)));
+    let node = node.detail(
+        format!("its mark names {} and {}", subject(kind, id), clip(&mark.provenance.owner, 280)).to_lowercase(),
+    );
     let owner = match read_owner(session, kind, copy, mark).await {
         Ok(owner) => owner,
         // The copy itself shows this, also to a team that may not read its propagation.

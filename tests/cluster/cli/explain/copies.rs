@@ -23,10 +23,10 @@ pub fn assert_origins(bumper: &Bumper, pushed: &Namespace, pulled: &Namespace) {
     expect(&tree, &["sources", "ConfigMap/platform/app"], "ok", &[]);
     assert_mentions(&find(&tree, "copies").unwrap().to_string(), &["pushed/app"]);
     expect(&cli.json("explain cmp/pull -n pulled"), &["copies", "pulled/pull-app"], "up to date", &["platform/app"]);
-    expect(&cli.json("explain cm/app -n pushed"), &["origin"], "up to date", &["platform/app", "Mirror/push"]);
+    expect(&cli.json("explain cm/app -n pushed"), &["origin"], "up to date", &["platform/app", "mirror/push"]);
 
     let viewer = pushed.cli().without_config().as_user(&Account::with_role(pushed, "view"));
-    expect(&viewer.json("explain cm/app"), &["origin"], "unknown", &["platform/app", "Mirror/push", "you may not"]);
+    expect(&viewer.json("explain cm/app"), &["origin"], "unknown", &["platform/app", "mirror/push", "you may not"]);
     expect(&absent(&viewer, pushed, "other"), &["Mirrors"], "unknown", &["you may not list"]);
 
     // The chart adds these rights to `view`.
@@ -75,7 +75,7 @@ pub fn assert_missing_copies(bumper: &Bumper, platform: &Namespace, pushed: &Nam
     paste(find(find(&tree, "Mirror/onward").unwrap(), "status"));
     mirror.wait_for_copies(1);
     let tree = cli.json("explain cm/ca -n pulled");
-    expect(&tree, &["origin of ConfigMap/pushed/ca"], "up to date", &["platform/ca", "Mirror/push"]);
+    expect(&tree, &["origin of ConfigMap/pushed/ca"], "up to date", &["platform/ca", "mirror/push"]);
 
     let suspend = r#"--patch={"spec":{"suspend":true}}"#;
     platform.kubectl(&["patch", "mirror/onward", "--type=merge", "--field-manager=kustomize-controller", suspend]);

@@ -41,6 +41,12 @@ fn a_bad_edit_reaches_one_pod_whatever_else_happens_and_its_revert_restarts_noth
         &["this change was rolled back", "pinned to app-"],
     );
 
+    let revision = webs[0].pods()[0].object["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"].clone();
+    assert_mentions(
+        &cli.run(&format!("explain cm/{}", revision.as_str().unwrap())).stdout,
+        &["a revision of configmap/app"],
+    );
+
     let pods = scene.pods();
     app.set("first");
     wait_for_rollout(app, json!({"phase": "Complete"}));
