@@ -32,12 +32,17 @@ struct Owner {
 impl Owner {
     /// Returns its node, with what its status says of one copy and of itself below the other `children`.
     fn explain(&self, session: &Session, copy: &NamespacedName, children: impl IntoIterator<Item = Node>) -> Node {
-        let entries = status::entries(&self.object).filter(|entry| entry.copy == *copy && !entry.is_copied());
-        let entries: Vec<_> = entries.map(|entry| entry.explain("this copy".into())).collect();
+        let entries = problems_of(&self.object, copy);
         let mut whole = status::explain(session, &self.policy.owner.kind, &self.object);
         whole.remedy.take_if(|hint| entries.iter().any(|entry| entry.remedy.as_ref() == Some(hint)));
         Node::new(self.policy.owner.to_string()).with(children).with(entries).with([whole])
     }
+}
+
+/// Returns a node for each thing that an owner's status finds wrong with one copy.
+pub fn problems_of(owner: &Object, copy: &NamespacedName) -> Vec<Node> {
+    let entries = status::entries(owner).filter(|entry| entry.copy == *copy && !entry.is_copied());
+    entries.map(|entry| entry.explain("this copy".into())).collect()
 }
 
 /// Reads the owners that could put an object of this kind into the namespace. It also returns a node for each list

@@ -43,13 +43,10 @@ use crate::{
         },
     },
     config::Config,
-    copy::{
-        engine::sources::missing_key,
-        model::{
-            cached::{CachedObject, NamespacedName, OWNER_LABEL},
-            owner::OwnerKind,
-            policy::{Phase, Policy},
-        },
+    copy::model::{
+        cached::{CachedObject, NamespacedName, OWNER_LABEL},
+        owner::OwnerKind,
+        policy::{Phase, Policy},
     },
     k8s::Query,
     revisions::model::Revision,
@@ -64,7 +61,14 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
             format!("it is a revision of configmap/{}, which bumper deletes once no pin names it", revision.pin.source);
         return Node::new(ObjectRef::of(kind.kind(), object).to_string()).detail(what);
     }
-    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), views: Vec::new() };
+    let mut impact = Impact {
+        session,
+        kind,
+        policies: Vec::new(),
+        owners: BTreeMap::new(),
+        copies: BTreeMap::new(),
+        views: Vec::new(),
+    };
     let mut unreadable = impact.read_copies().await;
     if session.config.follows(kind) {
         unreadable.extend(impact.read_dependents(object).await);
@@ -105,7 +109,14 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
 
 /// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
 pub async fn places(session: &Session, kind: SourceKind, object: &Object) -> (BTreeSet<NamespacedName>, Vec<String>) {
-    let mut impact = Impact { session, kind, policies: Vec::new(), copies: BTreeMap::new(), views: Vec::new() };
+    let mut impact = Impact {
+        session,
+        kind,
+        policies: Vec::new(),
+        owners: BTreeMap::new(),
+        copies: BTreeMap::new(),
+        views: Vec::new(),
+    };
     let mut unknowns: Vec<_> = impact.read_copies().await.into_iter().filter_map(|node| node.detail).collect();
     let reached = impact.reach(object);
     let policies = reached.values().flat_map(|source| impact.policies_selecting(source, 0));
@@ -125,6 +136,8 @@ struct Impact<'a> {
     session: &'a Session,
     kind: SourceKind,
     policies: Vec<Policy>,
+    /// The objects that the policies are from.
+    owners: BTreeMap<Uid, Object>,
     /// The metadata of the copies in this cluster, keyed by their owner's uid and their source.
     copies: BTreeMap<(Uid, NamespacedName), Vec<Object>>,
     /// Each view comes with its namespace, or with `None` if it covers the whole cluster.
@@ -143,7 +156,10 @@ impl Impact<'_> {
         for api in OwnerKind::enabled(&config.copies).filter(enabled) {
             let query = Query::new(api.kind(), None);
             match client.collect(&query).await {
-                Ok(owners) => self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok())),
+                Ok(owners) => {
+                    self.policies.extend(owners.iter().filter_map(|owner| api.policy(owner).ok()));
+                    self.owners.extend(owners.into_iter().map(|owner| (owner.uid().into(), owner)));
+                }
                 Err(error) if error.code() == Some(404) => {}
                 Err(error) => unreadable.push(Node::new("copies").unknown(cannot(&format!("list {query}"), &error))),
             }
@@ -293,14 +309,10 @@ impl Impact<'_> {
                     .detail("it is detached")
             } else if policy.phase == Phase::Suspended {
                 mark_held(self.tree(copy, depth + 1))
-            } else if let Some(problem) =
-                missing_key(policy, &CachedObject::new(source), Some(&CachedObject::new(copy)))
-            {
-                mark_held(self.tree(copy, depth + 1))
-                    .is(State::Failed)
-                    .detail(format!("{}: {}", problem.reason, problem.message))
             } else {
-                self.tree(copy, depth + 1)
+                let problems =
+                    self.owners.get(&policy.owner.uid).map(|it| copies::problems_of(it, &NamespacedName::of(copy)));
+                self.tree(copy, depth + 1).with(problems.into_iter().flatten())
             }
         }))
     }
