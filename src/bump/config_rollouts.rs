@@ -16,10 +16,11 @@ use crate::k8s::{
 
 impl Bumper {
     pub(super) async fn serve_rollout(self: Arc<Self>, request: RolloutRequest) {
-        // The bumps of a whole change wait for this request, so its backoff stays as short as that of a list.
+        // The bumps of a whole change wait for this request, so its backoff stays as short as that of a list. It comes
+        // before the GET that follows each failure, as a write that waited would be out of date again.
         let delay =
             request.failures.checked_sub(1).and_then(|retry| Backoff::WATCH.delays().nth(retry.min(10) as usize));
-        if let Some(delay) = delay {
+        if let Some(delay) = delay.filter(|_| matches!(request.action, Action::Get)) {
             sleep(delay).await;
         }
         let ticket = self.limits.rollout_ticket(&request).await;

@@ -187,3 +187,20 @@ fn a_soak_does_not_pass_while_bumper_cannot_see_its_member() {
     webs[0].set_pods_ready(true);
     wait_for_rollout(&app, json!({"phase": "Complete", "verified": 2}));
 }
+
+#[test]
+fn a_config_rollout_that_someone_keeps_writing_to_holds_no_change_for_ever() {
+    let Scene { app, webs, bumper } = Scene::new(1);
+    app.set("second");
+    wait_for_rollout(&app, json!({"phase": "Complete"}));
+    bumper.proxy.inject(Filter::new("patch", CONFIG_ROLLOUT.plural), 3, Fault::Status(409));
+
+    app.set("third");
+
+    let (rollout, mut writes) = (rollout_of(&app), 0);
+    wait_until("the bump", || {
+        writes += 1;
+        rollout.annotate("example.com/writes", writes.to_string());
+        webs[0].counter() == 2
+    });
+}
