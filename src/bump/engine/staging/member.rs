@@ -304,9 +304,15 @@ impl Member {
         let is_running = match self.state {
             State::Soaking | State::Passed => !self.harm.has_failed,
             State::Waiting(_) => !self.harm.has_failed && self.harm.has_available_pod,
-            _ => false,
+            // Rule 10. After an undo, a later pod template can bring it the change all the same.
+            State::Left => {
+                !self.harm.has_failed && self.harm.has_available_pod && user.outcome() == Some(Outcome::Done)
+            }
+            State::Admitted | State::Rolling => false,
         };
-        let since = self.running_since.filter(|_| had_change || was == State::Passed || self.is_owed());
+        let goes_on =
+            had_change || was == State::Passed || self.is_owed() || (was, self.state) == (State::Left, State::Left);
+        let since = self.running_since.filter(|_| goes_on);
         self.running_since = is_running.then(|| since.unwrap_or(change.now));
     }
 

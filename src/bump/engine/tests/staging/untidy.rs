@@ -340,3 +340,20 @@ fn a_new_change_shows_before_quiet_in_the_terms_of_kstatus() {
     assert_eq!((&*fleet.run(2), holds(&fleet)), (NOBODY, vec![json!("Reconciling")]));
     assert_eq!((&*fleet.waves(), holds(&fleet)), ("a", vec![json!("Halted"), json!("Stalled")]));
 }
+
+#[test]
+fn a_halt_ends_also_if_the_app_that_failed_runs_with_the_change_after_an_undo() {
+    let mut fleet = Fleet::of("}", &[("a", &["cm", "own"])]);
+    fleet.server.set("own", "second");
+    fleet.edit("crash");
+    fleet.waves();
+    assert_eq!(fleet.status("own")["phase"], "Halted");
+    fleet.edit("first");
+    fleet.run(5);
+
+    fleet.deployments.undo(&mut fleet.server, "a", 2);
+    Deployments::set_image(&mut fleet.server, "a", "v2");
+    fleet.run(900);
+
+    assert_eq!(fleet.status("own")["phase"], "Complete");
+}
