@@ -12,6 +12,7 @@ pub mod events;
 pub mod failure;
 pub mod headline;
 pub mod held;
+pub mod lag;
 pub mod left_out;
 mod mute;
 mod no_rule;

@@ -9,7 +9,6 @@
 //! Watches lag, each by its own amount, so together they can show a state that the cluster was never in. A verdict that
 //! would end the wait therefore counts only if it follows from lists that were made for it.
 
-pub mod copies;
 mod observe;
 pub mod subjects;
 pub mod verdict;

@@ -5,7 +5,9 @@ use std::time::Instant;
 use super::{
     abbreviate, bare_annotations, controller,
     events::{self, Known},
-    failure, held, no_rule, reference, rollouts,
+    failure, held,
+    lag::{Lag, lags},
+    no_rule, reference, rollouts,
     rule_view::RuleView,
 };
 use crate::{
@@ -20,7 +22,6 @@ use crate::{
             rollouts::LastChange,
             state::{Delivery, DependentState},
         },
-        wait::copies::{Lag, lags},
     },
     base::{
         object::{Kind, Object, ObjectRef},

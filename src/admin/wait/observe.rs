@@ -7,14 +7,17 @@ use std::{
 
 use super::{
     Notes,
-    copies::{self, Lag},
     subjects::{Named, Subjects},
     verdict::{Doubt, DoubtEnds, Observation},
 };
 use crate::{
     admin::{
         commands::Operand,
-        inspect::{abbreviate, failure, left_out, rollouts},
+        inspect::{
+            abbreviate, failure,
+            lag::{self, Lag},
+            left_out, rollouts,
+        },
         session::Session,
         view::{
             ClusterView,
@@ -151,7 +154,7 @@ impl Observer<'_> {
             let why = format!("a CSI volume may have been rotated, and {unread}");
             observation.doubts.push(Doubt { why, instance: 0, ends: DoubtEnds::Never });
         }
-        for lag in copies::lags(dependent) {
+        for lag in lag::lags(dependent) {
             match lag {
                 Lag::Behind(why) => _ = observation.owed.get_or_insert(format!("pending ({why})")),
                 Lag::Stuck(why) => observation.dead_end = Some(format!("stuck ({why})")),
