@@ -8,7 +8,8 @@ use crate::{
     bump::model::outcome::Outcome,
 };
 
-/// Gives the root what is wrong below it, or else what is so.
+/// Begins the root's detail with the bad states in its tree. If there are none, it gives the object's state, or for a
+/// source what an edit would do.
 pub fn add(mut root: Node, is_source: bool) -> Node {
     let all = states_below(&root);
     let wrong = all.iter().filter(|state| state.is_bad() && **state != State::NotRunning);

@@ -61,14 +61,7 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
             format!("it is a revision of configmap/{}, which bumper deletes once no pin names it", revision.pin.source);
         return Node::new(ObjectRef::of(kind.kind(), object).to_string()).detail(what);
     }
-    let mut impact = Impact {
-        session,
-        kind,
-        policies: Vec::new(),
-        owners: BTreeMap::new(),
-        copies: BTreeMap::new(),
-        views: Vec::new(),
-    };
+    let mut impact = Impact::new(session, kind);
     let mut unreadable = impact.read_copies().await;
     if session.config.follows(kind) {
         unreadable.extend(impact.read_dependents(object).await);
@@ -109,14 +102,7 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
 
 /// Returns where the source and its direct and indirect copies are, and the reasons why some copies may be left out.
 pub async fn places(session: &Session, kind: SourceKind, object: &Object) -> (BTreeSet<NamespacedName>, Vec<String>) {
-    let mut impact = Impact {
-        session,
-        kind,
-        policies: Vec::new(),
-        owners: BTreeMap::new(),
-        copies: BTreeMap::new(),
-        views: Vec::new(),
-    };
+    let mut impact = Impact::new(session, kind);
     let mut unknowns: Vec<_> = impact.read_copies().await.into_iter().filter_map(|node| node.detail).collect();
     let reached = impact.reach(object);
     let policies = reached.values().flat_map(|source| impact.policies_selecting(source, 0));
@@ -144,7 +130,18 @@ struct Impact<'a> {
     views: Vec<(Option<Name>, ClusterView)>,
 }
 
-impl Impact<'_> {
+impl<'a> Impact<'a> {
+    fn new(session: &'a Session, kind: SourceKind) -> Self {
+        Self {
+            session,
+            kind,
+            policies: Vec::new(),
+            owners: BTreeMap::new(),
+            copies: BTreeMap::new(),
+            views: Vec::new(),
+        }
+    }
+
     /// Reads the Mirrors and propagations, and the copies that they have made. Returns a node for each
     /// list that failed.
     async fn read_copies(&mut self) -> Vec<Node> {

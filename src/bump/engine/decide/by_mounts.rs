@@ -22,9 +22,9 @@ use crate::{
 
 /// A rotation this soon after a pod's creation may be its first poll. The driver's default is every two minutes.
 const FIRST_POLL: Duration = Duration::from_mins(10);
-/// So may one this soon, if the pods have not even started with the versions that they were bumped for.
+/// This replaces both `FIRST_POLL` and `STEADY` if the pods did not start with the versions that they were bumped for.
 const SLOW_FIRST_POLL: Duration = Duration::from_hours(2);
-/// Every pod polls within this time, unless its driver is that slow.
+/// Every pod is taken to poll within this time. So versions that stay the same for as long do not change at every poll.
 const STEADY: Duration = Duration::from_mins(15);
 /// The driver creates a status before the containers start. One that comes this much later has been created again.
 const CREATED_AGAIN: Duration = Duration::from_mins(1);
