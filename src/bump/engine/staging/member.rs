@@ -54,6 +54,8 @@ pub struct Member {
     pub offer: Clearance,
     /// The counter's value after its last bump.
     count: i64,
+    /// When this process first found that the change concerns it.
+    pub known_since: Option<Timestamp>,
     /// When it first got a place.
     admitted_at: Option<Timestamp>,
     /// When one of its pods first ceased to be available during its soak.
@@ -90,6 +92,7 @@ impl Member {
             checks: Checks::default(),
             offer: Clearance::Unplanned,
             count: 0,
+            known_since: None,
             admitted_at: None,
             relapsed_at: None,
             running_since: None,
@@ -109,6 +112,7 @@ impl Member {
     pub fn observe(mut self, user: &OriginDependent<'_>, change: &Change<'_>) -> Option<Self> {
         let (status, dependent, was) = (user.status, user.status.dependent(), self.state);
         self.stop_clocks_for_outage(user.unseen_for);
+        self.known_since.get_or_insert(change.now);
         let place = status.place_in(change.rollout);
         let present = place.filter(|place| place.change == change.id);
         let earlier = place.filter(|place| change.status.follows.contains(&place.change));
@@ -157,8 +161,8 @@ impl Member {
     /// Neither a soak nor a deadline runs while bumper cannot see the member.
     fn stop_clocks_for_outage(&mut self, unseen_for: Duration) {
         let lost = unseen_for.saturating_sub(std::mem::replace(&mut self.unseen_for, unseen_for));
-        let times = [&mut self.admitted_at, &mut self.relapsed_at, &mut self.running_since, &mut self.harm.since];
-        for time in times.into_iter().flatten() {
+        let Self { known_since, admitted_at, relapsed_at, running_since, harm, .. } = self;
+        for time in [known_since, admitted_at, relapsed_at, running_since, &mut harm.since].into_iter().flatten() {
             *time = after(*time, lost);
         }
     }

@@ -291,7 +291,8 @@ impl Rollout {
     fn withhold_offers(&mut self, status: &ConfigRolloutStatus, situation: &Situation<'_>) -> Timestamp {
         let Situation { users, now, .. } = situation;
         let behind: Vec<_> = users.iter().filter(|it| it.is_behind).map(|it| it.status.key).collect();
-        let catch_up = (!behind.is_empty()).then(|| after(status.started_at, CATCH_UP));
+        let known_since = self.members.iter().filter_map(|it| it.known_since).min();
+        let catch_up = known_since.filter(|_| !behind.is_empty()).map(|since| after(since, CATCH_UP));
         let opens_at = users.iter().filter_map(|it| it.quiet_at).min().max(catch_up).unwrap_or(*now);
         let lacks_key = !status.skips_steps && self.members.iter().any(Member::lacks_key);
         for member in self.members.iter_mut().filter(|it| it.is_owed()) {

@@ -9,6 +9,9 @@ pub const STEPS: [usize; 2] = [1, 3];
 /// A value that begins with this makes a dependent fail.
 pub const BAD: &str = "bad";
 
+/// How many versions before a finding are told with it.
+const STORY_LENGTH: usize = 40;
+
 /// A source, and those that follow it or its copy. All are in one cluster.
 pub struct Fleet {
     pub source: Id,
@@ -40,6 +43,8 @@ struct Dependent<'a> {
     data: Option<&'a Value>,
     counter: i64,
     is_healthy: bool,
+    /// Whether it has failed with its last bump. It has nothing more to lose then, and so needs no place in a step.
+    is_broken: bool,
     /// Whether it has been bumped since the source last changed.
     is_bumped: bool,
 }
@@ -53,7 +58,7 @@ pub fn judge(fleet: &Fleet, history: &[Version]) -> Verdict {
     history.sort_by_key(|version| version.revision);
     let (mut verdict, mut data) = (Verdict::default(), None);
     let mut dependents = vec![Dependent::default(); fleet.dependents.len()];
-    for version in history {
+    for (index, version) in history.iter().enumerate() {
         if version.id == fleet.source && data != Some(&version.data) {
             if data.replace(&version.data).is_some() {
                 verdict.end_change(fleet);
@@ -66,15 +71,16 @@ pub fn judge(fleet: &Fleet, history: &[Version]) -> Verdict {
         let Some(position) = fleet.dependents.iter().position(|id| *id == version.id) else { continue };
         if version.counter != dependents[position].counter {
             let objection = verdict.objection(&dependents, &dependents[position], data);
-            verdict
-                .findings
-                .extend(objection.map(|why| format!("{why}: {} at revision {}", version.id, version.revision)));
-            dependents[position] = Dependent { data, counter: version.counter, is_healthy: false, is_bumped: true };
+            let after = story(&history[index.saturating_sub(STORY_LENGTH)..=index]);
+            verdict.findings.extend(objection.map(|why| format!("{why}: {}, after\n{after}", version.id)));
+            dependents[position] =
+                Dependent { data, counter: version.counter, is_bumped: true, ..Dependent::default() };
         }
 
         let dependent = &mut dependents[position];
         let reports = |phase: &str| version.status["counter"] == version.counter && version.status["phase"] == phase;
         (dependent.data, dependent.is_healthy) = (dependent.data.or(data), reports("Healthy"));
+        dependent.is_broken |= reports("Failed");
         if dependent.is_bumped && reports("Failed") {
             verdict.progress = Progress::Halted;
         } else if dependents.iter().all(|it| it.data == data && it.is_healthy) {
@@ -83,6 +89,15 @@ pub fn judge(fleet: &Fleet, history: &[Version]) -> Verdict {
     }
     verdict.end_change(fleet);
     verdict
+}
+
+/// Tells what has happened, so that a finding can be understood without another run.
+fn story(versions: &[&Version]) -> String {
+    let line = |it: &&Version| {
+        let Version { revision, id, data, counter, status, .. } = it;
+        format!("  {:.1?} ago, at {revision}: {id} {data} {counter} {status}", it.at.elapsed())
+    };
+    versions.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 impl Verdict {
@@ -95,7 +110,8 @@ impl Verdict {
         } else if self.progress == Progress::Halted {
             Some("bump during a halt")
         } else {
-            (all.iter().filter(|it| it.is_bumped).count() >= places).then_some("bump beyond its step")
+            let is_full = all.iter().filter(|it| it.is_bumped).count() >= places;
+            (is_full && !bumped.is_broken).then_some("bump beyond its step")
         }
     }
 
@@ -142,6 +158,11 @@ fn findings(story: &str) -> Vec<String> {
 #[test]
 fn steps_a_halt_and_a_revert_are_fine() {
     assert_eq!(findings("=a 0+ 0h 1+ 2+ 1h 2h 3+ 4+ 3h 4h =bad 0+ 0f =a 0+ 0h"), [""; 0]);
+}
+
+#[test]
+fn a_broken_dependent_may_get_the_fix_beside_a_full_step() {
+    assert_eq!(findings("=bad 0+ 0f =a 1+ 0+ 0h 1h 2+ 2h 3+ 4+ 3h 4h"), [""; 0]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{
         copy_link::{CopyLink, CopyNews, MAX_COPY_DEPTH, SourceKey},
         object::SourceKind,
     },
-    bump::model::hold::Clearance,
+    bump::model::{hold::Clearance, watch_plan::DependentWatchId},
 };
 
 pub const COPIES: [&str; 3] = ["one", "two", "three"];
@@ -68,6 +68,49 @@ fn the_dependents_of_a_copy_that_differs_from_its_origin_are_held_and_passed_ove
     assert_eq!((&*fleet.waves(), fleet.hold("a")), ("c d efgh", Some(Hold::Staged(Clearance::CopyBehind))));
     fleet.server.set("one", "second");
     assert_eq!((&*fleet.waves(), fleet.phase()), ("ab", "Complete"));
+}
+
+#[test]
+fn neither_an_outage_nor_a_restart_uses_up_the_time_that_the_copies_have() {
+    let outage: fn(&mut Fleet) = |fleet| {
+        for is_down in [true, false] {
+            fleet.replica.engine.with_index(fleet.replica.now, |index| {
+                index.set_watch_state(DependentWatchId::FIRST, is_down, false, fleet.replica.now);
+            });
+            assert_eq!(fleet.run(if is_down { 60 } else { 2 }), NOBODY);
+        }
+    };
+    let restart: fn(&mut Fleet) = |fleet| {
+        assert_eq!(fleet.run(20), NOBODY);
+        fleet.restart();
+        fleet.vouch_for(&COPIES);
+        assert_eq!(fleet.run(20), NOBODY);
+    };
+    for interruption in [outage, restart] {
+        let mut fleet = Fleet::with_copies();
+        for source in ["cm", "two", "three"] {
+            fleet.server.set(source, "bad");
+        }
+        assert_eq!(fleet.run(2), NOBODY);
+        interruption(&mut fleet);
+        fleet.server.set("one", "bad");
+        assert_eq!((&*fleet.waves(), fleet.phase()), ("a", "Halted"));
+    }
+}
+
+#[test]
+fn a_broken_dependent_whose_copy_is_late_needs_no_place_for_the_fix() {
+    let mut fleet = Fleet::with_copies();
+    fleet.edit_and_copy("bad");
+    assert_eq!(fleet.waves(), "a");
+    for source in ["cm", "two", "three"] {
+        fleet.server.set(source, "mended");
+    }
+    assert_eq!((0..LONG).map(|_| fleet.run(1)).find(|wave| !wave.is_empty()).unwrap(), "c");
+
+    fleet.server.set("one", "mended");
+
+    assert_eq!(fleet.run(2), "a");
 }
 
 #[test]
