@@ -43,7 +43,7 @@ use crate::{
     },
 };
 
-/// How many revisions are made at once. Each holds its source's content meanwhile, about three times over. One that hangs,
+/// How many revisions are made at once. Each holds its source's content meanwhile, about twice over. One that hangs,
 /// as behind a webhook, soon ceases to count, and so holds up no other namespace.
 const MADE_AT_ONCE: u16 = 2;
 
@@ -119,7 +119,7 @@ impl Revisions {
             if is_empty { Some(Object(serde_json::Value::Null)) } else { self.get(namespace, &pin.source).await? };
         let manifest = source.and_then(|source| Revision::manifest(pin, source));
         let created = match manifest {
-            Some(manifest) => self.create(namespace, pin, &manifest).await?,
+            Some(manifest) => self.create(namespace, pin, manifest).await?,
             None => None,
         };
         let found = if created.is_some() { created } else { self.get(namespace, &pin.revision_name()).await? };
@@ -134,8 +134,8 @@ impl Revisions {
     }
 
     /// Returns `None` if the name is taken.
-    async fn create(&self, namespace: &str, pin: &Pin, manifest: &Object) -> Result<Option<Object>, Error> {
-        match self.context.client.create(&SourceKind::ConfigMap.kind(), namespace, &manifest.0).await {
+    async fn create(&self, namespace: &str, pin: &Pin, manifest: Object) -> Result<Option<Object>, Error> {
+        match self.context.client.create(&SourceKind::ConfigMap.kind(), namespace, manifest.0).await {
             Ok(created) => {
                 tracing::debug!(namespace, revision = created.name(), "created");
                 Ok(Some(created))

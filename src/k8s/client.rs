@@ -199,7 +199,8 @@ impl ApiClient {
         self.read(self.send("get", request, self.timeout).await?).await
     }
 
-    pub async fn create(&self, kind: &Kind, namespace: &str, object: &impl Serialize) -> Result<Object, Error> {
+    /// An object that is passed by value is freed before the request is sent.
+    pub async fn create(&self, kind: &Kind, namespace: &str, object: impl Serialize) -> Result<Object, Error> {
         self.post(kind, namespace, object, false).await
     }
 
@@ -208,15 +209,10 @@ impl ApiClient {
         self.post(kind, namespace, object, true).await.map(drop)
     }
 
-    async fn post(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        object: &impl Serialize,
-        dry_run: bool,
-    ) -> Result<Object, Error> {
+    async fn post(&self, kind: &Kind, namespace: &str, object: impl Serialize, dry_run: bool) -> Result<Object, Error> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run };
-        let body = serde_json::to_vec(object).map_err(request::Error::SerializeBody);
+        let body = serde_json::to_vec(&object).map_err(request::Error::SerializeBody);
+        drop(object);
         let request = body.and_then(|body| collection(kind, namespace).create(&params, body));
         self.call("create", request).await
     }

@@ -30,6 +30,8 @@ use tower::{BoxError, Service, ServiceBuilder};
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 const KEEPALIVE_PROBES: u32 = 4;
+/// A connection keeps the largest read buffer that it has needed, so this bounds what large objects leave behind in the pool.
+const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Returns a client that never repeats a request, as a write must not be retried without a fresh GET.
 pub fn client(config: &Config) -> kube::Result<kube::Client> {
@@ -75,7 +77,12 @@ where
         .option_layer(authentication)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
+        .service(
+            Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .http1_max_buf_size(MAX_BUFFER_BYTES)
+                .build(connector),
+        );
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
