@@ -28,7 +28,7 @@ use crate::{
     base::{
         copy_link::{CopyLink, MAX_COPY_DEPTH, SourceKey},
         names::clip,
-        object::{Name, Object, ObjectRef, SourceKind, Strings, Uid},
+        object::{Name, Object, ObjectRef, SourceKind, Strings, Uid, spell},
         selector::Selector,
     },
     bump::{
@@ -72,10 +72,9 @@ pub async fn explain(session: &Session, kind: SourceKind, object: &Object) -> No
 
     let mut root = impact.tree(object, 0);
     if let Some(mark) = CachedObject::new(object).mark {
-        root = root.detail(clip(
-            &format!("copied from {} by {}", mark.provenance.source, mark.provenance.owner.to_lowercase()),
-            620,
-        ));
+        let (source, owner) = (&mark.provenance.source, mark.provenance.owner.to_lowercase());
+        let source = spell(kind.name(), &source.namespace, &source.name, "");
+        root = root.detail(clip(&format!("copied from {source} by {owner}"), 620));
     }
     if root.children.is_empty() && unreadable.is_empty() {
         root = root.detail("nothing refers to it");
