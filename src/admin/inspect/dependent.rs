@@ -322,7 +322,10 @@ fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {
             state.rotations.stopped.iter().any(|it| **it == *class),
         ) {
             (Err(unread), ..) => node.unknown(unread.to_string()),
-            (_, false, _) => node.is(State::UpToDate),
+            (_, false, _) => match state.rotations.why_unknown(class) {
+                Some(why) => node.unknown(why).remedy("if the driver does not write it again, delete that pod"),
+                None => node.is(State::UpToDate),
+            },
             (_, true, false) => node.is(State::Changed).detail("it has been rotated since the pods started"),
             (_, true, true) => node
                 .is(State::Changed)

@@ -113,7 +113,9 @@ impl<'a> DependentState<'a> {
             // The controller has seen a pod that started with content that has since been taken back.
             (_, Some(record), _) if has_unread_pods && !record.left.is_empty() => Delivery::Unverified,
             _ if assessment.missing().next().is_some() => Delivery::MissingSource,
-            _ if has_unread_mounts => Delivery::Unknown,
+            _ if has_unread_mounts || dependent.classes().any(|it| rotations.unknown.contains_key(it)) => {
+                Delivery::Unknown
+            }
             _ => by_versions_alone,
         };
         Self { dependent, delivery, gate, findings: assessment.findings, approximate, by_version, rotations }

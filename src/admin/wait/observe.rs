@@ -154,6 +154,9 @@ impl Observer<'_> {
             let why = format!("a CSI volume may have been rotated, and {unread}");
             observation.doubts.push(Doubt { why, instance: 0, ends: DoubtEnds::Never });
         }
+        if let Some(why) = dependent.classes().find_map(|class| state.rotations.why_unknown(class)) {
+            observation.owed.get_or_insert(format!("unknown (a CSI volume may have been rotated, and {why})"));
+        }
         for lag in lag::lags(dependent) {
             match lag {
                 Lag::Behind(why) => _ = observation.owed.get_or_insert(format!("pending ({why})")),

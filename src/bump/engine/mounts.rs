@@ -60,11 +60,8 @@ impl Mounts {
             self.names.remove(&key(old));
         }
         let Some(mut mount) = mount else { return old.map(|old| old.pod) };
-        match old {
-            Some(old) if old.content == mount.content => {
-                (mount.changed, mount.was_seen_changing) = (old.changed, old.was_seen_changing);
-            }
-            old => mount.was_seen_changing = old.is_some(),
+        if let Some(old) = old.filter(|old| old.content == mount.content) {
+            mount.changed = old.changed;
         }
         let pod = mount.pod.clone();
         self.names.insert(key(&mount), name.clone());

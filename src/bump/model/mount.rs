@@ -31,14 +31,12 @@ pub fn label(class: &str) -> String {
 pub struct Mount {
     pub pod: Name,
     pub class: Name,
-    /// The digest of its objects' ids and versions. The driver writes them in any order, so they are sorted first.
+    /// The digest of its objects' ids and versions, in whatever order they are listed.
     pub content: Digest,
     /// When the content last changed, or at the latest.
     pub changed: Second,
     pub created: Second,
     pub is_first_generation: bool,
-    /// Whether this process has seen it with other content.
-    pub was_seen_changing: bool,
 }
 
 impl Mount {
@@ -56,7 +54,6 @@ impl Mount {
             changed: times.any,
             created: times.created,
             is_first_generation: object.generation() <= 1,
-            was_seen_changing: false,
         })
     }
 }
@@ -76,7 +73,7 @@ pub struct StartingContent {
     /// Some providers give each pod other versions. The key is the digest of the pod's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<Digest, Digest>,
-    /// When the youngest of the pods that this covers was created.
+    /// When the youngest of the pods whose status has been seen was created.
     #[serde(default)]
     pub until: Second,
     /// The first rotation that has yet to be delivered. This outlasts the objects that have shown it.
@@ -108,11 +105,6 @@ impl StartingContents {
 impl StartingContent {
     pub fn of_pod(&self, pod: &str) -> Option<Digest> {
         self.pods.get(&Digest::of([pod])).copied().or(self.usual)
-    }
-
-    /// Whether it is known what this pod has started with. A StatefulSet's pod has the name of its predecessor.
-    pub fn covers(&self, pod: &str, created: Second) -> bool {
-        created <= self.until && (self.pods.len() < MAX_NOTED_PODS || self.pods.contains_key(&Digest::of([pod])))
     }
 
     /// Returns what is to be noted in its place, given the name of each pod and what that has started with, the oldest first.

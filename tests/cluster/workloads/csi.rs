@@ -92,6 +92,14 @@ fn wait_until_noted(workload: &Object, contents: usize) {
     });
 }
 
+/// A Deployment of one pod, and that pod's status, once bumper has noted that it has started with the version 1.
+fn followed(ns: &Namespace, name: &str) -> (Object, Object) {
+    let web = with_volume(ns, name, auto(), 1);
+    let status = mount(&web, |_| "1".into()).remove(0);
+    wait_until_noted(&web, 1);
+    (web, status)
+}
+
 #[test]
 fn one_rotation_gives_one_bump_however_many_pods_see_it_and_also_if_bumper_was_down() {
     let ns = namespace();
@@ -122,9 +130,7 @@ fn one_rotation_gives_one_bump_however_many_pods_see_it_and_also_if_bumper_was_d
 fn new_pods_with_versions_of_their_own_are_no_rotation_and_hide_none() {
     let ns = namespace();
     let bumper = start(&ns);
-    let web = with_volume(&ns, "web", auto(), 1);
-    let first = mount(&web, |_| "1".into()).remove(0);
-    wait_until_noted(&web, 1);
+    let (web, first) = followed(&ns, "web");
     web.patch(json!({"spec": {"replicas": 3}}));
     let all = mount(&web, str::to_owned);
     wait_until_noted(&web, 3);
@@ -188,9 +194,8 @@ fn a_bump_for_an_edit_does_not_begin_a_loop_again() {
 fn a_pause_holds_a_rotation_and_the_commands_say_so() {
     let ns = namespace();
     let bumper = start(&ns);
-    let web = with_volume(&ns, "web", auto().with(json!({"bumper.dev/pause": "true"})), 1);
-    let status = mount(&web, |_| "1".into()).remove(0);
-    wait_until_noted(&web, 1);
+    let (web, status) = followed(&ns, "web");
+    web.annotate("bumper.dev/pause", "true");
     let cli = bumper.cli();
     assert_mentions(&cli.run("explain deploy/web").stdout, &["secretproviderclass/vault: up to date"]);
 
@@ -212,13 +217,12 @@ fn a_pause_holds_a_rotation_and_the_commands_say_so() {
 fn a_held_rotation_outlasts_the_status_that_showed_it() {
     let ns = namespace();
     let bumper = start(&ns);
-    let webs = ["deleted", "made-again"].map(|name| with_volume(&ns, name, auto(), 1));
-    for web in &webs {
+    let webs = ["deleted", "made-again"].map(|name| {
+        let (web, status) = followed(&ns, name);
         web.annotate("bumper.dev/pause", "true");
-        let status = mount(web, |_| "1".into()).remove(0);
-        wait_until_noted(web, 1);
         rotate(&status, "2");
-    }
+        web
+    });
     bumper.wait_for_metric(r#"bumper_pending{state="held"}"#, 2);
     bumper.settle();
 
@@ -232,27 +236,43 @@ fn a_held_rotation_outlasts_the_status_that_showed_it() {
     stopped.start().expect_counters(&[(&webs[0], 1), (&webs[1], 1)]);
 }
 
-/// Timestamps have whole seconds, and the second pod must be seen to be younger.
-fn add_younger_pod(web: &Object) {
-    let created = web.pods()[0].object["metadata"]["creationTimestamp"].clone();
-    wait_until("the next second", || created != format!("{:.0}", k8s_openapi::jiff::Timestamp::now()));
+#[test]
+fn a_status_that_has_gone_while_bumper_was_down_is_unknown_until_the_driver_writes_it_again() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let (web, status) = followed(&ns, "web");
+    let stopped = bumper.kill();
+    status.delete();
+    let bumper = stopped.start();
+
+    let gone = "has no SecretProviderClassPodStatus";
+    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["secretproviderclass/vault: unknown", gone]);
+    assert_mentions(&bumper.cli().run("status web").stdout, &["unknown"]);
+    assert_mentions(&bumper.cli().run("wait deploy/web --timeout 5s").expect(1).stderr, &[gone]);
+
+    mount(&web, |_| "1".into());
+    bumper.cli().run("wait deploy/web").expect(0);
+    assert_eq!(web.counter(), 0);
+}
+
+/// Scales up to two pods, and returns the status of the new one, which has started with this version.
+fn add_pod(web: &Object, version: &str) -> Object {
+    let first = web.pods().remove(0);
+    // Timestamps have whole seconds, and the second pod must be seen to be younger.
+    let now = || format!("{:.0}", k8s_openapi::jiff::Timestamp::now());
+    wait_until("the next second", || first.object["metadata"]["creationTimestamp"] != now());
     web.patch(json!({"spec": {"replicas": 2}}));
+    mount(web, |_| version.into()).into_iter().find(|status| !status.name.starts_with(&first.name)).unwrap()
 }
 
 #[test]
-fn a_rotation_that_only_the_younger_pod_has_seen_while_bumper_was_down_gives_a_bump() {
+fn a_pod_that_has_both_started_and_been_rotated_while_bumper_was_down_gives_a_bump() {
     let ns = namespace();
     let bumper = start(&ns);
-    let web = with_volume(&ns, "web", auto(), 1);
-    let older = mount(&web, |_| "1".into()).remove(0);
-    wait_until_noted(&web, 1);
-    let record = web.wait_for_record();
-    add_younger_pod(&web);
-    let younger = mount(&web, |_| "1".into()).into_iter().find(|status| status.name != older.name).unwrap();
-    wait_until("the second pod to be noted", || web.wait_for_record() != record);
+    let (web, _) = followed(&ns, "web");
 
     let stopped = bumper.kill();
-    rotate(&younger, "2");
+    rotate(&add_pod(&web, "1"), "2");
 
     stopped.start().expect_counters(&[(&web, 1)]);
 }
@@ -261,9 +281,7 @@ fn a_rotation_that_only_the_younger_pod_has_seen_while_bumper_was_down_gives_a_b
 fn a_release_that_is_under_way_carries_a_rotation_also_across_a_restart() {
     let ns = namespace();
     let bumper = start(&ns);
-    let web = with_volume(&ns, "web", auto(), 1);
-    let status = mount(&web, |_| "1".into()).remove(0);
-    wait_until_noted(&web, 1);
+    let (web, status) = followed(&ns, "web");
     web.set_room(false);
     set_image(&web, 2);
     web.wait_for_pod("be pending", |pod| !pod.ready);
@@ -283,13 +301,11 @@ fn a_release_that_is_under_way_carries_a_rotation_also_across_a_restart() {
 fn a_pod_that_started_with_other_versions_while_bumper_was_down_is_no_rotation() {
     let ns = namespace();
     let bumper = start(&ns);
-    let web = with_volume(&ns, "web", auto(), 1);
-    let first = mount(&web, |_| "1".into()).remove(0);
-    wait_until_noted(&web, 1);
+    let (web, first) = followed(&ns, "web");
 
     let stopped = bumper.kill();
-    add_younger_pod(&web);
-    mount(&web, str::to_owned).iter().for_each(reorder);
+    add_pod(&web, "its own");
+    reorder(&first);
     let bumper = stopped.start();
     bumper.expect_counters(&[(&web, 0)]);
 

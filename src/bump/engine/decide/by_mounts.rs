@@ -39,6 +39,8 @@ pub struct Rotations {
     pub stopped: Vec<Name>,
     /// The classes whose rotation waits for a release, or with a change that was rolled back.
     pub deferred: Vec<Name>,
+    /// The classes of which a running pod's status has gone, so that a rotation would not show, each with such a pod.
+    pub unknown: BTreeMap<Name, Name>,
     /// When the last of those that are owed was rotated.
     pub latest: Second,
     /// When time alone can next change this.
@@ -48,6 +50,11 @@ pub struct Rotations {
 impl Rotations {
     pub fn labels(&self) -> impl Iterator<Item = String> {
         self.owed.keys().chain(&self.stopped).chain(&self.deferred).map(|class| mount::label(class))
+    }
+
+    /// Says why it is not known whether a class has been rotated, if it is not.
+    pub fn why_unknown(&self, class: &str) -> Option<String> {
+        self.unknown.get(class).map(|pod| format!("pod {pod} has no SecretProviderClassPodStatus any longer"))
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -154,57 +161,27 @@ impl Facts<'_> {
         pods: &[&Pod],
         rotations: &mut Rotations,
     ) -> (StartingContent, Option<Rotation>) {
-        let (mut started, mut found, mut oldest_unchanged, mut is_in_doubt) = (Vec::new(), Vec::new(), None, false);
-        let (known, mut until) = before.map_or_else(Default::default, |it| (it.rotated, it.until));
-        for pod in pods {
+        let (mut noted, mut started, mut found) = (before.cloned().unwrap_or_default(), Vec::new(), Vec::new());
+        for &pod in pods {
             let mount = self.mounts.get(self.namespace, &pod.name, class);
-            let (noted, is_covered) = (
-                before.and_then(|it| it.of_pod(&pod.name)),
-                before.is_some_and(|it| it.covers(&pod.name, pod.created)),
-            );
-            // A status that is gone, or has been created again, no longer shows the rotation that its pod has had.
-            let untraced = known.filter(|rotation| {
-                pod.starts.first().is_some_and(|start| *start <= rotation.at)
-                    && mount.is_none_or(|it| it.created >= rotation.at)
-            });
-            let Some(mount) = mount else {
-                started.extend(
-                    noted.filter(|_| is_covered && !pod.starts.is_empty()).map(|content| (&*pod.name, content)),
-                );
-                found.extend(untraced.map(|rotation| (rotation, *pod)));
-                continue;
-            };
             // A class that the record lacks is seen for the first time, which is no change.
-            let is_as_started = before.is_none()
-                || noted == Some(mount.content)
-                || (untraced.is_none() && has_started_with(pod, mount));
-            // A pod that bumper has not seen to start may have done so with other versions. If those are a rotation, an
-            // older pod gets it at its next poll.
-            let is_unproven = !is_as_started
-                && !is_covered
-                && !mount.was_seen_changing
-                && known.is_none()
-                && oldest_unchanged.is_some_and(|older| older < pod.created);
-            if is_unproven && rotations.wait_until(mount.changed.plus(STEADY), self.now.into()) {
-                is_in_doubt = true;
+            let rotation = before.and_then(|before| rotation_of(pod, mount, before));
+            found.extend(rotation.map(|rotation| (rotation, pod)));
+            if mount.is_some() {
+                noted.until = noted.until.max(pod.created);
+            } else if !pod.starts.is_empty() && before.is_some_and(|before| pod.created <= before.until) {
+                rotations.unknown.insert(class.clone(), pod.name.clone());
+            } else {
                 continue;
             }
-            if is_as_started || is_unproven {
-                started.push((&*pod.name, mount.content));
-                oldest_unchanged.get_or_insert(pod.created);
-            } else {
-                started.extend(noted.map(|content| (&*pod.name, content)));
-                found.push((Rotation { at: mount.changed, content: mount.content }, *pod));
-            }
-            if !is_in_doubt {
-                until = until.max(pod.created);
-            }
+            let content = mount.filter(|_| rotation.is_none()).map(|it| it.content).or(noted.of_pod(&pod.name));
+            started.extend(content.map(|content| (&*pod.name, content)));
         }
         let lacking = found.iter().filter(|(_, pod)| !self.is_being_replaced(pod)).map(|(rotation, _)| *rotation);
         let (first, latest) = (lacking.clone().min_by_key(|it| it.at), lacking.max_by_key(|it| it.at));
         rotations.deferred.extend((latest.is_none() && !found.is_empty()).then(|| class.clone()));
-        let rotated = first.map(|first| known.unwrap_or(first));
-        (StartingContent { until, rotated, ..before.cloned().unwrap_or_default().updated(&started) }, latest)
+        noted.rotated = first.map(|first| noted.rotated.unwrap_or(first));
+        (noted.updated(&started), latest)
     }
 
     fn is_of_last_bump(&self, pod: &Pod, record: &Record) -> bool {
@@ -222,6 +199,19 @@ impl Facts<'_> {
             .unfinished_since()
             .is_some_and(|since| self.ordered_versions && pod.version < since.max(releases.since))
     }
+}
+
+/// Returns the rotation that a pod has had since it started, if any.
+fn rotation_of(pod: &Pod, mount: Option<&Mount>, noted: &StartingContent) -> Option<Rotation> {
+    // A status that is gone, or has been created again, no longer shows the rotation that its pod has had.
+    let untraced = noted.rotated.filter(|rotation| {
+        pod.starts.first().is_some_and(|start| *start <= rotation.at)
+            && mount.is_none_or(|it| it.created >= rotation.at)
+    });
+    let Some(mount) = mount else { return untraced };
+    let is_as_started =
+        noted.of_pod(&pod.name) == Some(mount.content) || (untraced.is_none() && has_started_with(pod, mount));
+    (!is_as_started).then_some(Rotation { at: mount.changed, content: mount.content })
 }
 
 /// Whether the pod's containers are known to have started with the mount's present content, or are going to.
