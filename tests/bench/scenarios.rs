@@ -165,7 +165,7 @@ fn ten_thousand(options: &Options, small: Option<&Outcome>, add: &mut impl FnMut
 
     let mut large = Outcome::default();
     if options.wants(&[Fanout10k, Scaling]) {
-        large = fan_out(&world, &BUMPS, 5);
+        large = fan_out(&world, &BUMPS, 11);
         large.lists = list_times(&world);
         add(Fanout10k, against_floor(format!("One change to {dependents} dependents"), &large, 1.1));
     }

@@ -91,7 +91,8 @@ pub fn revisions(options: &Options) -> Vec<Row> {
 /// What it costs to pin many large sources at once, in several namespaces, and to restart among their revisions.
 pub fn memory(options: &Options) -> Vec<Row> {
     let count = options.size(100);
-    let [small, large] = [200, 900_000].map(|bytes| {
+    let few = options.size(20);
+    let [small, fewer, large] = [(count, 200), (few, 900_000), (count, 900_000)].map(|(count, bytes)| {
         let (world, _kubelet) = world_with_pins(options);
         let (batch, teams) = (Batch { count, bytes }, world.bed.create_teams(options.size(20)));
         let team_of = |index: usize| teams[index % teams.len()].as_str();
@@ -107,7 +108,8 @@ pub fn memory(options: &Options) -> Vec<Row> {
         Target::Under(48.0),
         large,
     );
-    vec![row.detail(format!("{} with sources of 200 bytes", Unit::Mib.show(small)))]
+    let [small, fewer] = [small, fewer].map(|peak| Unit::Mib.show(peak));
+    vec![row.detail(format!("{fewer} with {few} of them; {small} with sources of 200 bytes"))]
 }
 
 fn world_with_pins(options: &Options) -> (World<'_>, Kubelet) {
