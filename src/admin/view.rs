@@ -155,10 +155,9 @@ impl ClusterView {
         self.read(&bump::pod_watches::query(self.scope_of(namespace))).map(drop)
     }
 
-    /// Reads the secrets-store CSI mounts of a namespace into the engine. Without the driver there are none.
+    /// Reads the secrets-store CSI mounts of a namespace into the engine.
     pub fn read_mounts(&self, namespace: &str) -> Result<(), Unread> {
-        let unread = self.read(&Query::new(mount::kind(), self.scope_of(namespace))).err();
-        unread.filter(|unread| !unread.is_not_installed()).map_or(Ok(()), Err)
+        self.read(&Query::new(mount::kind(), self.scope_of(namespace))).map(drop)
     }
 
     /// Reads one source, whatever its labels. It is `None` if it does not exist.

@@ -4,6 +4,7 @@ use super::Failure;
 use crate::{
     admin::{session::Session, tree::cannot},
     base::object::{Kind, Object},
+    bump::model::mount,
     k8s::discovery::{self, ApiResource},
 };
 
@@ -65,6 +66,11 @@ pub async fn resolve(session: &Session, typed: &str) -> Result<ApiResource, Fail
         // Errors are ignored, so that an aggregated API that is down does not hide the groups after it.
         let mut served = discovery::resources_in(&session.client, &version).await.into_iter().flatten();
         if let Some(found) = served.find(|served| served.is_called(typed)) {
+            if found.kind.group() == mount::kind().group() {
+                return Err(Failure::usage(
+                    "bumper follows a CSI volume by its pods, so name a workload that mounts it",
+                ));
+            }
             return Ok(found);
         }
     }

@@ -86,6 +86,8 @@ struct Row<'a> {
     held: Option<String>,
     #[serde(skip)]
     is_held_by_rollback: bool,
+    #[serde(skip)]
+    has_bump_since_rollback: bool,
     last_bump: Option<LastBump<'a>>,
     rollout: Option<State>,
     /// This is set if it has pins, or should have. It is `false` for as long as one is missing.
@@ -232,6 +234,7 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
         state: word,
         held: (word == State::Held).then(|| held::reason(&state, &session.commands)).flatten(),
         is_held_by_rollback: state.gate == Gate::Held(Hold::RolledBack),
+        has_bump_since_rollback: dependent.bump_since_rollback().is_some(),
         last_bump: last.map(|last| LastBump { at: last.at, by: &last.by }),
         rollout: dependent.outcome().map(State::Rollout),
         pinned: if status.lacks_pins() { Some(false) } else { status.dependent().pins().map(|_| true) },

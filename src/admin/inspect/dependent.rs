@@ -198,6 +198,9 @@ impl RuleView<'_> {
         } else if outcome == Outcome::Rolling {
             node = node.detail("its pods do not all run with the change yet");
         }
+        if let Some((taken_back, later)) = dependent.bump_since_rollback() {
+            node = node.detail(format!("that was bump {taken_back}, and bump {later} stands"));
+        }
         if let Some(carried) = &dependent.status.record().carried {
             node = node.detail(format!("the change of {} came without a bump", abbreviate(&carried.by)));
         }
@@ -327,9 +330,10 @@ fn explain_classes(state: &DependentState<'_>) -> Vec<Node> {
                 None => node.is(State::UpToDate),
             },
             (_, true, false) => node.is(State::Changed).detail("it has been rotated since the pods started"),
-            (_, true, true) => node
-                .is(State::Changed)
-                .remedy("have the provider report stable versions, or list the class in bumper.dev/exclude"),
+            (_, true, true) => node.is(State::Changed).remedy(format!(
+                "have the provider report stable versions, or list {} in bumper.dev/exclude",
+                mount::label(class)
+            )),
         }
     };
     state.dependent.classes().map(|class| explain(&**class)).collect()

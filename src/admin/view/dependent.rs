@@ -83,6 +83,13 @@ impl<'a> DependentView<'a> {
         self.status.outcome()
     }
 
+    /// If its outcome is a rollback that a further bump has followed, returns the counts of the two.
+    pub fn bump_since_rollback(self) -> Option<(i64, i64)> {
+        let record = self.status.record();
+        let taken_back = record.rolled_back.as_ref().filter(|_| self.outcome() == Some(Outcome::RolledBack))?.count;
+        (taken_back < record.count).then_some((taken_back, record.count))
+    }
+
     /// Reads its pods, and says why they are not known if they are not.
     pub fn read_pods(self) -> Result<(), Unread> {
         let has_pods = self.status.dependent().pods.is_some() && self.is_followed();
@@ -100,6 +107,11 @@ impl<'a> DependentView<'a> {
         // Even a class that does not count must be loaded, or the engine would not decide.
         let has_classes = !self.status.dependent().classes().is_empty();
         let read = if has_classes { self.view.read_mounts(&self.status.key.namespace) } else { Ok(()) };
+        // Without the driver there are no mounts, unless it has been removed.
+        let mut noted = self.record().into_iter().flat_map(|it| &it.csi).flat_map(|it| it.classes.iter());
+        let has_had_mounts = noted.any(|(_, class)| !class.pods.is_empty());
+        let read =
+            read.or_else(|unread| if unread.is_not_installed() && !has_had_mounts { Ok(()) } else { Err(unread) });
         if self.classes().next().is_some() { read.and(self.read_pods()) } else { Ok(()) }
     }
 

@@ -88,8 +88,10 @@ impl Hold {
                 "the rollout of the change is halted, in another namespace".into()
             }
             Self::StagedElsewhere(StagedHold::Step) => "it waits for its step of a rollout in another namespace".into(),
-            Self::RolledBack => "it was rolled back, and stays so until the next change".into(),
-            Self::RotationLoop => "a CSI volume gets new versions at every poll".into(),
+            Self::RolledBack => "a change was rolled back, and stays so until the next one".into(),
+            Self::RotationLoop => {
+                "a CSI volume seems to get new versions at every poll, until they stay the same".into()
+            }
             Self::Staged(_) => "it waits for its step of the rollout".into(),
         }
     }

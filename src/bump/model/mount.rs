@@ -14,8 +14,8 @@ use crate::base::{
 
 /// The most classes that one workload follows.
 pub const MAX_CLASSES: usize = 16;
-/// For each class, the record notes at most this many pods that started with other content than the rest.
-pub const MAX_NOTED_PODS: usize = 64;
+/// For each class, the record notes what at most this many pods have started with.
+pub const MAX_NOTED_PODS: usize = 16;
 
 pub fn kind() -> Kind {
     Kind::new("secrets-store.csi.x-k8s.io/v1", "SecretProviderClassPodStatus", "secretproviderclasspodstatuses")
@@ -68,14 +68,12 @@ pub struct StartingContents {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StartingContent {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub usual: Option<Digest>,
-    /// Some providers give each pod other versions. The key is the digest of the pod's name.
+    /// The oldest pods that have had a status, by a digest of their name and creation time. Some providers give each pod other versions.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<Digest, Digest>,
-    /// When the youngest of the pods whose status has been seen was created.
-    #[serde(default)]
-    pub until: Second,
+    /// The latest rotation from before bumper first saw the class. Until then, nothing counts as one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Second>,
     /// The first rotation that has yet to be delivered. This outlasts the objects that have shown it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rotated: Option<Rotation>,
@@ -103,15 +101,13 @@ impl StartingContents {
 }
 
 impl StartingContent {
-    pub fn of_pod(&self, pod: &str) -> Option<Digest> {
-        self.pods.get(&Digest::of([pod])).copied().or(self.usual)
+    /// Whether some pod is known to have started with this content, or the pods were bumped for it.
+    pub fn has(&self, content: Digest) -> bool {
+        self.bumped_for == Some(content) || self.pods.values().any(|noted| *noted == content)
     }
 
-    /// Returns what is to be noted in its place, given the name of each pod and what that has started with, the oldest first.
-    pub fn updated(&self, started: &[(&str, Digest)]) -> Self {
-        let kept = self.usual.filter(|usual| started.iter().any(|(_, content)| content == usual));
-        let usual = kept.or(started.first().map(|(_, content)| *content)).or(self.usual);
-        let others = started.iter().filter(|(_, content)| Some(*content) != usual).take(MAX_NOTED_PODS);
-        Self { usual, pods: others.map(|(pod, content)| (Digest::of([pod]), *content)).collect(), ..*self }
+    /// Whether the pods have started with other versions than they were bumped for.
+    pub fn has_strayed(&self) -> bool {
+        !self.pods.is_empty() && self.pods.values().all(|noted| Some(*noted) != self.bumped_for)
     }
 }

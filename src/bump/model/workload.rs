@@ -244,7 +244,11 @@ impl<'a> OptIns<'a> {
             match parse_kind_and_name(item) {
                 Some(source) => _ = self.excluded.insert(source),
                 None if self.classes.exclude(item) => {}
-                None => self.reject(EXCLUDE, item, "is not configmap/NAME or secret/NAME, nor a class that it uses"),
+                None => self.reject(
+                    EXCLUDE,
+                    item,
+                    "is not configmap/NAME, secret/NAME, or secretproviderclass/NAME of a class that it uses",
+                ),
             }
         }
     }

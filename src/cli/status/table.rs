@@ -41,7 +41,11 @@ pub(super) fn table(rows: &[Row<'_>], with_namespace: bool, is_wide: bool) -> Ve
             row.pods.map_or_else(none, |pods| format!("{}/{}", pods.ready, pods.wanted).into()),
             row.last_bump.map_or_else(none, |last| age(last.at, now).into()),
             row.last_bump.map_or_else(none, |last| last.by.join(",").into()),
-            row.rollout.map_or_else(none, Cell::from),
+            if row.has_bump_since_rollback {
+                Cell::alarming("done, after a rollback")
+            } else {
+                row.rollout.map_or_else(none, Cell::from)
+            },
         ]
     });
     let mut table: Vec<Vec<Cell>> = std::iter::once(HEADER.map(Cell::from).into()).chain(lines).collect();

@@ -83,12 +83,11 @@ fn reorder(status: &Object) {
     status.patch(json!({"status": {"objects": reversed}}));
 }
 
-/// Waits until the record tells this many contents apart.
-fn wait_until_noted(workload: &Object, contents: usize) {
+/// Waits until the record notes what this many pods have started with.
+fn wait_until_noted(workload: &Object, pods: usize) {
     wait_until("the pods' contents to be noted", || {
         let record: Value = serde_json::from_str(&workload.wait_for_record()).unwrap();
-        let noted = &record["csi"]["classes"]["vault"];
-        usize::from(noted["usual"].is_string()) + noted["pods"].as_object().map_or(0, serde_json::Map::len) == contents
+        record["csi"]["classes"]["vault"]["pods"].as_object().is_some_and(|noted| noted.len() == pods)
     });
 }
 
@@ -108,7 +107,7 @@ fn one_rotation_gives_one_bump_however_many_pods_see_it_and_also_if_bumper_was_d
     // These pods have been rotated before bumper is installed.
     rotate_all(&first, "1");
     let bumper = start(&ns);
-    wait_until_noted(&web, 1);
+    wait_until_noted(&web, 3);
     first.iter().for_each(reorder);
     bumper.expect_counters(&[(&web, 0)]);
 
@@ -165,7 +164,10 @@ fn versions_that_change_at_every_poll_cause_no_loop_also_across_a_restart() {
         bumper = bumper.kill().start();
         bumper.expect_counters(&[(&web, 2)]);
     }
-    assert_mentions(&bumper.cli().run("explain deploy/web").stdout, &["held", "gets new versions at every poll"]);
+    assert_mentions(
+        &bumper.cli().run("explain deploy/web").stdout,
+        &["held", "seems to get new versions at every poll"],
+    );
 }
 
 #[test]
@@ -242,6 +244,7 @@ fn a_status_that_has_gone_while_bumper_was_down_is_unknown_until_the_driver_writ
     let bumper = start(&ns);
     let (web, status) = followed(&ns, "web");
     let stopped = bumper.kill();
+    rotate(&status, "2");
     status.delete();
     let bumper = stopped.start();
 
@@ -250,17 +253,52 @@ fn a_status_that_has_gone_while_bumper_was_down_is_unknown_until_the_driver_writ
     assert_mentions(&bumper.cli().run("status web").stdout, &["unknown"]);
     assert_mentions(&bumper.cli().run("wait deploy/web --timeout 5s").expect(1).stderr, &[gone]);
 
-    mount(&web, |_| "1".into());
-    bumper.cli().run("wait deploy/web").expect(0);
-    assert_eq!(web.counter(), 0);
+    mount(&web, |_| "2".into());
+    bumper.expect_counters(&[(&web, 1)]);
+}
+
+/// Timestamps have whole seconds.
+fn wait_for_next_second() {
+    let second = || k8s_openapi::jiff::Timestamp::now().as_second();
+    let present = second();
+    wait_until("the next second", || second() > present);
+}
+
+#[test]
+fn a_workload_that_was_created_and_rotated_while_bumper_was_down_is_bumped() {
+    let ns = namespace();
+    let bumper = start(&ns);
+    let (older, _) = followed(&ns, "older");
+    let stopped = bumper.kill();
+    (0..2).for_each(|_| wait_for_next_second());
+    let [rotated, unchanged] = ["rotated", "unchanged"].map(|name| with_volume(&ns, name, auto(), 1));
+    mount(&unchanged, |_| "1".into());
+    rotate_all(&mount(&rotated, |_| "1".into()), "2");
+
+    stopped.start().expect_counters(&[(&rotated, 1), (&unchanged, 0), (&older, 0)]);
+}
+
+#[test]
+fn among_more_pods_than_the_record_notes_the_first_sight_is_no_change_and_any_pod_shows_a_rotation() {
+    let ns = namespace();
+    let web = with_volume(&ns, "web", auto(), 70);
+    let statuses = mount(&web, |_| "0".into());
+    for status in &statuses {
+        rotate(status, &status.name);
+    }
+    let bumper = start(&ns);
+    wait_until_noted(&web, 16);
+    let bumper = bumper.kill().start();
+    bumper.expect_counters(&[(&web, 0)]);
+
+    wait_for_next_second();
+    rotate(&statuses[69], "2");
+    web.wait_for_counter(1);
 }
 
 /// Scales up to two pods, and returns the status of the new one, which has started with this version.
 fn add_pod(web: &Object, version: &str) -> Object {
     let first = web.pods().remove(0);
-    // Timestamps have whole seconds, and the second pod must be seen to be younger.
-    let now = || format!("{:.0}", k8s_openapi::jiff::Timestamp::now());
-    wait_until("the next second", || first.object["metadata"]["creationTimestamp"] != now());
     web.patch(json!({"spec": {"replicas": 2}}));
     mount(web, |_| version.into()).into_iter().find(|status| !status.name.starts_with(&first.name)).unwrap()
 }
@@ -350,11 +388,13 @@ fn a_rotation_that_was_rolled_back_with_a_bad_edit_goes_out_alone() {
     rotate(&status, "2");
     app.set("crash");
 
-    let _bumper = stopped.start();
+    let bumper = stopped.start();
 
     web.wait_for_event("RolledBack");
     web.wait_for_pod("replace the first", |it| it.ready && it.name != pod);
     web.wait_for_pods(&["first"]);
+    wait_until("status to tell the two apart", || bumper.cli().run("status").stdout.contains("done, after a rollback"));
+    assert_mentions(&bumper.cli().run("explain deploy/web-0").stdout, &["that was bump 1, and bump 2 stands"]);
 }
 
 #[test]
@@ -429,4 +469,23 @@ fn without_the_crd_bumper_is_ready_and_follows_the_other_sources() {
     bumper.expect_counters(&[(&web, 1)]);
     assert_eq!(bumper.http("/readyz").0, 200);
     assert_mentions(&bumper.cli().run("check").both(), &["install the secrets-store CSI driver"]);
+
+    // This is how the record is left if the driver is removed.
+    let (cli, _stopped, digest) = (bumper.cli(), bumper.stop(), "A".repeat(16));
+    let mut record: Value = serde_json::from_str(&web.wait_for_record()).unwrap();
+    record["csi"] = json!({"classes": {"vault": {"pods": {&digest: digest}}}});
+    web.annotate("seen.bumper.dev/workloads", record.to_string());
+    assert_mentions(&cli.run("explain deploy/web").stdout, &["secretproviderclass/vault: unknown"]);
+}
+
+#[test]
+fn the_commands_say_that_a_class_is_followed_through_its_workloads() {
+    const CLASS: Kind = Kind { name: "SecretProviderClass", plural: "secretproviderclasses", ..MOUNT };
+    let ns = namespace();
+    ns.plane.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &CLASS.crd());
+    ns.plane.wait_until_served(CLASS);
+    for command in ["explain", "wait"] {
+        let output = ns.cli().without_config().run(&format!("{command} secretproviderclass/vault"));
+        assert_mentions(&output.expect(2).stderr, &["name a workload that mounts it"]);
+    }
 }

@@ -5,13 +5,15 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::Facts;
 use crate::{
-    base::object::Name,
+    base::{digest::Digest, object::Name},
     bump::{
         engine::{pods::PodsOf, store::Phase},
         model::{
-            mount::{self, Mount, Rotation, StartingContent, StartingContents},
+            mount::{self, MAX_NOTED_PODS, Mount, Rotation, StartingContent, StartingContents},
             pod::Pod,
             problem::{Problem, Reason},
             record::Record,
@@ -63,7 +65,7 @@ impl Rotations {
             reason: Reason::RotationLoop,
             note: format!(
                 "new pods get other versions of {} at their first poll, so it is not bumped for those until they stay \
-                 the same; have the provider report stable versions, or list the class in bumper.dev/exclude",
+                 the same; have the provider report stable versions, or list that name in bumper.dev/exclude",
                 stopped.join(", ")
             ),
         })
@@ -91,7 +93,7 @@ impl Rotations {
         now: Second,
     ) {
         let (first_poll, steady) =
-            if noted.usual == noted.bumped_for { (FIRST_POLL, STEADY) } else { (SLOW_FIRST_POLL, SLOW_FIRST_POLL) };
+            if noted.has_strayed() { (SLOW_FIRST_POLL, SLOW_FIRST_POLL) } else { (FIRST_POLL, STEADY) };
         let Some((first, latest)) = noted.rotated.zip(latest) else {
             if noted.early > 0 && !self.wait_until(since.plus(first_poll), now) {
                 noted.early = 0;
@@ -103,11 +105,8 @@ impl Rotations {
         if early >= MAX_EARLY && self.wait_until(latest.at.plus(steady), now) {
             self.stopped.push(class.clone());
         } else {
-            let (usual, early) = (Some(latest.content), if early < MAX_EARLY { early } else { 0 });
-            self.owed.insert(
-                class.clone(),
-                StartingContent { usual, bumped_for: usual, early, ..StartingContent::default() },
-            );
+            let (bumped_for, early) = (Some(latest.content), if early < MAX_EARLY { early } else { 0 });
+            self.owed.insert(class.clone(), StartingContent { bumped_for, early, ..StartingContent::default() });
             self.latest = self.latest.max(latest.at);
         }
     }
@@ -144,7 +143,8 @@ impl Facts<'_> {
         pods.sort_by_key(|pod| pod.created);
         let mut rotations = Rotations::default();
         for class in self.dependent.classes() {
-            let (mut after, latest) = self.compare_class(class, noted.classes.get(class), &pods, &mut rotations);
+            let before = noted.classes.get(class).cloned().unwrap_or_else(|| self.adopt_class(class, &pods));
+            let (mut after, latest) = self.compare_class(class, &before, &pods, &mut rotations);
             if let Some(oldest) = pods.first() {
                 rotations.classify(class, &mut after, latest, oldest.created, self.now.into());
             }
@@ -153,35 +153,46 @@ impl Facts<'_> {
         rotations
     }
 
+    /// The first sight of a class is no change, unless its workload was created while no replica ran.
+    fn adopt_class(&self, class: &Name, pods: &[&Pod]) -> StartingContent {
+        let is_new = self.history.unwatched_creation.is_some_and(|creation| creation.awaits_mounts);
+        let mounts = pods.iter().filter_map(|pod| Some((pod, self.mounts.get(self.namespace, &pod.name, class)?)));
+        let rotated = mounts.filter(|(pod, mount)| !is_new && !is_first_mount(pod, mount));
+        StartingContent { adopted: rotated.map(|(_, mount)| mount.changed).max(), ..StartingContent::default() }
+    }
+
     /// Returns what is to be noted of one class, and its latest rotation that needs a bump. The oldest pod comes first.
     fn compare_class(
         &self,
         class: &Name,
-        before: Option<&StartingContent>,
+        before: &StartingContent,
         pods: &[&Pod],
         rotations: &mut Rotations,
     ) -> (StartingContent, Option<Rotation>) {
-        let (mut noted, mut started, mut found) = (before.cloned().unwrap_or_default(), Vec::new(), Vec::new());
+        let (mut started, mut found) = (Vec::new(), Vec::new());
         for &pod in pods {
-            let mount = self.mounts.get(self.namespace, &pod.name, class);
-            // A class that the record lacks is seen for the first time, which is no change.
-            let rotation = before.and_then(|before| rotation_of(pod, mount, before));
-            found.extend(rotation.map(|rotation| (rotation, pod)));
-            if mount.is_some() {
-                noted.until = noted.until.max(pod.created);
-            } else if !pod.starts.is_empty() && before.is_some_and(|before| pod.created <= before.until) {
-                rotations.unknown.insert(class.clone(), pod.name.clone());
-            } else {
-                continue;
+            let (key, mount) = (pod_key(pod), self.mounts.get(self.namespace, &pod.name, class));
+            let noted = before.pods.get(&key).copied();
+            match mount {
+                Some(mount) if has_started_with(pod, mount, noted, before) => started.push((key, mount.content)),
+                Some(mount) => {
+                    started.push((key, noted.or(before.bumped_for).unwrap_or_else(|| Digest::of(["unknown"]))));
+                    found.push((Rotation { at: mount.changed, content: mount.content }, pod));
+                }
+                // A rotation outlasts the status that has shown it.
+                None => {
+                    let Some(start) = pod.starts.first() else { continue };
+                    started.extend(noted.map(|content| (key, content)));
+                    found.extend(before.rotated.filter(|it| *start <= it.at).map(|rotation| (rotation, pod)));
+                    rotations.unknown.extend(noted.map(|_| (class.clone(), pod.name.clone())));
+                }
             }
-            let content = mount.filter(|_| rotation.is_none()).map(|it| it.content).or(noted.of_pod(&pod.name));
-            started.extend(content.map(|content| (&*pod.name, content)));
         }
         let lacking = found.iter().filter(|(_, pod)| !self.is_being_replaced(pod)).map(|(rotation, _)| *rotation);
         let (first, latest) = (lacking.clone().min_by_key(|it| it.at), lacking.max_by_key(|it| it.at));
         rotations.deferred.extend((latest.is_none() && !found.is_empty()).then(|| class.clone()));
-        noted.rotated = first.map(|first| noted.rotated.unwrap_or(first));
-        (noted.updated(&started), latest)
+        let rotated = first.map(|first| before.rotated.unwrap_or(first));
+        (StartingContent { pods: started.into_iter().take(MAX_NOTED_PODS).collect(), rotated, ..*before }, latest)
     }
 
     fn is_of_last_bump(&self, pod: &Pod, record: &Record) -> bool {
@@ -201,25 +212,24 @@ impl Facts<'_> {
     }
 }
 
-/// Returns the rotation that a pod has had since it started, if any.
-fn rotation_of(pod: &Pod, mount: Option<&Mount>, noted: &StartingContent) -> Option<Rotation> {
-    // A status that is gone, or has been created again, no longer shows the rotation that its pod has had.
-    let untraced = noted.rotated.filter(|rotation| {
-        pod.starts.first().is_some_and(|start| *start <= rotation.at)
-            && mount.is_none_or(|it| it.created >= rotation.at)
-    });
-    let Some(mount) = mount else { return untraced };
-    let is_as_started =
-        noted.of_pod(&pod.name) == Some(mount.content) || (untraced.is_none() && has_started_with(pod, mount));
-    (!is_as_started).then_some(Rotation { at: mount.changed, content: mount.content })
-}
-
-/// Whether the pod's containers are known to have started with the mount's present content, or are going to.
-fn has_started_with(pod: &Pod, mount: &Mount) -> bool {
+/// Whether the pod's containers have started with the mount's present content, or are going to. `noted` is what the record
+/// has for this pod.
+fn has_started_with(pod: &Pod, mount: &Mount, noted: Option<Digest>, class: &StartingContent) -> bool {
     // The pod of a StatefulSet can inherit its predecessor's object, so that its first mount is a later generation.
     let is_inherited = mount.created < pod.created;
     let is_before = |start: &Second| mount.changed < *start || (is_inherited && mount.changed == *start);
-    let is_first =
-        mount.is_first_generation && pod.starts.first().is_none_or(|start| mount.created.since(*start) < CREATED_AGAIN);
-    is_first || pod.starts.first().map_or(pod.available_at.is_none(), is_before)
+    let without_note =
+        || is_first_mount(pod, mount) || class.has(mount.content) || Some(mount.changed) <= class.adopted;
+    pod.starts.first().map_or(pod.available_at.is_none(), is_before)
+        || noted.map_or_else(without_note, |noted| noted == mount.content)
+}
+
+/// Whether the status is still as the driver created it for the pod's start.
+fn is_first_mount(pod: &Pod, mount: &Mount) -> bool {
+    mount.is_first_generation && pod.starts.first().is_none_or(|start| mount.created.since(*start) < CREATED_AGAIN)
+}
+
+/// Identifies a pod in the record. A StatefulSet's pod has the name of its predecessor.
+fn pod_key(pod: &Pod) -> Digest {
+    Digest::of([&*pod.name, &Timestamp::from(pod.created).to_string()])
 }

@@ -18,7 +18,7 @@ use crate::{
     bump::{
         engine::history::UnwatchedCreation,
         model::{
-            dependent::{Dependent, DependentKey},
+            dependent::DependentKey,
             record::{Record, StoredRecord},
             watch_plan::{DependentWatchId, WatchId, WatchPlan},
             write_times::Second,
@@ -87,7 +87,7 @@ impl Index {
         // replica, that belongs to the install.
         let is_after_start = created > started || (created == started && !in_first_list());
         if is_after_start || self.downtime.from_lease.is_some_and(|since| created > since) {
-            tracked.history.unwatched_creation = Some(unwatched_creation(dependent));
+            tracked.history.unwatched_creation = Some(unwatched_creation(tracked));
         } else {
             tracked.awaits_other_records = self.downtime.from_lease.is_none() && in_first_list();
         }
@@ -108,7 +108,7 @@ impl Index {
             if dependent.record == StoredRecord::Nothing && began.is_some_and(|began| dependent.created > began) {
                 // Its sources were adopted as in a first install, and must be adopted again.
                 tracked.history.baseline = Arc::new(Record::empty(dependent.uid.clone()));
-                tracked.history.unwatched_creation = Some(unwatched_creation(dependent));
+                tracked.history.unwatched_creation = Some(unwatched_creation(tracked));
             }
             judged.push(key.clone());
         }
@@ -121,6 +121,12 @@ impl Index {
     }
 }
 
-fn unwatched_creation(dependent: &Dependent) -> UnwatchedCreation {
-    UnwatchedCreation { created: dependent.created, first_version: dependent.version(), is_adopted: false }
+fn unwatched_creation(Tracked { dependent, history, .. }: &Tracked) -> UnwatchedCreation {
+    let awaits_mounts = !history.is_handling_watch_event && !dependent.classes().is_empty();
+    UnwatchedCreation {
+        created: dependent.created,
+        first_version: dependent.version(),
+        is_adopted: false,
+        awaits_mounts,
+    }
 }
