@@ -20,7 +20,7 @@ use crate::{
         inspect::{
             abbreviate,
             events::{Events, Known},
-            held, left_out, recorded,
+            held, lag, left_out, recorded,
         },
         session::Session,
         tree::State,
@@ -107,6 +107,9 @@ struct Row<'a> {
     /// The sources whose state the user cannot tell, each with the reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unknown_sources: Vec<String>,
+    /// The changes that have yet to reach the copies that it uses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lagging_copies: Vec<String>,
     /// The Secrets that it uses while the config lacks `secrets: true`. The state does not cover them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unfollowed_secrets: Vec<String>,
@@ -143,7 +146,8 @@ pub async fn execute(args: &Args) -> Result<(), Failure> {
     let namespace = namespace.as_deref();
     session::assume_hidden_config(&mut session, namespace).await?;
     let named = Named::find_all(&session, namespace, &args.names).await?;
-    let view = ClusterView::list(&session, namespace, &args.selector.clone().unwrap_or_default()).await;
+    let mut view = ClusterView::list(&session, namespace, &args.selector.clone().unwrap_or_default()).await;
+    view.list_for(&session.client, |view| view.dependents().for_each(|it| _ = lag::lags(it))).await;
     let events = Events::warnings_in(&session, namespace).await;
 
     let is_meant = |it: &DependentView<'_>| named.is_empty() || named.iter().any(|name| name.stands_for(*it));
@@ -243,6 +247,7 @@ fn row<'a>(session: &Session, events: Option<&Events>, dependent: DependentView<
         crashing: status.outage(Instant::now()).map(|it| it.cause).filter(|it| it.reason == FailureReason::Crashing),
         warnings: problems.chain(reported.map(|event| format!("{}, {}", event.reason, event.text()))).collect(),
         unknown_sources: unknown.map(|node| format!("{}: {}", node.subject, node.detail.unwrap_or_default())).collect(),
+        lagging_copies: lag::undelivered(dependent).collect(),
         unfollowed_secrets: dependent.unfollowed_secrets(),
     }
 }

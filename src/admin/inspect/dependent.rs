@@ -42,6 +42,8 @@ use crate::{
 
 /// The subject of the node that says what is wrong with its pods.
 pub const PODS: &str = "pods";
+/// The subject of a node that tells of a copy which lacks a change.
+pub const COPYING: &str = "copying";
 
 pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<Node, Error> {
     let root = Node::new(ObjectRef::of(kind.clone(), object).to_string());
@@ -56,7 +58,10 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
         records.map(|(rule, record)| no_rule::explain_record(view, object, rule, record)).collect()
     };
     view.list_for(&session.client, |view| _ = without_rule(view)).await;
-    let read_the_rest = |it: DependentView<'_>| _ = (DependentState::of(it).checked_changes().count(), lags(it));
+    let read_the_rest = |it: DependentView<'_>| {
+        let state = DependentState::of(it);
+        _ = (state.checked_changes().count(), state.stays_undone(), lags(it));
+    };
     view.list_for(&session.client, |view| view.dependents().for_each(read_the_rest)).await;
 
     let (mut by_rule, mut known) = (Vec::new(), Known::default());
@@ -150,9 +155,9 @@ impl RuleView<'_> {
             _ => {
                 let node = self.progress(node.is(state.word()), &state).await;
                 let node = node.with(reference::explain(self, &state).await).with(explain_classes(&state));
-                node.with(self.rollout(dependent))
+                node.with(self.rollout(&state))
                     .with(self.halts_by_check(&state))
-                    .with(stuck_copies(dependent))
+                    .with(lagging_copies(dependent))
                     .with(self.outage(dependent))
                     .with(bare_annotations::explain(self.rule, self.object))
             }
@@ -186,7 +191,8 @@ impl RuleView<'_> {
     }
 
     /// Gives the outcome of the last change, if it has one.
-    fn rollout(&self, dependent: DependentView<'_>) -> Option<Node> {
+    fn rollout(&self, state: &DependentState<'_>) -> Option<Node> {
+        let dependent = state.dependent;
         let (outcome, commands) = (dependent.outcome()?, &self.session.commands);
         let mut node = Node::new("rollout").is(State::Rollout(outcome));
         node.failure = dependent.status.failure().cloned().map(Box::new);
@@ -208,6 +214,8 @@ impl RuleView<'_> {
             node = node.detail(format!("this goes by its status alone, as {unread}"));
         }
         Some(match outcome {
+            Outcome::Undone(_) if state.stays_undone() => node
+                .remedy("its pins name the earlier content, and stay while the change is halted or paused; correct or revert the source"),
             Outcome::Undone(_) if dependent.status.dependent().pins().is_some() => node
                 .remedy("its pins name the earlier content; revert the source too, or restart its pods to deliver the change")
                 .fix(commands.edit("rollout restart", self.kind, self.object, &[])),
@@ -308,11 +316,12 @@ impl RuleView<'_> {
     }
 }
 
-/// Says which change cannot reach the copies that it follows.
-fn stuck_copies(dependent: DependentView<'_>) -> impl Iterator<Item = Node> {
+/// Says which change has not reached the copies that it follows.
+fn lagging_copies(dependent: DependentView<'_>) -> impl Iterator<Item = Node> {
     lags(dependent).into_iter().filter_map(|lag| match lag {
-        Lag::Stuck(why) => Some(Node::new("copying").is(State::Failed).detail(why)),
-        Lag::Behind(_) | Lag::Unknown(_) => None,
+        Lag::Stuck(why) => Some(Node::new(COPYING).is(State::Failed).detail(why)),
+        Lag::Behind(why) => Some(Node::new(COPYING).is(State::Pending).detail(why)),
+        Lag::Unknown(_) => None,
     })
 }
 

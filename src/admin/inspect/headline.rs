@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::dependent::PODS;
+use super::dependent::{COPYING, PODS};
 use crate::{
     admin::tree::{Node, State},
     bump::model::outcome::Outcome,
@@ -42,9 +42,10 @@ fn of_other(root: &Node, all: &[State]) -> Vec<String> {
     // One rule that follows an object is enough, and what cannot be read says the least.
     let first = telling.min_by_key(|state| (*state == State::Unknown, *state == State::NotFollowed, state.is_good()));
     let rolling = Some(State::Rollout(Outcome::Rolling)).filter(|rolling| all.contains(rolling));
-    let mut below = root.children.iter().flat_map(|child| &child.children);
-    let outage = below.any(|node| node.subject == PODS).then(|| "but a pod is not available".into());
-    first.into_iter().chain(rolling).map(describe).chain(outage).collect()
+    let below = root.children.iter().flat_map(|child| &child.children);
+    let caveats = [(PODS, "but a pod is not available"), (COPYING, "but a copy that it uses is behind")];
+    let caveats = caveats.into_iter().filter(|(subject, _)| below.clone().any(|node| node.subject == *subject));
+    first.into_iter().chain(rolling).map(describe).chain(caveats.map(|(_, words)| words.into())).collect()
 }
 
 fn states_below(node: &Node) -> Vec<State> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{abbreviate, pause, rollouts, rule_view::RuleView};
+use super::{abbreviate, lag, pause, rollouts, rule_view::RuleView};
 use crate::{
     admin::{
         commands::Commands,
@@ -82,6 +82,7 @@ struct Staged {
 enum Stage {
     SkipsSteps,
     InSteps,
+    CopyBehind,
     Stopped,
 }
 
@@ -91,7 +92,10 @@ fn staged(state: &DependentState<'_>, commands: &Commands, hold: Hold) -> Option
     let home = &state.dependent.status.key.namespace;
     let has_a_say = matches!(hold, Hold::Staged(_)) || (matches!(hold, Hold::Window(_)) && rule.rollout.is_some());
     let sources = state.changes().filter(|_| has_a_say).map(source_of);
-    sources.map(|source| explain(commands, &source, home, view.last_change(rule, &source))).max_by_key(|it| it.stage)
+    let rollouts = sources.map(|source| explain(commands, &source, home, view.last_change(rule, &source)));
+    let copies = lag::undelivered(state.dependent).filter(|_| has_a_say).take(1);
+    let copies = copies.map(|reason| Staged { stage: Stage::CopyBehind, reason, remedy: None });
+    rollouts.chain(copies).max_by_key(|it| it.stage)
 }
 
 fn explain(

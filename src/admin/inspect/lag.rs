@@ -48,6 +48,14 @@ pub fn lags(dependent: DependentView<'_>) -> Vec<Lag> {
     lags
 }
 
+/// Says which changes are known not to have reached the copies among the dependent's sources.
+pub fn undelivered(dependent: DependentView<'_>) -> impl Iterator<Item = String> {
+    lags(dependent).into_iter().filter_map(|lag| match lag {
+        Lag::Behind(why) | Lag::Stuck(why) => Some(why),
+        Lag::Unknown(_) => None,
+    })
+}
+
 /// Follows the marks from `source` back to the first origin. Returns `None` if it is no copy, or is up to date.
 fn lag<'a>(view: &'a ClusterView, kind: SourceKind, mut source: &'a Arc<CachedObject>) -> Option<Lag> {
     let mut unknown = None;

@@ -117,6 +117,9 @@ fn explain_present(context: &RuleView<'_>, node: Node, dependent: &Dependent, fi
     if finding.state == decide::SourceState::Withheld {
         return node.is(State::Changed).detail("this change was rolled back");
     }
+    if finding.is_undone() {
+        return node.is(State::Changed).detail("this change was undone");
+    }
     // A change also shows against the entry that the reference had before its settings changed.
     if finding.state.is_owed() && reference.entry_in(record).is_some() {
         let node = node.is(State::Changed);

@@ -267,6 +267,8 @@ impl<'a> Assessment<'a> {
     pub fn record_after_bump(&self) -> Record {
         let mut record = Record::clone(&self.baseline);
         self.changes().for_each(|finding| finding.write_to(&mut record));
+        // Only the lowered counter has shown the undo, and the bump raises that.
+        self.findings.iter().filter(|it| it.stays_undone()).for_each(|it| it.owe_again_in(&mut record));
         self.summary.rotations.iter().for_each(|rotations| rotations.deliver(&mut record));
         (record.release, record.carried, record.left) = (None, None, NameMap::default());
         record.abandoned = None;

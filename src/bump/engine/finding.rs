@@ -51,8 +51,10 @@ pub struct PinFinding {
     pub present: Option<Suffix>,
     /// Whether the source should have a pin.
     pub is_wanted: bool,
-    /// Whether the source's change is halted or paused, so that the pin stays where it is.
+    /// Whether the source's change is halted or paused, or it is a copy that is behind, so that the pin stays where it is.
     pub is_frozen: bool,
+    /// Whether someone has taken the last bump back, and with it the pins.
+    pub is_taken_back: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +148,17 @@ impl<'a> Finding<'a> {
         self.pin.is_some_and(|pin| pin.is_frozen && pin.named.is_some())
     }
 
+    /// Whether the record has its content as delivered, although an undo has brought back the pin of other content.
+    pub fn is_undone(&self) -> bool {
+        let names_other = |pin: PinFinding| pin.is_taken_back && pin.named.is_some() && pin.named != pin.present;
+        self.state == SourceState::Unchanged && self.pin.is_some_and(names_other)
+    }
+
+    /// Whether a bump leaves it undone.
+    pub fn stays_undone(&self) -> bool {
+        self.is_undone() && self.is_frozen()
+    }
+
     /// Names the sources of some findings, as a record does.
     pub fn labels<'f>(findings: impl IntoIterator<Item = &'f Self>, namespace: &str) -> BTreeSet<String>
     where
@@ -183,6 +196,14 @@ impl<'a> Finding<'a> {
         if let Some(entry) = record.refs.get_mut(&self.reference.id) {
             entry.set(self.member(), self.current);
             (entry.mounted, entry.keys) = (self.mounted, self.reference.listed_keys());
+        }
+    }
+
+    /// Has a record owe the source's current content again.
+    pub fn owe_again_in(&self, record: &mut Record) {
+        if let Some((entry, current)) = record.refs.get_mut(&self.reference.id).zip(self.current) {
+            entry.set(self.member(), Some(VersionedDigest::unknown(Version(current.at.0.saturating_sub(1)))));
+            entry.mounted = None;
         }
     }
 

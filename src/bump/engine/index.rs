@@ -105,7 +105,7 @@ impl Index {
             clock: Tick::default(),
             wall_clock,
             timers: Timers::default(),
-            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into(), halted: [].into() },
+            sources: Sources { stores, digest_key: CachedKey::default(), stored_apart: [].into(), frozen: [].into() },
             pods: Pods::default(),
             soaking: BTreeMap::new(),
             origins,

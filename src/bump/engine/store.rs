@@ -40,8 +40,8 @@ pub struct Sources {
     pub digest_key: CachedKey,
     /// The dependents and the kinds of source that the API server keeps in different stores.
     pub stored_apart: BTreeSet<(Target, SourceKind)>,
-    /// The sources whose change is halted under a rule with `pin`, each with its origin.
-    pub halted: BTreeMap<(RuleId, SourceKey), SourceKey>,
+    /// Under a rule with `pin`, the sources whose change is halted and the copies that are behind, each with its origin.
+    pub frozen: BTreeMap<(RuleId, SourceKey), SourceKey>,
 }
 
 /// Whether a cache has been filled.

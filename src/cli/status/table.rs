@@ -90,6 +90,13 @@ pub(super) fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
         holds.entry(reason).or_default().push(name(row));
     }
     let holds = holds.into_iter().map(|(reason, names)| format!("Held for {}: {reason}", abbreviate(names)));
+    let mut lags = BTreeMap::<_, Vec<_>>::new();
+    for row in rows {
+        for why in row.lagging_copies.iter().filter(|why| row.held.as_ref() != Some(why)) {
+            lags.entry(why).or_default().push(name(row));
+        }
+    }
+    let lags = lags.into_iter().map(|(why, names)| format!("Waiting in {}: {why}", abbreviate(names)));
     let others = rows.iter().flat_map(|row| {
         let name = name(row);
         let mut notes: Vec<_> = row.warnings.iter().map(|warning| format!("Warning for {name}: {warning}")).collect();
@@ -105,7 +112,7 @@ pub(super) fn print_notes(rows: &[Row<'_>], with_namespace: bool) {
             "Not pinned yet: {unpinned}. The next bump or release pins each, and so does `kubectl rollout restart`."
         )
     });
-    let mut notes = failures.chain(holds).chain(unpinned).chain(others);
+    let mut notes = failures.chain(holds).chain(lags).chain(unpinned).chain(others);
     notes.by_ref().take(MAX_NOTES).for_each(|note| output::note(&clip(&note, 2048)));
     if notes.next().is_some() {
         output::note("There is more; name a dependent, or pass -o json.");

@@ -43,7 +43,7 @@ pub enum PinWork {
 
 impl Comparison<'_, '_> {
     pub(super) fn pin(&self, name: &str) -> Option<PinFinding> {
-        let Facts { dependent, namespace, sources, target, .. } = self.facts;
+        let Facts { dependent, history, namespace, sources, target, .. } = self.facts;
         let is_local = self.reference.kind == SourceKind::ConfigMap && *self.reference.namespace == **namespace;
         let (pinning, source) = (dependent.pinning.as_ref().filter(|_| is_local)?, self.source(name));
         let (named, is_wanted) = (pinning.pins.get(name), pinning.may_pin(name) && !self.is_muted(name));
@@ -52,7 +52,8 @@ impl Comparison<'_, '_> {
             present: source.map(|source| Suffix::of(name, source.digest(Content::Data, None))),
             is_wanted,
             is_frozen: source.is_some_and(|source| source.is_paused)
-                || sources.halted.contains_key(&(target.rule, self.reference.source_key(&name.into()))),
+                || sources.frozen.contains_key(&(target.rule, self.reference.source_key(&name.into()))),
+            is_taken_back: dependent.counter < history.baseline.count && !history.baseline.is_last_abandoned(),
         })
     }
 

@@ -173,6 +173,10 @@ impl Summary {
         self.has_changes() || self.rotated().next().is_some()
     }
 
+    pub fn awaits_rollback(&self) -> bool {
+        self.pin_work == Some(PinWork::RollBack)
+    }
+
     /// The SecretProviderClasses for whose rotation a bump is owed.
     pub fn rotated(&self) -> impl Iterator<Item = &Name> {
         self.rotations.iter().flat_map(|rotations| rotations.owed.keys())

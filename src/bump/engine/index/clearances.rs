@@ -58,7 +58,7 @@ impl Index {
             self.update_pod_reader(&key, now);
         }
         if let Some(ForPins { rule, origin, is_halted, failed }) = for_pins {
-            self.set_halted(rule, &origin, is_halted, now);
+            self.freeze_pins(rule, &origin, is_halted, now);
             for (key, cause) in failed {
                 self.note_failure(&key, cause, now);
             }

@@ -45,6 +45,8 @@ pub struct OriginDependent<'a> {
     pub carried: Option<&'a PodRollout>,
     /// The revision of the source that its pod template names.
     pub pinned_to: Option<Suffix>,
+    /// Whether an undo has brought back that pin, which names other content than the source holds.
+    pub is_pin_undone: bool,
     /// This is set if it has failed with the source's present content, and was rolled back.
     pub rolled_back: Option<&'a RolledBack>,
     /// If it is owed a bump for the source, when its sources will have been quiet for long enough.
@@ -77,6 +79,7 @@ impl<'a> OriginDependent<'a> {
             lacks: None,
             carried: None,
             pinned_to: None,
+            is_pin_undone: false,
             unseen_for: status.unseen_for(now),
             rolled_back: None,
             quiet_at: None,
@@ -108,11 +111,11 @@ impl<'a> OriginDependent<'a> {
 }
 
 /// A source or one of its copies.
-struct SourceOrCopy {
-    source: SourceKey,
+pub(super) struct SourceOrCopy {
+    pub source: SourceKey,
     /// The keys of the origin that reach it. `None` means all of them.
     keys: Option<Vec<Digest>>,
-    is_behind: bool,
+    pub is_behind: bool,
     depth: usize,
 }
 
@@ -188,6 +191,8 @@ impl Index {
                 user.is_held |= tracked.summary.leaves_out(&id);
                 let pins = tracked.dependent.pins().filter(|_| source.kind == SourceKind::ConfigMap);
                 user.pinned_to = user.pinned_to.or(pins.and_then(|pins| pins.get(&source.name)));
+                let present = || Some(Suffix::of(&source.name, self.present(&source)?.digest(Content::Data, None)));
+                user.is_pin_undone |= user.pinned_to.is_some() && status.is_taken_back() && user.pinned_to != present();
                 let rolled_back = status.record().rolled_back.as_deref();
                 user.rolled_back =
                     user.rolled_back.or(rolled_back.filter(|it| it.sources.contains_key(&finding::key(&id.0, &id.1))));
@@ -216,12 +221,8 @@ impl Index {
             || self.present(source).is_some()
     }
 
-    pub(super) fn sources_from(&self, origin: &SourceKey) -> impl Iterator<Item = SourceKey> + use<> {
-        self.source_and_copies(origin).into_iter().map(|it| it.source)
-    }
-
     /// Returns a source and all of its copies.
-    fn source_and_copies(&self, origin: &SourceKey) -> Vec<SourceOrCopy> {
+    pub(super) fn source_and_copies(&self, origin: &SourceKey) -> Vec<SourceOrCopy> {
         let mut pending = vec![SourceOrCopy { source: origin.clone(), keys: None, is_behind: false, depth: 0 }];
         let mut source_and_copies = Vec::new();
         while let Some(parent) = pending.pop() {

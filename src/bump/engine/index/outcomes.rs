@@ -106,9 +106,12 @@ impl Tracked {
                 (Reason::RolloutFailed, note)
             }
             Outcome::Undone(by) => {
-                let pods = if dependent.pins().is_some() { "its pins name" } else { "some pods may still have" };
+                let (pods, unless) = match dependent.pins() {
+                    Some(_) => ("its pins name", ", unless it is halted or paused"),
+                    None => ("some pods may still have", ""),
+                };
                 let harm = format!(
-                    "{pods} the old content; restart the pods to deliver the change, as with `{}`",
+                    "{pods} the old content; restart the pods to deliver the change, as with `{}`{unless}",
                     dependent.restart_command()
                 );
                 (Reason::BumpUndone, format!("bump {count} was undone, so {harm}. The cause: {}", by.reason()))

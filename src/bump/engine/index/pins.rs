@@ -71,12 +71,15 @@ impl Index {
         }
     }
 
-    /// Freezes the pins of a source and of its copies for as long as its change is halted.
-    pub(super) fn set_halted(&mut self, rule: RuleId, origin: &SourceKey, is_halted: bool, now: Instant) {
-        let earlier = self.sources.halted.extract_if(.., |(of, _), its_origin| *of == rule && its_origin == origin);
+    /// Freezes the pins of a source and of its copies for as long as its change is halted. A copy that is behind may still
+    /// hold what has failed, so its pins stay frozen too.
+    pub(super) fn freeze_pins(&mut self, rule: RuleId, origin: &SourceKey, is_halted: bool, now: Instant) {
+        let earlier = self.sources.frozen.extract_if(.., |(of, _), its_origin| *of == rule && its_origin == origin);
         let earlier: BTreeSet<_> = earlier.map(|((_, source), _)| source).collect();
-        let present: BTreeSet<_> = is_halted.then(|| self.sources_from(origin)).into_iter().flatten().collect();
-        self.sources.halted.extend(present.iter().map(|source| ((rule, source.clone()), origin.clone())));
+        let present: BTreeSet<_> = (self.source_and_copies(origin).into_iter())
+            .filter_map(|it| (is_halted || it.is_behind).then_some(it.source))
+            .collect();
+        self.sources.frozen.extend(present.iter().map(|source| ((rule, source.clone()), origin.clone())));
         for source in earlier.symmetric_difference(&present) {
             let watches = self.watch_plan.watches_for(source);
             let keys: Vec<_> = watches.flat_map(|it| self.dependents_of(it, &source.namespace, &source.name)).collect();

@@ -98,6 +98,11 @@ impl<'a> DependentStatus<'a> {
         self.obstacle().filter(|_| matches!(self.outcome(), Some(Outcome::Failed(_) | Outcome::RolledBack)))
     }
 
+    /// Whether its last bump is about to be rolled back.
+    pub fn awaits_rollback(self) -> bool {
+        self.tracked.summary.awaits_rollback()
+    }
+
     /// Whether a ConfigMap that it should have a pin for has none yet.
     pub fn lacks_pins(self) -> bool {
         self.tracked.summary.lacks_pins()

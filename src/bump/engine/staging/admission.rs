@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::{Rollouts, state::State};
 use crate::bump::{
     engine::{
-        decide::{Assessment, SourceState},
+        decide::{Assessment, Finding, SourceState},
         index::{Cleared, DependentStatus, Index},
     },
     model::{
@@ -53,11 +53,13 @@ impl Rollouts {
         assessment: &Assessment<'_>,
         now: Instant,
     ) -> Vec<Place> {
-        let withheld = assessment.findings.iter().filter(|it| it.state == SourceState::Withheld);
-        let origins = withheld.filter_map(|it| index.origin_of(&it.reference.source_key(&it.name)));
-        let left_out: Vec<_> = origins.map(|origin| config_rollout::id(&dependent.rule().name, &origin)).collect();
-        let is_left_out = |id: &RolloutId| left_out.contains(id) && self.offer(*id, dependent).is_some();
-        let ids = self.memberships.get(dependent.key).into_iter().flatten().filter(|id| !is_left_out(id));
+        let rollout_of = |it: &Finding<'_>| {
+            Some(config_rollout::id(&dependent.rule().name, &index.origin_of(&it.reference.source_key(&it.name))?))
+        };
+        let withheld = assessment.findings.iter().filter(|it| it.state == SourceState::Withheld).filter_map(rollout_of);
+        let undone = assessment.findings.iter().filter(|it| it.stays_undone()).filter_map(rollout_of);
+        let left_out: Vec<_> = withheld.filter(|id| self.offer(*id, dependent).is_some()).chain(undone).collect();
+        let ids = self.memberships.get(dependent.key).into_iter().flatten().filter(|id| !left_out.contains(id));
         let now = index.wall_clock().time_at(now);
         let place = |id: &RolloutId| {
             let rollout = self.rollout(*id)?;

@@ -136,7 +136,7 @@ impl Harm {
 /// Before the member's turn, a pod from the very second of the edit is no evidence, as it may have the old content.
 fn has_change(pod: &Pod, user: &OriginDependent<'_>, is_owed: bool) -> bool {
     if let Some((revisions, pinned_to)) = pod.revisions().zip(user.pinned_to) {
-        return !is_owed && revisions.contains(&pinned_to);
+        return !is_owed && !user.is_pin_undone && revisions.contains(&pinned_to);
     }
     match pod.started(user.changed) {
         Started::After => !user.is_behind,

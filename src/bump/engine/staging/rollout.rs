@@ -236,6 +236,10 @@ impl Rollout {
                 _ if !status.halted_by.is_empty() => break Phase::Halted,
                 Verdict::Passed(next) if !status.skips_steps => status.step = next,
                 Verdict::Passed(_) | Verdict::Undecided => break Phase::Progressing,
+                // Nothing is counted afterwards.
+                Verdict::Complete if situation.users.iter().any(|it| it.status.awaits_rollback()) => {
+                    break Phase::Progressing;
+                }
                 Verdict::Complete => break Phase::Complete,
             }
         };

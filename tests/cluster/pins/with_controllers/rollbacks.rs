@@ -291,3 +291,81 @@ fn an_undo_after_a_rollback_does_not_land_on_what_has_failed() {
 
     scene.webs[0].wait_for_pods(&["first"]);
 }
+
+#[test]
+fn neither_a_restart_nor_another_bump_passes_an_undone_change_off_as_delivered() {
+    let scene = Scene::of(DEPLOYMENT, 2, using_both(), json!({}));
+    let (Scene { app, webs, bumper }, other) = (&scene, scene.app.ns.object(CONFIGMAP, "other"));
+    let rollout = |verb| app.ns.kubectl(&["rollout", verb, "deployment/web-0"]);
+    app.set("crash backoff=600s");
+    wait_until("bumper to see the crash", || bumper.cli().run("explain deploy/web-0").stdout.contains("exit code 3"));
+    bumper.settle();
+    rollout("undo");
+    wait_for_rollout(app, json!({"phase": "Halted", "failed": 1}));
+
+    // An undo takes the record back too, until bumper has restored it.
+    let explained = wait_for("the undo to show", || {
+        Some(bumper.cli().run("explain deploy/web-0").stdout).filter(|it| it.contains("this change was undone"))
+    });
+    assert!(!explained.contains("fix: kubectl"), "{explained}");
+    rollout("restart");
+    wait_until_pinned(&webs[0]);
+    other.set("second");
+    wait_for_rollout(&other, json!({"phase": "Complete"}));
+
+    wait_for_rollout(app, json!({"phase": "Halted", "waiting": 2}));
+    assert_mentions(&bumper.cli().run("history configmap/app").stdout, &["exit code 3"]);
+    app.set("first");
+    bumper.cli().run("wait").expect(0);
+    wait_for_all_pods(webs, &["first,second"]);
+    assert_eq!((pods_that_had("crash backoff=600s", webs), webs[0].counter()), (1, 2));
+}
+
+#[test]
+fn a_copy_that_still_holds_what_has_failed_gives_it_to_no_release_and_the_commands_say_what_it_waits_for() {
+    let [origin, team] = [(); 2].map(|()| plane().namespace());
+    let app = origin.configmap("app");
+    let mirror = plane().mirror(&origin.name, copying::spec(CONFIGMAP, &origin, &team));
+    let config = json!({"namespaces": [origin.name, team.name], "copies": {"mirrors": ["ConfigMap"]}});
+    let bumper = origin.bumper().config(config).config(json!({"rules": [pinned_rule(DEPLOYMENT)]})).start();
+    let run = |command: &str| bumper.cli().run(&format!("{command} -n {}", team.name)).both();
+    team.object(CONFIGMAP, "app").wait_for_value("first");
+    let webs = ["web-0", "web-1"].map(|name| deployment(&team, name, auto(), pod_using("app")));
+    webs.iter().for_each(wait_until_pinned);
+    let suspend = |is_suspended: bool| {
+        mirror.patch(json!({"spec": {"suspend": is_suspended}}));
+        mirror.wait_until("be seen", |it| it["status"]["observedGeneration"] == it["metadata"]["generation"]);
+    };
+
+    suspend(true);
+    app.set("crash");
+    assert_mentions(&run("explain deploy/web-0"), &["but a copy that it uses is behind", "its Mirror is suspended"]);
+    assert_mentions(&run("status"), &["its Mirror is suspended"]);
+    suspend(false);
+    wait_for_rollout(&app, json!({"phase": "Halted", "rolledBack": 1}));
+
+    suspend(true);
+    app.set("first");
+    wait_for_rollout(&app, json!({"phase": "Progressing"}));
+    set_image(&webs[1], 2);
+    bumper.settle();
+    wait_until_pinned(&webs[1]);
+    let explained = run("explain deploy/web-1");
+    assert!(explained.contains("its Mirror is suspended") && !explained.contains("resume --all"), "{explained}");
+
+    suspend(false);
+    wait_for_rollout(&app, json!({"phase": "Complete"}));
+    assert_eq!(pods_that_had("crash", &webs), 1);
+    mirror.delete();
+    mirror.wait_until_gone();
+}
+
+#[test]
+fn a_change_that_skips_the_steps_is_complete_only_with_its_last_rollback() {
+    let scene = Scene::new(2);
+    scene.fail_and_roll_back();
+
+    scene.bumper.cli().run("resume --all configmap/app").expect(0);
+
+    wait_for_rollout(&scene.app, json!({"phase": "Complete", "failed": 2, "rolledBack": 2}));
+}
