@@ -21,7 +21,13 @@ use crate::{
             pin_memory::PinMemory,
         },
         model::{
-            health::Readiness, outcome::Outcome, pinning::PodPins, pod::Pod, record::Record, rollback::WayBack,
+            delivery::{DeliveredChange, MAX_CAUSES},
+            health::Readiness,
+            outcome::Outcome,
+            pinning::PodPins,
+            pod::Pod,
+            record::Record,
+            rollback::WayBack,
             write_times::Moment,
         },
     },
@@ -43,7 +49,7 @@ pub enum PinWork {
 
 impl Comparison<'_, '_> {
     pub(super) fn pin(&self, name: &str) -> Option<PinFinding> {
-        let Facts { dependent, history, namespace, sources, target, .. } = self.facts;
+        let Facts { dependent, namespace, sources, target, .. } = self.facts;
         let is_local = self.reference.kind == SourceKind::ConfigMap && *self.reference.namespace == **namespace;
         let (pinning, source) = (dependent.pinning.as_ref().filter(|_| is_local)?, self.source(name));
         let (named, is_wanted) = (pinning.pins.get(name), pinning.may_pin(name) && !self.is_muted(name));
@@ -53,8 +59,19 @@ impl Comparison<'_, '_> {
             is_wanted,
             is_frozen: source.is_some_and(|source| source.is_paused)
                 || sources.frozen.contains_key(&(target.rule, self.reference.source_key(&name.into()))),
-            is_taken_back: dependent.counter < history.baseline.count && !history.baseline.is_last_abandoned(),
+            is_taken_back: self.is_taken_back(name),
         })
+    }
+
+    fn is_taken_back(&self, name: &str) -> bool {
+        let Facts { dependent, history, namespace, .. } = self.facts;
+        let was_for_it = |last: &DeliveredChange| {
+            last.by.len() == MAX_CAUSES || last.by.contains(&self.reference.label(name, namespace))
+        };
+        let record = &history.baseline;
+        dependent.counter < record.count
+            && !record.is_last_abandoned()
+            && record.last.as_deref().is_some_and(was_for_it)
     }
 
     /// The state of a source that differs from the record, if it is pinned.

@@ -76,8 +76,10 @@ impl Index {
     pub(super) fn freeze_pins(&mut self, rule: RuleId, origin: &SourceKey, is_halted: bool, now: Instant) {
         let earlier = self.sources.frozen.extract_if(.., |(of, _), its_origin| *of == rule && its_origin == origin);
         let earlier: BTreeSet<_> = earlier.map(|((_, source), _)| source).collect();
+        // A source that has become a copy may still have a rollout, but the copies now belong to that of its origin.
+        let is_origin = self.origin_of(origin).as_ref() == Some(origin);
         let present: BTreeSet<_> = (self.source_and_copies(origin).into_iter())
-            .filter_map(|it| (is_halted || it.is_behind).then_some(it.source))
+            .filter_map(|it| (is_halted || (is_origin && it.is_behind)).then_some(it.source))
             .collect();
         self.sources.frozen.extend(present.iter().map(|source| ((rule, source.clone()), origin.clone())));
         for source in earlier.symmetric_difference(&present) {
