@@ -6,7 +6,7 @@ use super::{
     abbreviate, bare_annotations, controller,
     events::{self, Known},
     failure, held,
-    lag::{Lag, lags},
+    lag::{Lag, lags, undelivered},
     no_rule, reference, rollouts,
     rule_view::RuleView,
 };
@@ -216,6 +216,9 @@ impl RuleView<'_> {
         Some(match outcome {
             Outcome::Undone(_) if state.stays_undone() => node
                 .remedy("its pins name the earlier content, and stay while the change is halted or paused; correct or revert the source"),
+            Outcome::Undone(_) if state.undone().next().is_some() && undelivered(dependent).next().is_some() => {
+                node.remedy("its pins name the earlier content, and stay until its copy has caught up")
+            }
             Outcome::Undone(_) if dependent.status.dependent().pins().is_some() => node
                 .remedy("its pins name the earlier content; revert the source too, or restart its pods to deliver the change")
                 .fix(commands.edit("rollout restart", self.kind, self.object, &[])),

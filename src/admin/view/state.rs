@@ -136,11 +136,16 @@ impl<'a> DependentState<'a> {
         findings.filter_map(move |it| view.last_change(status.rule(), &source_of(it)).ok()?)
     }
 
+    /// The sources whose pins an undo has taken back.
+    pub fn undone(&self) -> impl Iterator<Item = &Finding<'a>> {
+        self.findings.iter().filter(|finding| finding.is_undone())
+    }
+
     /// Whether an undo has taken back a change that is halted or paused, so that a restart would not deliver it.
     pub fn stays_undone(&self) -> bool {
         let DependentView { view, status, .. } = self.dependent;
         let halt = |it: &Finding<'_>| view.last_change(status.rule(), &source_of(it)).ok()??.halt;
-        self.findings.iter().any(|it| it.is_undone() && (it.is_paused || halt(it).is_some()))
+        self.undone().any(|it| it.is_paused || halt(it).is_some())
     }
 
     /// Whether its outcome is that of all that it is owed, as a release carries that.

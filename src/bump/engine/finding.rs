@@ -53,7 +53,7 @@ pub struct PinFinding {
     pub is_wanted: bool,
     /// Whether the source's change is halted or paused, or it is a copy that is behind, so that the pin stays where it is.
     pub is_frozen: bool,
-    /// Whether the last bump was for this source, and someone has taken it back.
+    /// Whether someone has taken back a bump that may have been for this source.
     pub is_taken_back: bool,
 }
 

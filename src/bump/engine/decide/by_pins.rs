@@ -69,9 +69,11 @@ impl Comparison<'_, '_> {
             last.by.len() == MAX_CAUSES || last.by.contains(&self.reference.label(name, namespace))
         };
         let record = &history.baseline;
+        // The record does not say what the bumps before the last were for.
+        let goes_further = dependent.counter < record.count.saturating_sub(1);
         dependent.counter < record.count
             && !record.is_last_abandoned()
-            && record.last.as_deref().is_some_and(was_for_it)
+            && (goes_further || record.last.as_deref().is_some_and(was_for_it))
     }
 
     /// The state of a source that differs from the record, if it is pinned.

@@ -107,7 +107,7 @@ impl Tracked {
             }
             Outcome::Undone(by) => {
                 let (pods, unless) = match dependent.pins() {
-                    Some(_) => ("its pins name", ", unless it is halted or paused"),
+                    Some(_) => ("its pins name", ", unless it is halted or paused, or its copy is behind"),
                     None => ("some pods may still have", ""),
                 };
                 let harm = format!(

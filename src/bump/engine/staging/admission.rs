@@ -33,7 +33,10 @@ impl Rollouts {
         let (current, offer) = (dependent.cleared(), self.offer(planned, dependent));
         let is_admitted = self.rollout(planned)?.member(key).is_some_and(|it| it.state == State::Admitted);
         let cleared = match (offer, current.by) {
-            _ if dependent.has_frozen_change() => self.ask_all(index, dependent, now),
+            // The bump may not deliver this rollout's change at all.
+            _ if dependent.has_frozen_change() || offer == Some(Clearance::CopyBehind) => {
+                self.ask_all(index, dependent, now)
+            }
             (Some(offer), by) if !offer.allows_bump() && (by.is_none() || offer > current.clearance) => {
                 self.refusal(offer, planned, key)
             }

@@ -369,3 +369,21 @@ fn a_change_that_skips_the_steps_is_complete_only_with_its_last_rollback() {
 
     wait_for_rollout(&scene.app, json!({"phase": "Complete", "failed": 2, "rolledBack": 2}));
 }
+
+#[test]
+fn an_undo_of_two_bumps_shows_both_changes_as_undone() {
+    let scene = Scene::of(DEPLOYMENT, 1, using_both(), json!({}));
+    let (Scene { app, webs, bumper }, other) = (&scene, scene.app.ns.object(CONFIGMAP, "other"));
+    let revision = webs[0].get()["metadata"]["annotations"]["deployment.kubernetes.io/revision"].take();
+    for source in [app, &other] {
+        source.set("second");
+        wait_for_rollout(source, json!({"phase": "Complete"}));
+    }
+
+    app.ns.kubectl(&["rollout", "undo", "deployment/web-0", "--to-revision", revision.as_str().unwrap()]);
+
+    let explained = wait_for("the undo to show", || {
+        Some(bumper.cli().run("explain deploy/web-0").stdout).filter(|it| it.contains("this change was undone"))
+    });
+    assert_eq!(explained.matches("this change was undone").count(), 2, "{explained}");
+}

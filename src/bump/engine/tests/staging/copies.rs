@@ -99,6 +99,20 @@ fn neither_an_outage_nor_a_restart_uses_up_the_time_that_the_copies_have() {
 }
 
 #[test]
+fn a_copy_that_stays_behind_holds_no_change_of_another_source() {
+    let mut fleet = Fleet::of("}", &[("a", &["one", "other"]), ("b", &["cm"])]);
+    fleet.server.annotate(SOURCES, "one", "bumper.dev/copy", "{}");
+    fleet.annotate("a", "quiet", "2s");
+    fleet.vouch_for(&["one"]);
+    fleet.edit("second");
+    assert_eq!(fleet.waves(), "b");
+
+    fleet.server.set("other", "second");
+
+    assert_eq!((&*fleet.waves(), &fleet.status("other")["phase"]), ("a", &json!("Complete")));
+}
+
+#[test]
 fn a_broken_dependent_whose_copy_is_late_needs_no_place_for_the_fix() {
     let mut fleet = Fleet::with_copies();
     fleet.edit_and_copy("bad");
