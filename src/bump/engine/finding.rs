@@ -154,9 +154,9 @@ impl<'a> Finding<'a> {
         self.state == SourceState::Unchanged && self.pin.is_some_and(names_other)
     }
 
-    /// Whether a bump leaves it undone.
+    /// Whether the bump that is being made leaves its pin where an undo has put it.
     pub fn stays_undone(&self) -> bool {
-        self.is_undone() && self.is_frozen()
+        self.state == SourceState::Withheld && self.pin.is_some_and(|pin| pin.is_taken_back)
     }
 
     /// Names the sources of some findings, as a record does.

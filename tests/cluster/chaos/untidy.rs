@@ -12,7 +12,7 @@ use hyper::Method;
 
 use self::oracle::{BAD, Edit, judge, judge_pins};
 use super::history::Cluster::Home;
-use super::history::{Id, revision};
+use super::history::{Id, Version, revision};
 use super::staged::Verdict;
 use super::world::{World, content};
 use crate::support::kubelet::{NODES, Pod, no_room_label};
@@ -142,6 +142,7 @@ impl<'a> Untidy<'a> {
             self.tidy_up();
         } else if !self.value().starts_with(BAD) {
             self.accept_undone_failures();
+            self.restart_undone_apps();
             let is_complete = self.is_at_rest();
             self.undone.retain(|_| !is_complete);
             self.verdict.completed += usize::from(is_complete);
@@ -253,6 +254,21 @@ impl<'a> Untidy<'a> {
             let resume = json!({"change": rollout["status"]["change"], "at": rollout["metadata"]["resourceVersion"]});
             self.patch(&Id { kind: CONFIG_ROLLOUT, name, ..app.clone() }, &json!({"spec": {"resume": resume}}));
             self.release(&app);
+        }
+    }
+
+    /// A restart during a halt has moved no pin. So an app whose counter is still lower than its record says needs another.
+    fn restart_undone_apps(&mut self) {
+        if self.undone.is_empty() || self.list(CONFIG_ROLLOUT).iter().any(|it| it["status"]["phase"] != "Complete") {
+            return;
+        }
+        for deployment in self.list(DEPLOYMENT) {
+            let (app, key) = (Id::of(Home, DEPLOYMENT, &deployment), format!("seen.bumper.dev/{}", self.shared.name));
+            let record = deployment["metadata"]["annotations"][key].as_str().expect("a record");
+            let count = serde_json::from_str::<Value>(record).expect("JSON")["count"].as_i64();
+            if Some(Version::new(app.clone(), &deployment, false).counter) < count && self.undone.remove(&app.name) {
+                self.release(&app);
+            }
         }
     }
 

@@ -263,10 +263,13 @@ impl<'a> Facts<'a> {
 impl Assessment<'_> {
     /// Narrows the changes to those that a pod template with these pins delivers.
     pub fn deliver_with(&mut self, pins: &Pins) {
-        for finding in self.findings.iter_mut().filter(|it| it.state.is_owed() || it.state == SourceState::Withheld) {
+        for finding in &mut self.findings {
             let names_other = |pin: PinFinding| pins.get(&finding.name).is_some_and(|it| Some(it) != pin.present);
-            finding.state =
-                if finding.pin.is_some_and(names_other) { SourceState::Withheld } else { SourceState::Changed };
+            let is_left_out = finding.pin.is_some_and(names_other);
+            if finding.state.is_owed() || finding.state == SourceState::Withheld || (is_left_out && finding.is_undone())
+            {
+                finding.state = if is_left_out { SourceState::Withheld } else { SourceState::Changed };
+            }
         }
     }
 }

@@ -387,3 +387,21 @@ fn an_undo_of_two_bumps_shows_both_changes_as_undone() {
     });
     assert_eq!(explained.matches("this change was undone").count(), 2, "{explained}");
 }
+
+#[test]
+fn a_bump_during_a_later_halt_does_not_pass_an_undone_change_off_as_delivered() {
+    let scene = Scene::of(DEPLOYMENT, 2, using_both(), json!({}));
+    let (Scene { app, webs, .. }, other) = (&scene, scene.app.ns.object(CONFIGMAP, "other"));
+    app.set("second");
+    wait_for_rollout(app, json!({"phase": "Complete"}));
+    webs[1].annotate("bumper.dev/order", "1");
+    scene.fail_and_roll_back();
+    app.ns.kubectl(&["rollout", "undo", "deployment/web-1"]);
+    webs[1].wait_for_event("BumpUndone");
+    other.set("third");
+    webs[1].wait_for_pods(&["first,third"]);
+
+    app.set("second");
+
+    webs[1].wait_for_pods(&["second,third"]);
+}
