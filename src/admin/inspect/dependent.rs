@@ -60,7 +60,7 @@ pub async fn explain(session: &Session, kind: &Kind, object: &Object) -> Result<
     view.list_for(&session.client, |view| _ = without_rule(view)).await;
     let read_the_rest = |it: DependentView<'_>| {
         let state = DependentState::of(it);
-        _ = (state.checked_changes().count(), state.stays_undone(), lags(it));
+        _ = (state.checked_changes().count(), state.has_undone_frozen_change(), lags(it));
     };
     view.list_for(&session.client, |view| view.dependents().for_each(read_the_rest)).await;
 
@@ -214,7 +214,7 @@ impl RuleView<'_> {
             node = node.detail(format!("this goes by its status alone, as {unread}"));
         }
         Some(match outcome {
-            Outcome::Undone(_) if state.stays_undone() => node
+            Outcome::Undone(_) if state.has_undone_frozen_change() => node
                 .remedy("its pins name the earlier content, and stay while the change is halted or paused; correct or revert the source"),
             Outcome::Undone(_) if state.undone().next().is_some() && undelivered(dependent).next().is_some() => {
                 node.remedy("its pins name the earlier content, and stay until its copy has caught up")

@@ -142,7 +142,7 @@ impl<'a> DependentState<'a> {
     }
 
     /// Whether an undo has taken back a change that is halted or paused, so that a restart would not deliver it.
-    pub fn stays_undone(&self) -> bool {
+    pub fn has_undone_frozen_change(&self) -> bool {
         let DependentView { view, status, .. } = self.dependent;
         let halt = |it: &Finding<'_>| view.last_change(status.rule(), &source_of(it)).ok()??.halt;
         self.undone().any(|it| it.is_paused || halt(it).is_some())

@@ -199,7 +199,7 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// Has a record owe the source's current content again.
+    /// Makes a record forget which content of this source was delivered, so that a bump is owed for it again.
     pub fn owe_again_in(&self, record: &mut Record) {
         if let Some((entry, current)) = record.refs.get_mut(&self.reference.id).zip(self.current) {
             entry.set(self.member(), Some(VersionedDigest::unknown(Version(current.at.0.saturating_sub(1)))));

@@ -58,7 +58,7 @@ pub struct UnwatchedCreation {
     /// Whether the references that it had then have been adopted.
     pub is_adopted: bool,
     /// Whether it followed CSI volumes when a list first showed it, and the record has yet to note those.
-    pub awaits_mounts: bool,
+    pub has_unnoted_mounts: bool,
 }
 
 /// What this process has seen and said of one change.

@@ -89,6 +89,11 @@ pub struct FailedAttempt {
 }
 
 impl DeliveredChange {
+    /// Whether it may have been a change of the source with this label. A full list of causes can have left that out.
+    pub fn may_be_of(&self, label: &str) -> bool {
+        self.by.len() == MAX_CAUSES || self.by.iter().any(|cause| cause == label)
+    }
+
     /// Returns its rollout, unless the rule has moved its counter since. The new place says nothing about the old one.
     pub fn rollout_under(&self, rule: &Rule) -> Option<&PodRollout> {
         self.rollout.as_deref().filter(|rollout| rollout.counter == counter_digest(rule))

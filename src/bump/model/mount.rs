@@ -68,10 +68,11 @@ pub struct StartingContents {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StartingContent {
-    /// The oldest pods that have had a status, by a digest of their name and creation time. Some providers give each pod other versions.
+    /// What each of the oldest pods has started with, as some providers give each pod other versions. The key is a digest of
+    /// the pod's name and creation time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<Digest, Digest>,
-    /// The latest rotation from before bumper first saw the class. Until then, nothing counts as one.
+    /// When a pod was last rotated before bumper first saw the class. No write up to that time needs a bump.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Second>,
     /// The first rotation that has yet to be delivered. This outlasts the objects that have shown it.
@@ -107,7 +108,7 @@ impl StartingContent {
     }
 
     /// Whether the pods have started with other versions than they were bumped for.
-    pub fn has_strayed(&self) -> bool {
+    pub fn differs_from_last_bump(&self) -> bool {
         !self.pods.is_empty() && self.pods.values().all(|noted| Some(*noted) != self.bumped_for)
     }
 }

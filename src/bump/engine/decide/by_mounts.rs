@@ -93,7 +93,7 @@ impl Rotations {
         now: Second,
     ) {
         let (first_poll, steady) =
-            if noted.has_strayed() { (SLOW_FIRST_POLL, SLOW_FIRST_POLL) } else { (FIRST_POLL, STEADY) };
+            if noted.differs_from_last_bump() { (SLOW_FIRST_POLL, SLOW_FIRST_POLL) } else { (FIRST_POLL, STEADY) };
         let Some((first, latest)) = noted.rotated.zip(latest) else {
             if noted.early > 0 && !self.wait_until(since.plus(first_poll), now) {
                 noted.early = 0;
@@ -155,7 +155,7 @@ impl Facts<'_> {
 
     /// The first sight of a class is no change, unless its workload was created while no replica ran.
     fn adopt_class(&self, class: &Name, pods: &[&Pod]) -> StartingContent {
-        let is_new = self.history.unwatched_creation.is_some_and(|creation| creation.awaits_mounts);
+        let is_new = self.history.unwatched_creation.is_some_and(|creation| creation.has_unnoted_mounts);
         let mounts = pods.iter().filter_map(|pod| Some((pod, self.mounts.get(self.namespace, &pod.name, class)?)));
         let rotated = mounts.filter(|(pod, mount)| !is_new && !is_first_mount(pod, mount));
         StartingContent { adopted: rotated.map(|(_, mount)| mount.changed).max(), ..StartingContent::default() }

@@ -21,14 +21,8 @@ use crate::{
             pin_memory::PinMemory,
         },
         model::{
-            delivery::{DeliveredChange, MAX_CAUSES},
-            health::Readiness,
-            outcome::Outcome,
-            pinning::PodPins,
-            pod::Pod,
-            record::Record,
-            rollback::WayBack,
-            write_times::Moment,
+            delivery::DeliveredChange, health::Readiness, outcome::Outcome, pinning::PodPins, pod::Pod, record::Record,
+            rollback::WayBack, write_times::Moment,
         },
     },
     rule::Content,
@@ -65,9 +59,7 @@ impl Comparison<'_, '_> {
 
     fn is_taken_back(&self, name: &str) -> bool {
         let Facts { dependent, history, namespace, .. } = self.facts;
-        let was_for_it = |last: &DeliveredChange| {
-            last.by.len() == MAX_CAUSES || last.by.contains(&self.reference.label(name, namespace))
-        };
+        let was_for_it = |last: &DeliveredChange| last.may_be_of(&self.reference.label(name, namespace));
         let record = &history.baseline;
         // The record does not say what the bumps before the last were for.
         let goes_further = dependent.counter < record.count.saturating_sub(1);

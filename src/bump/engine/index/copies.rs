@@ -19,10 +19,7 @@ use crate::{
     bump::{
         engine::{cause::Change, finding, lookup::Referrer, store::Phase},
         model::{
-            delivery::{MAX_CAUSES, PodRollout},
-            outcome::Outcome,
-            rollback::RolledBack,
-            watch_plan::SourceWatchId,
+            delivery::PodRollout, outcome::Outcome, rollback::RolledBack, watch_plan::SourceWatchId,
             write_times::Moment,
         },
     },
@@ -203,9 +200,11 @@ impl Index {
                         .take()
                         .or_else(|| lack_of(&tracked.dependent, &key.namespace, reference, &self.sources));
                 }
-                let carried = status.record().carried.as_deref().filter(|it| {
-                    it.by.len() == MAX_CAUSES || it.by.contains(&reference.label(&source.name, &key.namespace))
-                });
+                let carried = status
+                    .record()
+                    .carried
+                    .as_deref()
+                    .filter(|it| it.may_be_of(&reference.label(&source.name, &key.namespace)));
                 user.carried = user.carried.or(carried.and_then(|it| it.rollout.as_deref()));
             }
         }

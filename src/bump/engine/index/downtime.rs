@@ -122,11 +122,11 @@ impl Index {
 }
 
 fn unwatched_creation(Tracked { dependent, history, .. }: &Tracked) -> UnwatchedCreation {
-    let awaits_mounts = !history.is_handling_watch_event && !dependent.classes().is_empty();
+    let has_unnoted_mounts = !history.is_handling_watch_event && !dependent.classes().is_empty();
     UnwatchedCreation {
         created: dependent.created,
         first_version: dependent.version(),
         is_adopted: false,
-        awaits_mounts,
+        has_unnoted_mounts,
     }
 }

@@ -313,7 +313,7 @@ impl Tracked {
         if let Some(creation) = &mut self.history.unwatched_creation {
             let mut followed = self.dependent.references.iter().filter(|reference| reference.watch.is_some());
             creation.is_adopted |= followed.all(|reference| baseline.refs.contains_key(&reference.id));
-            creation.awaits_mounts &= baseline.csi.is_none();
+            creation.has_unnoted_mounts &= baseline.csi.is_none();
         }
 
         self.summary = summary;

@@ -33,7 +33,7 @@ impl Rollouts {
         let (current, offer) = (dependent.cleared(), self.offer(planned, dependent));
         let is_admitted = self.rollout(planned)?.member(key).is_some_and(|it| it.state == State::Admitted);
         let cleared = match (offer, current.by) {
-            // The bump may not deliver this rollout's change at all.
+            // The bump may be for other sources only, and this rollout then has no say in it.
             _ if dependent.has_frozen_change() || offer == Some(Clearance::CopyBehind) => {
                 self.ask_all(index, dependent, now)
             }

@@ -236,7 +236,7 @@ impl Rollout {
                 _ if !status.halted_by.is_empty() => break Phase::Halted,
                 Verdict::Passed(next) if !status.skips_steps => status.step = next,
                 Verdict::Passed(_) | Verdict::Undecided => break Phase::Progressing,
-                // Nothing is counted afterwards.
+                // The counts are final once it is complete, so they must include the last rollback.
                 Verdict::Complete if situation.users.iter().any(|it| it.status.awaits_rollback()) => {
                     break Phase::Progressing;
                 }
